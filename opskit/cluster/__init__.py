@@ -1,0 +1,1 @@
+"""An indexed view of one cluster, live or recorded."""

@@ -1,0 +1,105 @@
+"""The mirrors of one connection. Each starts when a question first needs it."""
+
+import contextlib
+import logging
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn
+from rich.progress import Progress as Bar
+
+from opskit.cluster.base import Change
+from opskit.cluster.mirror import Mirror
+from opskit.kube.api import Api
+from opskit.kube.paging import Progress
+from opskit.model.base import Resource
+from opskit.model.kinds import Kind, R
+
+Scope = tuple[Kind[Resource], str | None]
+_LONG_LOAD = 2000
+
+
+class Cache:
+    def __init__(self, api: Api, watch_seconds: float) -> None:
+        self._api, self._watch_seconds = api, watch_seconds
+        self._mirrors: dict[Scope, Mirror[Any]] = {}
+        self._starting: dict[Scope, threading.Lock] = {}
+        self._listeners: list[Callable[[Change], None]] = []
+        # Watch threads hold no reference to the cache, so they end when its last user lets go.
+        weakref.finalize(self, _stop, self._mirrors)
+
+    def held(self, kind: Kind[R], namespace: str | None) -> Mirror[R] | None:
+        return self._mirrors.get((kind, None)) or self._mirrors.get((kind, namespace))
+
+    def mirrors(self) -> list[Mirror[Any]]:
+        return list(self._mirrors.values())
+
+    def mirror(self, kind: Kind[R], namespace: str | None) -> Mirror[R]:
+        if mirror := self.held(kind, namespace):
+            return mirror
+        with self._starting.setdefault((kind, namespace), threading.Lock()):
+            return self.held(kind, namespace) or self._start(kind, namespace)
+
+    def resync(self) -> None:
+        """List everything afresh. A mirror is replaced only once its successor has loaded."""
+        for old in self.mirrors():
+            self._start(old.kind, old.namespace)
+
+    def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
+        listeners = self._listeners
+        listeners.append(listener)
+        return lambda: listeners.remove(listener) if listener in listeners else None
+
+    def _start(self, kind: Kind[R], namespace: str | None) -> Mirror[R]:
+        listeners = self._listeners
+        mirror = Mirror(
+            self._api, kind, namespace, self._watch_seconds, lambda c: _tell(listeners, c)
+        )
+        with _progress_bar(kind) as progress:
+            mirror.start(progress)
+        covered = [m for m in self.mirrors() if m.kind is kind and namespace in (None, m.namespace)]
+        self._mirrors[kind, namespace] = mirror
+        for old in covered:
+            old.stop()
+            if old.namespace != namespace:
+                self._mirrors.pop((kind, old.namespace), None)
+        _tell(listeners, Change(kind))
+        return mirror
+
+
+def _stop(mirrors: dict[Scope, Mirror[Any]]) -> None:
+    for mirror in list(mirrors.values()):
+        mirror.stop()
+
+
+def _tell(listeners: list[Callable[[Change], None]], change: Change) -> None:
+    for listener in list(listeners):
+        try:
+            listener(change)
+        except Exception:  # One broken view must not stop the watch that feeds the others.
+            logging.getLogger("opskit").exception("A change listener failed")
+
+
+@contextlib.contextmanager
+def _progress_bar(kind: Kind[Resource]) -> Iterator[Progress]:
+    """A bar that appears only for a long load in the foreground, and leaves no output behind."""
+    console = Console(stderr=True)
+    visible = threading.current_thread() is threading.main_thread() and (
+        console.is_terminal or console.is_jupyter
+    )
+    bar = Bar(*Bar.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
+    task = bar.add_task(f"Loading {kind}")
+
+    def advance(done: int, total: int | None) -> None:
+        if visible and (total or done) >= _LONG_LOAD:
+            bar.start()
+            bar.update(task, completed=done, total=total, refresh=True)
+
+    try:
+        yield advance
+    finally:
+        if bar.live.is_started:
+            bar.stop()

@@ -1,0 +1,232 @@
+"""The objects found in a recording, and the record of what it does not hold."""
+
+import functools
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from opskit.errors import InvalidInput, NotCaptured, NotInstalled
+from opskit.model.base import Record, Resource, Time
+from opskit.model.decoding import decode
+from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, Kind
+from opskit.model.node import Node
+from opskit.model.objects import Event
+from opskit.model.pod import Pod
+from opskit.model.text import some, utcnow
+
+SNAPSHOT_FORMAT = 1
+SNAPSHOT_KIND = "OpskitSnapshot"
+_MOST_NOTES = 50
+GET_OBJECTS = "Run `kubectl get nodes,pods,events,pdb -A -o json > dump.json` and load that."
+_NULL = msgspec.Raw(b"null")
+
+
+class Coverage(Record, frozen=True):
+    """What a snapshot holds of one kind. Neither field set means all of it."""
+
+    namespaces: tuple[str, ...] = ()
+    missing: str = ""
+    installed: bool = True
+
+
+class SnapshotHeader(Record, frozen=True):
+    format: int
+    time: Time
+    context: str = ""
+    server: str = ""
+    lock_namespace: str = ""
+    coverage: dict[str, Coverage] = msgspec.field(default_factory=dict)
+
+
+class _Document(msgspec.Struct, rename="camel", gc=False):
+    """Just enough to tell what a JSON object is. Its items stay unparsed."""
+
+    api_version: Any = None
+    kind: Any = None
+    items: list[msgspec.Raw] | None | msgspec.UnsetType = msgspec.UNSET
+    header: msgspec.Raw = _NULL
+
+
+class _Shape(msgspec.Struct, rename="camel"):
+    spec: dict[str, msgspec.Raw] | None = None
+    status: dict[str, msgspec.Raw] | None = None
+    involved_object: Any = None
+
+
+_identify = msgspec.json.Decoder(_Document).decode
+
+
+@functools.lru_cache(maxsize=512)
+def _kind_for(api_version: str, name: str) -> Kind[Resource] | None:
+    group = api_version.rpartition("/")[0]
+    if (group, name) == ("events.k8s.io", "Event"):
+        return EVENTS
+    return next((kind for kind in RECORDED if (kind.group, kind.name) == (group, name)), None)
+
+
+class Capture:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.context = self.server = self.lock_namespace = ""
+        self.time = utcnow()
+        self.objects: dict[Kind[Resource], dict[str, Resource]] = {}
+        self.notes: list[str] = []
+        self._header: SnapshotHeader | None = None
+        self._others: Counter[str] = Counter()
+
+    def note(self, text: str) -> None:
+        if len(self.notes) <= _MOST_NOTES:
+            self.notes.append(text if len(self.notes) < _MOST_NOTES else "More notes are left out.")
+
+    def add(self, data: msgspec.Raw, where: str, inherited: tuple[str, str] = ("", "")) -> None:
+        """One JSON value: an object, a List or an array. Items may inherit a List's type."""
+        try:
+            document = _identify(data)
+        except msgspec.ValidationError:
+            if memoryview(data)[:1] == b"[":
+                for item in msgspec.json.decode(data, type=list[msgspec.Raw]):
+                    self.add(item, where, inherited)
+            elif data != _NULL:
+                self._others["value that is no Kubernetes object"] += 1
+            return
+        name = str(document.kind or inherited[1])
+        api_version = str(document.api_version or inherited[0])
+        if name == "Table":
+            raise InvalidInput(
+                f"{where} is a Table response, which holds no objects. {GET_OBJECTS}"
+            )
+        if name == SNAPSHOT_KIND:
+            self._read_header(document.header, where)
+        elif document.items is not msgspec.UNSET and (not name or name.endswith("List")):
+            of = (api_version, name.removesuffix("List")) if name not in ("", "List") else ("", "")
+            if (kind := _kind_for(*of)) and not kind.label:
+                self.objects.setdefault(kind, {})  # An empty typed list says "none".
+            for item in document.items or ():
+                self.add(item, where, of)
+        elif kind := _kind_for(api_version, name) if name else _kind_by_shape(data):
+            self._keep(kind, data, where)
+        else:
+            self._others[f"{api_version} {name}" if name else "JSON with no kind"] += 1
+            if not name and b'"metadata"' in bytes(data):
+                self.note(f"{where}: skipped an object whose kind could not be told")
+
+    def _keep(self, kind: Kind[Resource], data: msgspec.Raw, where: str) -> None:
+        try:
+            item = decode(kind.record, data, self.note)
+        except msgspec.ValidationError as error:
+            return self.note(f"{where}: skipped a {kind.name}: {error}")
+        if not item.metadata.name:
+            return self.note(f"{where}: skipped a {kind.name} that has no name")
+        if kind.label and kind.label not in item.labels:
+            return None
+        held, key = self.objects.setdefault(kind, {}), item.key
+        if (other := held.setdefault(key, item)) is not item:
+            held[key] = max(item, other, key=_recency)
+            if other.uid != item.uid:
+                self.note(f"{where}: two {kind.name}s are named {key}; kept the later one")
+        return None
+
+    def _read_header(self, data: msgspec.Raw, where: str) -> None:
+        if self._header:
+            raise InvalidInput(f"{self.source} holds several snapshots. Load one file at a time.")
+        try:
+            if (found := msgspec.json.decode(data)["format"]) > SNAPSHOT_FORMAT:
+                raise InvalidInput(
+                    f"{where} is a snapshot of format {found}; this opskit reads format "
+                    f"{SNAPSHOT_FORMAT}. Upgrade opskit."
+                )
+            self._header = msgspec.json.decode(data, type=SnapshotHeader)
+        except (msgspec.DecodeError, KeyError, TypeError):
+            raise InvalidInput(f"{where} has a damaged snapshot header. Copy it again.") from None
+
+    def finish(self) -> None:
+        if header := self._header:
+            self.context, self.server = header.context, header.server
+            self.time, self.lock_namespace = header.time, header.lock_namespace
+            return
+        if not self.objects:
+            found = f"only {some(self._others)}" if self._others else "no Kubernetes objects"
+            raise InvalidInput(
+                " ".join([f"{self.source} holds {found}.", *self.notes[:3], GET_OBJECTS])
+            )
+        # A dump does not say when it was made, but it was no earlier than anything in it.
+        self.time = max(filter(None, self._times()), default=self.time)
+
+    def _times(self) -> Iterator[datetime | None]:
+        for items in self.objects.values():
+            for item in items.values():
+                yield item.metadata.creation_timestamp
+                if isinstance(item, Pod):
+                    for status in item.status.container_statuses:
+                        if ended := status.state.terminated or status.last_state.terminated:
+                            yield ended.finished_at
+                    if conditions := item.status.conditions:
+                        yield max(
+                            (t for c in conditions if (t := c.last_transition_time)), default=None
+                        )
+                elif isinstance(item, Node):
+                    yield from (c.last_transition_time for c in item.status.conditions)
+                    yield _last_heartbeat(item)
+                elif isinstance(item, Event):
+                    yield item.last_seen
+
+    def require(self, kind: Kind[Resource], namespace: str | None) -> None:
+        """Raise unless the recording can say what there was of this kind, even if that is none."""
+        if self._header is None:
+            if kind not in self.objects:
+                raise NotCaptured(
+                    f"{self.source} did not capture {kind}. Add `kubectl get {kind} -A -o json` "
+                    "to it, or use `opskit snapshot`."
+                )
+            return
+        coverage = self._header.coverage.get(str(kind), Coverage(missing="It predates that kind."))
+        if not coverage.installed:
+            raise NotInstalled(coverage.missing)
+        if coverage.missing:
+            raise NotCaptured(f"{self.source} did not capture {kind}. {coverage.missing}")
+        if namespace and coverage.namespaces and namespace not in coverage.namespaces:
+            raise NotCaptured(
+                f"{self.source} captured {kind} only in {some(coverage.namespaces)}. "
+                f"Take a snapshot that includes {namespace!r}."
+            )
+
+
+class _Beat(msgspec.Struct, rename="camel"):
+    last_heartbeat_time: Time | None = None
+
+
+class _Beats(msgspec.Struct):
+    conditions: tuple[_Beat, ...] = ()
+
+
+class _Beating(msgspec.Struct):
+    status: _Beats
+
+
+def _last_heartbeat(node: Node) -> datetime | None:
+    try:
+        beats = msgspec.json.decode(node.json, type=_Beating).status.conditions
+    except msgspec.ValidationError:
+        return None
+    return max(filter(None, (beat.last_heartbeat_time for beat in beats)), default=None)
+
+
+def _recency(item: Resource) -> tuple[float, int]:
+    created, version = item.metadata.creation_timestamp, item.metadata.resource_version
+    return created.timestamp() if created else 0, int(version) if version.isdecimal() else 0
+
+
+def _kind_by_shape(data: msgspec.Raw) -> Kind[Resource] | None:
+    try:
+        shape = msgspec.json.decode(data, type=_Shape)
+    except msgspec.ValidationError:
+        return None
+    spec, status = shape.spec or {}, shape.status or {}
+    if "containers" in spec:
+        return PODS
+    if "nodeInfo" in status or {"capacity", "allocatable"} <= status.keys() - spec.keys():
+        return None if "requirements" in spec else NODES
+    return EVENTS if shape.involved_object else None

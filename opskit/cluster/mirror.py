@@ -1,0 +1,103 @@
+"""One kind in one scope, listed once and then kept current by watch."""
+
+import math
+import random
+import threading
+import time
+from collections.abc import Callable
+from typing import Generic
+
+from opskit.cluster.base import Change, Freshness
+from opskit.cluster.store import Store
+from opskit.errors import Forbidden, OpskitError
+from opskit.kube.api import Api
+from opskit.kube.paging import Progress
+from opskit.kube.transport import is_transient
+from opskit.kube.watch import Watch
+from opskit.model.kinds import Kind, R
+from opskit.model.text import utcnow
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
+
+
+class Mirror(Generic[R]):
+    def __init__(
+        self,
+        api: Api,
+        kind: Kind[R],
+        namespace: str | None,
+        watch_seconds: float,
+        notify: Callable[[Change], None],
+    ) -> None:
+        self.kind, self.namespace = kind, namespace
+        self.store: Store[R] = Store()
+        self._api, self._notify = api, notify
+        self._seconds = math.ceil(watch_seconds)
+        self._version = self._trouble = ""
+        self._heard = utcnow()
+        self._stopped = threading.Event()
+        self._watch: Watch[R] | None = None
+
+    def start(self, progress: Progress | None) -> None:
+        """List on the caller's thread, so that its errors are the caller's; then watch."""
+        self._list(progress)
+        name = f"opskit-watch {self.kind} {self.namespace or '*'}"
+        threading.Thread(target=self._run, name=name, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+        if watch := self._watch:
+            watch.close()
+
+    def freshness(self) -> Freshness:
+        # By the wall clock, which unlike the monotonic one keeps going while a laptop sleeps.
+        silence = (utcnow() - self._heard).total_seconds()
+        if not self._trouble and silence > 2 * self._seconds + 5:
+            return Freshness(self._heard, f"{self.kind}: the watch has gone silent.")
+        return Freshness(self._heard, self._trouble and f"{self.kind}: {self._trouble}")
+
+    def _list(self, progress: Progress | None = None) -> None:
+        asked = utcnow()
+        listing = self._api.listing(self.kind, self.namespace, progress=progress)
+        self.store.replace(listing.items)
+        self._version, self._heard = listing.resource_version, asked
+        self._notify(Change(self.kind))
+
+    def _run(self) -> None:
+        pause = _FIRST_PAUSE
+        while not self._stopped.is_set():
+            began = time.monotonic()
+            try:
+                if not self._version:
+                    self._list()
+                self._follow()
+            except Exception as error:  # Whatever it was, the thread must live to say "stale".
+                self._trouble = str(error) if isinstance(error, OpskitError) else repr(error)
+                if not is_transient(error) or "ResourceVersionTooLarge" in _causes(error):
+                    self._version = ""
+                if isinstance(error, Forbidden):
+                    pause = max(pause, min(self._seconds, _LONGEST_PAUSE))
+            else:
+                if time.monotonic() - began > 0.5:
+                    pause = _FIRST_PAUSE
+                    continue
+                self._trouble = "the server keeps closing the watch."
+                self._version = ""
+            self._stopped.wait(pause * (1 + random.random()))
+            pause = min(2 * pause, _LONGEST_PAUSE, self._seconds)
+
+    def _follow(self) -> None:
+        self._watch = self._api.watch(self.kind, self.namespace, self._version, self._seconds)
+        if self._stopped.is_set():
+            self._watch.close()
+        self._heard, self._trouble = utcnow(), ""
+        for event, item in self._watch:
+            self._version, self._heard = item.metadata.resource_version, utcnow()
+            if event == "DELETED":
+                self._notify(Change(self.kind, self.store.remove(item.key) or item))
+            elif event != "BOOKMARK":
+                self._notify(Change(self.kind, self.store.put(item), item))
+
+
+def _causes(error: Exception) -> tuple[str, ...]:
+    return getattr(error, "causes", ())

@@ -1,0 +1,203 @@
+"""Settings from `opskit.toml`."""
+
+import math
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Annotated, Literal
+
+import platformdirs
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from opskit.errors import InvalidInput
+from opskit.model.node import Node
+from opskit.model.selectors import parse_selector
+from opskit.model.strict import Strict, convert, read_text
+
+FORMAT = 1
+Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
+Budget = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^(100|[1-9]?[0-9])%$")]
+
+
+class Csp(Strict, frozen=True):
+    """How to reach the CSP provider of one cluster."""
+
+    address: str
+    ca_file: str = ""
+    server_name: str = ""
+    token_file: str = ""
+    tls: bool | None = None
+    """Unset means TLS, except on loopback with no `ca_file`."""
+
+
+class Context(Strict, frozen=True):
+    """Settings that must never carry over from one cluster to another."""
+
+    writable: bool = False
+    server: str = ""
+    lock_namespace: str = ""
+    route: Literal["auto", "csp", "janitor"] = "auto"
+    csp: Csp | None = None
+
+
+class Timeouts(Strict, frozen=True):
+    request: Seconds = 30
+    watch: Seconds = 30
+    poll: Seconds = 5
+    lease: Seconds = 60
+    api_outage: Seconds = 300
+    drain: Seconds = 900
+    signal: Seconds = 300
+    reboot: Seconds = 1800
+    terminate: Seconds = 1800
+    manual: Seconds = 4 * 3600
+    gpu_services: Seconds = 600
+    gpu_reset: Seconds = 600
+    janitor_pickup: Seconds = 120
+    fault_clear: Seconds = 300
+    soak: Annotated[float, Meta(ge=0)] = 30
+
+
+class Guards(Strict, frozen=True):
+    exclude: tuple[str, ...] = ()
+    fleet_budget: Budget = "10%"
+    rack_budget: Budget = "25%"
+
+
+def allowance(budget: int | str, total: int) -> int:
+    """Percentages round up, so that a small fleet can still repair one node."""
+    return budget if isinstance(budget, int) else math.ceil(total * int(budget[:-1]) / 100)
+
+
+class GpuReset(Strict, frozen=True):
+    image: str = ""
+    template: str = ""
+    services: dict[str, str] = field(
+        default_factory=lambda: {
+            "nvidia.com/gpu.deploy.device-plugin": "nvidia-device-plugin-daemonset",
+            "nvidia.com/gpu.deploy.dcgm": "nvidia-dcgm",
+            "nvidia.com/gpu.deploy.dcgm-exporter": "nvidia-dcgm-exporter",
+            "nvidia.com/gpu.deploy.gpu-feature-discovery": "gpu-feature-discovery",
+            "nvidia.com/gpu.deploy.dcgm-dra": "nvidia-dcgm-dra",
+            "nvidia.com/gpu.deploy.dcgm-exporter-dra": "nvidia-dcgm-exporter-dra",
+            "nvidia.com/gpu.deploy.client": "",
+        }
+    )
+    """Each GPU Operator switch (a node label), and the `app` label of the pods that it stops."""
+
+
+class Topology(Strict, frozen=True):
+    """Node labels, tried in order."""
+
+    rack_labels: tuple[str, ...] = (
+        "topology.kubernetes.io/rack",
+        "nvidia.com/gpu.clique",
+        "cloud.google.com/gce-topology-subblock",
+        "oci.oraclecloud.com/host.rack_id",
+        "ds.coreweave.com/nvlink.domain",
+        "accelerator.topograph.run/domain",
+        "topology.k8s.aws/ultraserver-id",
+    )
+    switch_labels: tuple[str, ...] = (
+        "fabric.topograph.run/tier-0",
+        "topology.k8s.aws/network-node-layer-4",
+        "topology.k8s.aws/network-node-layer-3",
+        "cloud.google.com/gce-topology-block",
+        "oci.oraclecloud.com/host.network_block_id",
+    )
+
+    def rack(self, node: Node | None) -> str:
+        return _first_label(node, self.rack_labels)
+
+    def switch(self, node: Node | None) -> str:
+        return _first_label(node, self.switch_labels)
+
+
+def _first_label(node: Node | None, keys: tuple[str, ...]) -> str:
+    labels = node.labels if node else {}
+    return next((labels[key] for key in keys if labels.get(key)), "")
+
+
+class Framework(Strict, frozen=True):
+    """How one framework marks its pods. Each list holds label or annotation keys, best first."""
+
+    framework: str
+    name: tuple[str, ...]
+    marker: tuple[str, ...] = ()
+    """When given, a pod must also carry one of these `key=value` pairs, or have such an owner."""
+    group: tuple[str, ...] = ()
+    owner: tuple[str, ...] = ()
+    """As `Kind.group`. The owner's UID tells apart two runs that share a name."""
+    uid: tuple[str, ...] = ()
+    attempt: tuple[str, ...] = ()
+    role: tuple[str, ...] = ()
+    replica: tuple[str, ...] = ()
+    index: tuple[str, ...] = ()
+    size: tuple[str, ...] = ()
+    rank: Literal["index", "after-master", "none"] = "index"
+
+
+class Config(Strict, frozen=True):
+    version: int = FORMAT
+    rules: tuple[str, ...] = ()
+    jobs: tuple[Framework, ...] = ()
+    contexts: dict[str, Context] = field(default_factory=dict)
+    topology: Topology = Topology()
+    guards: Guards = Guards()
+    timeouts: Timeouts = Timeouts()
+    gpu_reset: GpuReset = GpuReset()
+
+
+def find_config() -> Path | None:
+    if named := os.environ.get("OPSKIT_CONFIG"):
+        return Path(named)
+    folders = [Path.cwd(), *Path.cwd().parents, platformdirs.user_config_path("opskit")]
+    return next((f / "opskit.toml" for f in folders if (f / "opskit.toml").is_file()), None)
+
+
+def read_toml(path: Path) -> dict[str, object]:
+    try:
+        document = tomllib.loads(read_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InvalidInput(f"{path} is not valid TOML: {error}. Correct it and retry.") from None
+    if (version := document.get("version", FORMAT)) != FORMAT:
+        raise InvalidInput(
+            f"{path} has version {version!r}; this opskit reads version {FORMAT}. Upgrade opskit."
+        )
+    return document
+
+
+def beside(path: Path, name: str) -> str:
+    """A file that a settings file names, which is relative to that file."""
+    return str(path.resolve().parent / Path(name).expanduser()) if name else ""
+
+
+def load_config(path: str | os.PathLike[str] | None = None) -> Config:
+    found = Path(path) if path else find_config()
+    if found is None:
+        return Config()
+    config = convert(read_toml(found), Config, found)
+    for selector in config.guards.exclude:
+        try:
+            parse_selector(selector)
+        except InvalidInput as error:
+            raise InvalidInput(f"{found}: in `guards.exclude`: {error}") from None
+    return replace(
+        config,
+        rules=tuple(beside(found, name) for name in config.rules),
+        gpu_reset=replace(config.gpu_reset, template=beside(found, config.gpu_reset.template)),
+        contexts={name: _anchored(found, context) for name, context in config.contexts.items()},
+    )
+
+
+def _anchored(path: Path, context: Context) -> Context:
+    if not (csp := context.csp):
+        return context
+    csp = replace(csp, ca_file=beside(path, csp.ca_file), token_file=beside(path, csp.token_file))
+    return replace(context, csp=csp)
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"localhost|\[?::1\]?|127(\.\d{1,3}){3}", host))

@@ -1,0 +1,162 @@
+# "failed" means that the machine is at fault. A dead monitor, pressure, an application's XID or a
+# provider's notice is a "warning", and a plain cordon is nothing at all.
+version: 1
+rules:
+  - name: not-ready
+    reason: NodeNotReady
+    message: The node is not Ready
+    action: reboot
+    expression: node.status.conditions.exists(c, has(c.type) && c.type == 'Ready' && c.status != 'True')
+    examples:
+      match: [{status: {conditions: [{type: Ready, status: Unknown}]}}]
+      no_match: [{spec: {unschedulable: true}, status: {conditions: [{type: Ready, status: "True"}]}}]
+
+  - name: no-status
+    severity: warning
+    reason: NodeStatusMissing
+    message: The node has not reported whether it is Ready
+    action: none
+    expression: "!node.status.conditions.exists(c, has(c.type) && c.type == 'Ready')"
+
+  - name: pressure
+    severity: warning
+    reason: NodePressure
+    message: The node is short of a resource, or a system service is struggling
+    action: none
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.type in [
+        'MemoryPressure', 'DiskPressure', 'PIDPressure', 'NetworkUnavailable', 'NTPProblem',
+        'FrequentUnregisterNetDevice', 'FrequentKubeletRestart', 'FrequentContainerdRestart',
+        'FrequentDockerRestart', 'KubeProxyUnhealthy', 'ResourceExhausted',
+        'StoragePressureRootFileSystem', 'GPUClockThrottling'] && c.status == 'True')
+
+  - name: node-problem
+    reason: NodeProblem
+    message: The kernel, a file system or the container runtime is broken
+    action: reboot
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.type in [
+        'KernelDeadlock', 'ReadonlyFilesystem', 'ReadOnlyRootFileSystem', 'XfsShutdown',
+        'CorruptDockerOverlay2', 'FilesystemCorruptionProblem', 'KubeletUnhealthy',
+        'KubeletProblem', 'ContainerRuntimeUnhealthy', 'ContainerRuntimeProblem']
+        && c.status == 'True')
+
+  - name: hardware-problem
+    reason: HardwareProblem
+    message: The machine reports a fatal hardware error
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.type in [
+        'CperHardwareErrorFatal', 'DiskBadBlock', 'NebiusGPUError', 'NebiusBootDiskIOError']
+        && c.status == 'True')
+
+  # NVSentinel's checks are an open set, told by their reason. True means faulty.
+  - name: nvsentinel
+    reason: NVSentinelFault
+    message: NVSentinel reports a fault
+    action: by-xid
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.status == 'True'
+        && !c.type.matches('^(GpuDcgm.*|DCGMError|CSPMaintenance)$')
+        && (c.type.matches('^(Gpu.*Watch|GpuXidError|SysLogs.*|NVSwitch(FatalError|Down)|RepeatedXID.*)$')
+          || has(c.reason) && c.reason.endsWith('IsNotHealthy')))
+    examples:
+      match: [{status: {conditions: [{type: NewCheck, status: "True", reason: NewCheckIsNotHealthy}]}}]
+      no_match:
+        - {status: {conditions: [{type: GpuMemWatch, status: "False", reason: GpuMemWatchIsHealthy}]}}
+        - {status: {conditions: [{type: DCGMError, status: "True", reason: DCGMErrorIsNotHealthy}]}}
+
+  - name: gpu-taint
+    reason: GpuTaint
+    message: A health monitor has tainted the node
+    expression: >-
+      node.spec.taints.exists(t, t.key in [
+        'nvidia.com/gpu-xid-error', 'nvidia.com/gpu-nvlink-error', 'nvidia.com/syslog-xid-error',
+        'nvidia.com/gpu-error', 'nvidia.com/gpu-unhealthy', 'gpu.health/error'])
+      || 'gpud.nvidia.com/unhealthy' in node.metadata.labels
+        && node.metadata.labels['gpud.nvidia.com/unhealthy'] != 'false'
+    examples:
+      no_match: [{spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}}]
+
+  # EKS has the opposite polarity: False means faulty.
+  - name: eks
+    reason: EksNodeFault
+    message: The EKS node monitor reports a fault
+    action: by-xid
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.type in [
+        'AcceleratedHardwareReady', 'KernelReady', 'NetworkingReady', 'StorageReady',
+        'ContainerRuntimeReady'] && c.status == 'False'
+        && !(has(c.reason) && c.reason.matches('^DCGMError$|Warning$')))
+    examples:
+      match: [{status: {conditions: [{type: KernelReady, status: "False"}]}}]
+      no_match: [{status: {conditions: [{type: AcceleratedHardwareReady, status: "True"}]}}]
+
+  - name: gke
+    reason: GkeGpuFault
+    message: GKE reports a GPU fault
+    action: by-xid
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.status == 'True'
+        && (c.type == 'XidCriticalError' || c.type == 'GPUUnhealthy'
+          && !('cloud.google.com/health-check-status' in node.metadata.labels
+            && node.metadata.labels['cloud.google.com/health-check-status'].matches('(?i)^(info|warning)$'))))
+
+  - name: aks
+    reason: AksGpuFault
+    message: AKS reports a GPU or fabric fault
+    action: by-xid
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.type in [
+        'GPUMissing', 'XIDErrors', 'GPUXIDErrors', 'NVLinkStatusInactive', 'IBLinkFlapping',
+        'UnhealthyNvidiaDevicePlugin'] && c.status == 'True')
+
+  - name: gpu-advisory
+    severity: warning
+    reason: GpuAdvisory
+    message: A GPU monitor has a warning
+    action: none
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && (
+        c.type == 'AcceleratedHardwareReady' && c.status == 'False'
+          && has(c.reason) && c.reason.endsWith('Warning')
+        || c.type == 'GPUUnhealthy' && c.status == 'True'
+          && 'cloud.google.com/health-check-status' in node.metadata.labels
+          && node.metadata.labels['cloud.google.com/health-check-status'].matches('(?i)^(info|warning)$')))
+
+  - name: monitor-down
+    severity: warning
+    reason: MonitorDown
+    message: GPU monitoring is down, so GPU health is unknown
+    action: none
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && (
+        c.type.matches('^(GpuDcgm.*|DCGMError)$') && c.status == 'True'
+        || c.type == 'AcceleratedHardwareReady' && c.status == 'False'
+          && has(c.reason) && c.reason == 'DCGMError'
+        || c.status == 'Unknown'
+          && c.type.matches('^(Gpu.*|SysLogs.*|AcceleratedHardwareReady|GPU.*|XIDErrors)$')))
+
+  # Per resource name, so it holds for whole cards, MIG profiles and time-sliced replicas alike.
+  - name: gpus-unhealthy
+    reason: GpuUnhealthy
+    message: Fewer GPUs are allocatable than are installed
+    action: reboot
+    expression: >-
+      node.status.capacity.exists(r, r.matches('^(nvidia.com/(gpu|gpu.shared|mig-.*)|amd.com/gpu)$')
+        && r in node.status.allocatable && node.status.allocatable[r] != node.status.capacity[r])
+    examples:
+      match: [{status: {capacity: {nvidia.com/mig-1g.10gb: "7"}, allocatable: {nvidia.com/mig-1g.10gb: "6"}}}]
+      no_match: [{status: {capacity: {cpu: "8"}, allocatable: {cpu: "7"}}}]
+
+  - name: maintenance
+    severity: warning
+    reason: CloudMaintenance
+    message: The cloud provider has announced maintenance or an interruption
+    action: none
+    expression: >-
+      node.status.conditions.exists(c, has(c.type)
+        && c.type in ['CSPMaintenance', 'VMEventScheduled'] && c.status == 'True')
+      || node.spec.taints.exists(t, t.key.startsWith('aws-node-termination-handler/') || t.key in [
+        'cloud.google.com/impending-node-termination', 'cloud.google.com/maintenance-window-started'])
+      || 'cloud.google.com/scheduled-maintenance-time' in node.metadata.labels
+      || 'cloud.google.com/active-node-maintenance' in node.metadata.labels

@@ -1,0 +1,1 @@
+"""CEL over one Node, in NVCRE's environment: checked up front, and evaluated once per input."""

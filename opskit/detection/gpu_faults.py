@@ -1,0 +1,88 @@
+"""XIDs, GPU ids and the advised repair, read out of the vendors' messages."""
+
+import functools
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+from opskit.model.gpus import GPU_UUID
+
+REPAIRS = ("none", "gpu-reset", "reboot", "inspect", "terminate")
+"""From the mildest up."""
+_STATED = {
+    "NONE": "none",
+    "COMPONENT_RESET": "gpu-reset",
+    "RESTART_VM": "reboot",
+    "RESTART_BM": "reboot",
+    "REPLACE_VM": "terminate",
+}
+_XID_154 = {"GPU Reset Required": "gpu-reset", "Drain and Reset": "gpu-reset", "Reboot": "reboot"}
+# Free text may hold semicolons, so an entry ends at its action marker and nowhere else.
+_ENTRY_END = re.compile(r"Recommended ?Action[=:] ?(\w+);?")
+_XID = re.compile(
+    r"(?i:xid)(?: \(PCI:[^)]*\))?(?i: ?errors?| ?codes?)?[ :=_-]{0,3}(\d{1,3})(?!\d)"
+    r'|ErrorCode:(\d{1,3})(?!\d)|[{,]\s*"(\d{1,3})"\s*:|(?<!\w)\[(\d{1,3})\]'
+)
+_PCI = re.compile(r"\b([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})(\.[0-9a-f])?\b", re.IGNORECASE)
+_ENTITY = re.compile(r"\b(?:GPU_UUID|GPU|PCI):\S+")
+
+
+@dataclass(frozen=True)
+class GpuFault:
+    xids: tuple[int, ...]
+    uuids: tuple[str, ...]
+    pci_ids: tuple[str, ...]
+    repair: str
+    """Empty when the text advises nothing."""
+    hardware: bool
+
+    @property
+    def summary(self) -> str:
+        named = (f"XID {x}" + (f" ({_xids()[x][0]})" if x in _xids() else "") for x in self.xids)
+        return ", ".join(named)
+
+
+@functools.cache
+def _xids() -> dict[int, list[str]]:
+    return dict(yaml.safe_load(Path(__file__).with_name("xids.yaml").read_text()))
+
+
+@functools.lru_cache(maxsize=4096)
+def read_fault(text: str) -> GpuFault:
+    pieces = _ENTRY_END.split(text)
+    entries = list(zip(pieces[::2], [*pieces[1::2], ""], strict=True))
+    if len(entries) > 1 and not _codes(entries[-1][0]):
+        entries.pop()
+    # An NVSwitch's SXIDs are not XIDs, though they are numbers too.
+    numbered = not re.search("SX[Ii][Dd]", text) and bool(re.search("(?i)xid|ErrorCode:", text))
+    judged = [(entry, *_judge(entry, stated, numbered)) for entry, stated in entries]
+    broken = [item for item in judged if item[3]] or judged
+    about = " ".join(" ".join(_ENTITY.findall(entry)) or entry for entry, *_ in broken)
+    return GpuFault(
+        xids=tuple(dict.fromkeys(xid for _, xids, _, _ in broken for xid in xids)),
+        uuids=tuple(dict.fromkeys(GPU_UUID.findall(about))),
+        # The kernel log leaves out the function, which for a GPU is always 0.
+        pci_ids=tuple(dict.fromkeys(f"{a}{b or '.0'}".lower() for a, b in _PCI.findall(about))),
+        repair=max((r for _, _, r, _ in broken if r), key=REPAIRS.index, default=""),
+        hardware=any(hardware for *_, hardware in judged),
+    )
+
+
+def _codes(text: str) -> list[int]:
+    return [int("".join(groups)) for groups in _XID.findall(text)]
+
+
+def _judge(entry: str, stated: str, numbered: bool) -> tuple[list[int], str, bool]:
+    """One entry's XIDs, its repair, and whether it is a hardware failure."""
+    xids = _codes(entry) if numbered else []
+    listed = [_xids().get(xid, ["", "inspect"])[1] for xid in xids]
+    if listed and set(listed) == {"application"}:
+        return xids, "none", False
+    if 154 in xids:
+        asked = [repair for words, repair in _XID_154.items() if words in entry]
+        listed = asked or (["none"] if "(None)" in entry.rpartition(" to ")[2] else listed)
+    usual = max((r for r in listed if r in REPAIRS), key=REPAIRS.index, default="")
+    repair = _STATED.get(stated, "inspect") if stated else usual
+    return xids, repair, not (usual == "none" and repair == "none")

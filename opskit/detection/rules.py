@@ -1,0 +1,136 @@
+"""Rule packs: CEL rules in a YAML file that a team can share."""
+
+import functools
+import os
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from opskit.detection.detector import DetectionResult, Evidence, as_node, compiled
+from opskit.detection.gpu_faults import REPAIRS, read_fault
+from opskit.errors import InvalidInput, InvalidRule, RuleError
+from opskit.model.node import Node
+from opskit.model.strict import Strict, convert, read_text
+from opskit.model.yaml_text import yaml_documents
+
+FORMAT = 1
+
+
+class Examples(Strict, frozen=True):
+    match: tuple[dict[str, Any], ...] = ()
+    no_match: tuple[dict[str, Any], ...] = ()
+
+
+class Rule(Strict, frozen=True):
+    name: str
+    expression: str
+    severity: Literal["failed", "warning"] = "failed"
+    reason: str = "CELExpressionMatched"
+    message: str = ""
+    action: Literal["by-xid", "none", "gpu-reset", "reboot", "inspect", "terminate"] = "inspect"
+    """"by-xid" takes the repair from the XID, and makes an application's XID a mere warning."""
+    examples: Examples = Examples()
+
+    def validate(self) -> None:
+        try:
+            program = compiled(self.expression)
+            for key, wanted in (("match", True), ("no_match", False)):
+                for number, example in enumerate(getattr(self.examples, key), start=1):
+                    if program.matches(as_node(example).json) != wanted:
+                        raise InvalidRule(
+                            f"example {number} under `{key}` gives {str(not wanted).lower()}. "
+                            "Correct the expression or the example."
+                        )
+        except (InvalidRule, RuleError) as error:
+            raise InvalidRule(f"Rule {self.name!r}: {error}") from None
+
+    def detect(self, node: Node | Mapping[str, Any]) -> DetectionResult:
+        node = as_node(node)
+        if not compiled(self.expression).matches(node.json):
+            return DetectionResult(False, node.name)
+        evidence = self._evidence(node)
+        failed, action = self.severity == "failed", str(self.action)
+        message = self.message or f"Rule {self.name} matches"
+        if action == "by-xid":
+            faults = [(e, read_fault(e.text)) for e in evidence]
+            failed = failed and (not faults or any(fault.hardware for _, fault in faults))
+            faults = [(e, fault) for e, fault in faults if fault.hardware] or faults
+            evidence = tuple(e for e, _ in faults)
+            repairs = (fault.repair for _, fault in faults if fault.repair)
+            action = max(repairs, key=REPAIRS.index, default="inspect")
+            message = ", ".join(dict.fromkeys(f.summary for _, f in faults if f.xids)) or message
+        return DetectionResult(
+            failed, node.name, self.reason, message, not failed, action, evidence
+        )
+
+    def _evidence(self, node: Node) -> tuple[Evidence, ...]:
+        """The conditions and taints that alone make the rule match. They say what, and when."""
+        whole = msgspec.json.decode(node.json)
+        status, spec = whole.get("status") or {}, whole.get("spec") or {}
+
+        def matches(conditions: list[object], taints: list[object]) -> bool:
+            parts = {
+                "status": status | {"conditions": conditions},
+                "spec": spec | {"taints": taints},
+            }
+            try:
+                return compiled(self.expression).matches(msgspec.json.encode(whole | parts))
+            except RuleError:
+                return False
+
+        if matches([], []):
+            return ()
+        conditions = zip(node.status.conditions, status.get("conditions") or [], strict=False)
+        taints = zip(node.spec.taints, spec.get("taints") or [], strict=False)
+        return (
+            *(
+                Evidence(
+                    f"{c.type}={c.status} {c.reason}: {c.message}".rstrip(": "),
+                    c.last_transition_time,
+                )
+                for c, raw in conditions
+                if matches([raw], [])
+            ),
+            *(
+                Evidence(f"Taint {t.key}={t.value}:{t.effect}", t.time_added)
+                for t, raw in taints
+                if matches([], [raw])
+            ),
+        )
+
+
+class _Pack(Strict, frozen=True):
+    rules: tuple[Rule, ...]
+    version: int = FORMAT
+
+
+def load_rules(path: str | os.PathLike[str]) -> list[Rule]:
+    """The rules of one pack, each compiled and checked against its examples."""
+    return list(_parse(read_text(Path(path)), str(path)))
+
+
+@functools.lru_cache(maxsize=32)
+def _parse(text: str, source: str) -> tuple[Rule, ...]:
+    documents = yaml_documents(text, source)
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InvalidInput(f"{source} is not a rule pack. Write one document with a `rules:` list.")
+    if (version := documents[0].get("version", FORMAT)) != FORMAT:
+        raise InvalidInput(
+            f"{source} has version {version!r}; this opskit reads version {FORMAT}. Upgrade opskit."
+        )
+    rules = convert(documents[0], _Pack, source).rules
+    if twice := [name for name, n in Counter(rule.name for rule in rules).items() if n > 1]:
+        raise InvalidRule(f"{source}: two rules are named {twice[0]!r}. Rename one.")
+    for rule in rules:
+        try:
+            rule.validate()
+        except InvalidRule as error:
+            raise InvalidRule(f"{source}: {error}") from None
+    return rules
+
+
+def builtin_rules() -> list[Rule]:
+    return load_rules(Path(__file__).with_name("builtin.yaml"))

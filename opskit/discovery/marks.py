@@ -1,0 +1,112 @@
+"""What one pod's labels say about its job."""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+import yaml
+
+from opskit.config import Framework
+from opskit.model.journal import readable_journal
+from opskit.model.objects import ConfigMap
+from opskit.model.pod import Pod
+
+JOBSET = "jobset.sigs.k8s.io/jobset-name"
+_INDEX = "batch.kubernetes.io/job-completion-index"
+_INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
+
+
+@dataclass(frozen=True, slots=True)
+class Marks:
+    framework: str
+    job: str
+    uid: str
+    attempt: str
+    role: str
+    replica: int
+    index: int | None
+    size: int | None
+    rank_rule: str
+
+
+class Reader:
+    def __init__(self, frameworks: tuple[Framework, ...]) -> None:
+        self._frameworks = frameworks
+        self._name_keys = frozenset(key for f in frameworks for key in f.name)
+
+    def names(self, pod: Pod) -> set[tuple[str, str]]:
+        """Every (namespace, name) that the pod's job goes by. This is the job index."""
+        meta = pod.metadata
+        values = meta.annotations | meta.labels if meta.annotations else meta.labels
+        names = {values[key] for key in self._name_keys.intersection(values)}
+        for framework in self._frameworks:
+            if framework.group and framework.name[0] in values:
+                names.add(_job_name(values, framework))
+        return {(meta.namespace, name) for name in names if name}
+
+    def names_in_journal(self, config_map: ConfigMap) -> set[tuple[str, str]]:
+        journal = readable_journal(config_map)
+        return {name for pod in journal.pods for name in self.names(pod)} if journal else set()
+
+    def marks(self, pod: Pod) -> Marks | None:
+        values = pod.annotations | pod.labels
+        present = self._name_keys.intersection(values)
+        matches = [
+            f for f in self._frameworks if not present.isdisjoint(f.name) and _is(pod, values, f)
+        ]
+        if not matches:
+            return None
+
+        def first(field: str) -> str:
+            return _first(values, (key for f in matches for key in getattr(f, field)))
+
+        # A launcher's inner batch Job has a UID and retries of its own, which are not the job's.
+        outer = next((f for f in matches if f.uid or f.owner or f.attempt), matches[0])
+        ranked = next((f for f in matches if f.index), matches[0])
+        return Marks(
+            framework=matches[0].framework,
+            job=_job_name(values, matches[0]),
+            uid=_first(values, outer.uid) or _owner_uid(pod, outer),
+            attempt=_first(values, outer.attempt),
+            role=first("role"),
+            replica=_number(first("replica")) or 0,
+            index=_number(first("index") or _first(values, (values.get(_INDEX_LABEL, ""), _INDEX))),
+            size=_number(first("size")),
+            rank_rule=ranked.rank,
+        )
+
+
+@functools.cache
+def reader(site: tuple[Framework, ...]) -> Reader:
+    """One reader for each set of frameworks, so that its index is built once."""
+    listed = yaml.safe_load(Path(__file__).with_name("frameworks.yaml").read_text())
+    return Reader(site + msgspec.convert(listed, tuple[Framework, ...]))
+
+
+def _is(pod: Pod, values: dict[str, str], framework: Framework) -> bool:
+    pairs = (marker.partition("=") for marker in framework.marker)
+    return bool(_first(values, framework.name)) and (
+        not framework.marker
+        or any(values.get(key) == value for key, _, value in pairs)
+        or bool(_owner_uid(pod, framework))
+    )
+
+
+def _job_name(values: dict[str, str], framework: Framework) -> str:
+    name, group = _first(values, framework.name), _first(values, framework.group)
+    return f"{name}-{group}" if group else name
+
+
+def _owner_uid(pod: Pod, framework: Framework) -> str:
+    owners = pod.metadata.owner_references
+    return next((o.uid for o in owners if f"{o.kind}.{o.group}" in framework.owner), "")
+
+
+def _first(values: dict[str, str], keys: Iterable[str]) -> str:
+    return next((values[key] for key in keys if values.get(key)), "")
+
+
+def _number(text: str) -> int | None:
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None

@@ -1,0 +1,1 @@
+"""The Kubernetes wire: credentials, requests, retries, paging and watches."""

@@ -1,0 +1,217 @@
+"""Typed verbs on one API server. Every write passes the read-only check here."""
+
+import time
+from urllib.parse import quote
+
+import msgspec
+
+from opskit.errors import ApiError, InvalidInput, NotFound, NotInstalled, ReadOnly, Unreachable
+from opskit.kube import protobuf
+from opskit.kube.paging import Listing, Progress, list_all
+from opskit.kube.transport import JSON, Params, Transport
+from opskit.kube.watch import Watch
+from opskit.model.base import Resource
+from opskit.model.decoding import Json, decode
+from opskit.model.kinds import PODS, Kind, R
+from opskit.model.pod import Pod
+
+FIELD_MANAGER = "opskit"
+_MERGE_PATCH = "application/merge-patch+json"
+_DISCOVERY_SECONDS = 10
+
+
+class Api:
+    def __init__(self, transport: Transport, *, writable: bool, use_protobuf: bool = True) -> None:
+        self.transport, self.writable = transport, writable
+        self._use_protobuf = use_protobuf
+        self._served: dict[str, tuple[float, set[str]]] = {}
+
+    def version_of(self, kind: Kind[Resource]) -> str:
+        """The served version that opskit prefers."""
+        if not kind.addon:
+            return kind.versions[0]
+        for fresh in (False, True):  # An add-on may have been installed a moment ago.
+            for version in kind.versions:
+                if kind.plural in self._resources(kind.api_version(version), fresh):
+                    return version
+        raise NotInstalled(
+            f"{kind.addon} is not installed: this cluster does not serve {kind}. "
+            "Check that you are connected to the right context."
+        )
+
+    def serves(self, kind: Kind[Resource]) -> bool:
+        return any(kind.plural in self._resources(kind.api_version(v)) for v in kind.versions)
+
+    def _resources(self, api_version: str, fresh: bool = False) -> set[str]:
+        expires, names = self._served.get(api_version, (0, set()))
+        if fresh or time.monotonic() > expires:
+            try:
+                found = self._json("GET", f"/apis/{api_version}")
+                names = {resource["name"] for resource in found["resources"]}
+            except NotFound:
+                names = set()
+            self._served[api_version] = time.monotonic() + _DISCOVERY_SECONDS, names
+        return names
+
+    def path(self, kind: Kind[Resource], namespace: str | None = None, *names: str) -> str:
+        scope = ("namespaces", namespace) if kind.namespaced and namespace else ()
+        segments = (*scope, kind.plural, *names)
+        for segment in segments:
+            if segment in ("", ".", "..") or "/" in segment or "%" in segment:
+                raise InvalidInput(f"{segment!r} is not a Kubernetes name. Check the spelling.")
+        root = f"/{'apis' if kind.group else 'api'}/{kind.api_version(self.version_of(kind))}"
+        return "/".join([root, *(quote(segment, safe="") for segment in segments)])
+
+    def get(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
+        try:
+            body = self.transport.request("GET", self.path(kind, namespace, name))
+        except NotFound:
+            return None
+        return decode(kind.record, body)
+
+    def get_json(self, kind: Kind[Resource], name: str, namespace: str | None = None) -> Json:
+        """The whole object, secrets included: never show or store it."""
+        return self._json("GET", self.path(kind, namespace, name))
+
+    def listing(
+        self,
+        kind: Kind[R],
+        namespace: str | None = None,
+        fields: dict[str, str] | None = None,
+        progress: Progress | None = None,
+    ) -> Listing[R]:
+        path = self.path(kind, namespace)
+        selectors = _selectors(kind, fields or {})
+
+        def fetch(limit: int | None, token: str) -> bytes:
+            params = {**selectors, "limit": limit, "continue": token}
+            return self.transport.request("GET", path, params, accept=self._accept(kind))
+
+        return list_all(kind.record, fetch, progress)
+
+    def all(self, kind: Kind[R], namespace: str | None = None) -> list[R]:
+        return self.listing(kind, namespace).items
+
+    def pods_on(self, node: str) -> list[Pod]:
+        return self.listing(PODS, fields={"spec.nodeName": node}).items
+
+    def watch(self, kind: Kind[R], namespace: str | None, since: str, seconds: int) -> Watch[R]:
+        params = {**_selectors(kind, {}), "resourceVersion": since}
+        path = self.path(kind, namespace)
+        return Watch(self.transport, kind.record, path, params, self._accept(kind), seconds)
+
+    def _accept(self, kind: Kind[Resource]) -> str:
+        return protobuf.ACCEPT if kind.record is Pod and self._use_protobuf else JSON
+
+    def log(self, pod: Pod, container: str, lines: int, previous: bool = False) -> str:
+        params: Params = {
+            "container": container,
+            "tailLines": lines,
+            "limitBytes": 2**20,
+            "previous": "true" if previous else None,
+        }
+        path = self.path(PODS, pod.namespace, pod.name, "log")
+        return self.transport.request("GET", path, params, accept="*/*").decode(errors="replace")
+
+    def create(self, kind: Kind[R], body: Json) -> R:
+        path = self.path(kind, body["metadata"].get("namespace"))
+        return decode(kind.record, self._write("POST", path, self._typed(kind, body)))
+
+    def replace(self, kind: Kind[R], body: Json, *subresource: str) -> R:
+        meta = body["metadata"]
+        path = self.path(kind, meta.get("namespace"), meta["name"], *subresource)
+        return decode(kind.record, self._write("PUT", path, self._typed(kind, body)))
+
+    def patch(
+        self, kind: Kind[R], seen: R, changes: Json, *subresource: str, guarded: bool = True
+    ) -> R:
+        """A merge patch of the object that was seen: this very version, or if unguarded its UID."""
+        guard = (
+            {"resourceVersion": seen.metadata.resource_version} if guarded else {"uid": seen.uid}
+        )
+        body = {**changes, "metadata": {**changes.get("metadata", {}), **guard}}
+        path = self.path(kind, seen.namespace, seen.name, *subresource)
+        return decode(kind.record, self._write("PATCH", path, body, _MERGE_PATCH))
+
+    def delete(self, kind: Kind[R], seen: R, *, guarded: bool = False, **options: object) -> None:
+        """Delete the object with this UID, if guarded only at this version. Gone already is fine."""
+        guard = {"uid": seen.uid}
+        if guarded:
+            guard["resourceVersion"] = seen.metadata.resource_version
+        body = {"preconditions": guard, "propagationPolicy": "Background", **options}
+        try:
+            self._write("DELETE", self.path(kind, seen.namespace, seen.name), body)
+        except NotFound:
+            return
+
+    def evict(self, pod: Pod) -> None:
+        body = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name, "namespace": pod.namespace},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        self._write("POST", self.path(PODS, pod.namespace, pod.name, "eviction"), body)
+
+    def whoami(self) -> str:
+        """The user as the server sees it, or nothing on a server before 1.28."""
+        try:
+            status = self._review("authentication", "SelfSubjectReview", {})
+        except NotFound:
+            return ""
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return ""
+        return str(status.get("userInfo", {}).get("username", ""))
+
+    def allows(self, verb: str, kind: Kind[Resource], namespace: str = "", sub: str = "") -> bool:
+        attributes = {
+            "verb": verb,
+            "group": kind.group,
+            "resource": kind.plural,
+            "subresource": sub,
+            "namespace": namespace,
+        }
+        body = {"spec": {"resourceAttributes": attributes}}
+        return self._review("authorization", "SelfSubjectAccessReview", body).get("allowed") is True
+
+    def _review(self, group: str, kind: str, body: Json) -> Json:
+        # A review is a POST that stores nothing, so a read-only connection may send it.
+        version = f"{group}.k8s.io/v1"
+        body = {"apiVersion": version, "kind": kind, **body}
+        return dict(self._json("POST", f"/apis/{version}/{kind.lower()}s", body).get("status", {}))
+
+    def _typed(self, kind: Kind[Resource], body: Json) -> Json:
+        return {"apiVersion": kind.api_version(self.version_of(kind)), "kind": kind.name, **body}
+
+    def _json(self, method: str, path: str, body: Json | None = None) -> Json:
+        try:
+            return msgspec.json.decode(self.transport.request(method, path, None, body), type=Json)
+        except msgspec.DecodeError:
+            raise Unreachable(
+                f"{self.transport.server} did not answer as an API server. Check the kubeconfig."
+            ) from None
+
+    def _write(self, method: str, path: str, body: Json, content_type: str = JSON) -> bytes:
+        if not self.writable:
+            raise ReadOnly(read_only_advice(self.transport.target.context))
+        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
+        return self.transport.request(
+            method, path, None if method == "DELETE" else params, body, content_type=content_type
+        )
+
+
+def read_only_advice(context: str) -> str:
+    return (
+        f"Context {context!r} is read-only. To allow changes, set `writable = true` under "
+        f'[contexts."{context}"] in opskit.toml, or connect with writable=True.'
+    )
+
+
+def _selectors(kind: Kind[Resource], fields: dict[str, str]) -> dict[str, str]:
+    escapes = str.maketrans({"\\": "\\\\", ",": "\\,", "=": "\\="})
+    terms = (
+        f"{name}={value.translate(escapes)}" for name, value in (*kind.fields, *fields.items())
+    )
+    return {"labelSelector": kind.label, "fieldSelector": ",".join(terms)}

@@ -1,0 +1,81 @@
+"""One consistent list, fetched a page at a time."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Generic, cast
+
+import msgspec
+from google.protobuf.message import DecodeError
+
+from opskit.errors import Expired, Unreachable
+from opskit.kube import protobuf, wire_pb2
+from opskit.model.decoding import decode
+from opskit.model.kinds import R
+
+PAGE_SIZE = 500
+Progress = Callable[[int, int | None], None]
+"""Called with the number of objects so far and, when the server says, the total."""
+
+
+@dataclass(frozen=True)
+class Listing(Generic[R]):
+    items: list[R]
+    resource_version: str
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+    continue_token: str = msgspec.field(default="", name="continue")
+    remaining_item_count: int = 0
+
+
+class _JsonPage(msgspec.Struct):
+    metadata: _Meta
+    items: list[msgspec.Raw] | None
+
+
+def list_all(
+    record: type[R], fetch: Callable[[int | None, str], bytes], progress: Progress | None
+) -> Listing[R]:
+    """`fetch(limit, token)` gives one page's body."""
+    try:
+        return _list(record, fetch, PAGE_SIZE, progress)
+    except Expired:  # etcd compacted between two pages. One unpaged list cannot expire.
+        return _list(record, fetch, None, progress)
+
+
+def _list(
+    record: type[R],
+    fetch: Callable[[int | None, str], bytes],
+    limit: int | None,
+    progress: Progress | None,
+) -> Listing[R]:
+    items: list[R] = []
+    body = fetch(limit, "")
+    with ThreadPoolExecutor(1, "opskit-list") as pool:
+        while True:
+            meta, records = _page(record, body)
+            # The server encodes the next page while this one is decoded.
+            ahead = pool.submit(fetch, limit, meta.continue_token) if meta.continue_token else None
+            items.extend(records)
+            if ahead is None:
+                return Listing(items, meta.resource_version)
+            if progress:
+                left = meta.remaining_item_count
+                progress(len(items), len(items) + left if left else None)
+            body = ahead.result()
+
+
+def _page(record: type[R], body: bytes) -> tuple[_Meta | wire_pb2.ListMeta, Iterable[R]]:
+    try:
+        if protobuf.is_protobuf(body):
+            pods = wire_pb2.PodList.FromString(protobuf.unwrap(body))
+            return pods.metadata, cast(Iterable[R], map(protobuf.pod, pods.items))
+        page = msgspec.json.decode(body, type=_JsonPage)
+    except (msgspec.DecodeError, DecodeError):
+        raise Unreachable(
+            f"The answer is not a list of {record.__name__}s. Check that the kubeconfig's server "
+            "is the API server and not a login page or proxy."
+        ) from None
+    return page.metadata, (decode(record, item) for item in page.items or ())

@@ -1,0 +1,155 @@
+"""Pods from Kubernetes' protobuf encoding, which the API server writes far faster than JSON."""
+
+import functools
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+
+from opskit.kube import wire_pb2 as wire
+from opskit.model import pod as model
+from opskit.model.base import Condition, Metadata, Reference
+from opskit.model.decoding import Json, without_secrets
+from opskit.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+
+ACCEPT = "application/vnd.kubernetes.protobuf, application/json"
+_MAGIC = b"k8s\x00"
+_shared = functools.lru_cache(maxsize=4096)
+
+
+def is_protobuf(body: bytes) -> bool:
+    return body.startswith(_MAGIC)
+
+
+def unwrap(body: bytes) -> bytes:
+    return wire.Envelope.FromString(body[len(_MAGIC) :]).raw
+
+
+def status(body: bytes) -> Json:
+    found = wire.Status.FromString(unwrap(body))
+    causes = [{"reason": cause.reason} for cause in found.details.causes]
+    return {"code": found.code, "message": found.message, "details": {"causes": causes}}
+
+
+def pod(message: wire.Pod) -> model.Pod:
+    return model.Pod(_metadata(message.metadata), _spec(message.spec), _status(message.status))
+
+
+def _metadata(meta: wire.ObjectMeta) -> Metadata:
+    return Metadata(
+        meta.name,
+        meta.namespace,
+        meta.uid,
+        meta.resource_version,
+        dict(meta.labels),
+        without_secrets(dict(meta.annotations)),
+        tuple(map(_owner, meta.owner_references)),
+        tuple(meta.finalizers),
+        _time(meta.creation_timestamp),
+        _time(meta.deletion_timestamp),
+    )
+
+
+def _spec(spec: wire.PodSpec) -> model.PodSpec:
+    return model.PodSpec(
+        spec.node_name,
+        spec.scheduler_name,
+        tuple(_container(c.name, c.resources, c.restart_policy) for c in spec.containers),
+        tuple(_container(c.name, c.resources, c.restart_policy) for c in spec.init_containers),
+        _quantities(spec.overhead),
+        tuple(map(_volume, spec.volumes)),
+        dict(spec.node_selector),
+        tuple(map(_toleration, spec.tolerations)),
+        _affinity(spec.affinity) if spec.HasField("affinity") else None,
+        tuple(model.SchedulingGate(gate.name) for gate in spec.scheduling_gates),
+    )
+
+
+def _status(found: wire.PodStatus) -> model.PodStatus:
+    return model.PodStatus(
+        found.phase,
+        found.reason,
+        found.message,
+        found.pod_ip,
+        _time(found.start_time),
+        tuple(map(_condition, found.conditions)),
+        tuple(map(_container_status, found.container_statuses)),
+        tuple(map(_container_status, found.init_container_statuses)),
+    )
+
+
+def _container_status(found: wire.ContainerStatus) -> model.ContainerStatus:
+    return model.ContainerStatus(
+        found.name, _state(found.state), _state(found.last_state), found.restart_count
+    )
+
+
+def _quantities(amounts: Mapping[str, wire.Quantity]) -> dict[str, str]:
+    return {name: amounts[name].text for name in amounts}
+
+
+def _requirements(found: Iterable[wire.Requirement]) -> tuple[Requirement, ...]:
+    return tuple(Requirement(r.key, r.operator, tuple(r.values)) for r in found)
+
+
+@_shared
+def _time(data: bytes) -> datetime | None:
+    return datetime.fromtimestamp(wire.Time.FromString(data).seconds, UTC) if data else None
+
+
+@_shared
+def _owner(data: bytes) -> Reference:
+    ref = wire.OwnerReference.FromString(data)
+    return Reference(ref.api_version, ref.kind, ref.name, ref.uid, controller=ref.controller)
+
+
+@_shared
+def _container(name: str, data: bytes, restart_policy: str) -> model.Container:
+    found = wire.Resources.FromString(data)
+    resources = model.Resources(_quantities(found.limits), _quantities(found.requests))
+    return model.Container(name, resources, restart_policy)
+
+
+@_shared
+def _volume(data: bytes) -> model.Volume:
+    found = wire.Volume.FromString(data)
+    if found.source.HasField("empty_dir"):
+        return model.Volume(found.name, model.EmptyDir(found.source.empty_dir.medium))
+    return model.Volume(found.name)
+
+
+@_shared
+def _toleration(data: bytes) -> model.Toleration:
+    found = wire.Toleration.FromString(data)
+    return model.Toleration(found.key, found.operator, found.value, found.effect)
+
+
+@_shared
+def _affinity(data: bytes) -> model.Affinity:
+    found = wire.Affinity.FromString(data)
+    if not found.HasField("node_affinity"):
+        return model.Affinity()
+    if not found.node_affinity.HasField("required"):
+        return model.Affinity(model.NodeAffinity())
+    terms = tuple(
+        NodeSelectorTerm(_requirements(term.match_expressions), _requirements(term.match_fields))
+        for term in found.node_affinity.required.terms
+    )
+    return model.Affinity(model.NodeAffinity(NodeSelector(terms)))
+
+
+@_shared
+def _condition(data: bytes) -> Condition:
+    found = wire.Condition.FromString(data)
+    since = _time(found.last_transition_time)
+    return Condition(found.type, found.status, found.reason, found.message, since)
+
+
+@_shared
+def _state(data: bytes) -> model.ContainerState:
+    found = wire.ContainerState.FromString(data)
+    end = found.terminated
+    return model.ContainerState(
+        model.Waiting(found.waiting.reason) if found.HasField("waiting") else None,
+        model.Exit(end.exit_code, end.reason, _time(end.started_at), _time(end.finished_at))
+        if found.HasField("terminated")
+        else None,
+    )

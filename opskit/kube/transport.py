@@ -1,0 +1,244 @@
+"""HTTP to one API server: routing, deadlines, retries, and errors that say what to do."""
+
+import contextlib
+import random
+import threading
+import time
+import urllib.request
+from collections.abc import Iterator, Mapping
+from urllib.parse import quote, unquote, urlencode
+
+import msgspec
+import urllib3
+
+from opskit import errors
+from opskit.config import is_loopback
+from opskit.kube import protobuf
+from opskit.kube.credentials import Credential, Credentials, tls_context
+from opskit.kube.kubeconfig import Target
+from opskit.kube.proxy import bypasses
+from opskit.model.decoding import Json
+
+JSON = "application/json"
+Params = Mapping[str, str | int | None]
+_ATTEMPTS = 6
+_NETWORK = (urllib3.exceptions.HTTPError, OSError)
+
+
+class Transport:
+    def __init__(self, target: Target, timeout: float) -> None:
+        self.target, self.timeout = target, timeout
+        try:
+            self._url = urllib3.util.parse_url(target.server)._replace(auth=None)
+        except ValueError:
+            raise errors.InvalidInput(
+                f"The server of context {target.context!r} is not a URL. Repair the kubeconfig."
+            ) from None
+        self.server = self._url.url
+        self._credentials = Credentials(target, timeout)
+        self._lock = threading.Lock()
+        self._pool: tuple[bytes, urllib3.PoolManager] | None = None
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        params: Params | None = None,
+        body: object = None,
+        *,
+        content_type: str = JSON,
+        accept: str = JSON,
+    ) -> bytes:
+        """The response body. A write is repeated only when the server says that it never ran."""
+        deadline = time.monotonic() + self.timeout
+        data = None if body is None else msgspec.json.encode(body)
+        headers = {"Accept": accept, "Content-Type": content_type}
+        if not (
+            is_loopback(self._url.host or "") or self.target.cluster.get("disable-compression")
+        ):
+            headers["Accept-Encoding"] = "gzip"
+        attempt = 0
+        while True:
+            attempt += 1
+            try:
+                left = max(deadline - time.monotonic(), 0.1)
+                response = self.open(method, path, params, data, headers, left)
+                return b"".join(self.chunks(response, deadline))
+            except errors.Unavailable as error:
+                pause = _pause_before_retry(error, method, attempt)
+                if pause is None or attempt == _ATTEMPTS or time.monotonic() + pause > deadline:
+                    raise
+                time.sleep(pause)
+
+    def open(
+        self,
+        method: str,
+        path: str,
+        params: Params | None,
+        data: bytes | None,
+        headers: Mapping[str, str],
+        patience: float,
+    ) -> urllib3.BaseHTTPResponse:
+        """One attempt, with the body unread. `patience` is the longest silence to put up with."""
+        query = urlencode({k: v for k, v in (params or {}).items() if v not in (None, "")})
+        rejected = None
+        while True:
+            credential = self._credentials.get(rejected)
+            with self._network():
+                response = self._pool_for(credential).urlopen(
+                    method,
+                    f"{self.server}{path}{'?' if query else ''}{query}",
+                    body=data,
+                    headers=self._headers(credential, headers),
+                    timeout=urllib3.Timeout(connect=min(patience, 10), read=patience),
+                    retries=False,
+                    redirect=False,
+                    preload_content=False,
+                )
+            if response.status < 300:
+                return response
+            body = b"".join(self.chunks(response, time.monotonic() + patience))
+            if response.status != 401:
+                raise _refusal(response, body, f"{method} {path}")
+            if rejected:
+                raise errors.Unauthenticated(
+                    f"{self.server} rejected the credentials of context {self.target.context!r}. "
+                    "Log in again with kubectl, then connect again."
+                )
+            rejected = credential
+
+    def chunks(self, response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
+        """The body as it arrives. The deadline also ends a server that only trickles."""
+        try:
+            with self._network():
+                while chunk := response.read1(2**20, decode_content=True):
+                    yield chunk
+                    if time.monotonic() > deadline:
+                        raise TimeoutError("the response took too long")
+        except BaseException:
+            response.close()
+            raise
+        finally:
+            response.release_conn()
+
+    @contextlib.contextmanager
+    def _network(self) -> Iterator[None]:
+        try:
+            yield
+        except urllib3.exceptions.SSLError as error:
+            raise errors.Unreachable(
+                f"TLS with {self.server} failed: {error}. Check the kubeconfig's "
+                "certificate-authority and tls-server-name."
+            ) from None
+        except _NETWORK as error:
+            raise errors.Unreachable(
+                f"No answer from {self.server} ({error.__cause__ or error}). "
+                "Check the network, VPN or proxy; `opskit doctor` tests each step."
+            ) from None
+
+    def _headers(self, credential: Credential, extra: Mapping[str, str]) -> urllib3.HTTPHeaderDict:
+        headers = urllib3.HTTPHeaderDict({"User-Agent": "opskit", **extra})
+        if not credential.authorization.isprintable():
+            raise errors.Unauthenticated("The token holds a control character. Fetch a new one.")
+        if credential.authorization:
+            headers["Authorization"] = credential.authorization
+        user = self.target.user
+        for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
+            if user.get(key):
+                headers[header] = user[key]
+        for group in user.get("as-groups", []):
+            headers.add("Impersonate-Group", group)
+        for key, values in user.get("as-user-extra", {}).items():
+            for value in values:
+                headers.add(f"Impersonate-Extra-{quote(key, safe='')}", value)
+        return headers
+
+    def _pool_for(self, credential: Credential) -> urllib3.PoolManager:
+        with self._lock:  # A renewed client certificate needs new connections.
+            if self._pool is None or self._pool[0] != credential.client_pem:
+                self._pool = credential.client_pem, self._new_pool(credential.client_pem)
+            return self._pool[1]
+
+    def _new_pool(self, client_pem: bytes) -> urllib3.PoolManager:
+        cluster = self.target.cluster
+        options: Json = {"maxsize": 32}
+        if self._url.scheme == "https":
+            options["ssl_context"] = tls_context(cluster, client_pem)
+            if cluster.get("insecure-skip-tls-verify"):
+                options["cert_reqs"] = "CERT_NONE"
+            if name := cluster.get("tls-server-name"):
+                options["server_hostname"] = name
+        proxy = cluster.get("proxy-url") or self._proxy_from_environment()
+        if not proxy:
+            return urllib3.PoolManager(**options)
+        if proxy.startswith("socks5"):
+            from urllib3.contrib.socks import SOCKSProxyManager
+
+            return SOCKSProxyManager(proxy.replace("socks5:", "socks5h:", 1), **options)
+        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
+        if url.auth:
+            options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=unquote(url.auth))
+        return urllib3.ProxyManager(url._replace(auth=None).url, **options)
+
+    def _proxy_from_environment(self) -> str:
+        proxies, url = urllib.request.getproxies_environment(), self._url
+        port = url.port or (443 if url.scheme == "https" else 80)
+        if bypasses(url.host or "", port, proxies.get("no", "")):
+            return ""
+        return proxies.get(url.scheme or "", "")
+
+
+class _Throttled(errors.ApiError):
+    retry_after = 1.0
+
+
+def _pause_before_retry(error: errors.Unavailable, method: str, attempt: int) -> float | None:
+    if isinstance(error, _Throttled):
+        return error.retry_after if error.status == 429 or method == "GET" else None
+    if method == "GET" and is_transient(error) and attempt < 3:
+        return 0.1 * attempt * (1 + random.random())
+    return None
+
+
+def is_transient(error: Exception) -> bool:
+    """Whether the same request may well succeed a little later."""
+    return isinstance(error, errors.Unreachable) or (
+        isinstance(error, errors.ApiError) and (error.status == 429 or error.status >= 500)
+    )
+
+
+def _refusal(response: urllib3.BaseHTTPResponse, body: bytes, request: str) -> errors.OpskitError:
+    try:
+        status = protobuf.status(body) if protobuf.is_protobuf(body) else msgspec.json.decode(body)
+        status = {"message": status["message"], "details": status.get("details") or {}}
+    except (ValueError, KeyError, TypeError):
+        # A proxy's own page can echo request headers, so its text is not repeated.
+        status = {"message": f"{request} got HTTP {response.status}"}
+    error = status_error({**status, "code": response.status})
+    hint = response.headers.get("Retry-After", "")
+    # A PDB's 429 is an answer; only the server's own throttling is waited out here.
+    if hint.isdigit() and isinstance(error, errors.ApiError) and is_transient(error):
+        if "DisruptionBudget" in error.causes:
+            return error
+        throttled = _Throttled(str(error), error.status, error.causes)
+        throttled.retry_after = float(hint)
+        return throttled
+    return error
+
+
+def status_error(status: Json) -> errors.OpskitError:
+    """The exception for a Kubernetes Status."""
+    code, message = status.get("code", 0), str(status.get("message", "")).rstrip(".")
+    causes = [cause.get("reason", "") for cause in status.get("details", {}).get("causes") or []]
+    match code:
+        case 403:
+            advice = "Ask for that permission; `opskit doctor` lists what you have."
+            return errors.Forbidden(f"{message}. {advice}", code, causes)
+        case 404:
+            return errors.NotFound(f"{message}. Check the name and the context.")
+        case 409:
+            return errors.Conflict(f"{message}.", code, causes)
+        case 410:
+            return errors.Expired(f"{message}. List again.", code, causes)
+    advice = " Try again shortly." if code == 429 or code >= 500 else ""
+    return errors.ApiError(f"The API server refused ({code}): {message}.{advice}", code, causes)

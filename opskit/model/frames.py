@@ -1,0 +1,46 @@
+"""DataFrames that keep their columns and types even when empty, and leave safely as CSV."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import pandas as pd
+
+Row = dict[str, Any]
+
+
+def frame(
+    rows: Iterable[Mapping[str, Any]], columns: str, *, integers: str = "", times: str = ""
+) -> pd.DataFrame:
+    """Each argument after the rows is a list of column names, divided by spaces."""
+    table = pd.DataFrame(list(rows), columns=columns.split())
+    for column in integers.split():
+        table[column] = table[column].astype("Int64")
+    for column in times.split():
+        table[column] = pd.to_datetime(table[column], utc=True)
+    return table
+
+
+def cell_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | tuple):
+        return ", ".join(map(str, value))
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    if isinstance(value, pd.Timestamp):
+        return f"{value:%Y-%m-%d %H:%M:%S}"
+    return f"{value:.3g}" if isinstance(value, float) and abs(value) < 100 else str(value)
+
+
+def to_csv(table: pd.DataFrame) -> str:
+    """CSV in which a spreadsheet finds no formula: risky text gets a leading apostrophe."""
+
+    def defused(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            value = cell_text(value)
+        risky = isinstance(value, str) and (
+            value.lstrip().startswith(("=", "+", "-", "@")) or value.startswith(("\t", "\r"))
+        )
+        return f"'{value}" if risky else value
+
+    return table.astype(object).map(defused).rename(columns=defused).to_csv(index=False)

@@ -1,0 +1,164 @@
+"""The stored form of an action: its plan, its progress and its audit trail."""
+
+from enum import StrEnum
+from typing import TypeVar
+
+import msgspec
+from msgspec import field
+
+from opskit.errors import InvalidInput
+from opskit.model.base import Condition, Record, Time, find_condition
+from opskit.model.objects import ConfigMap
+from opskit.model.pod import Pod
+
+FORMAT = 1
+DATA_KEY = "record.json"
+
+
+class State(StrEnum):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    UNCONFIRMED = "unconfirmed"
+    FAILED = "failed"
+    BLOCKED = "blocked"
+    CANCELLED = "cancelled"
+    REFUSED = "refused"
+    PAUSED = "paused"
+
+
+class Machine(Record, frozen=True):
+    """The node as it was when the plan was made."""
+
+    name: str
+    uid: str
+    boot_id: str = ""
+    provider_id: str = ""
+    rack: str = ""
+    gpus: int = 0
+    ready: bool = False
+    cordoned: bool = False
+
+
+class Options(Record, frozen=True):
+    """What the user asked for, besides the kind and the node."""
+
+    reason: str = ""
+    route: str = ""
+    overrides: tuple[str, ...] = ()
+    gpus: tuple[str, ...] = ()
+    all_gpus: bool = False
+    drain_timeout: float | None = None
+    reserve: str = ""
+
+
+class Step(Record, frozen=True):
+    name: str
+    title: str
+    started: Time | None = None
+    finished: Time | None = None
+    note: str = ""
+    failed: bool = False
+
+
+class Signal(Record, frozen=True):
+    """Written before the hardware step is asked for. Without an outcome, nobody knows if it was."""
+
+    intended: Time
+    node_was_ready: bool
+    outcome: str = ""
+    """One of accepted, refused and manual, or empty while unknown."""
+    request_id: str = ""
+    detail: str = ""
+
+
+class Stored(Record, frozen=True, kw_only=True):
+    """What actions and rollouts have in common."""
+
+    format: int
+    id: str
+    kind: str
+    user: str
+    options: Options
+    start_time: Time
+    state: State
+    completion_time: Time | None = None
+    message: str = ""
+    runner: str = ""
+    """The process that may write this record."""
+    heartbeat: Time | None = None
+    lease_seconds: float = 60
+    stop_requested_by: str = ""
+    takeovers: tuple[str, ...] = ()
+
+    @property
+    def open(self) -> bool:
+        return self.completion_time is None
+
+
+class Journal(Stored, frozen=True, kw_only=True):
+    node: Machine
+    steps: tuple[Step, ...]
+    pods: tuple[Pod, ...] = ()
+    """The pods that were on the node, so that their jobs can name it after they are gone."""
+    conditions: tuple[Condition, ...] = ()
+    signal: Signal | None = None
+    outcome: State | None = None
+    """Decided before clean-up begins, so that whoever resumes only cleans up."""
+    keep_cordon: bool = False
+    earlier_labels: dict[str, str] = field(default_factory=dict)
+    rollout: str = ""
+
+    def step(self, name: str) -> Step | None:
+        return next((step for step in self.steps if step.name == name), None)
+
+    def done(self, name: str) -> bool:
+        step = self.step(name)
+        return bool(step and step.finished and not step.failed)
+
+    def condition(self, type_: str) -> Condition | None:
+        return find_condition(self.conditions, type_)
+
+    def __repr__(self) -> str:
+        return f"{self.kind} {self.node.name}: {self.state}. {self.message}".strip()
+
+
+class Rollout(Stored, frozen=True, kw_only=True):
+    nodes: tuple[Machine, ...]
+    done: tuple[str, ...] = ()
+    """UIDs of the nodes whose action has succeeded."""
+    actions: dict[str, str] = field(default_factory=dict)
+    """By node UID, the action's id, which is chosen before the action starts."""
+
+    def __repr__(self) -> str:
+        return f"{self.kind} of {len(self.nodes)} nodes: {self.state}. {self.message}".strip()
+
+
+S = TypeVar("S", bound=Stored)
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def read_stored(record: type[S], config_map: ConfigMap) -> S:
+    text = config_map.data.get(DATA_KEY, "")
+    try:
+        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
+            raise InvalidInput(
+                f"ConfigMap {config_map.key} was written in format {found} by a newer opskit; "
+                f"this one reads format {FORMAT}. Upgrade opskit."
+            )
+        return msgspec.json.decode(text, type=record)
+    except msgspec.DecodeError as error:
+        raise InvalidInput(
+            f"ConfigMap {config_map.key} is a damaged opskit record ({error}). Check its node "
+            "by hand, then delete the ConfigMap, which also frees its lock."
+        ) from None
+
+
+def readable_journal(config_map: ConfigMap) -> Journal | None:
+    """For history only. A guard must use `read_stored`, and so stop at what it cannot read."""
+    try:
+        return read_stored(Journal, config_map)
+    except InvalidInput:
+        return None

@@ -1,0 +1,84 @@
+"""The kinds of object that opskit reads or writes, and the record that each decodes to."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from opskit.model.base import Resource
+from opskit.model.node import Node
+from opskit.model.objects import ConfigMap, DisruptionBudget, Event, Lease, ResourceSlice, Task
+from opskit.model.pod import Pod
+
+R = TypeVar("R", bound=Resource)
+R_co = TypeVar("R_co", bound=Resource, covariant=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Kind(Generic[R_co]):
+    name: str
+    plural: str
+    record: type[R_co]
+    group: str = ""
+    versions: tuple[str, ...] = ("v1",)
+    """Preferred first."""
+    namespaced: bool = True
+    label: str = ""
+    """When set, only objects that carry this label are of this kind."""
+    fields: tuple[tuple[str, str], ...] = ()
+    """Narrows what a live cluster loads. A recording ignores it, so callers still filter."""
+    addon: str = ""
+    """What installs the kind, when not every cluster serves it."""
+
+    def __str__(self) -> str:
+        return f"{self.plural}.{self.group}" if self.group else self.plural
+
+    @property
+    def identity(self) -> tuple[str, str, str]:
+        return self.group, self.name, self.label
+
+    def api_version(self, version: str = "") -> str:
+        return f"{self.group}/{version or self.versions[0]}".lstrip("/")
+
+
+def _janitor(name: str) -> Kind[Task]:
+    group, addon = "janitor.dgxc.nvidia.com", "NVSentinel's janitor"
+    return Kind(name, f"{name.lower()}s", Task, group, ("v1alpha1",), False, addon=addon)
+
+
+NODES = Kind("Node", "nodes", Node, namespaced=False)
+PODS = Kind("Pod", "pods", Pod)
+FAILED_PODS = Kind("Pod", "pods", Pod, fields=(("status.phase", "Failed"),))
+EVENTS = Kind("Event", "events", Event)
+NODE_EVENTS = Kind("Event", "events", Event, fields=(("involvedObject.kind", "Node"),))
+CONFIG_MAPS = Kind("ConfigMap", "configmaps", ConfigMap)
+JOURNALS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/journal")
+ROLLOUTS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/rollout")
+LEASES = Kind("Lease", "leases", Lease, "coordination.k8s.io")
+PDBS = Kind("PodDisruptionBudget", "poddisruptionbudgets", DisruptionBudget, "policy")
+DAEMON_SETS = Kind("DaemonSet", "daemonsets", Resource, "apps")
+BATCH_JOBS = Kind("Job", "jobs", Task, "batch")
+RESOURCE_SLICES = Kind(
+    "ResourceSlice",
+    "resourceslices",
+    ResourceSlice,
+    "resource.k8s.io",
+    ("v1", "v1beta2"),
+    namespaced=False,
+    addon="Dynamic Resource Allocation",
+)
+NVCRE_JOBS = Kind("Job", "jobs", Task, "nvcre.nvidia.com", ("v1alpha1",), addon="NVCRE")
+REBOOT_NODES = _janitor("RebootNode")
+TERMINATE_NODES = _janitor("TerminateNode")
+GPU_RESETS = _janitor("GPUReset")
+
+RECORDED: tuple[Kind[Resource], ...] = (
+    NODES,
+    PODS,
+    EVENTS,
+    PDBS,
+    BATCH_JOBS,
+    NVCRE_JOBS,
+    RESOURCE_SLICES,
+    JOURNALS,
+    LEASES,
+)
+"""What a snapshot saves and `load` looks for."""

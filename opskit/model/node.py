@@ -1,0 +1,79 @@
+"""The Node record."""
+
+from msgspec import field
+
+from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
+from opskit.model.quantity import count_gpus
+
+
+class Taint(Record, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    time_added: Time | None = None
+
+
+class NodeSpec(Record, frozen=True):
+    provider_id: str = field(default="", name="providerID")
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class NodeInfo(Record, frozen=True):
+    boot_id: str = field(default="", name="bootID")
+
+
+class Address(Record, frozen=True):
+    type: str = ""
+    address: str = ""
+
+
+class NodeStatus(Record, frozen=True):
+    capacity: dict[str, str] = field(default_factory=dict)
+    allocatable: dict[str, str] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
+    addresses: tuple[Address, ...] = ()
+    node_info: NodeInfo = NodeInfo()
+
+
+class Node(Resource, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = NodeStatus()
+    json: bytes = field(default=b"", name="opskit.dev/json")
+    """The whole object, because a CEL rule may read any field."""
+
+    @property
+    def ready(self) -> bool:
+        return is_true(self.status.conditions, "Ready")
+
+    @property
+    def cordoned(self) -> bool:
+        return self.spec.unschedulable
+
+    @property
+    def state(self) -> str:
+        """As in the STATUS column of `kubectl get nodes`."""
+        return ("Ready" if self.ready else "NotReady") + (", cordoned" if self.cordoned else "")
+
+    @property
+    def boot_id(self) -> str:
+        return self.status.node_info.boot_id
+
+    @property
+    def provider_id(self) -> str:
+        return self.spec.provider_id
+
+    @property
+    def gpus(self) -> int:
+        """Allocatable GPUs, which under a device plugin are the healthy ones."""
+        return count_gpus(self.status.allocatable)
+
+    @property
+    def gpu_capacity(self) -> int:
+        return count_gpus(self.status.capacity)
+
+    def condition(self, type_: str) -> Condition | None:
+        return find_condition(self.status.conditions, type_)
+
+    def tainted(self, key: str) -> bool:
+        return any(taint.key == key for taint in self.spec.taints)

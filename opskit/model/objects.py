@@ -1,0 +1,130 @@
+"""The smaller built-in kinds."""
+
+from datetime import datetime
+
+from msgspec import field
+
+from opskit.model.base import Condition, Record, Reference, Resource, Time
+from opskit.model.node import Taint
+from opskit.model.selectors import LabelSelector
+
+
+class EventSeries(Record, frozen=True):
+    last_observed_time: Time | None = None
+
+
+class Event(Resource, frozen=True):
+    """An Event of either API group, which name the same facts differently."""
+
+    type: str = ""
+    reason: str = ""
+    message: str = ""
+    note: str = ""
+    involved_object: Reference | None = None
+    regarding: Reference | None = None
+    first_timestamp: Time | None = None
+    last_timestamp: Time | None = None
+    deprecated_first_timestamp: Time | None = None
+    deprecated_last_timestamp: Time | None = None
+    event_time: Time | None = None
+    series: EventSeries | None = None
+
+    @property
+    def subject(self) -> Reference:
+        return self.involved_object or self.regarding or Reference()
+
+    @property
+    def text(self) -> str:
+        return self.message or self.note
+
+    @property
+    def first_seen(self) -> datetime | None:
+        first = self.first_timestamp or self.deprecated_first_timestamp
+        return first or self.event_time or self.last_seen
+
+    @property
+    def last_seen(self) -> datetime | None:
+        return (
+            (self.series.last_observed_time if self.series else None)
+            or self.last_timestamp
+            or self.deprecated_last_timestamp
+            or self.event_time
+            or self.metadata.creation_timestamp
+        )
+
+
+class DisruptionBudgetSpec(Record, frozen=True):
+    selector: LabelSelector | None = None
+    unhealthy_pod_eviction_policy: str = ""
+
+
+class DisruptionBudgetStatus(Record, frozen=True):
+    disruptions_allowed: int = 0
+    current_healthy: int = 0
+    desired_healthy: int = 0
+    expected_pods: int = 0
+
+
+class DisruptionBudget(Resource, frozen=True):
+    spec: DisruptionBudgetSpec = DisruptionBudgetSpec()
+    status: DisruptionBudgetStatus = DisruptionBudgetStatus()
+
+    def covers(self, pod: Resource) -> bool:
+        selector = self.spec.selector
+        return (
+            pod.namespace == self.namespace
+            and selector is not None
+            and selector.matches(pod.labels)
+        )
+
+
+class LeaseSpec(Record, frozen=True):
+    holder_identity: str = ""
+    renew_time: Time | None = None
+
+
+class Lease(Resource, frozen=True):
+    spec: LeaseSpec = LeaseSpec()
+
+
+class ConfigMap(Resource, frozen=True):
+    data: dict[str, str] = field(default_factory=dict)
+
+
+class TaskSpec(Record, frozen=True):
+    completions: int = 0
+    parallelism: int = 0
+
+
+class TaskStatus(Record, frozen=True):
+    start_time: Time | None = None
+    completion_time: Time | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class Task(Resource, frozen=True):
+    """Anything that runs to completion: a batch Job, an NVCRE Job or a janitor request."""
+
+    spec: TaskSpec = TaskSpec()
+    status: TaskStatus = TaskStatus()
+
+
+class Device(Record, frozen=True):
+    name: str = ""
+    taints: tuple[Taint, ...] = ()
+
+
+class ResourcePool(Record, frozen=True):
+    name: str = ""
+    generation: int = 0
+
+
+class ResourceSliceSpec(Record, frozen=True):
+    driver: str = ""
+    node_name: str = ""
+    pool: ResourcePool = ResourcePool()
+    devices: tuple[Device, ...] = ()
+
+
+class ResourceSlice(Resource, frozen=True):
+    spec: ResourceSliceSpec = ResourceSliceSpec()

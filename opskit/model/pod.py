@@ -1,0 +1,166 @@
+"""The Pod record. `protos/opskit/kube/wire.proto` declares the same fields."""
+
+from decimal import Decimal
+
+from msgspec import field
+
+from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
+from opskit.model.node import Taint
+from opskit.model.quantity import is_gpu, quantity
+from opskit.model.selectors import NodeSelector
+
+
+class Resources(Record, frozen=True):
+    limits: dict[str, str] = field(default_factory=dict)
+    requests: dict[str, str] = field(default_factory=dict)
+
+    def request(self, resource: str) -> Decimal:
+        # The server defaults a request to its limit; a hand-written file may not have.
+        return quantity(self.requests.get(resource) or self.limits.get(resource) or "0")
+
+
+class Container(Record, frozen=True):
+    name: str = ""
+    resources: Resources = Resources()
+    restart_policy: str = ""
+
+
+class EmptyDir(Record, frozen=True):
+    medium: str = ""
+
+
+class Volume(Record, frozen=True):
+    name: str = ""
+    empty_dir: EmptyDir | None = None
+
+
+class Toleration(Record, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
+
+
+class NodeAffinity(Record, frozen=True):
+    required: NodeSelector | None = field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Record, frozen=True):
+    node_affinity: NodeAffinity | None = None
+
+
+class SchedulingGate(Record, frozen=True):
+    name: str = ""
+
+
+class PodSpec(Record, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    overhead: dict[str, str] = field(default_factory=dict)
+    volumes: tuple[Volume, ...] = ()
+    node_selector: dict[str, str] = field(default_factory=dict)
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: Affinity | None = None
+    scheduling_gates: tuple[SchedulingGate, ...] = ()
+
+
+class Exit(Record, frozen=True):
+    exit_code: int = 0
+    reason: str = ""
+    started_at: Time | None = None
+    finished_at: Time | None = None
+
+    def __str__(self) -> str:
+        return f"{self.exit_code} {self.reason}".strip()
+
+
+class Waiting(Record, frozen=True):
+    reason: str = ""
+
+
+class ContainerState(Record, frozen=True):
+    waiting: Waiting | None = None
+    terminated: Exit | None = None
+
+
+class ContainerStatus(Record, frozen=True):
+    name: str = ""
+    state: ContainerState = ContainerState()
+    last_state: ContainerState = ContainerState()
+    restart_count: int = 0
+
+
+class PodStatus(Record, frozen=True):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    pod_ip: str = field(default="", name="podIP")
+    start_time: Time | None = None
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Resource, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+    @property
+    def node_name(self) -> str:
+        """Empty until the pod is bound."""
+        return self.spec.node_name
+
+    @property
+    def phase(self) -> str:
+        return self.status.phase
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def ready(self) -> bool:
+        return is_true(self.status.conditions, "Ready")
+
+    @property
+    def exit(self) -> Exit | None:
+        """How the pod ended: a failed container if there is one, else any finished one."""
+        status = self.status
+        exits = [s.state.terminated for s in status.container_statuses if s.state.terminated]
+        init = [s.state.terminated for s in status.init_container_statuses if s.state.terminated]
+        return next((e for e in exits + init if e.exit_code), exits[0] if exits else None)
+
+    @property
+    def gpus(self) -> int:
+        names = {
+            name
+            for container in self.spec.containers + self.spec.init_containers
+            for name in (*container.resources.requests, *container.resources.limits)
+            if is_gpu(name)
+        }
+        return sum(int(self.request(name)) for name in names)
+
+    def request(self, resource: str) -> Decimal:
+        """What the scheduler counts: the larger of steady state and start-up, plus overhead."""
+        sidecars = startup = Decimal(0)
+        for container in self.spec.init_containers:
+            if container.restart_policy == "Always":
+                sidecars += container.resources.request(resource)
+            else:
+                startup = max(startup, sidecars + container.resources.request(resource))
+        steady = sum((c.resources.request(resource) for c in self.spec.containers), sidecars)
+        return max(steady, startup) + quantity(self.spec.overhead.get(resource, "0"))
+
+    def condition(self, type_: str) -> Condition | None:
+        return find_condition(self.status.conditions, type_)

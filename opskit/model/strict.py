@@ -1,0 +1,57 @@
+"""Files that people write (settings, rule packs): a misspelt key is an error with a suggestion."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import msgspec.inspect as mi
+
+from opskit.errors import InvalidInput, did_you_mean
+from opskit.model.text import to_text
+
+T = TypeVar("T")
+MOST_BYTES = 4 * 2**20
+
+
+class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A section of a hand-written file."""
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MOST_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(data) > MOST_BYTES:
+        raise InvalidInput(f"{path} is over {MOST_BYTES // 2**20} MiB. Is it the right file?")
+    return to_text(data)
+
+
+def convert(value: object, into: type[T], source: object) -> T:
+    try:
+        return msgspec.convert(value, into)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at ")
+        where = f" in {place.replace('$.', '')}" if place else ""
+        if unknown := re.search(r"unknown field `(.*)`", problem):
+            keys = _keys_at(mi.type_info(into), place)
+            hint = did_you_mean(unknown[1], keys) or f" The keys there are: {', '.join(keys)}."
+            raise InvalidInput(f"{source}: unknown key {unknown[1]!r}{where}.{hint}") from None
+        raise InvalidInput(f"{source}: {problem}{where}. Correct it and try again.") from None
+
+
+def _keys_at(info: Any, place: str) -> list[str]:
+    for name in re.findall(r"\.(\w+)", place):
+        info = next(field.type for field in _struct(info).fields if field.encode_name == name)
+    return [field.encode_name for field in _struct(info).fields]
+
+
+def _struct(info: Any) -> Any:
+    while not isinstance(info, mi.StructType):
+        if isinstance(info, mi.UnionType):
+            info = info.types[0]
+        else:
+            info = getattr(info, "item_type", None) or info.value_type
+    return info

@@ -1,0 +1,52 @@
+"""The RBAC permissions that an action needs, checked before it starts and not halfway."""
+
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from opskit.kube.api import Api
+from opskit.model import kinds
+from opskit.model.base import Resource
+from opskit.model.kinds import Kind
+from opskit.remediation.checks.blocker import Blocker
+
+
+class Need(NamedTuple):
+    verb: str
+    kind: Kind[Resource]
+    namespace: str = ""
+    subresource: str = ""
+
+    def __str__(self) -> str:
+        resource = f"{self.kind}/{self.subresource}".rstrip("/")
+        return f"{self.verb} {resource}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+def needs(verbs: str, kind: Kind[Resource], namespace: str = "") -> list[Need]:
+    return [Need(verb, kind, namespace) for verb in verbs.split()]
+
+
+def to_lock_and_cordon(namespace: str) -> list[Need]:
+    return [
+        *needs("get list patch", kinds.NODES),
+        *needs("list", kinds.PODS),
+        *needs("get list create patch delete", kinds.CONFIG_MAPS, namespace),
+        *needs("get list create patch delete", kinds.LEASES, namespace),
+    ]
+
+
+def to_evict(namespaces: Collection[str]) -> list[Need]:
+    evictions = (Need("create", kinds.PODS, namespace, "eviction") for namespace in namespaces)
+    return [Need("get", kinds.DAEMON_SETS), *evictions]
+
+
+def lacking(api: Api, wanted: Collection[Need]) -> list[Need]:
+    with ThreadPoolExecutor(8) as pool:
+        answers = pool.map(lambda need: api.allows(*need), wanted)
+        return [need for need, allowed in zip(wanted, answers, strict=True) if not allowed]
+
+
+def missing_permissions(api: Api, user: str, wanted: Collection[Need]) -> Iterator[Blocker]:
+    if missing := lacking(api, wanted):
+        listed = "; ".join(map(str, missing))
+        yield Blocker("rbac", f"{user} may not: {listed}. Ask for the opskit-operator role.")

@@ -1,0 +1,139 @@
+"""Each pod's fate in a drain, by kubectl's filters and the Eviction API's own arithmetic."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from opskit.errors import Forbidden
+from opskit.kube.api import Api
+from opskit.model.base import is_true
+from opskit.model.kinds import DAEMON_SETS, PDBS
+from opskit.model.objects import DisruptionBudget
+from opskit.model.pod import Pod
+from opskit.remediation.checks.blocker import Blocker
+
+_SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeStateCompleting")
+
+
+@dataclass(frozen=True, slots=True)
+class Fate:
+    pod: Pod
+    stays: bool
+    notes: tuple[str, ...]
+    objections: tuple[Blocker, ...] = ()
+    budget: DisruptionBudget | None = None
+
+    def standing(self, overrides: Collection[str]) -> list[Blocker]:
+        return [objection for objection in self.objections if objection.code not in overrides]
+
+
+def read_fates(api: Api, node: str) -> list[Fate]:
+    pods = sorted(api.pods_on(node), key=lambda pod: pod.key)
+    staying = {pod.uid: why for pod in pods if (why := _why_it_stays(api, pod))}
+    namespaces = {pod.namespace for pod in pods if pod.uid not in staying}
+    budgets = [budget for namespace in sorted(namespaces) for budget in api.all(PDBS, namespace)]
+    leaving = {f.pod.uid: f for f in judge([p for p in pods if p.uid not in staying], budgets)}
+    return [leaving.get(pod.uid) or Fate(pod, True, (staying[pod.uid],)) for pod in pods]
+
+
+def _why_it_stays(api: Api, pod: Pod) -> str:
+    if "kubernetes.io/config.mirror" in pod.annotations:
+        return "A static pod, which only the kubelet can stop"
+    if pod.finished:
+        return "Finished, and kept as evidence"
+    if (owner := pod.controller) and (owner.group, owner.kind) == ("apps", "DaemonSet"):
+        try:
+            exists = api.get(DAEMON_SETS, owner.name, pod.namespace) is not None
+        except Forbidden:  # The plan reports the missing permission.
+            exists = True
+        return f"Belongs to DaemonSet {owner.name}" if exists else ""
+    return ""
+
+
+def judge(leaving: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> list[Fate]:
+    """Pods that share a budget are added up, which a dry run would not do."""
+    # The server consults no budget for a pod that is Pending or already terminating.
+    covering = {
+        pod.uid: [b for b in budgets if b.covers(pod)]
+        for pod in leaving
+        if pod.phase != "Pending" and not pod.terminating
+    }
+    spending = Counter(
+        found[0].uid
+        for pod in leaving
+        if len(found := covering.get(pod.uid, [])) == 1 and not _leaves_free(pod, found[0])
+    )
+    fates = []
+    for pod in leaving:
+        notes, objections = _filters(pod)
+        found = covering.get(pod.uid, [])
+        if len(found) > 1:
+            message = (
+                f"{pod.key} can never be evicted, because PodDisruptionBudgets "
+                f"{' and '.join(b.name for b in found)} both select it. Fix their selectors."
+            )
+            objections.append(Blocker("overlapping-pdbs", message))
+        elif found and not _leaves_free(pod, budget := found[0]):
+            if spending[budget.uid] > budget.status.disruptions_allowed:
+                objections.append(
+                    Blocker("wait-for-pdb", _refusal(pod, budget, spending[budget.uid]))
+                )
+            else:
+                notes.append(f"PodDisruptionBudget {budget.name} allows it")
+        fates.append(Fate(pod, False, tuple(notes), tuple(objections), found[0] if found else None))
+    return fates
+
+
+def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
+    if pod.terminating:
+        held = f", held by finalizers {', '.join(pod.metadata.finalizers)}"
+        return ["Already terminating" + (held if pod.metadata.finalizers else "")], []
+    notes, objections = [], []
+    owner = pod.controller
+    if owner is None or (owner.group, owner.kind) == ("apps", "DaemonSet"):
+        message = f"{pod.key} has no controller, so nothing will recreate it."
+        objections.append(Blocker("unmanaged-pods", message))
+    else:
+        notes.append(f"Managed by {owner.kind} {owner.name}")
+    for volume in pod.spec.volumes:
+        if volume.empty_dir and volume.empty_dir.medium.startswith(("Memory", "HugePages")):
+            notes.append(f"Loses the in-memory volume {volume.name}")
+        elif volume.empty_dir:
+            message = f"{pod.key} will lose the data in its emptyDir {volume.name}."
+            objections.append(Blocker("local-data", message))
+    if any(is_true(pod.status.conditions, state) for state in _SLURM_BUSY):
+        message = f"{pod.key} is a Slurm node with running jobs. Drain it in Slurm first."
+        objections.append(Blocker("slurm-jobs", message))
+    return notes, objections
+
+
+def _leaves_free(pod: Pod, budget: DisruptionBudget) -> bool:
+    status = budget.status
+    return not pod.ready and (
+        budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        or status.current_healthy >= status.desired_healthy > 0
+    )
+
+
+def numbers(budget: DisruptionBudget) -> str:
+    status = budget.status
+    return (
+        f"PodDisruptionBudget {budget.key} allows {status.disruptions_allowed} "
+        f"({status.current_healthy} healthy, {status.desired_healthy} required)"
+    )
+
+
+def _refusal(pod: Pod, budget: DisruptionBudget, needed: int) -> str:
+    status = budget.status
+    if not pod.ready:
+        outlook = (
+            f"{pod.name} is not Ready, so waiting is unlikely to help; its owner can set "
+            "unhealthyPodEvictionPolicy: AlwaysAllow."
+        )
+    elif status.desired_healthy >= status.expected_pods:
+        outlook = "It requires every pod, so it will not clear by itself. Ask the pods' owner."
+    elif status.disruptions_allowed:
+        outlook = "It should clear as each replacement becomes Ready."
+    else:
+        outlook = "It clears when the unhealthy pods that it covers recover."
+    return f"{numbers(budget)}, and this drain needs {needed}. {outlook}"

@@ -1,0 +1,245 @@
+"""A plan is data: what would happen, and what stands in the way. Making one writes nothing."""
+
+import threading
+from collections.abc import Callable, Iterable
+
+import pandas as pd
+from msgspec.structs import replace
+
+from opskit.cluster.base import Cluster
+from opskit.discovery.attempts import Attempt
+from opskit.errors import ActionRefused, NotFound, OpskitError
+from opskit.model.base import Condition
+from opskit.model.frames import frame
+from opskit.model.journal import FORMAT, Journal, Machine, Options, State, Step
+from opskit.model.kinds import NODES
+from opskit.model.node import Node
+from opskit.model.pod import Pod, PodSpec
+from opskit.model.text import count, some, utcnow
+from opskit.remediation.assessment import Assessment, assess, lock_namespace, past_actions
+from opskit.remediation.checks.blocker import Blocker, refuse
+from opskit.remediation.context import Context, Stop
+from opskit.remediation.owned import Lost, Owned, may_pass, new_id, through_outage
+from opskit.remediation.recipes import evicts, recipe
+from opskit.remediation.request import ROUTE_REASONS, options_for
+from opskit.remediation.runner import drive
+from opskit.remediation.running import Running
+from opskit.remediation.steps import locking
+
+_MOST_PODS = 400  # A ConfigMap holds 1 MiB.
+_CONDITIONS = {"reboot": ("SignalSent", "NodeReady"), "terminate": ("SignalSent", "NodeTerminated")}
+
+
+def plan(
+    cluster: Cluster,
+    kind: str,
+    node: str,
+    *,
+    reason: str = "",
+    gpus: str | Iterable[str] | None = None,
+    route: str | None = None,
+    overrides: str | Iterable[str] = (),
+    drain_timeout: float | None = None,
+) -> "Plan":
+    """Work out what an action on one node would do. Nothing is written until the plan is run."""
+    options = options_for(
+        cluster,
+        kind,
+        reason=reason,
+        route=route,
+        overrides=overrides,
+        gpus=gpus,
+        drain_timeout=drain_timeout,
+    )
+    return Plan(cluster, kind, options, assess(cluster, kind, fresh_node(cluster, node), options))
+
+
+def fresh_node(cluster: Cluster, name: str) -> Node:
+    if found := cluster._api.get(NODES, name):
+        return found
+    cluster.node(name)  # Raises, with the names that are close.
+    raise NotFound(f"{name} has just been deleted from {cluster.context}.")
+
+
+def machine_of(cluster: Cluster, node: Node) -> Machine:
+    gpus = max(node.gpu_capacity, node.gpus)
+    rack = cluster.config.topology.rack(node)
+    return Machine(
+        node.name, node.uid, node.boot_id, node.provider_id, rack, gpus, node.ready, node.cordoned
+    )
+
+
+def cost_of(jobs: Iterable[Attempt], leaving: Iterable[Pod]) -> str:
+    """A job that loses one pod usually loses them all, so its whole size is the price."""
+    jobs, leaving = list(jobs), list(leaving)
+    lost = {pod.uid: pod for job in jobs for pod in job.pods if not pod.finished}
+    gpus = sum(pod.gpus for pod in (lost | {pod.uid: pod for pod in leaving}).values())
+    if not leaving:
+        return "No pod is evicted and no job is lost."
+    stops = (
+        f" and stops {count(len(jobs), 'job')} ({some(job.key for job in jobs)})" if jobs else ""
+    )
+    return f"Evicts {count(len(leaving), 'pod')}{stops}: work on {count(gpus, 'GPU')} in all."
+
+
+class Plan:
+    """Bound to one machine and one boot, and good for one run."""
+
+    def __init__(
+        self, cluster: Cluster, kind: str, options: Options, seen: Assessment, rollout: str = ""
+    ) -> None:
+        self.kind, self.node, self.route = kind, seen.node.name, options.route
+        self.notes = seen.notes
+        self.id = new_id(kind)
+        self._cluster, self._options, self._seen, self._rollout = cluster, options, seen, rollout
+        self._unused = threading.Lock()
+
+    @property
+    def blockers(self) -> tuple[Blocker, ...]:
+        """Why the plan cannot run. Empty when it can."""
+        return tuple(b for b in self._seen.objections if b.code not in self._options.overrides)
+
+    @property
+    def overridden(self) -> tuple[Blocker, ...]:
+        return tuple(b for b in self._seen.objections if b.code in self._options.overrides)
+
+    @property
+    def steps(self) -> tuple[str, ...]:
+        return tuple(step.title for step in self._steps())
+
+    @property
+    def pods(self) -> pd.DataFrame:
+        """Each pod on the node, with its fate (evict, blocked or stay) and why."""
+        rows = []
+        for fate in self._seen.fates if evicts(self.kind) else ():
+            blocked = fate.standing(self._options.overrides)
+            rows.append(
+                {
+                    "pod": fate.pod.key,
+                    "fate": "stay" if fate.stays else "blocked" if blocked else "evict",
+                    "gpus": fate.pod.gpus,
+                    "why": " ".join(b.message for b in fate.objections) or "; ".join(fate.notes),
+                }
+            )
+        rows.sort(key=lambda row: ("blocked", "evict", "stay").index(str(row["fate"])))
+        return frame(rows, "pod fate gpus why")
+
+    @property
+    def cost(self) -> str:
+        """The whole jobs and the GPUs that are lost."""
+        return cost_of(self._seen.jobs, self._leaving)
+
+    def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "Plan":
+        """This same plan, still bound to what it showed, with a reason and overrides added."""
+        options = options_for(
+            self._cluster,
+            self.kind,
+            reason=reason,
+            route=self.route,
+            overrides=(*self._options.overrides, *overrides),
+            gpus="all" if self._options.all_gpus else self._options.gpus,
+            drain_timeout=self._options.drain_timeout,
+        )
+        twin = Plan(self._cluster, self.kind, options, self._seen, self._rollout)
+        twin.id, twin._unused = self.id, self._unused
+        return twin
+
+    def run(self, on_change: Callable[[Journal], None] | None = None) -> Journal:
+        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless it succeeded."""
+        return self.start(on_change).result()
+
+    def start(self, on_change: Callable[[Journal], None] | None = None) -> Running[Journal]:
+        """Check again, take the lock, then go on in the background. Raises `ActionRefused`."""
+        what = f"{self.kind} {self.node}"
+        refuse(what, self.blockers)
+        if not self._options.reason:
+            raise ActionRefused(f"Will not {what} without a reason. Give one for the journal.")
+        if not self._unused.acquire(blocking=False):
+            raise ActionRefused("This plan has been used. Make a new one.", ["used"])
+        cluster, timeouts = self._cluster, self._cluster.config.timeouts
+        now = assess(cluster, self.kind, fresh_node(cluster, self.node), self._options)
+        refuse(what, self._changes(now))
+        owned = Owned.create(cluster._api, timeouts, lock_namespace(cluster), self._journal(now))
+        context = Context(cluster, owned)
+        try:
+            through_outage(timeouts, lambda: locking.take(context))
+            ran = {journal.id for journal in past_actions(cluster, now.node.uid)}
+            refuse(what, self._overtaken(ran))
+        except (OpskitError, Stop) as error:
+            if not (isinstance(error, Lost) or may_pass(error)):
+                context.lock.release()
+                owned.delete()  # It never held the node, so it is no part of the audit trail.
+            raise ActionRefused(str(error)) if isinstance(error, Stop) else error from None
+        return Running(owned, lambda: drive(context), context.cancelled, on_change)
+
+    @property
+    def _leaving(self) -> list[Pod]:
+        return [f.pod for f in self._seen.fates if not f.stays] if evicts(self.kind) else []
+
+    def _changes(self, now: Assessment) -> list[Blocker]:
+        """What has changed since the user looked, in a way that they did not agree to."""
+        was, stale = self._seen, []
+        if (now.node.uid, now.node.boot_id) != (was.node.uid, was.node.boot_id):
+            stale.append("it has been rebooted or replaced")
+        known = {fate.pod.uid for fate in was.fates}
+        new = [f for f in now.fates if not f.stays and f.pod.uid not in known]
+        if evicts(self.kind) and (costly := [f.pod.key for f in new if f.pod.gpus or f.objections]):
+            stale.append(f"{some(costly)} arrived")
+        if self.kind == "uncordon" and now.objections not in (was.objections, ()):
+            stale.append("its cordon or its lock has changed hands")
+        return [
+            *(b for b in now.objections if b.code not in self._options.overrides),
+            *(Blocker("stale", f"Since the plan was made, {why}. Plan again.") for why in stale),
+        ]
+
+    def _overtaken(self, ran: set[str]) -> list[Blocker]:
+        message = f"Since the plan was made, {some(sorted(ran - self._seen.history))} ran on it."
+        return [Blocker("stale", f"{message} Plan again.")] if ran - self._seen.history else []
+
+    def _steps(self) -> tuple[Step, ...]:
+        return tuple(Step(task.name, task.title) for task in recipe(self.kind, self._options))
+
+    def _journal(self, now: Assessment) -> Journal:
+        pods = sorted((fate for fate in now.fates), key=lambda f: (f.stays, f.pod.finished))
+        started = utcnow()
+        return Journal(
+            format=FORMAT,
+            id=self.id,
+            kind=self.kind,
+            user=self._cluster.identity,
+            options=self._options,
+            start_time=started,
+            state=State.RUNNING,
+            node=machine_of(self._cluster, now.node),
+            steps=self._steps(),
+            pods=tuple(_slim(fate.pod) for fate in pods[:_MOST_PODS]) if evicts(self.kind) else (),
+            conditions=tuple(
+                Condition(name, "Unknown", "Initializing", "", started)
+                for name in _CONDITIONS.get(self.kind, ())
+            ),
+            rollout=self._rollout,
+        )
+
+    def __repr__(self) -> str:
+        node = self._seen.node
+        lines = [f"Plan: {self.kind} {self.node} ({node.state}) in {self._cluster.context}"]
+        if self.route:
+            lines.append(f"Route: {self.route} ({ROUTE_REASONS[self.route]})")
+        if evicts(self.kind):
+            lines.append(f"Cost: {self.cost}")
+            lines += [f"  {r.fate:<7} {r.pod}: {r.why}" for r in self.pods.itertuples()]
+        lines += [f"Step {number}: {title}" for number, title in enumerate(self.steps, start=1)]
+        lines += [f"Note: {note}" for note in self.notes]
+        lines += [f"Overridden: {blocker}" for blocker in self.overridden]
+        lines += [f"Blocked: {blocker}" for blocker in self.blockers]
+        return "\n".join(lines)
+
+
+def _slim(pod: Pod) -> Pod:
+    """Enough to place the pod in its job later."""
+    short = {key: value for key, value in pod.annotations.items() if len(value) < 128}
+    spec = PodSpec(
+        pod.node_name, containers=pod.spec.containers, node_selector=pod.spec.node_selector
+    )
+    status = replace(pod.status, conditions=(), message="", init_container_statuses=())
+    return Pod(replace(pod.metadata, annotations=short), spec, status)

@@ -1,0 +1,94 @@
+"""What the user asked for, checked for sense and given a route."""
+
+import re
+from collections.abc import Iterable
+
+from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput, did_you_mean
+from opskit.model.gpus import GPU_UUID, PCI_ID
+from opskit.model.journal import Options
+from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.remediation.recipes import ROUTES, evicts
+from opskit.remediation.steps import janitor
+
+_LONGEST_REASON = 1000
+ROUTE_REASONS = {
+    "csp": "one gRPC call to this context's provider",
+    "janitor": "NVSentinel's janitor does the hardware step, and opskit verifies it",
+    "job": "a privileged Job on the node",
+    "manual": "you do the hardware step, while opskit holds the lock and verifies it",
+}
+
+
+def _choose(what: str, value: str, known: Iterable[str]) -> str:
+    known = list(known)
+    if value not in known:
+        hint = did_you_mean(str(value), known) or f" Choose from: {', '.join(known) or 'none'}."
+        raise InvalidInput(f"There is no {what} {value!r}.{hint}")
+    return value
+
+
+def options_for(
+    cluster: Cluster,
+    kind: str,
+    *,
+    reason: str,
+    route: str | None,
+    overrides: str | Iterable[str],
+    gpus: str | Iterable[str] | None,
+    drain_timeout: float | None,
+) -> Options:
+    _choose("action", kind, ROUTES)
+    if len(reason) > _LONGEST_REASON:
+        raise InvalidInput(f"The reason is over {_LONGEST_REASON} characters. Link to a ticket.")
+    if drain_timeout is not None and not (evicts(kind) and drain_timeout > 0):
+        raise InvalidInput(
+            "A drain timeout is a positive number of seconds, for an action that drains."
+        )
+    named = [overrides] if isinstance(overrides, str) else overrides
+    return Options(
+        reason=reason.strip(),
+        route=_choose(f"route for {kind} named", route, ROUTES[kind])
+        if route
+        else _route(cluster, kind),
+        overrides=tuple(sorted({_choose("override", name, OVERRIDES) for name in named})),
+        gpus=_gpus(kind, gpus),
+        all_gpus=gpus == "all",
+        drain_timeout=drain_timeout,
+    )
+
+
+def _route(cluster: Cluster, kind: str) -> str:
+    if not ROUTES[kind]:
+        return ""
+    configured = cluster._settings.route
+    installed = configured == "auto" and cluster._api.serves(janitor.KINDS[kind])
+    return "janitor" if installed or configured == "janitor" else ROUTES[kind][0]
+
+
+def _gpus(kind: str, gpus: str | Iterable[str] | None) -> tuple[str, ...]:
+    if kind != "gpu-reset":
+        if gpus:
+            raise InvalidInput(f"Only gpu-reset takes GPUs; a {kind} is for the whole node.")
+        return ()
+    if gpus == "all":
+        return ()
+    named = gpus.split(",") if isinstance(gpus, str) else list(gpus or ())
+    if not named:
+        raise InvalidInput('Name the GPUs to reset by UUID or PCI id, or say "all" explicitly.')
+    return tuple(
+        sorted({_gpu(str(name).strip()) for name in named}, key=lambda g: (g[0] != "G", g))
+    )
+
+
+def _gpu(name: str) -> str:
+    if GPU_UUID.fullmatch(name):
+        return f"GPU-{name[4:].lower()}"
+    # nvidia-smi pads the domain to eight digits, and the kernel log leaves out the function.
+    pci = re.sub(r"^0000(?=\w{4}:)", "", name if "." in name else f"{name}.0")
+    if PCI_ID.fullmatch(pci):
+        return pci.lower()
+    raise InvalidInput(
+        f"{name!r} is neither a whole GPU UUID (GPU-xxxxxxxx-xxxx-xxxx-xxxx-xxxxxxxxxxxx) nor a "
+        "PCI id (0000:53:00.0). Take it from `nvidia-smi -L` or from the finding."
+    )

@@ -1,0 +1,62 @@
+"""Whether a repaired node is fit to take work again."""
+
+import time
+from collections.abc import Callable
+
+from opskit.detection.scanning import default_rules, judge
+from opskit.model.journal import State
+from opskit.model.node import Node
+from opskit.model.text import span
+from opskit.remediation.context import Context, Stop, Task
+
+
+def shortfall(context: Context, node: Node) -> str:
+    if not node.ready:
+        return "the node is not Ready"
+    if node.gpus < context.machine.gpus:
+        return f"only {node.gpus} of {context.machine.gpus} GPUs are back"
+    return ""
+
+
+def faults(context: Context, node: Node) -> str:
+    found = filter(None, (judge(rule, node) for rule in default_rules(context.config)))
+    return "; ".join(f"{f.detector}: {f.message}" for f in found if f.outcome != "warning")
+
+
+def present(context: Context) -> Node:
+    if node := context.node():
+        return node
+    message = f"The Node {context.machine.name} was deleted or replaced. Check the machine by hand."
+    raise Stop(State.FAILED, message)
+
+
+def wait_for(context: Context, seconds: float, obstacle: Callable[[], str]) -> str:
+    """Poll until `obstacle` has nothing to say. Returns what it last said."""
+    why = ""
+    for _ in context.polls(seconds):
+        if not (why := obstacle()):
+            break
+        context.say(f"Waiting: {why}")
+    return why
+
+
+def _soak(context: Context) -> str:
+    timeouts, healthy_since = context.timeouts, None
+
+    def obstacle() -> str:
+        nonlocal healthy_since
+        node = present(context)
+        if problem := shortfall(context, node) or faults(context, node):
+            healthy_since = None
+            return problem
+        healthy_since = healthy_since or time.monotonic()
+        settled = time.monotonic() - healthy_since >= timeouts.soak
+        return "" if settled else f"it has to stay healthy for {span(timeouts.soak)}"
+
+    if problem := wait_for(context, timeouts.fault_clear + timeouts.soak, obstacle):
+        message = f"The {context.journal.kind} happened, but the node is not healthy: {problem}."
+        raise Stop(State.FAILED, f"{message} It needs a stronger repair, or inspection.")
+    return "No fault is reported"
+
+
+SOAK = Task("soak", "Check that the fault has cleared", _soak)
