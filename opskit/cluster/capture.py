@@ -46,7 +46,7 @@ class _Document(msgspec.Struct, rename="camel", gc=False):
 
     api_version: Any = None
     kind: Any = None
-    items: list[msgspec.Raw] | None | msgspec.UnsetType = msgspec.UNSET
+    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
     header: msgspec.Raw = _NULL
 
 
@@ -86,7 +86,7 @@ class Capture:
         try:
             document = _identify(data)
         except msgspec.ValidationError:
-            if memoryview(data)[:1] == b"[":
+            if memoryview(data)[0] == ord("["):
                 for item in msgspec.json.decode(data, type=list[msgspec.Raw]):
                     self.add(item, where, inherited)
             elif data != _NULL:

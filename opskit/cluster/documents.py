@@ -20,7 +20,7 @@ _JSON_START = re.compile(rb'^[ \t]*(?:\{\s*["}]|\[\s*[{\]\[])', re.MULTILINE)
 _YAML_START = re.compile(rb"^(?:---|(?:- )?(?:apiVersion|kind|items|metadata): ?)", re.MULTILINE)
 _COLUMNS = re.compile(rb"^(?:NAMESPACE +)?(?:NAME|LAST SEEN) {2,}[A-Z]|^Name: {2,}\S", re.MULTILINE)
 _PROMPT = re.compile(
-    r"^(?:\S*[$%>❯] |\[\S+ \S+\][$#] |\S+@\S+# |PS \S+>|\S*\$\s*$).*", re.MULTILINE
+    r"^(?:\S*[$%>\u276f] |\[\S+ \S+\][$#] |\S+@\S+# |PS \S+>|\S*\$\s*$).*", re.MULTILINE
 )
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")

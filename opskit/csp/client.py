@@ -72,7 +72,7 @@ class CspClient:
         """Raise unless the provider can be reached. It asks nothing of any machine."""
         self._metadata()
         try:  # No provider has this method, so UNIMPLEMENTED is the good answer.
-            self._channel.unary_unary(f"/{SERVICE}/Ping")(b"", timeout=min(self._timeout, 5))
+            self._method("Ping")(b"", timeout=min(self._timeout, 5))
         except grpc.RpcError as error:
             if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 raise CspError(
@@ -116,11 +116,13 @@ class CspClient:
             raise InvalidInput(f"{self._token_file} must hold one token on one line. Replace it.")
         return (("authorization", f"Bearer {token}"),)
 
+    def _method(self, name: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
+        return self._channel.unary_unary(f"/{SERVICE}/{name}")
+
     def _call(self, method: str, request: bytes) -> bytes:
         metadata = self._metadata()
         try:
-            call = self._channel.unary_unary(f"/{SERVICE}/{method}")
-            return bytes(call(request, timeout=self._timeout, metadata=metadata))
+            return self._method(method)(request, timeout=self._timeout, metadata=metadata)
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
             for _, secret in metadata:

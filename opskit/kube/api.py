@@ -134,7 +134,7 @@ class Api:
         return decode(kind.record, self._write("PATCH", path, body, _MERGE_PATCH))
 
     def delete(self, kind: Kind[R], seen: R, *, guarded: bool = False, **options: object) -> None:
-        """Delete the object with this UID, if guarded only at this version. Gone already is fine."""
+        """Delete the object with this UID, if guarded at this version. Gone already is fine."""
         guard = {"uid": seen.uid}
         if guarded:
             guard["resourceVersion"] = seen.metadata.resource_version

@@ -43,7 +43,7 @@ def decode(
 ) -> R:
     """One object. A field that cannot be read is dropped and reported; the object is kept."""
     try:
-        found = _decoder(record).decode(data)
+        found: R = _decoder(record).decode(data)
     except msgspec.ValidationError:
         found, data = _repair(record, msgspec.json.decode(data), report)
     meta = found.metadata

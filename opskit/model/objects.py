@@ -94,6 +94,7 @@ class ConfigMap(Resource, frozen=True):
 class TaskSpec(Record, frozen=True):
     completions: int = 0
     parallelism: int = 0
+    node_name: str = ""
 
 
 class TaskStatus(Record, frozen=True):

@@ -192,4 +192,5 @@ def _about_hardware(
             if (value := node.labels.get(label, "true")) not in ("true", "false"):
                 yield Blocker("other-actor", f"The GPU Operator is at work ({label}={value}).")
     for journal in [j for j in history if j.signal and not j.open][-1:]:
-        yield f"The last {journal.kind}, at {stamp(journal.start_time)}: {journal.state}. {journal.message}"
+        when = stamp(journal.start_time)
+        yield f"The last {journal.kind}, at {when}: {journal.state}. {journal.message}"

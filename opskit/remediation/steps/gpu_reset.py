@@ -125,12 +125,11 @@ def _restore_services(context: Context) -> str:
         return {"metadata": {"labels": labels}} if labels else None
 
     # Services must not come back in mid-reset, and a Job that never began must not begin later.
-    if context.journal.signal and wait_for(
-        context, context.timeouts.gpu_reset, lambda: _unfinished(context)
-    ):
-        if job := context.api.get(BATCH_JOBS, context.journal.id, context.namespace):
-            context.owned.fence()
-            context.api.delete(BATCH_JOBS, job)
+    seconds = context.timeouts.gpu_reset
+    overdue = context.journal.signal and wait_for(context, seconds, lambda: _unfinished(context))
+    if overdue and (job := context.api.get(BATCH_JOBS, context.journal.id, context.namespace)):
+        context.owned.fence()
+        context.api.delete(BATCH_JOBS, job)
     return "" if context.edit_node(switch_on) else "Nothing to restore"
 
 

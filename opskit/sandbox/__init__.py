@@ -1,0 +1,1 @@
+"""A real Kubernetes control plane on loopback, with simulated machines and add-ons."""

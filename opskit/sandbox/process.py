@@ -1,0 +1,61 @@
+"""A server process that cannot outlive the Python process that started it."""
+
+import os
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from opskit.errors import SandboxError
+
+T = TypeVar("T")
+# Our end of the pipe closes however we die, even by SIGKILL; the reader then ends its group.
+_TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null'
+
+
+class Process:
+    def __init__(self, program: str, flags: dict[str, object], log: Path) -> None:
+        self.name, self.log = Path(program).name, log
+        words = [program, *(f"--{flag}={value}" for flag, value in flags.items())]
+        with log.open("ab") as output:
+            self._process = subprocess.Popen(
+                ["/bin/sh", "-c", _TETHER, "sh", *words],
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+                env={"PATH": os.defpath},  # No proxy, and no ETCD_* setting of the user's.
+            )
+        self.pid = self._process.pid
+
+    def check(self) -> None:
+        if self._process.poll() is not None:
+            tail = self.log.read_text(errors="replace")[-800:]
+            raise SandboxError(f"{self.name} has exited. Its log, {self.log}, ends:\n{tail}")
+
+    def send_signal(self, number: int) -> None:
+        self._process.send_signal(number)
+
+    def stop(self) -> None:
+        self._process.kill()
+        self._process.communicate()
+
+
+def free_ports(count: int) -> list[int]:
+    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
+    ports = [each.getsockname()[1] for each in sockets]
+    for each in sockets:
+        each.close()
+    return ports
+
+
+def until(condition: Callable[[], T | None], what: str = "a condition", seconds: float = 90) -> T:
+    """Poll until the condition gives something true, and return that."""
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise SandboxError(f"Waited {seconds:g} s for {what}. See the sandbox's logs.")
+        time.sleep(0.05)
+    return found

@@ -1,0 +1,146 @@
+"""The sandbox as one object: start it, connect to it, stop it."""
+
+import contextlib
+import json
+import os
+import secrets
+import shutil
+from pathlib import Path
+from typing import Self
+
+from opskit.cluster.base import Cluster
+from opskit.cluster.live import connect
+from opskit.errors import SandboxError
+from opskit.provider.server import Server
+from opskit.sandbox import manifests
+from opskit.sandbox.control_plane import CONTEXT, ControlPlane
+from opskit.sandbox.folder import claim
+from opskit.sandbox.simulated import janitor
+from opskit.sandbox.simulated.cloud import Cloud
+from opskit.sandbox.simulated.kubelets import Kubelets, serve_logs
+from opskit.sandbox.simulated.loop import Loop
+from opskit.sandbox.stories import tell_stories
+
+_SETTINGS = """\
+# Written by the opskit sandbox, whose machines are simulated and so take seconds.
+version = 1
+
+[contexts.{context}]
+writable = true
+lock_namespace = "nvsentinel"
+csp = {{ address = "{address}", token_file = "state/provider-token" }}
+
+[guards]
+fleet_budget = 16
+rack_budget = 4
+
+[gpu_reset]
+image = "{image}"
+
+[timeouts]
+poll = 0.2
+lease = 4
+soak = 0.5
+api_outage = 60
+drain = 20
+signal = 10
+reboot = 30
+terminate = 30
+manual = 120
+gpu_services = 30
+gpu_reset = 30
+janitor_pickup = 15
+fault_clear = 5
+"""
+
+
+class Sandbox:
+    """Real etcd and Kubernetes servers in `folder`. Nothing outlives this process."""
+
+    def __init__(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        fleet: bool = True,
+        janitor: bool = False,
+        reboot_seconds: float = 3,
+    ) -> None:
+        self.folder = Path(folder).resolve()
+        self.kubeconfig, self.config = self.folder / "kubeconfig", self.folder / "opskit.toml"
+        self._fleet, self._janitor, self._reboot_seconds = fleet, janitor, reboot_seconds
+        self._stack = contextlib.ExitStack()
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """The variables that point opskit and kubectl at this sandbox."""
+        return {"KUBECONFIG": str(self.kubeconfig), "OPSKIT_CONFIG": str(self.config)}
+
+    def connect(self, writable: bool | None = None) -> Cluster:
+        return connect(self.kubeconfig, writable=writable, config=self.config)
+
+    def signals(self, node: str | None = None) -> list[tuple[str, str]]:
+        """(method, node) of each reboot and terminate signal that the provider has received."""
+        calls = map(json.loads, (self.folder / "provider.jsonl").read_text().splitlines())
+        sent = ((call["method"], call["node"]) for call in calls if call["method"] != "IsNodeReady")
+        return [signal for signal in sent if node in (None, signal[1])]
+
+    def writes(self) -> list[str]:
+        """Every write that a user has asked of the API server, from its audit log."""
+        events = map(json.loads, self._plane.audit_log.read_text().split("\n")[:-1])
+        asked = (f"{event['verb']} {event['requestURI'].partition('?')[0]}" for event in events)
+        return [write for write in asked if "/selfsubject" not in write]
+
+    def start(self) -> Self:
+        if os.name != "posix":
+            raise SandboxError("The sandbox runs on Linux and macOS. On Windows, use WSL.")
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(claim(self.folder))
+            self._start(stack)
+            self._stack = stack.pop_all()
+        return self
+
+    def stop(self) -> None:
+        self._stack.close()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _start(self, stack: contextlib.ExitStack) -> None:
+        state = self.folder / "state"
+        shutil.rmtree(state, ignore_errors=True)
+        state.mkdir(mode=0o700)
+        plane = self._plane = ControlPlane(state)
+        stack.callback(shutil.rmtree, state / "etcd", ignore_errors=True)
+        stack.callback(plane.stop)
+        plane.start_etcd()
+        plane.start_api_server()
+        admin = self._admin = plane.admin
+        addons = janitor.KINDS if self._janitor else ()
+        admin.define(manifests.definition(k.group, k.versions[0], k.name) for k in addons)
+        plane.start_controllers()
+        admin.create({"kind": "Namespace", "metadata": {"name": janitor.NAMESPACE}})
+        admin.create({"kind": "RuntimeClass", "metadata": {"name": "nvidia"}, "handler": "nvidia"})
+
+        loop = self._loop = Loop(admin)
+        stack.callback(loop.stop)
+        cloud = self._cloud = Cloud(loop, self.folder / "provider.jsonl", self._reboot_seconds)
+        loop.controllers += [cloud, Kubelets(loop, cloud)]
+        if self._janitor:
+            loop.controllers.append(janitor.Janitor(loop, cloud))
+        logs = stack.enter_context(serve_logs(loop, plane.ca, plane.identity))
+        stack.callback(logs.shutdown)
+        self._kubelet_port = logs.server_address[1]
+        (state / "provider-token").write_text(secrets.token_urlsafe(24))
+        provider = Server(cloud, token_file=str(state / "provider-token"))
+        stack.callback(provider.stop)
+        if self._fleet:
+            tell_stories(plane, self._kubelet_port)
+
+        plane.write_kubeconfig(self.kubeconfig)
+        settings = _SETTINGS.format(
+            context=CONTEXT, address=provider.address, image=manifests.IMAGE
+        )
+        self.config.write_text(settings)

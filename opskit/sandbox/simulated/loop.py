@@ -1,0 +1,52 @@
+"""One thread runs every simulated controller, a pass at a time, over a watched cache."""
+
+import contextlib
+import logging
+import threading
+from collections.abc import Callable, Iterator
+
+from opskit.cluster.cache import Cache
+from opskit.errors import OpskitError
+from opskit.kube.api import Api
+from opskit.model.kinds import Kind, R
+from opskit.sandbox.admin import Admin
+
+
+class Loop:
+    def __init__(self, admin: Admin) -> None:
+        self.admin, self.api = admin, Api(admin.transport, writable=True)
+        self.controllers: list[Callable[[], None]] = []
+        self._cache = Cache(self.api, watch_seconds=5)
+        self._stopped = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="sandbox-simulation", daemon=True)
+        self._thread.start()
+
+    def all(self, kind: Kind[R]) -> list[R]:
+        return self._cache.mirror(kind, None).store.all()
+
+    def get(self, kind: Kind[R], key: str) -> R | None:
+        return self._cache.mirror(kind, None).store.get(key)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._thread.join()
+        for mirror in self._cache.mirrors():
+            mirror.stop()
+
+    def _run(self) -> None:
+        while not self._stopped.wait(0.05):
+            for controller in self.controllers:
+                try:
+                    with next_pass_on_error():
+                        controller()
+                except Exception:
+                    logging.getLogger("opskit.sandbox").exception("A simulated controller failed")
+
+
+@contextlib.contextmanager
+def next_pass_on_error() -> Iterator[None]:
+    """Conflicts and outages are routine, and the next pass sees the same work again."""
+    try:
+        yield
+    except OpskitError as error:
+        logging.getLogger("opskit.sandbox").debug("%s", error)

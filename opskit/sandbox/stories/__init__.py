@@ -1,0 +1,13 @@
+"""The demo fleet and what has happened on it. It is the same at every start."""
+
+from opskit.model.text import utcnow
+from opskit.sandbox.control_plane import ControlPlane
+from opskit.sandbox.stories import fleet, jobs, serving
+
+
+def tell_stories(plane: ControlPlane, kubelet_port: int) -> None:
+    admin, now = plane.admin, utcnow().replace(microsecond=0)
+    fleet.build(admin, now, kubelet_port)
+    jobs.run(admin, now)
+    serving.deploy(admin)
+    fleet.settle(admin)

@@ -1,0 +1,63 @@
+"""64 nodes in 8 racks, with the GPU Operator's DaemonSets."""
+
+from datetime import datetime, timedelta
+
+from opskit.model.decoding import Json
+from opskit.sandbox import manifests as m
+from opskit.sandbox.admin import Admin
+from opskit.sandbox.process import until
+
+SIZE = 64
+_POOLS = ("training",) * 5 + ("spare", "serving", "elastic")
+_SERVICES = {
+    "nvidia-device-plugin-daemonset": "nvidia.com/gpu.deploy.device-plugin",
+    "nvidia-dcgm-exporter": "nvidia.com/gpu.deploy.dcgm-exporter",
+}
+
+
+def name(number: int) -> str:
+    return f"gpu-{number:03}"
+
+
+def build(admin: Admin, now: datetime, kubelet_port: int) -> None:
+    spaces = ("research", "serving", "gpu-operator")
+    admin.create_all({"kind": "Namespace", "metadata": {"name": space}} for space in spaces)
+    admin.create_all(_node(number, now, kubelet_port) for number in range(SIZE))
+    admin.create_all(gpu_services())
+
+
+def gpu_services() -> list[Json]:
+    return [
+        m.workload(
+            "DaemonSet",
+            f"gpu-operator/{app}",
+            m.pod_spec(nodeSelector={switch: "true"}, tolerations=[{"operator": "Exists"}]),
+        )
+        for app, switch in _SERVICES.items()
+    ]
+
+
+def _node(number: int, now: datetime, kubelet_port: int) -> Json:
+    labels = {
+        "pool": _POOLS[number // 8],
+        "node.kubernetes.io/instance-type": "simulated-8xh100",
+        "topology.kubernetes.io/rack": f"rack-{number // 8}",
+        "fabric.topograph.run/tier-0": f"leaf-{number // 16}",
+        "nvidia.com/gpu.present": "true",
+        "nvidia.com/gpu.count": "8",
+        **dict.fromkeys(_SERVICES.values(), "true"),
+    }
+    return m.node(name(number), labels, since=now - timedelta(days=21), kubelet_port=kubelet_port)
+
+
+def settle(admin: Admin) -> None:
+    def settled() -> bool:
+        ready = [each["status"]["numberReady"] for each in admin.items("DaemonSet")]
+        budgets = [each["status"]["currentHealthy"] for each in admin.items("PodDisruptionBudget")]
+        waiting = [
+            d["status"].get("readyReplicas") != d["spec"]["replicas"]
+            for d in admin.items("Deployment")
+        ]
+        return set(ready) == {SIZE} and all(budgets) and not any(waiting)
+
+    until(settled, "the fleet's pods to start")
