@@ -11,10 +11,13 @@ from opskit.errors import OpskitError
 if TYPE_CHECKING:
     from opskit.cluster.base import Cluster
     from opskit.cluster.live import connect
+    from opskit.cluster.opening import open_cluster
     from opskit.cluster.recorded import load
+    from opskit.cluster.snapshots import compare, snapshot
     from opskit.detection import CelDetector, DetectionResult, Detector, load_rules, scan
-    from opskit.discovery import jobs, jobs_on, live_nodes, placed_nodes, placement
-    from opskit.remediation import actions, plan
+    from opskit.discovery import jobs, jobs_on, live_nodes, locate, placed_nodes, placement
+    from opskit.investigation import Verdict, fleet, investigate, repeat_offenders
+    from opskit.remediation import actions, plan, plan_rollout
 
 __all__ = [
     "CelDetector",
@@ -22,28 +25,50 @@ __all__ = [
     "DetectionResult",
     "Detector",
     "OpskitError",
+    "Verdict",
     "actions",
+    "compare",
     "connect",
+    "fleet",
+    "investigate",
     "jobs",
     "jobs_on",
     "live_nodes",
     "load",
     "load_rules",
+    "locate",
+    "open_cluster",
     "placed_nodes",
     "placement",
     "plan",
+    "plan_rollout",
+    "repeat_offenders",
     "scan",
+    "snapshot",
 ]
 
 _HOMES = {
     "cluster.base": ("Cluster",),
     "cluster.live": ("connect",),
+    "cluster.opening": ("open_cluster",),
     "cluster.recorded": ("load",),
+    "cluster.snapshots": ("compare", "snapshot"),
     "detection": ("CelDetector", "DetectionResult", "Detector", "load_rules", "scan"),
-    "discovery": ("jobs", "jobs_on", "live_nodes", "placed_nodes", "placement"),
-    "remediation": ("actions", "plan"),
+    "discovery": ("jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"),
+    "investigation": ("Verdict", "fleet", "investigate", "repeat_offenders"),
+    "remediation": ("actions", "plan", "plan_rollout"),
 }
-_PACKAGES = ("csp", "detection", "discovery", "remediation", "widgets")
+_PACKAGES = (
+    "cachedebug",
+    "csp",
+    "detection",
+    "discovery",
+    "investigation",
+    "nodeclaims",
+    "remediation",
+    "reservations",
+    "widgets",
+)
 
 
 def __dir__() -> list[str]:

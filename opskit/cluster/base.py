@@ -1,10 +1,11 @@
 """The one interface to a cluster, live or recorded."""
 
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 from opskit.cluster.store import Index, Store
 from opskit.config import Config, Context
@@ -44,6 +45,10 @@ def _by_namespace(item: Resource) -> tuple[str]:
 
 def _by_node(pod: Pod) -> tuple[str]:
     return (pod.spec.node_name,)
+
+
+def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
+    return (gpus,) if pod.spec.node_name and not pod.finished and (gpus := pod.gpus) else ()
 
 
 class Cluster(ABC):
@@ -121,6 +126,10 @@ class Cluster(ABC):
     def _store(self, kind: Kind[R], namespace: str | None) -> Store[R]:
         """A store that holds at least this namespace."""
 
+    def _partial(self, kind: Kind[R]) -> tuple[str, ...]:
+        """The namespaces to which a recording's copy of this kind is limited, if it is."""
+        return ()
+
     def _subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         """Hear of changes, on a watch thread. Returns the function that unsubscribes."""
         return lambda: None
@@ -143,6 +152,13 @@ class Cluster(ABC):
         self, kind: Kind[R], index: Index[R], value: Hashable, namespace: str | None = None
     ) -> list[R]:
         return self._store(kind, namespace).lookup(index, value)
+
+    def _gpus_in_use(self) -> Counter[str]:
+        used = Counter[str]()
+        for gpus, pods in self._store(PODS, None).groups(_by_gpus_held).items():
+            for pod in pods:
+                used[pod.spec.node_name] += cast(int, gpus)
+        return used
 
     def _journals(self) -> list[Journal]:
         """Past actions, oldest first, as far as they can be read."""

@@ -11,7 +11,7 @@ import msgspec
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled
 from opskit.model.base import Record, Resource, Time
 from opskit.model.decoding import decode
-from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, Kind
+from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
 from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
@@ -121,7 +121,9 @@ class Capture:
         if not item.metadata.name:
             return self.note(f"{where}: skipped a {kind.name} that has no name")
         if kind.label and kind.label not in item.labels:
-            return None
+            if ROLLOUTS.label not in item.labels:
+                return None
+            kind = ROLLOUTS
         held, key = self.objects.setdefault(kind, {}), item.key
         if (other := held.setdefault(key, item)) is not item:
             held[key] = max(item, other, key=_recency)
@@ -146,6 +148,11 @@ class Capture:
         if header := self._header:
             self.context, self.server = header.context, header.server
             self.time, self.lock_namespace = header.time, header.lock_namespace
+            for name, coverage in header.coverage.items():
+                if coverage.namespaces:
+                    self.note(f"It holds {name} only of {some(coverage.namespaces)}.")
+                elif coverage.missing and coverage.installed:
+                    self.note(f"It holds no {name}. {coverage.missing}")
             return
         if not self.objects:
             found = f"only {some(self._others)}" if self._others else "no Kubernetes objects"
@@ -173,6 +180,10 @@ class Capture:
                 elif isinstance(item, Event):
                     yield item.last_seen
 
+    def partial(self, kind: Kind[Resource]) -> tuple[str, ...]:
+        coverage = self._header.coverage if self._header else {}
+        return coverage.get(kind.key, Coverage()).namespaces
+
     def require(self, kind: Kind[Resource], namespace: str | None) -> None:
         """Raise unless the recording can say what there was of this kind, even if that is none."""
         if self._header is None:
@@ -182,7 +193,7 @@ class Capture:
                     "to it, or use `opskit snapshot`."
                 )
             return
-        coverage = self._header.coverage.get(str(kind), Coverage(missing="It predates that kind."))
+        coverage = self._header.coverage.get(kind.key, Coverage(missing="It predates that kind."))
         if not coverage.installed:
             raise NotInstalled(coverage.missing)
         if coverage.missing:

@@ -48,6 +48,9 @@ class RecordedCluster(Cluster):
     def _lock_namespace(self) -> str | None:
         return self._capture.lock_namespace or None
 
+    def _partial(self, kind: Kind[R]) -> tuple[str, ...]:
+        return self._capture.partial(kind)
+
     def _store(self, kind: Kind[R], namespace: str | None) -> Store[R]:
         whole = next((k for k in RECORDED if k.identity == kind.identity), kind)
         self._capture.require(whole, namespace)

@@ -25,13 +25,20 @@ class Store(Generic[R]):
 
     def lookup(self, index: Index[R], value: Hashable) -> list[R]:
         with self._lock:
-            if index not in self._indexes:
-                buckets: dict[Hashable, dict[str, R]] = {}
-                for key, item in self._items.items():
-                    for found in index(item):
-                        buckets.setdefault(found, {})[key] = item
-                self._indexes[index] = buckets
-            return list(self._indexes[index].get(value, {}).values())
+            return list(self._buckets(index).get(value, {}).values())
+
+    def groups(self, index: Index[R]) -> dict[Hashable, list[R]]:
+        with self._lock:
+            return {value: list(items.values()) for value, items in self._buckets(index).items()}
+
+    def _buckets(self, index: Index[R]) -> dict[Hashable, dict[str, R]]:
+        if index not in self._indexes:
+            buckets: dict[Hashable, dict[str, R]] = {}
+            for key, item in self._items.items():
+                for found in index(item):
+                    buckets.setdefault(found, {})[key] = item
+            self._indexes[index] = buckets
+        return self._indexes[index]
 
     def replace(self, items: Iterable[R]) -> None:
         """Swap in a whole list, so that nobody sees half of one."""

@@ -39,6 +39,11 @@ class GpuFault:
     hardware: bool
 
     @property
+    def application(self) -> bool:
+        """Every XID in it is one that a job's own code causes."""
+        return {_xids().get(xid, ["", ""])[1] for xid in self.xids} == {"application"}
+
+    @property
     def summary(self) -> str:
         named = (f"XID {x}" + (f" ({_xids()[x][0]})" if x in _xids() else "") for x in self.xids)
         return ", ".join(named)

@@ -1,5 +1,6 @@
 """Run detectors over nodes."""
 
+import re
 import weakref
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
@@ -16,12 +17,14 @@ from opskit.detection.rules import Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
 from opskit.model.frames import Row, frame
 from opskit.model.journal import Journal, State
+from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.model.text import stamp
 
 _COLUMNS = "node detector outcome reason message since action xid gpu_uuid pci_id raw"
 _NEXT_REPAIR = {"gpu-reset": "reboot", "reboot": "inspect"}
 _RELAPSE = timedelta(days=7)
+_CONDITION_OR_TAINT = re.compile(r"(?:Taint )?([^\s=]+=\w*)")
 OUTCOMES = ("failed", "error", "warning")
 
 
@@ -47,6 +50,16 @@ class Finding:
     def gpus(self) -> tuple[str, ...]:
         """The GPUs at fault, by UUID where the message gives one."""
         return tuple(dict.fromkeys(g for f in self.faults for g in f.uuids or f.pci_ids))
+
+    @property
+    def statements(self) -> list[tuple[str, datetime | None]]:
+        """Each piece of evidence in a few words, with its time."""
+        worded = [
+            (fault.summary or f"{self.message} ({mark[1]})", each.since)
+            for each, fault in zip(self.evidence, self.faults, strict=True)
+            if (mark := _CONDITION_OR_TAINT.match(each.text))
+        ]
+        return worded or [(self.message or self.reason or self.detector, self.since)]
 
     def row(self) -> Row:
         faults = self.faults
@@ -103,7 +116,8 @@ def findings(
     only: Collection[str] | None = None,
 ) -> Findings:
     chosen = default_rules(cluster.config) if detectors is None else _validated(detectors)
-    nodes = cluster.nodes() if only is None else cluster.get_nodes(only).nodes
+    store = cluster._store(NODES, None)
+    nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
     result = Findings()
     for detector in chosen:
         result.found += _judge_all(cluster, detector, nodes)
@@ -153,6 +167,12 @@ def _judge_all(cluster: Cluster, detector: Detector, nodes: Iterable[Node]) -> l
         if last[1]:
             found.append(last[1])
     return found
+
+
+def faults_of(config: Config, node: Node) -> list[Finding]:
+    """The failures and rule errors of one freshly read node."""
+    found = filter(None, (judge(rule, node) for rule in default_rules(config)))
+    return [finding for finding in found if finding.outcome != "warning"]
 
 
 def judge(detector: Detector, node: Node) -> Finding | None:

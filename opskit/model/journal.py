@@ -71,6 +71,11 @@ class Signal(Record, frozen=True):
     detail: str = ""
 
 
+class Fault(Record, frozen=True):
+    text: str
+    since: Time | None = None
+
+
 class Stored(Record, frozen=True, kw_only=True):
     """What actions and rollouts have in common."""
 
@@ -100,6 +105,8 @@ class Journal(Stored, frozen=True, kw_only=True):
     steps: tuple[Step, ...]
     pods: tuple[Pod, ...] = ()
     """The pods that were on the node, so that their jobs can name it after they are gone."""
+    faults: tuple[Fault, ...] = ()
+    """What the node reported beforehand, which a repair erases."""
     conditions: tuple[Condition, ...] = ()
     signal: Signal | None = None
     outcome: State | None = None

@@ -32,6 +32,11 @@ class Kind(Generic[R_co]):
         return f"{self.plural}.{self.group}" if self.group else self.plural
 
     @property
+    def key(self) -> str:
+        """Tells apart two kinds that differ only in their label."""
+        return self.label or str(self)
+
+    @property
     def identity(self) -> tuple[str, str, str]:
         return self.group, self.name, self.label
 
@@ -79,6 +84,7 @@ RECORDED: tuple[Kind[Resource], ...] = (
     NVCRE_JOBS,
     RESOURCE_SLICES,
     JOURNALS,
+    ROLLOUTS,
     LEASES,
 )
 """What a snapshot saves and `load` looks for."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from opskit.cluster.base import Cluster
-from opskit.detection.scanning import default_rules, judge
+from opskit.detection.scanning import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.finding import attempts
 from opskit.discovery.marks import reader
@@ -127,9 +127,8 @@ def _about_uncordon(cluster: Cluster, node: Node) -> Remarks:
         yield Blocker("foreign-cordon", message)
     if node.cordoned and cordon.quarantined(node):
         yield "Uncordoning cancels NVSentinel's repair of this node."
-    for rule in default_rules(cluster.config):
-        if (found := judge(rule, node)) and found.outcome != "warning":
-            yield f"New work may land on a node that is still faulty: {found.message}."
+    for found in faults_of(cluster.config, node):
+        yield f"New work may land on a node that is still faulty: {found.message}."
 
 
 def _about_cordon(cluster: Cluster, kind: str, node: Node, jobs: list[Attempt]) -> Remarks:

@@ -31,7 +31,7 @@ def actions_table(cluster: Cluster, fresh: bool) -> pd.DataFrame:
     read = cluster._api.all if fresh else cluster._objects
     rows = [
         _row(record, config_map, cluster.now())
-        for record in ((Journal, Rollout) if cluster.live else (Journal,))
+        for record in (Journal, Rollout)
         for config_map in read(kind_of(record), cluster._lock_namespace)
     ]
     table = frame(rows, _COLUMNS, times="started finished")

@@ -7,11 +7,12 @@ import pandas as pd
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.detection.scanning import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.errors import ActionRefused, NotFound, OpskitError
 from opskit.model.base import Condition
 from opskit.model.frames import frame
-from opskit.model.journal import FORMAT, Journal, Machine, Options, State, Step
+from opskit.model.journal import FORMAT, Fault, Journal, Machine, Options, State, Step
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.model.pod import Pod, PodSpec
@@ -213,6 +214,12 @@ class Plan:
             node=machine_of(self._cluster, now.node),
             steps=self._steps(),
             pods=tuple(_slim(fate.pod) for fate in pods[:_MOST_PODS]) if evicts(self.kind) else (),
+            faults=tuple(
+                Fault(*statement)
+                for finding in faults_of(self._cluster.config, now.node)
+                if finding.outcome == "failed"
+                for statement in finding.statements
+            ),
             conditions=tuple(
                 Condition(name, "Unknown", "Initializing", "", started)
                 for name in _CONDITIONS.get(self.kind, ())

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from opskit.detection.scanning import default_rules, judge
+from opskit.detection.scanning import faults_of
 from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.model.text import span
@@ -19,8 +19,7 @@ def shortfall(context: Context, node: Node) -> str:
 
 
 def faults(context: Context, node: Node) -> str:
-    found = filter(None, (judge(rule, node) for rule in default_rules(context.config)))
-    return "; ".join(f"{f.detector}: {f.message}" for f in found if f.outcome != "warning")
+    return "; ".join(f"{f.detector}: {f.message}" for f in faults_of(context.config, node))
 
 
 def present(context: Context) -> Node:

@@ -1,0 +1,106 @@
+"""Saving a cluster to one file, and comparing two."""
+
+import gzip
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from opskit.cluster.base import Cluster
+from opskit.cluster.capture import SNAPSHOT_FORMAT, SNAPSHOT_KIND, Coverage, SnapshotHeader
+from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
+from opskit.model.base import Resource
+from opskit.model.decoding import Json
+from opskit.model.files import replacing
+from opskit.model.kinds import EVENTS, JOURNALS, LEASES, RECORDED, ROLLOUTS, Kind
+from opskit.model.node import Node
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def snapshot(
+    cluster: Cluster, path: str | os.PathLike[str], *, namespaces: Iterable[str] = ()
+) -> dict[str, str]:
+    """Save everything that the runbooks read. Returns, by kind, why it could not be read.
+
+    Only the fields that opskit uses are saved, so env values and commands never are.
+    """
+    wanted = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
+    time, coverage = cluster.now(), dict[str, Coverage]()
+    with replacing(Path(path).expanduser()) as file:
+        read = {kind: _read(cluster, kind, wanted) for kind in RECORDED}
+        coverage = {kind.key: covered for kind, (covered, _) in read.items()}
+        if all(covered.missing for covered in coverage.values()):
+            raise Unavailable(f"Nothing could be read. {coverage['nodes'].missing}")
+        lock_namespace = cluster._lock_namespace or ""
+        header = SnapshotHeader(
+            SNAPSHOT_FORMAT, time, cluster.context, cluster.server, lock_namespace, coverage
+        )
+        lists = [_as_list(kind, items) for kind, (_, items) in read.items() if items]
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            packed.write(msgspec.json.encode([{"kind": SNAPSHOT_KIND, "header": header}, *lists]))
+    return {name: c.missing for name, c in coverage.items() if c.missing and c.installed}
+
+
+def _read(
+    cluster: Cluster, kind: Kind[Resource], wanted: tuple[str, ...]
+) -> tuple[Coverage, list[Resource]]:
+    read = cluster._api.all if cluster.live else cluster._objects
+    try:
+        if kind in (JOURNALS, ROLLOUTS, LEASES):
+            return Coverage(), read(kind, cluster._lock_namespace)
+        if not (kind.namespaced and wanted):
+            try:
+                return Coverage(cluster._partial(kind)), read(kind, None)
+            except Forbidden:
+                if not kind.namespaced:
+                    raise
+                wanted = (cluster.namespace,)
+        items = [item for namespace in wanted for item in read(kind, namespace)]
+        if kind is EVENTS and "default" not in wanted:  # Node events are there.
+            try:
+                items += [e for e in read(EVENTS, "default") if e.subject.kind == "Node"]
+            except (Forbidden, NotCaptured):
+                return Coverage(wanted), items
+            wanted += ("default",)
+        return Coverage(wanted), items
+    except (Forbidden, NotCaptured, NotInstalled) as error:
+        return Coverage(missing=str(error), installed=not isinstance(error, NotInstalled)), []
+
+
+def _as_list(kind: Kind[Resource], items: list[Resource]) -> Json:
+    encoded = [msgspec.Raw(item.json) if isinstance(item, Node) else item for item in items]
+    return {"apiVersion": kind.api_version(), "kind": f"{kind.name}List", "items": encoded}
+
+
+def compare(before: Cluster, after: Cluster) -> "pd.DataFrame":
+    """A row for each difference in the nodes: identity, boot ID, GPUs, conditions and cordon."""
+    from opskit.model.frames import frame
+
+    old, new = ({node.name: _facts(node) for node in c.nodes()} for c in (before, after))
+    rows = [
+        row for name in sorted(old | new) for row in _changes(name, old.get(name), new.get(name))
+    ]
+    return frame(rows, "node change before after")
+
+
+def _facts(node: Node) -> dict[str, str]:
+    return {
+        "UID": node.uid,
+        "boot ID": node.boot_id,
+        "GPUs": f"{node.gpus} of {node.gpu_capacity}",
+        "cordon": "cordoned" if node.cordoned else "schedulable",
+        **{f"condition {c.type}": f"{c.status} {c.reason}".strip() for c in node.status.conditions},
+    }
+
+
+def _changes(name: str, old: dict[str, str] | None, new: dict[str, str] | None) -> Iterator[Json]:
+    if old is None or new is None:
+        old, new = ({"Node": "present"} if facts else {} for facts in (old, new))
+    for fact in old | new:
+        before, after = old.get(fact, "absent"), new.get(fact, "absent")
+        if before != after:
+            yield {"node": name, "change": fact, "before": before, "after": after}

@@ -1,0 +1,70 @@
+"""Every node's state, health and load in one table, and one node's history."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from opskit.cluster.base import Cluster
+from opskit.detection.gpu_faults import REPAIRS
+from opskit.detection.scanning import Finding, findings
+from opskit.errors import Unavailable
+from opskit.investigation.endings import of_pod
+from opskit.investigation.signs import survey
+from opskit.investigation.timeline import timeline
+from opskit.model.frames import frame
+
+_COLUMNS = "node rack state health findings action gpus used uid"
+
+
+def fleet(
+    cluster: Cluster, nodes: Collection[str] | None = None, *, usage: bool = True
+) -> pd.DataFrame:
+    """A row for each node. `health` is its worst finding: failed, error, warning or healthy.
+
+    `used` counts the GPUs that unfinished pods hold; finding it reads every pod.
+    """
+    result = findings(cluster, only=nodes)
+    found, unchecked = result.by_node(), dict(result.unchecked)
+    unchecked |= {finding.detector: finding.message for finding in found.pop("*", ())}
+    used = None
+    try:
+        used = cluster._gpus_in_use() if usage else None
+    except Unavailable as error:
+        unchecked["usage"] = str(error)
+    rack = cluster.config.topology.rack
+    rows = []
+    for node in cluster.nodes() if nodes is None else cluster.get_nodes(sorted(nodes)).nodes:
+        own = found.get(node.name, [])
+        rows.append(
+            {
+                "node": node.name,
+                "rack": rack(node),
+                "state": node.state,
+                "health": own[0].outcome if own else "healthy",
+                "findings": "; ".join(dict.fromkeys(f.statements[0][0] for f in own)),
+                "action": suggestion(own)[0] if own else "",
+                "gpus": node.gpus,
+                "used": None if used is None else used.get(node.name, 0),
+                "uid": node.uid or node.name,
+            }
+        )
+    table = frame(rows, _COLUMNS, integers="used")
+    table.attrs["unchecked"] = unchecked
+    return table
+
+
+def suggestion(found: list[Finding]) -> tuple[str, tuple[str, ...]]:
+    """The strongest repair that one node's findings ask for, and the GPUs that they name."""
+    failed = [f for f in found if f.outcome == "failed" and f.action in REPAIRS]
+    # A GPU that awaits its reset is also missing from the count, which alone would ask for more.
+    if any(f.action == "gpu-reset" for f in failed):
+        failed = [f for f in failed if f.reason != "GpuUnhealthy"]
+    action = max((f.action for f in failed), key=REPAIRS.index, default="")
+    named = [f.gpus for f in failed if f.action == action]
+    return action, tuple(dict.fromkeys(g for gpus in named for g in gpus)) if all(named) else ()
+
+
+def node_timeline(cluster: Cluster, node: str) -> pd.DataFrame:
+    """The faults, events, failed pods and actions of one node, oldest first."""
+    ended = filter(None, (of_pod(pod, cluster.now()) for pod in cluster.pods_on(node)))
+    return timeline(survey(cluster, {node}), ended).drop(columns=["offset", "tie"])
