@@ -57,6 +57,9 @@ class Timeouts(Strict, frozen=True):
     gpu_reset: Seconds = 600
     janitor_pickup: Seconds = 120
     fault_clear: Seconds = 300
+    reserve: Seconds = 120
+    replacement: Seconds = 900
+    hold: Annotated[float, Meta(ge=1, le=7 * 86400)] = 2 * 3600
     soak: Annotated[float, Meta(ge=0)] = 30
 
 
@@ -86,6 +89,11 @@ class GpuReset(Strict, frozen=True):
         }
     )
     """Each GPU Operator switch (a node label), and the `app` label of the pods that it stops."""
+
+
+class Reservations(Strict, frozen=True):
+    schedulers: tuple[str, ...] = ("koord-scheduler",)
+    """The scheduler names that Koordinator answers to."""
 
 
 class Topology(Strict, frozen=True):
@@ -148,6 +156,7 @@ class Config(Strict, frozen=True):
     guards: Guards = Guards()
     timeouts: Timeouts = Timeouts()
     gpu_reset: GpuReset = GpuReset()
+    reservations: Reservations = Reservations()
 
 
 def find_config() -> Path | None:

@@ -103,11 +103,11 @@ class Api:
     def _accept(self, kind: Kind[Resource]) -> str:
         return protobuf.ACCEPT if kind.record is Pod and self._use_protobuf else JSON
 
-    def log(self, pod: Pod, container: str, lines: int, previous: bool = False) -> str:
+    def log(self, pod: Pod, container: str, lines: int | None, previous: bool = False) -> str:
         params: Params = {
             "container": container,
             "tailLines": lines,
-            "limitBytes": 2**20,
+            "limitBytes": 2**20 if lines else 2**29,
             "previous": "true" if previous else None,
         }
         path = self.path(PODS, pod.namespace, pod.name, "log")

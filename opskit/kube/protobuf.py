@@ -98,7 +98,9 @@ def _time(data: bytes) -> datetime | None:
 @_shared
 def _owner(data: bytes) -> Reference:
     ref = wire.OwnerReference.FromString(data)
-    return Reference(ref.api_version, ref.kind, ref.name, ref.uid, controller=ref.controller)
+    return Reference(
+        ref.api_version, ref.kind, ref.name, ref.uid, "", ref.controller, ref.block_owner_deletion
+    )
 
 
 @_shared

@@ -27,6 +27,7 @@ class Reference(Record, frozen=True):
     uid: str = ""
     namespace: str = ""
     controller: bool = False
+    block_owner_deletion: bool = False
 
     @property
     def group(self) -> str:

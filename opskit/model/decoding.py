@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import force_setattr
 
+from opskit.model.holds import Reservation
 from opskit.model.kinds import R
 from opskit.model.node import Node
 from opskit.model.quantity import quantity
@@ -52,6 +53,10 @@ def decode(
         safe = without_secrets(meta.annotations)
         secrets = len(safe) != len(meta.annotations)
         force_setattr(meta, "annotations", safe)
+    if isinstance(found, Reservation):  # Its template is a copy of a pod, annotations and all.
+        inner = found.spec.template.metadata
+        if inner.annotations:
+            force_setattr(inner, "annotations", without_secrets(inner.annotations))
     if isinstance(found, Node):
         if secrets:
             whole = msgspec.json.decode(data)

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import field
 
 from opskit.errors import InvalidInput
-from opskit.model.base import Condition, Record, Time, find_condition
+from opskit.model.base import Condition, Record, Reference, Time, find_condition
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 
@@ -37,6 +37,7 @@ class Machine(Record, frozen=True):
     gpus: int = 0
     ready: bool = False
     cordoned: bool = False
+    claim: Reference | None = None
 
 
 class Options(Record, frozen=True):
@@ -48,7 +49,7 @@ class Options(Record, frozen=True):
     gpus: tuple[str, ...] = ()
     all_gpus: bool = False
     drain_timeout: float | None = None
-    reserve: str = ""
+    reserve: bool = False
 
 
 class Step(Record, frozen=True):
@@ -105,6 +106,8 @@ class Journal(Stored, frozen=True, kw_only=True):
     steps: tuple[Step, ...]
     pods: tuple[Pod, ...] = ()
     """The pods that were on the node, so that their jobs can name it after they are gone."""
+    moving: tuple[str, ...] = ()
+    """UIDs of the pods that move through a hold."""
     faults: tuple[Fault, ...] = ()
     """What the node reported beforehand, which a repair erases."""
     conditions: tuple[Condition, ...] = ()

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from opskit.model.base import Resource
+from opskit.model.claims import NodeClaim, NodePool, Provisioner, StoredMachine
+from opskit.model.holds import PodMigrationJob, Reservation
 from opskit.model.node import Node
 from opskit.model.objects import ConfigMap, DisruptionBudget, Event, Lease, ResourceSlice, Task
 from opskit.model.pod import Pod
@@ -49,6 +51,17 @@ def _janitor(name: str) -> Kind[Task]:
     return Kind(name, f"{name.lower()}s", Task, group, ("v1alpha1",), False, addon=addon)
 
 
+def _karpenter(name: str, record: type[R], *versions: str) -> Kind[R]:
+    return Kind(
+        name, f"{name.lower()}s", record, "karpenter.sh", versions, False, addon="Karpenter"
+    )
+
+
+def _koordinator(name: str, record: type[R]) -> Kind[R]:
+    group = "scheduling.koordinator.sh"
+    return Kind(name, f"{name.lower()}s", record, group, ("v1alpha1",), False, addon="Koordinator")
+
+
 NODES = Kind("Node", "nodes", Node, namespaced=False)
 PODS = Kind("Pod", "pods", Pod)
 FAILED_PODS = Kind("Pod", "pods", Pod, fields=(("status.phase", "Failed"),))
@@ -74,6 +87,12 @@ NVCRE_JOBS = Kind("Job", "jobs", Task, "nvcre.nvidia.com", ("v1alpha1",), addon=
 REBOOT_NODES = _janitor("RebootNode")
 TERMINATE_NODES = _janitor("TerminateNode")
 GPU_RESETS = _janitor("GPUReset")
+NODE_CLAIMS = _karpenter("NodeClaim", NodeClaim, "v1", "v1beta1")
+NODE_POOLS = _karpenter("NodePool", NodePool, "v1", "v1beta1")
+MACHINES = _karpenter("Machine", StoredMachine, "v1alpha5")
+PROVISIONERS = _karpenter("Provisioner", Provisioner, "v1alpha5")
+RESERVATIONS = _koordinator("Reservation", Reservation)
+MIGRATION_JOBS = _koordinator("PodMigrationJob", PodMigrationJob)
 
 RECORDED: tuple[Kind[Resource], ...] = (
     NODES,
@@ -86,5 +105,11 @@ RECORDED: tuple[Kind[Resource], ...] = (
     JOURNALS,
     ROLLOUTS,
     LEASES,
+    NODE_CLAIMS,
+    NODE_POOLS,
+    MACHINES,
+    PROVISIONERS,
+    RESERVATIONS,
+    MIGRATION_JOBS,
 )
 """What a snapshot saves and `load` looks for."""

@@ -10,18 +10,20 @@ from opskit.discovery.finding import attempts
 from opskit.discovery.marks import reader
 from opskit.errors import Forbidden, OpskitError
 from opskit.kube.api import read_only_advice
+from opskit.model.claims import NodeClaim
 from opskit.model.journal import Journal, Options
-from opskit.model.kinds import BATCH_JOBS, NODES
+from opskit.model.kinds import BATCH_JOBS, MIGRATION_JOBS, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.text import count, some, stamp
+from opskit.nodeclaims.storage import kind_of
 from opskit.remediation import admission
-from opskit.remediation.checks import guards, permissions
+from opskit.remediation.checks import addons, guards, permissions
 from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.checks.pods import Fate, read_fates
 from opskit.remediation.owned import NODE_UID, list_stored
 from opskit.remediation.recipes import HARDWARE, evicts
-from opskit.remediation.steps import cordon, janitor
+from opskit.remediation.steps import cordon, janitor, karpenter
 from opskit.remediation.steps.drain import kubelet_is_gone
 from opskit.remediation.steps.gpu_reset import job_spec
 from opskit.remediation.steps.signal import provider
@@ -32,6 +34,7 @@ Remarks = Iterator[Blocker | str]
 @dataclass(frozen=True)
 class Assessment:
     node: Node
+    claim: NodeClaim | None
     fates: tuple[Fate, ...]
     jobs: tuple[Attempt, ...]
     """The unfinished jobs that have a pod here."""
@@ -57,7 +60,10 @@ def assess(cluster: Cluster, kind: str, node: Node, options: Options) -> Assessm
         remarks.append(Blocker("read-only", read_only_advice(cluster.context)))
     remarks += guards.off_limits(cluster.config, node)
     try:
-        fates = read_fates(api, node.name)
+        fates = read_fates(api, node.name, one_by_one=kind == "migrate")
+        if evicts(kind):
+            fates, about_holds = addons.with_migrations(cluster, kind, options, fates)
+            remarks += about_holds
         jobs = _jobs(cluster, fates)
     except Forbidden as error:
         remarks.append(Blocker("rbac", f"What runs on {node.name} is unknown. {error}"))
@@ -68,9 +74,9 @@ def assess(cluster: Cluster, kind: str, node: Node, options: Options) -> Assessm
     except Forbidden as error:
         remarks.append(Blocker("rbac", f"Locks and budgets are unknown. {error}"))
     leaving = [fate for fate in fates if not fate.stays] if evicts(kind) else []
-    remarks += permissions.missing_permissions(
-        api, cluster.identity, _needs(cluster, kind, options, leaving)
-    )
+    claim, about_claim = addons.about_karpenter(cluster, kind, node, options)
+    needs = _needs(cluster, kind, options, leaving, claim)
+    remarks += [*permissions.missing_permissions(api, cluster.identity, needs), *about_claim]
     remarks += other_actors(api, node)
     if kind == "uncordon":
         remarks += _about_uncordon(cluster, node)
@@ -82,6 +88,7 @@ def assess(cluster: Cluster, kind: str, node: Node, options: Options) -> Assessm
         remarks += _about_hardware(cluster, kind, node, options, history)
     return Assessment(
         node,
+        claim,
         tuple(fates),
         tuple(jobs),
         frozenset(journal.id for journal in history),
@@ -104,14 +111,21 @@ def _jobs(cluster: Cluster, fates: Iterable[Fate]) -> list[Attempt]:
 
 
 def _needs(
-    cluster: Cluster, kind: str, options: Options, leaving: list[Fate]
+    cluster: Cluster, kind: str, options: Options, leaving: list[Fate], claim: NodeClaim | None
 ) -> list[permissions.Need]:
     namespace = lock_namespace(cluster)
     wanted = permissions.to_lock_and_cordon(namespace)
     if evicts(kind):
         wanted += permissions.to_evict(sorted({fate.pod.namespace for fate in leaving}))
-    if kind == "terminate":
+    if options.route == "karpenter" and claim:
+        wanted += permissions.needs("get delete", kind_of(claim.is_machine))
+    elif kind == "terminate":
         wanted += permissions.needs("delete", NODES)
+    if any(fate.moves for fate in leaving):
+        holder = MIGRATION_JOBS if options.route == "koordinator" else RESERVATIONS
+        wanted += permissions.needs("get list create delete", holder) + permissions.needs(
+            "get", PODS
+        )
     if options.route == "janitor":
         wanted += permissions.needs("get create delete", janitor.KINDS[kind])
     if options.route == "job":
@@ -132,8 +146,6 @@ def _about_uncordon(cluster: Cluster, node: Node) -> Remarks:
 
 
 def _about_cordon(cluster: Cluster, kind: str, node: Node, jobs: list[Attempt]) -> Remarks:
-    if node.terminating:
-        yield Blocker("being-removed", f"{node.name} is already being deleted. Let that finish.")
     if not node.cordoned and (certifying := [job.key for job in jobs if job.framework == "NVCRE"]):
         yield f"NVCRE records a cordon as a hardware failure, which fails {some(certifying)}."
     if node.cordoned:
@@ -143,7 +155,9 @@ def _about_cordon(cluster: Cluster, kind: str, node: Node, jobs: list[Attempt]) 
             "Success lifts that cordon" if lifts and not cordon.quarantined(node) else "It stays so"
         )
         yield f"{node.name} is already cordoned, by {cordon.cordoned_by(node)}. {then}."
-    elif kind == "drain":
+    elif kind not in HARDWARE and karpenter.manages(node):
+        yield "It stays cordoned, and safe from Karpenter's consolidation, until you uncordon it."
+    elif kind in ("drain", "migrate"):
         yield "It stays cordoned afterwards. An autoscaler may remove it, and its evidence with it."
 
 

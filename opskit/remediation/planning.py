@@ -10,7 +10,7 @@ from opskit.cluster.base import Cluster
 from opskit.detection.scanning import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.errors import ActionRefused, NotFound, OpskitError
-from opskit.model.base import Condition
+from opskit.model.base import Condition, Reference
 from opskit.model.frames import frame
 from opskit.model.journal import FORMAT, Fault, Journal, Machine, Options, State, Step
 from opskit.model.kinds import NODES
@@ -22,10 +22,10 @@ from opskit.remediation.checks.blocker import Blocker, refuse
 from opskit.remediation.context import Context, Stop
 from opskit.remediation.owned import Lost, Owned, may_pass, new_id, through_outage
 from opskit.remediation.recipes import evicts, recipe
-from opskit.remediation.request import ROUTE_REASONS, options_for
+from opskit.remediation.request import ROUTE_REASONS, justified, options_for
 from opskit.remediation.runner import drive
 from opskit.remediation.running import Running
-from opskit.remediation.steps import locking
+from opskit.remediation.steps import karpenter, locking
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
 _CONDITIONS = {"reboot": ("SignalSent", "NodeReady"), "terminate": ("SignalSent", "NodeTerminated")}
@@ -41,18 +41,15 @@ def plan(
     route: str | None = None,
     overrides: str | Iterable[str] = (),
     drain_timeout: float | None = None,
+    reserve: bool = False,
 ) -> "Plan":
     """Work out what an action on one node would do. Nothing is written until the plan is run."""
+    found = fresh_node(cluster, node)
     options = options_for(
-        cluster,
-        kind,
-        reason=reason,
-        route=route,
-        overrides=overrides,
-        gpus=gpus,
-        drain_timeout=drain_timeout,
+        cluster, kind, found, route=route, gpus=gpus, drain_timeout=drain_timeout, reserve=reserve
     )
-    return Plan(cluster, kind, options, assess(cluster, kind, fresh_node(cluster, node), options))
+    options = justified(options, reason, overrides)
+    return Plan(cluster, kind, options, assess(cluster, kind, found, options))
 
 
 def fresh_node(cluster: Cluster, name: str) -> Node:
@@ -62,11 +59,21 @@ def fresh_node(cluster: Cluster, name: str) -> Node:
     raise NotFound(f"{name} has just been deleted from {cluster.context}.")
 
 
-def machine_of(cluster: Cluster, node: Node) -> Machine:
+def machine_of(cluster: Cluster, seen: Assessment) -> Machine:
+    node, claim = seen.node, seen.claim
+    owner = Reference(claim.api_version, claim.kind, claim.name, claim.uid) if claim else None
     gpus = max(node.gpu_capacity, node.gpus)
     rack = cluster.config.topology.rack(node)
     return Machine(
-        node.name, node.uid, node.boot_id, node.provider_id, rack, gpus, node.ready, node.cordoned
+        node.name,
+        node.uid,
+        node.boot_id,
+        node.provider_id,
+        rack,
+        gpus,
+        node.ready,
+        node.cordoned,
+        owner,
     )
 
 
@@ -90,7 +97,7 @@ class Plan:
         self, cluster: Cluster, kind: str, options: Options, seen: Assessment, rollout: str = ""
     ) -> None:
         self.kind, self.node, self.route = kind, seen.node.name, options.route
-        self.notes = seen.notes
+        self.route_reason, self.notes = ROUTE_REASONS.get(self.route, ""), seen.notes
         self.id = new_id(kind)
         self._cluster, self._options, self._seen, self._rollout = cluster, options, seen, rollout
         self._unused = threading.Lock()
@@ -110,19 +117,20 @@ class Plan:
 
     @property
     def pods(self) -> pd.DataFrame:
-        """Each pod on the node, with its fate (evict, blocked or stay) and why."""
+        """Each pod on the node, with its fate (blocked, evict, move or stay) and why."""
         rows = []
         for fate in self._seen.fates if evicts(self.kind) else ():
             blocked = fate.standing(self._options.overrides)
+            going = "move" if fate.moves else "evict"
             rows.append(
                 {
                     "pod": fate.pod.key,
-                    "fate": "stay" if fate.stays else "blocked" if blocked else "evict",
+                    "fate": "stay" if fate.stays else "blocked" if blocked else going,
                     "gpus": fate.pod.gpus,
                     "why": " ".join(b.message for b in fate.objections) or "; ".join(fate.notes),
                 }
             )
-        rows.sort(key=lambda row: ("blocked", "evict", "stay").index(str(row["fate"])))
+        rows.sort(key=lambda row: ("blocked", "evict", "move", "stay").index(str(row["fate"])))
         return frame(rows, "pod fate gpus why")
 
     @property
@@ -132,15 +140,7 @@ class Plan:
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "Plan":
         """This same plan, still bound to what it showed, with a reason and overrides added."""
-        options = options_for(
-            self._cluster,
-            self.kind,
-            reason=reason,
-            route=self.route,
-            overrides=(*self._options.overrides, *overrides),
-            gpus="all" if self._options.all_gpus else self._options.gpus,
-            drain_timeout=self._options.drain_timeout,
-        )
+        options = justified(self._options, reason, overrides)
         twin = Plan(self._cluster, self.kind, options, self._seen, self._rollout)
         twin.id, twin._unused = self.id, self._unused
         return twin
@@ -182,6 +182,10 @@ class Plan:
         was, stale = self._seen, []
         if (now.node.uid, now.node.boot_id) != (was.node.uid, was.node.boot_id):
             stale.append("it has been rebooted or replaced")
+        if self.route == "karpenter" and (now.claim and now.claim.uid) != (
+            was.claim and was.claim.uid
+        ):
+            stale.append("its claim has changed")
         known = {fate.pod.uid for fate in was.fates}
         new = [f for f in now.fates if not f.stays and f.pod.uid not in known]
         if evicts(self.kind) and (costly := [f.pod.key for f in new if f.pod.gpus or f.objections]):
@@ -198,7 +202,8 @@ class Plan:
         return [Blocker("stale", f"{message} Plan again.")] if ran - self._seen.history else []
 
     def _steps(self) -> tuple[Step, ...]:
-        return tuple(Step(task.name, task.title) for task in recipe(self.kind, self._options))
+        tasks = recipe(self.kind, self._options, protect=karpenter.manages(self._seen.node))
+        return tuple(Step(task.name, task.title) for task in tasks)
 
     def _journal(self, now: Assessment) -> Journal:
         pods = sorted((fate for fate in now.fates), key=lambda f: (f.stays, f.pod.finished))
@@ -211,9 +216,10 @@ class Plan:
             options=self._options,
             start_time=started,
             state=State.RUNNING,
-            node=machine_of(self._cluster, now.node),
+            node=machine_of(self._cluster, now),
             steps=self._steps(),
             pods=tuple(_slim(fate.pod) for fate in pods[:_MOST_PODS]) if evicts(self.kind) else (),
+            moving=tuple(fate.pod.uid for fate in now.fates if fate.moves),
             faults=tuple(
                 Fault(*statement)
                 for finding in faults_of(self._cluster.config, now.node)
@@ -231,7 +237,7 @@ class Plan:
         node = self._seen.node
         lines = [f"Plan: {self.kind} {self.node} ({node.state}) in {self._cluster.context}"]
         if self.route:
-            lines.append(f"Route: {self.route} ({ROUTE_REASONS[self.route]})")
+            lines.append(f"Route: {self.route} ({self.route_reason})")
         if evicts(self.kind):
             lines.append(f"Cost: {self.cost}")
             lines += [f"  {r.fate:<7} {r.pod}: {r.why}" for r in self.pods.itertuples()]

@@ -2,7 +2,16 @@
 
 from opskit.model.journal import Options
 from opskit.remediation.context import Task
-from opskit.remediation.steps import cordon, gpu_reset, janitor, signal, verify
+from opskit.remediation.steps import (
+    cordon,
+    descheduler,
+    gpu_reset,
+    janitor,
+    karpenter,
+    migration,
+    signal,
+    verify,
+)
 from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.health import SOAK
 from opskit.remediation.steps.locking import LOCK, UNLOCK
@@ -11,17 +20,21 @@ ROUTES = {
     "cordon": (),
     "uncordon": (),
     "drain": (),
-    "reboot": ("csp", "janitor", "manual"),
+    "migrate": ("holds", "koordinator"),
     "gpu-reset": ("job", "janitor"),
-    "terminate": ("csp", "janitor", "manual"),
+    "reboot": ("csp", "janitor", "manual"),
+    "terminate": ("csp", "janitor", "karpenter", "manual"),
 }
 KINDS = tuple(ROUTES)
-HARDWARE = tuple(kind for kind, routes in ROUTES.items() if routes)
+HARDWARE = ("gpu-reset", "reboot", "terminate")
 
 _ROUTE_STEPS = {
     "": (),
+    "holds": (migration.RESERVE, migration.MOVE, migration.RELEASE),
+    "koordinator": (descheduler.HAND_OVER, descheduler.FOLLOW, descheduler.WITHDRAW),
     "csp": (signal.CALL_PROVIDER,),
     "manual": (signal.HAND_TO_PERSON,),
+    "karpenter": (karpenter.DELETE_CLAIM, karpenter.GONE),
     "janitor": (janitor.REQUEST, janitor.FOLLOW, janitor.WITHDRAW),
     "job": (
         gpu_reset.STOP_SERVICES,
@@ -42,9 +55,17 @@ def evicts(kind: str) -> bool:
     return kind not in ("cordon", "uncordon")
 
 
-def recipe(kind: str, options: Options) -> list[Task]:
+def recipe(kind: str, options: Options, protect: bool) -> list[Task]:
+    """`protect` is for Karpenter's nodes, which it would delete once they are drained."""
+    tasks = [LOCK]
     if kind == "uncordon":
-        return [LOCK, cordon.UNCORDON, UNLOCK]
-    tasks = [LOCK, cordon.CORDON, *([DRAIN] if evicts(kind) else [])]
-    tasks += [*_ROUTE_STEPS[options.route], *_PROOF.get(kind, ()), cordon.RESTORE_CORDON, UNLOCK]
+        tasks.append(cordon.UNCORDON)
+    else:
+        tasks += [karpenter.PROTECT] * protect + [cordon.CORDON]
+        tasks += _ROUTE_STEPS["holds"] * options.reserve
+        tasks += [DRAIN] * (kind == "drain" or kind in HARDWARE)
+        tasks += _ROUTE_STEPS[options.route]
+        tasks += () if options.route == "karpenter" else _PROOF.get(kind, ())
+        tasks.append(cordon.RESTORE_CORDON)
+    tasks += [karpenter.UNPROTECT] * protect + [UNLOCK]
     return sorted(tasks, key=lambda task: task.cleanup)

@@ -3,18 +3,26 @@
 import re
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput, did_you_mean
 from opskit.model.gpus import GPU_UUID, PCI_ID
 from opskit.model.journal import Options
+from opskit.model.kinds import MACHINES, NODE_CLAIMS
+from opskit.model.node import Node
 from opskit.remediation.checks.blocker import OVERRIDES
-from opskit.remediation.recipes import ROUTES, evicts
+from opskit.remediation.recipes import HARDWARE, ROUTES, evicts
 from opskit.remediation.steps import janitor
+from opskit.remediation.steps.karpenter import manages
 
 _LONGEST_REASON = 1000
 ROUTE_REASONS = {
     "csp": "one gRPC call to this context's provider",
     "janitor": "NVSentinel's janitor does the hardware step, and opskit verifies it",
+    "karpenter": "Karpenter owns the machine, so its claim is deleted and no signal is sent",
+    "holds": "opskit reserves room through Koordinator, then evicts",
+    "koordinator": "Koordinator's descheduler reserves and evicts, and opskit follows",
     "job": "a privileged Job on the node",
     "manual": "you do the hardware step, while opskit holds the lock and verifies it",
 }
@@ -31,38 +39,46 @@ def _choose(what: str, value: str, known: Iterable[str]) -> str:
 def options_for(
     cluster: Cluster,
     kind: str,
+    node: Node,
     *,
-    reason: str,
     route: str | None,
-    overrides: str | Iterable[str],
     gpus: str | Iterable[str] | None,
     drain_timeout: float | None,
+    reserve: bool,
 ) -> Options:
     _choose("action", kind, ROUTES)
-    if len(reason) > _LONGEST_REASON:
-        raise InvalidInput(f"The reason is over {_LONGEST_REASON} characters. Link to a ticket.")
     if drain_timeout is not None and not (evicts(kind) and drain_timeout > 0):
         raise InvalidInput(
             "A drain timeout is a positive number of seconds, for an action that drains."
         )
-    named = [overrides] if isinstance(overrides, str) else overrides
+    if reserve and not evicts(kind):
+        raise InvalidInput(f"A {kind} evicts nothing, so there is nothing to reserve for.")
+    if route:
+        _choose(f"route for {kind} named", route, ROUTES[kind])
     return Options(
-        reason=reason.strip(),
-        route=_choose(f"route for {kind} named", route, ROUTES[kind])
-        if route
-        else _route(cluster, kind),
-        overrides=tuple(sorted({_choose("override", name, OVERRIDES) for name in named})),
+        route=route or _route(cluster, kind, node),
         gpus=_gpus(kind, gpus),
         all_gpus=gpus == "all",
         drain_timeout=drain_timeout,
+        reserve=reserve and kind != "migrate",
     )
 
 
-def _route(cluster: Cluster, kind: str) -> str:
-    if not ROUTES[kind]:
-        return ""
-    configured = cluster._settings.route
-    installed = configured == "auto" and cluster._api.serves(janitor.KINDS[kind])
+def justified(options: Options, reason: str, overrides: str | Iterable[str]) -> Options:
+    if len(reason) > _LONGEST_REASON:
+        raise InvalidInput(f"The reason is over {_LONGEST_REASON} characters. Link to a ticket.")
+    named = [overrides] if isinstance(overrides, str) else overrides
+    codes = {*options.overrides, *(_choose("override", name, OVERRIDES) for name in named)}
+    return replace(options, reason=reason.strip(), overrides=tuple(sorted(codes)))
+
+
+def _route(cluster: Cluster, kind: str, node: Node) -> str:
+    if kind not in HARDWARE:
+        return next(iter(ROUTES[kind]), "")
+    serves, configured = cluster._api.serves, cluster._settings.route
+    if kind == "terminate" and manages(node) and (serves(NODE_CLAIMS) or serves(MACHINES)):
+        return "karpenter"
+    installed = configured == "auto" and serves(janitor.KINDS[kind])
     return "janitor" if installed or configured == "janitor" else ROUTES[kind][0]
 
 

@@ -31,6 +31,7 @@ def plan_rollout(
     route: str | None = None,
     overrides: str | Iterable[str] = (),
     drain_timeout: float | None = None,
+    reserve: bool = False,
 ) -> "RolloutPlan":
     """Plan one canary and then waves, over a list of nodes or a label selector."""
     if (nodes is None) == (selector is None) or isinstance(nodes, str):
@@ -55,9 +56,13 @@ def plan_rollout(
             route=route,
             overrides=overrides,
             drain_timeout=drain_timeout,
+            reserve=reserve,
         )
         for name in names
     ]
+    if len(routes := {one.route for one in each}) > 1:
+        mixed = " and ".join(sorted(routes))
+        raise InvalidInput(f"These nodes need different routes ({mixed}). Plan a rollout for each.")
     return RolloutPlan(cluster, each)
 
 
@@ -77,7 +82,7 @@ class RolloutPlan:
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [note for each in self._plans for note in each.notes]
-        if self.kind in ("cordon", "drain"):
+        if self.kind in ("cordon", "drain", "migrate"):
             notes.append("These nodes stay cordoned, so the rollout stops when the budget is full.")
         return tuple(dict.fromkeys(notes))
 
@@ -126,7 +131,7 @@ class RolloutPlan:
             options=options,
             start_time=utcnow(),
             state=State.RUNNING,
-            nodes=tuple(machine_of(cluster, each._seen.node) for each in self._plans),
+            nodes=tuple(machine_of(cluster, each._seen) for each in self._plans),
             actions={each._seen.node.uid: each.id for each in self._plans},
         )
         owned = Owned.create(cluster._api, cluster.config.timeouts, lock_namespace(cluster), record)

@@ -18,7 +18,11 @@ _DONE = {"cordon": "Cordoned.", "uncordon": "Uncordoned.", "drain": "Drained."}
 def drive(context: Context) -> Journal:
     """Run to the end. If the end cannot be reached, leave the action open and raise."""
     owned, journal = context.owned, context.journal
-    tasks = [task for task in recipe(journal.kind, journal.options) if journal.step(task.name)]
+    tasks = [
+        task
+        for task in recipe(journal.kind, journal.options, protect=True)
+        if journal.step(task.name)
+    ]
     try:
         with owned.beating(context.lock.renew):
             if len(tasks) != len(journal.steps):
@@ -59,6 +63,7 @@ def _work(context: Context, tasks: list[Task]) -> None:
         stop = Stop(State.FAILED, str(error))
     else:
         proof = context.journal.step("verify")
+        proof = proof or (context.journal.step("move") if journal.kind == "migrate" else None)
         message = f"Verified. {proof.note}." if proof else _DONE[journal.kind]
         keep = journal.kind not in HARDWARE
         return context.owned.update(outcome=State.SUCCEEDED, message=message, keep_cordon=keep)

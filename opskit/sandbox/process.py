@@ -26,7 +26,10 @@ class Process:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                env={"PATH": os.defpath},  # No proxy, and no ETCD_* setting of the user's.
+                env={
+                    "PATH": os.defpath,
+                    "TZ": "UTC",
+                },  # No proxy, and no ETCD_* setting of the user's.
             )
         self.pid = self._process.pid
 

@@ -15,8 +15,9 @@ from opskit.provider.server import Server
 from opskit.sandbox import manifests
 from opskit.sandbox.control_plane import CONTEXT, ControlPlane
 from opskit.sandbox.folder import claim
-from opskit.sandbox.simulated import janitor
+from opskit.sandbox.simulated import janitor, karpenter, koordinator
 from opskit.sandbox.simulated.cloud import Cloud
+from opskit.sandbox.simulated.descheduler import Descheduler
 from opskit.sandbox.simulated.kubelets import Kubelets, serve_logs
 from opskit.sandbox.simulated.loop import Loop
 from opskit.sandbox.stories import tell_stories
@@ -51,6 +52,9 @@ gpu_services = 30
 gpu_reset = 30
 janitor_pickup = 15
 fault_clear = 5
+reserve = 5
+replacement = 20
+hold = 600
 """
 
 
@@ -118,7 +122,7 @@ class Sandbox:
         plane.start_etcd()
         plane.start_api_server()
         admin = self._admin = plane.admin
-        addons = janitor.KINDS if self._janitor else ()
+        addons = [*karpenter.KINDS, *koordinator.KINDS, *janitor.KINDS * self._janitor]
         admin.define(manifests.definition(k.group, k.versions[0], k.name) for k in addons)
         plane.start_controllers()
         admin.create({"kind": "Namespace", "metadata": {"name": janitor.NAMESPACE}})
@@ -138,6 +142,11 @@ class Sandbox:
         stack.callback(provider.stop)
         if self._fleet:
             tell_stories(plane, self._kubelet_port)
+        loop.controllers += [
+            karpenter.Karpenter(loop),
+            koordinator.Scheduler(loop),
+            Descheduler(loop),
+        ]
 
         plane.write_kubeconfig(self.kubeconfig)
         settings = _SETTINGS.format(

@@ -22,17 +22,21 @@ class Fate:
     notes: tuple[str, ...]
     objections: tuple[Blocker, ...] = ()
     budget: DisruptionBudget | None = None
+    moves: bool = False
+    """It leaves only once room is held for its replacement."""
 
     def standing(self, overrides: Collection[str]) -> list[Blocker]:
         return [objection for objection in self.objections if objection.code not in overrides]
 
 
-def read_fates(api: Api, node: str) -> list[Fate]:
+def read_fates(api: Api, node: str, one_by_one: bool = False) -> list[Fate]:
     pods = sorted(api.pods_on(node), key=lambda pod: pod.key)
     staying = {pod.uid: why for pod in pods if (why := _why_it_stays(api, pod))}
     namespaces = {pod.namespace for pod in pods if pod.uid not in staying}
     budgets = [budget for namespace in sorted(namespaces) for budget in api.all(PDBS, namespace)]
-    leaving = {f.pod.uid: f for f in judge([p for p in pods if p.uid not in staying], budgets)}
+    going = [pod for pod in pods if pod.uid not in staying]
+    batches = [[pod] for pod in going] if one_by_one else [going]
+    leaving = {fate.pod.uid: fate for batch in batches for fate in judge(batch, budgets)}
     return [leaving.get(pod.uid) or Fate(pod, True, (staying[pod.uid],)) for pod in pods]
 
 

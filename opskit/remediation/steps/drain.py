@@ -1,5 +1,7 @@
 """Evict through the Eviction API, by UID. Nothing here ever deletes a pod."""
 
+from collections.abc import Collection
+
 from opskit.errors import ApiError, Conflict, Forbidden, NotFound
 from opskit.model.journal import State
 from opskit.model.node import Node
@@ -13,9 +15,10 @@ def kubelet_is_gone(node: Node) -> bool:
     return ready is None or ready.status == "Unknown"
 
 
-def leaving_pods(context: Context) -> list[Fate]:
+def leaving_pods(context: Context, only: Collection[str] | None = None) -> list[Fate]:
     """What is left to evict, provided that the user agreed to all of it."""
     leaving = [fate for fate in read_fates(context.api, context.machine.name) if not fate.stays]
+    leaving = [fate for fate in leaving if only is None or fate.pod.uid in only]
     planned = {pod.uid for pod in context.journal.pods}
     for fate in leaving:
         # A budget that has run out since the plan is waited for, like any other.

@@ -2,7 +2,7 @@
 
 from opskit.model.text import utcnow
 from opskit.sandbox.control_plane import ControlPlane
-from opskit.sandbox.stories import fleet, jobs, serving
+from opskit.sandbox.stories import claims, fleet, ghost, jobs, serving
 
 
 def tell_stories(plane: ControlPlane, kubelet_port: int) -> None:
@@ -10,4 +10,6 @@ def tell_stories(plane: ControlPlane, kubelet_port: int) -> None:
     fleet.build(admin, now, kubelet_port)
     jobs.run(admin, now)
     serving.deploy(admin)
+    claims.provision(admin, now)
     fleet.settle(admin)
+    ghost.haunt(plane)

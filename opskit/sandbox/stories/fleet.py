@@ -47,7 +47,11 @@ def _node(number: int, now: datetime, kubelet_port: int) -> Json:
         "nvidia.com/gpu.count": "8",
         **dict.fromkeys(_SERVICES.values(), "true"),
     }
-    return m.node(name(number), labels, since=now - timedelta(days=21), kubelet_port=kubelet_port)
+    labels |= {"dataset": "mixtral"} if number == 12 else {}
+    node = m.node(name(number), labels, since=now - timedelta(days=21), kubelet_port=kubelet_port)
+    if number == 63:  # One machine that registered twice.
+        node["spec"]["providerID"] = f"sandbox:///{name(62)}"
+    return node
 
 
 def settle(admin: Admin) -> None:

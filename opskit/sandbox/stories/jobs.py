@@ -26,6 +26,7 @@ def run(admin: Admin, now: datetime) -> None:
     pods = [
         *_llama(admin, ago(hours=9), ago(minutes=20)),
         *_bert(ago(hours=2)),
+        *_ray(ago(hours=4)),
         *_preempted(ago(hours=3), ago(minutes=50)),
         *_batch(
             admin, "tokenizer", [36], m.exited(137, "OOMKilled", ago(hours=1), ago(minutes=35))
@@ -149,3 +150,17 @@ def _preempted(began: datetime, stopped: datetime) -> list[Json]:
         pod = f"diffusion-xl-worker-{index}"
         pods.append(_pod(pod, node, status, labels=labels, ownerReferences=owners))
     return pods
+
+
+def _ray(began: datetime) -> list[Json]:
+    owners = _outside_owner("ray.io/v1", "RayCluster", "rlhf")
+    return [
+        _pod(
+            f"rlhf-{role}",
+            node,
+            m.running(began),
+            labels={"ray.io/cluster": "rlhf", "ray.io/node-type": role},
+            ownerReferences=owners,
+        )
+        for node, role in ((56, "head"), (57, "worker"))
+    ]

@@ -1,0 +1,121 @@
+"""The caches that can be examined, and the truth to hold them against."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Protocol
+
+from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
+from opskit.cachedebug.parsing import parse_dump
+from opskit.cluster.base import Cluster
+from opskit.cluster.live import LiveCluster
+from opskit.errors import InvalidInput, NotCaptured, NotFound
+from opskit.model.kinds import LEASES, NODES, PODS, RESERVATIONS
+from opskit.model.node import Node
+from opskit.model.pod import Pod
+from opskit.model.quantity import quantity
+from opskit.model.text import some, utcnow
+
+OWN = "opskit"
+
+
+class Cache(Protocol):
+    def dump(self) -> Dump:
+        """What it holds now."""
+
+
+@dataclass(frozen=True)
+class SchedulerLog:
+    """The latest dump in a scheduler pod's log, read anew each time. By default, the leader's."""
+
+    cluster: Cluster
+    pod: str = ""
+    namespace: str = "kube-system"
+
+    def dump(self) -> Dump:
+        api = self.cluster._api
+        found = [p for p in api.all(PODS, self.namespace) if (self.pod or "scheduler") in p.name]
+        # A standby replica dumps too, but its queue never drains.
+        lease = None if self.pod else api.get(LEASES, "kube-scheduler", self.namespace)
+        leader = lease.spec.holder_identity.partition("_")[0] if lease else self.pod
+        if not (pod := min(found, key=lambda p: leader not in (p.name, p.node_name), default=None)):
+            raise NotFound(
+                f"No pod in {self.namespace} is named like {self.pod or 'scheduler'!r}. Managed "
+                "control planes hide theirs; paste a dump from their logs, if they allow one."
+            )
+        return parse_dump(api.log(pod, pod.spec.containers[0].name, None))
+
+
+class OwnCache:
+    """The nodes and pods that this connection holds, and that its tables show."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        if not isinstance(cluster, LiveCluster):
+            raise InvalidInput("A recording has no cache to check. Give a scheduler's dump.")
+        self._cluster = cluster
+
+    def dump(self) -> Dump:
+        dump = Dump(time=utcnow(), source=OWN)
+        mirrors = self._cluster._open_cache.mirrors()
+        for node in (node for m in mirrors if m.kind is NODES for node in m.store.all()):
+            amounts = {name: _amount(name, text) for name, text in node.status.allocatable.items()}
+            version = node.metadata.resource_version
+            dump.nodes[node.name] = CachedNode(node.name, allocatable=amounts, version=version)
+        for pod in (pod for m in mirrors if m.kind is PODS for pod in m.store.all()):
+            _place(dump, pod)
+        return dump
+
+    def truth(self) -> "Truth":
+        """Consistent lists of just the scopes that are cached."""
+        api, mirrors, time = self._cluster._api, self._cluster._open_cache.mirrors(), utcnow()
+        nodes = [node for m in mirrors if m.kind is NODES for node in api.all(NODES)]
+        pods = [pod for m in mirrors if m.kind is PODS for pod in api.all(PODS, m.namespace)]
+        return Truth(time, {node.name: node for node in nodes}, {pod.uid: pod for pod in pods})
+
+    def resync(self) -> None:
+        """List everything afresh, and watch from there."""
+        self._cluster._open_cache.resync()
+
+
+def _amount(name: str, text: str) -> int:
+    return int(quantity(text) * (1000 if name == "cpu" else 1))
+
+
+def _place(dump: Dump, pod: Pod) -> None:
+    cached = CachedPod(
+        pod.name, pod.namespace, pod.uid, pod.phase, "", pod.metadata.resource_version
+    )
+    if not pod.node_name:
+        return dump.queue.append(cached)
+    node = dump.nodes.setdefault(pod.node_name, CachedNode(pod.node_name, deleted=True))
+    node.pods.append(cached)
+    containers = () if pod.finished else pod.spec.containers + pod.spec.init_containers
+    names = {name for container in containers for name in container.resources.requests}
+    asked = Counter({name: _amount(name, str(pod.request(name))) for name in names})
+    node.requested = dict(asked + Counter(node.requested))
+    return None
+
+
+@dataclass(frozen=True)
+class Truth:
+    time: datetime
+    nodes: dict[str, Node]
+    pods: dict[str, Pod]
+    """By UID, finished ones included."""
+    holds: frozenset[str] = frozenset()
+    """UIDs of Reservations, which koord-scheduler caches as if they were pods."""
+
+
+def read_truth(cluster: Cluster) -> Truth:
+    if partial := cluster._partial(PODS):
+        raise NotCaptured(
+            f"The recording has the pods of {some(partial)} only, so all others would look like "
+            "ghosts. Take a snapshot of every namespace."
+        )
+    time, read = cluster.now(), cluster._api.all if cluster.live else cluster._objects
+    return Truth(
+        time,
+        {node.name: node for node in read(NODES)},
+        {pod.uid: pod for pod in read(PODS)},
+        frozenset(hold.uid for hold in cluster._optional(RESERVATIONS).all()),
+    )

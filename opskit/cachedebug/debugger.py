@@ -1,0 +1,120 @@
+"""The comparer and the dumper, joined, on request or on a signal."""
+
+import contextlib
+import logging
+import queue
+import signal
+import sys
+import threading
+import time
+from dataclasses import replace
+from datetime import datetime
+
+import pandas as pd
+
+from opskit.cachedebug.caches import Cache, OwnCache, Truth, read_truth
+from opskit.cachedebug.comparer import Mismatch, compare_nodes, compare_pods
+from opskit.cachedebug.differences import CONFIRMED, EXPLAINED, TRANSIENT, Comparison, Difference
+from opskit.cachedebug.dumps import Dump
+from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput, OpskitError
+from opskit.model.frames import frame
+
+_COLUMNS = "status problem name node harm uid"
+_log = logging.getLogger("opskit.cachedebug")
+
+
+class CacheDebugger:
+    """Holds a cache against the API server. With no `cache`, it is the connection's own."""
+
+    def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
+        self._cluster, self._cache = cluster, cache or OwnCache(cluster)
+        self._earlier: dict[tuple[str, ...], datetime] = {}
+
+    def dump(self) -> Dump:
+        return self._cache.dump()
+
+    def compare(self) -> tuple[Mismatch, Mismatch]:
+        """For nodes and for pods, as upstream: timing differences are not filtered out."""
+        dump, truth = self.dump(), self._truth()
+        if dump.incomplete:
+            raise InvalidInput(f"The dump is incomplete. {dump.incomplete} Take it again.")
+        own = isinstance(self._cache, OwnCache)
+        pods = [pod for pod in truth.pods.values() if own or not pod.finished]
+        nodes = {name: node for name, node in dump.nodes.items() if not (own and node.deleted)}
+        return compare_nodes(truth.nodes.values(), nodes), compare_pods(
+            pods, dump.queue, dump.nodes
+        )
+
+    def differences(self, settle: float = 5) -> pd.DataFrame:
+        """A row for each difference: confirmed, transient (it may be timing) or explained.
+
+        A transient one is confirmed when a dump taken after an earlier call still shows it. The
+        connection's own cache is given `settle` seconds to catch up, and then checked again.
+        """
+        found, truth = self._check()
+        if found and isinstance(self._cache, OwnCache):
+            deadline, open_ = time.monotonic() + settle, {each.identity for each in found}
+            while open_ and time.monotonic() < deadline:
+                time.sleep(0.1)
+                open_ &= {each.identity for each in Comparison(self.dump(), truth, ())}
+            self._earlier = {identity: self._earlier[identity] for identity in open_}
+            found = self._check()[0]
+        order = (CONFIRMED, TRANSIENT, EXPLAINED)
+        found.sort(key=lambda each: (order.index(each.status), each.problem, each.name))
+        return frame(({c: getattr(each, c) for c in _COLUMNS.split()} for each in found), _COLUMNS)
+
+    def listen(self) -> contextlib.ExitStack:
+        """Log a comparison and a dump on each SIGUSR2 (SIGINT on Windows), until it is closed."""
+        number = getattr(signal, "SIGUSR2", signal.SIGINT)
+        if threading.current_thread() is not threading.main_thread():
+            raise InvalidInput("Only the main thread can listen for a signal. Call `differences`.")
+        if number == signal.SIGINT and "ipykernel" in sys.modules:
+            raise InvalidInput("Here SIGINT is the kernel's Stop button. Call `differences`.")
+        wanted = queue.SimpleQueue[bool]()  # The only queue that is safe in a signal handler.
+
+        def serve() -> None:
+            while wanted.get():
+                try:
+                    _log.warning("%s\n%s", self.differences().to_string(), self.dump())
+                except OpskitError as error:
+                    _log.warning("The cache could not be checked. %s", error)
+
+        def on_signal(*_: object) -> None:
+            if wanted.empty():  # One signal may wait; more are merged.
+                wanted.put(True)
+
+        worker = threading.Thread(target=serve, name="opskit-cachedebug", daemon=True)
+        worker.start()
+        stack = contextlib.ExitStack()
+        stack.callback(worker.join)
+        stack.callback(wanted.put, False)
+        stack.callback(signal.signal, number, signal.signal(number, on_signal) or signal.SIG_DFL)
+        return stack
+
+    def _truth(self) -> Truth:
+        return (
+            self._cache.truth() if isinstance(self._cache, OwnCache) else read_truth(self._cluster)
+        )
+
+    def _check(self) -> tuple[list[Difference], Truth]:
+        dump, truth = self.dump(), self._truth()
+        known = len(dump.nodes.keys() & truth.nodes.keys())
+        if (
+            dump.complete
+            and 2 * known < len(truth.nodes) - 2
+            and not isinstance(self._cache, OwnCache)
+        ):
+            raise InvalidInput(
+                f"The dump has {known} of this cluster's {len(truth.nodes)} nodes. It is from "
+                "another cluster, or from a scheduler that was still starting. Take it again."
+            )
+        waiting = (truth.pods.get(pod.uid) for pod in dump.queue)
+        schedulers = {pod.spec.scheduler_name for pod in waiting if pod} or {"default-scheduler"}
+        found = []
+        for each in Comparison(dump, truth, schedulers):
+            before = self._earlier.get(each.identity)
+            lasting = each.status == TRANSIENT and before and dump.time and before < dump.time
+            found.append(replace(each, status=CONFIRMED) if lasting else each)
+        self._earlier = {e.identity: self._earlier.get(e.identity, truth.time) for e in found}
+        return found, truth

@@ -1,0 +1,193 @@
+"""A scheduler's SIGUSR2 output, from kube-scheduler 1.22 on and from Gödel."""
+
+import os
+import re
+from pathlib import Path
+
+from opskit.cachedebug.dumps import FIELDS, CachedNode, CachedPod, Dump
+from opskit.cachedebug.log_records import Line, lines
+from opskit.errors import InvalidInput
+from opskit.model.text import to_text
+
+_POD = re.compile(
+    r"name: (\S*), namespace: (\S*), uid: (\S*), phase: (\w*), nominated node: ?(\S*)"
+)
+_RESOURCES = re.compile(
+    r"(?:Gauranteed |Guaranteed )?(Requested|Allocatable) Resources: ?&?\{(.*)\}"
+)
+_SECTION = re.compile(r"(Scheduled|Nominated) Pods\(number: (\d{1,9})\):")
+_LOGGED = re.compile(r"(?:num)?(missed|redundant) ?(nodes|pods)", re.IGNORECASE)
+_NODES = ("Dump of cached NodeInfo", "Dumped the node info")
+_QUEUE = ("Dump of scheduling queue", "Dump of binder queue", "Dumped the pending pod info")
+_NO_QUEUE = "It ends before the end of its queue."
+
+
+def parse_dumps(log: str | bytes | os.PathLike[str]) -> list[Dump]:
+    """Every dump in a log, oldest first. A `Path` is read; a string is the log itself."""
+    if isinstance(log, os.PathLike):
+        try:
+            log = Path(log).read_bytes()
+        except OSError as error:
+            message = f"Cannot read {error.filename}: {error.strerror}. Check the path."
+            raise InvalidInput(message) from None
+    parser = _Parser()
+    text = to_text(log) if isinstance(log, bytes) else log.removeprefix("\ufeff")
+    for line in lines(text):
+        parser.feed(line)
+    parser.finish(ended_cleanly=text.endswith("\n"))
+    return parser.dumps
+
+
+def parse_dump(log: str | bytes | os.PathLike[str]) -> Dump:
+    """The last complete dump in a log, or else its last, which says what it lacks."""
+    if not (dumps := parse_dumps(log)):
+        raise InvalidInput(
+            'The text holds no cache dump ("Dump of cached NodeInfo"). Send SIGUSR2 to the '
+            "scheduler, then read its log again. To read a file, pass a pathlib.Path."
+        )
+    return next((dump for dump in reversed(dumps) if dump.complete), dumps[-1])
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.dumps: list[Dump] = []
+        self._logged: dict[str, list[str]] = {}
+        self._dump: Dump | None = None
+        self._reset()
+
+    def _reset(self) -> None:
+        self._node: CachedNode | None = None
+        self._into: list[CachedPod] | None = None
+        self._promised: list[tuple[str, int, object]] = []
+        self._sections: set[str] = set()
+        self._block = ""
+        self._queue = ""
+        """Empty before the queue's heading; then "open", or "bare" if it has no closing mark."""
+
+    def feed(self, line: Line) -> None:
+        text = line.text.strip()
+        if not line.starts_record and not text.startswith(_NODES + _QUEUE):
+            return self._body(text, line)
+        if self._queue == "bare":
+            self._close("")
+        if text.lower().removeprefix("warn: ") == "cache mismatch":
+            return self._mismatch(line)
+        if text.startswith(_NODES):
+            self._begin(line)
+            self._block = "nodes" if line.values.get("nodes") == "<" else ""
+        elif text.startswith(_QUEUE) and self._dump:
+            self._begin_queue(self._dump, text, line)
+        self._counts(line)
+        for value in (
+            line.text,
+            *(line.values.get(k) for k in ("nodes", "pods", "pendingPodsDetail")),
+        ):
+            ours = text.startswith(
+                (*_NODES, *_QUEUE, "Node name: ", "name: ", "Dumped the pending")
+            )
+            for part in value.split("\n") if ours and isinstance(value, str) else ():
+                self._body(part.strip(), line)
+        self._close_if_whole(line)
+        return None
+
+    def finish(self, ended_cleanly: bool) -> None:
+        self._close("" if self._queue == "bare" and ended_cleanly else _NO_QUEUE)
+
+    def _begin(self, line: Line, damage: str = "") -> Dump:
+        self._close(_NO_QUEUE)
+        self._dump = Dump(time=line.time, logged=self._logged, incomplete=damage)
+        self._logged = {}
+        self.dumps.append(self._dump)
+        return self._dump
+
+    def _begin_queue(self, dump: Dump, text: str, line: Line) -> None:
+        if self._block == "nodes":
+            self._damage("Its list of nodes has no end.")
+        self._node, self._into = None, dump.queue
+        self._block = "pods" if line.values.get("pods") == "<" else ""
+        self._queue = "bare" if text.startswith(f"{_QUEUE[0]}:") else "open"
+        if not text.startswith(_QUEUE[0]):
+            dump.source = "godel-binder" if "binder" in text else "godel-scheduler"
+        items = (
+            item.strip().rpartition(":") for item in str(line.values.get("summary", "")).split(";")
+        )
+        dump.summary = {name: int(n) for name, _, n in items if _is_number(n)}
+
+    def _counts(self, line: Line) -> None:
+        """Gödel announces how many nodes and pods will follow."""
+        for key, value in line.values.items() if self._dump else ():
+            if self._dump and _is_number(str(value)):
+                if key in ("numberOfNodes", "numNodes"):
+                    self._promised.append(("nodes", int(str(value)), self._dump.nodes))
+                elif key in ("numberOfPods", "numPendingPods"):
+                    self._promised.append(("the queue", int(str(value)), self._dump.queue))
+
+    def _close_if_whole(self, line: Line) -> None:
+        if not (self._dump and self._queue and line.sealed) or self._block:
+            return
+        counted = next((n for what, n, _ in self._promised if what == "the queue"), None)
+        inline = line.text.startswith(_QUEUE[0]) and (
+            self._queue == "bare" or "pods" in line.values
+        )
+        if inline or counted == len(self._dump.queue):
+            self._close("")
+
+    def _mismatch(self, line: Line) -> None:
+        for key, value in line.values.items():
+            if (name := _LOGGED.fullmatch(key)) and isinstance(value, list):
+                self._logged[f"{name[1]} {name[2]}".lower()] = list(map(str, value))
+
+    def _body(self, text: str, line: Line) -> None:
+        if text.startswith("Node name: "):
+            if self._dump is None or self._queue:
+                self._begin(line, "Its beginning is missing.")
+            assert self._dump is not None
+            self._node, self._into = CachedNode(text.removeprefix("Node name: ")), None
+            self._dump.nodes[self._node.name] = self._node
+        elif text.startswith(">") and self._block:
+            block, self._block = self._block, ""
+            if block == "pods":
+                self._close("")
+        elif text.startswith("name: ") and self._into is not None:
+            if pod := _POD.fullmatch(text):
+                self._into.append(CachedPod(*pod.groups()))
+            else:
+                self._damage("A pod's line is cut or garbled.")
+        elif self._node:
+            self._about_node(self._node, text)
+
+    def _about_node(self, node: CachedNode, text: str) -> None:
+        if text == "Deleted: true":
+            node.deleted = True
+        elif resources := _RESOURCES.fullmatch(text):
+            words = resources[2].replace("ScalarResources:map[", " ").replace("]", " ").split()
+            pairs = (word.rpartition(":") for word in words)
+            amounts = {
+                FIELDS.get(key, key): int(n)
+                for key, _, n in pairs
+                if _is_number(n.removeprefix("-")) and (key in FIELDS or not key[:1].isupper())
+            }
+            setattr(node, resources[1].lower(), amounts)
+        elif section := _SECTION.fullmatch(text):
+            self._into = node.pods if section[1] == "Scheduled" else node.nominated
+            self._promised.append((node.name, int(section[2]), self._into))
+            self._sections.add(node.name)
+
+    def _damage(self, why: str) -> None:
+        if self._dump:
+            self._dump.incomplete = self._dump.incomplete or why
+
+    def _close(self, damage: str) -> None:
+        for what, number, held in self._promised:
+            if isinstance(held, list | dict) and len(held) != number:
+                self._damage(f"It announces {number} entries for {what}, and has {len(held)}.")
+        for name, node in self._dump.nodes.items() if self._dump else ():
+            if not (name in self._sections and node.requested and node.allocatable):
+                self._damage(f"The entry of {name} is cut or garbled.")
+        self._damage(damage)
+        self._dump = None
+        self._reset()
+
+
+def _is_number(text: str) -> bool:
+    return text.isascii() and text.isdigit() and len(text) < 20

@@ -1,0 +1,124 @@
+"""Koordinator's Reservation and PodMigrationJob."""
+
+from datetime import datetime
+
+from opskit.model.base import Condition, Record, Reference, Resource, Time
+from opskit.model.durations import parse_duration
+from opskit.model.pod import Pod
+from opskit.model.selectors import LabelSelector
+
+
+class ReservationOwner(Record, frozen=True):
+    """Who may use a hold. Every part that is given must match."""
+
+    object: Reference | None = None
+    controller: Reference | None = None
+    label_selector: LabelSelector | None = None
+
+    def matches(self, pod: Pod) -> bool:
+        one, boss = self.object, self.controller
+        facts = (pod.uid, pod.name, pod.namespace)
+        if one and any(w not in ("", f) for w, f in zip(_names(one), facts, strict=True)):
+            return False
+        owners = {(owner.kind, owner.uid) for owner in pod.metadata.owner_references}
+        if boss and (
+            (boss.kind, boss.uid) not in owners or boss.namespace not in ("", pod.namespace)
+        ):
+            return False
+        return self.label_selector is None or self.label_selector.matches(pod.labels)
+
+
+def _names(reference: Reference) -> tuple[str, str, str]:
+    return reference.uid, reference.name, reference.namespace
+
+
+class ReservationSpec(Record, frozen=True):
+    template: Pod = Pod()
+    owners: tuple[ReservationOwner, ...] = ()
+    ttl: str = ""
+    expires: Time | None = None
+
+
+class ReservationStatus(Record, frozen=True):
+    phase: str = ""
+    node_name: str = ""
+    conditions: tuple[Condition, ...] = ()
+    current_owners: tuple[Reference, ...] = ()
+
+
+class Reservation(Resource, frozen=True):
+    spec: ReservationSpec = ReservationSpec()
+    status: ReservationStatus = ReservationStatus()
+
+    @property
+    def phase(self) -> str:
+        return self.status.phase
+
+    @property
+    def conditions(self) -> tuple[Condition, ...]:
+        return self.status.conditions
+
+    @property
+    def owners(self) -> tuple[ReservationOwner, ...]:
+        return self.spec.owners
+
+    @property
+    def node_name(self) -> str:
+        """The node that it was scheduled to."""
+        return self.status.node_name
+
+    @property
+    def bound_pod(self) -> Reference | None:
+        return next(iter(self.status.current_owners), None)
+
+    @property
+    def needs_preemption(self) -> bool:
+        """Never, with Koordinator itself. Another interpreter's reservations may override this."""
+        return False
+
+    @property
+    def preempted_pods(self) -> tuple[Reference, ...]:
+        return ()
+
+    @property
+    def gpus(self) -> int:
+        return self.spec.template.gpus
+
+    @property
+    def expiry(self) -> datetime | None:
+        """The earlier of `ttl` and `expires`. A TTL of zero turns both off."""
+        ttl, created = parse_duration(self.spec.ttl), self.metadata.creation_timestamp
+        if ttl is not None and not ttl:
+            return None
+        ends = (self.spec.expires, created + ttl if ttl and created else None)
+        return min(filter(None, ends), default=None)
+
+
+class MigrationSpec(Record, frozen=True):
+    pod_ref: Reference = Reference()
+    mode: str = ""
+    paused: bool = False
+
+
+class MigrationStatus(Record, frozen=True):
+    phase: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    node_name: str = ""
+    pod_ref: Reference | None = None
+    conditions: tuple[Condition, ...] = ()
+
+
+class PodMigrationJob(Resource, frozen=True):
+    spec: MigrationSpec = MigrationSpec()
+    status: MigrationStatus = MigrationStatus()
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed", "Aborted")
+
+    def moves(self, pod: Pod) -> bool:
+        # By name, as Koordinator does: it overwrites the UID with that of whichever pod it finds.
+        target = self.spec.pod_ref
+        return not self.finished and (target.namespace, target.name) == (pod.namespace, pod.name)

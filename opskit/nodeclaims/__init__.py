@@ -1,0 +1,51 @@
+"""Karpenter's NodeClaims (v1 and v1beta1) and Machines (v1alpha5), behind one record."""
+
+from opskit.model.claims import ClaimKey, NodeClaim
+from opskit.nodeclaims.auditing import audit, stages
+from opskit.nodeclaims.conversion import from_machine, from_node
+from opskit.nodeclaims.counters import LifecycleCounters
+from opskit.nodeclaims.relations import (
+    DuplicateClaim,
+    DuplicateNode,
+    NodeNotFound,
+    OwnerKey,
+    affected_claims,
+    caused_by,
+    claim_for,
+    ignoring,
+    node_for,
+    nodes_for,
+    owner,
+    owner_key,
+    with_owner,
+)
+from opskit.nodeclaims.storage import delete, get, list_claims, patch, patch_status, update_status
+
+__all__ = [
+    "ClaimKey",
+    "DuplicateClaim",
+    "DuplicateNode",
+    "LifecycleCounters",
+    "NodeClaim",
+    "NodeNotFound",
+    "OwnerKey",
+    "affected_claims",
+    "audit",
+    "caused_by",
+    "claim_for",
+    "delete",
+    "from_machine",
+    "from_node",
+    "get",
+    "ignoring",
+    "list_claims",
+    "node_for",
+    "nodes_for",
+    "owner",
+    "owner_key",
+    "patch",
+    "patch_status",
+    "stages",
+    "update_status",
+    "with_owner",
+]

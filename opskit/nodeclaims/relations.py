@@ -1,0 +1,137 @@
+"""How claims, nodes, pods and pools refer to one another. Provider IDs join, and never names."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from opskit.cluster.base import Cluster
+from opskit.errors import NotFound, OpskitError
+from opskit.model.base import Resource
+from opskit.model.claims import NODE_POOL, PROVISIONER, ClaimKey, NodeClaim, NodePool, StoredMachine
+from opskit.model.decoding import from_json
+from opskit.model.kinds import NODE_POOLS, NODES, PROVISIONERS
+from opskit.model.node import Node
+from opskit.model.pod import Pod
+from opskit.model.text import some
+from opskit.nodeclaims.conversion import from_provisioner
+from opskit.nodeclaims.storage import list_claims, of_both_kinds
+
+
+class _AboutProviderId(OpskitError):
+    def __init__(self, message: str, provider_id: str) -> None:
+        super().__init__(message)
+        self.provider_id = provider_id
+
+
+class NodeNotFound(_AboutProviderId, NotFound):
+    """No Node has the claim's `provider_id`."""
+
+
+class DuplicateNode(_AboutProviderId):
+    """Several Nodes have the claim's `provider_id`."""
+
+
+class DuplicateClaim(_AboutProviderId):
+    """Several claims have the Node's `provider_id`."""
+
+
+def caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
+    """Whether the error, or any that it was raised from, is of this kind."""
+    return error is not None and (isinstance(error, kind) or caused_by(error.__cause__, kind))
+
+
+@contextlib.contextmanager
+def ignoring(*kinds: type[BaseException]) -> Iterator[None]:
+    """As `contextlib.suppress`, but it also looks at an error's causes."""
+    try:
+        yield
+    except Exception as error:
+        if not any(caused_by(error, kind) for kind in kinds):
+            raise
+
+
+def _by_provider_id(item: Node | NodeClaim | StoredMachine) -> tuple[str, ...]:
+    found = item.provider_id if isinstance(item, Node) else item.status.provider_id
+    # Azure writes one resource group in several letter cases.
+    return (found.lower() if found.startswith("azure:") else found,) if found else ()
+
+
+def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
+    """Every Node with the claim's provider ID. There is none until that is resolved."""
+    found = (
+        n for id_ in _by_provider_id(claim) for n in cluster._lookup(NODES, _by_provider_id, id_)
+    )
+    return sorted(found, key=lambda node: node.name)
+
+
+def node_for(cluster: Cluster, claim: NodeClaim) -> Node:
+    nodes, id_ = nodes_for(cluster, claim), claim.provider_id
+    if not nodes:
+        advice = "It has not registered, or its Node was deleted; see the claim's conditions."
+        raise NodeNotFound(f"no nodes found for provider id '{id_}'. {advice}", id_)
+    if len(nodes) > 1:
+        advice = f"Find out which of {some(node.name for node in nodes)} is the real one."
+        raise DuplicateNode(f"multiple found for provider id '{id_}'. {advice}", id_)
+    return nodes[0]
+
+
+def claims_for(cluster: Cluster, node: Node) -> list[NodeClaim]:
+    id_ = next(iter(_by_provider_id(node)), "")
+    return of_both_kinds(lambda kind: cluster._lookup(kind, _by_provider_id, id_))
+
+
+def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
+    claims, id_ = claims_for(cluster, node), node.provider_id
+    if not claims:
+        raise NotFound(f"No claim has the provider ID of {node.name}, {id_!r}. See `audit`.")
+    if len(claims) > 1:
+        names = some(claim.name for claim in claims)
+        raise DuplicateClaim(f"{names} all claim {id_!r}. Find out which is the real one.", id_)
+    return claims[0]
+
+
+def affected_claims(cluster: Cluster, changed: Resource) -> list[ClaimKey]:
+    """The claims that a change to this pod, node or pool concerns, Machines included."""
+    if isinstance(changed, Pod):
+        node = cluster._get(NODES, changed.node_name)
+        return affected_claims(cluster, node) if node else []
+    if isinstance(changed, Node):
+        return [claim.claim_key for claim in claims_for(cluster, changed)]
+    label = NODE_POOL if isinstance(changed, NodePool) else PROVISIONER
+    return [c.claim_key for c in list_claims(cluster) if c.labels.get(label) == changed.name]
+
+
+class OwnerKey(NamedTuple):
+    name: str
+    is_provisioner: bool = False
+
+
+def owner_key(item: Resource) -> OwnerKey:
+    """By which pool label is present. The name is empty with neither."""
+    if NODE_POOL not in item.labels and PROVISIONER in item.labels:
+        return OwnerKey(item.labels[PROVISIONER], is_provisioner=True)
+    return OwnerKey(item.labels.get(NODE_POOL, ""))
+
+
+def owner(cluster: Cluster, item: Resource) -> NodePool:
+    """The NodePool of a claim or node, or its Provisioner converted to one."""
+    name, is_provisioner = owner_key(item)
+    if is_provisioner and (provisioner := cluster._get(PROVISIONERS, name)):
+        return from_provisioner(provisioner)
+    if name and not is_provisioner and (pool := cluster._get(NODE_POOLS, name)):
+        return pool
+    what = "Provisioner" if is_provisioner else "NodePool"
+    raise NotFound(f"There is no {what} {name!r} for {item.name}. Check its pool label.")
+
+
+def with_owner(node: Node, claim: NodeClaim) -> Node:
+    """A copy of the Node that the claim owns, and no Provisioner does. Nothing is written."""
+    whole = msgspec.json.decode(node.json)
+    owners = [o for o in whole["metadata"].get("ownerReferences", []) if o["kind"] != "Provisioner"]
+    new = {"apiVersion": claim.api_version, "kind": claim.kind, "uid": claim.uid}
+    if not any(new.items() <= each.items() for each in owners):
+        owners.append(new | {"name": claim.name, "blockOwnerDeletion": True})
+    whole["metadata"]["ownerReferences"] = owners
+    return from_json(Node, whole)
