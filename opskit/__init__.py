@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 from opskit.errors import OpskitError
 
 if TYPE_CHECKING:
+    from opskit import remediation as remediation
     from opskit.cluster.base import Cluster
     from opskit.cluster.live import connect
     from opskit.cluster.opening import open_cluster
     from opskit.cluster.recorded import load
-    from opskit.cluster.snapshots import compare, snapshot
+    from opskit.cluster.snapshots import compare, inventory, snapshot
     from opskit.detection import CelDetector, DetectionResult, Detector, load_rules, scan
     from opskit.discovery import jobs, jobs_on, live_nodes, locate, placed_nodes, placement
     from opskit.investigation import Verdict, fleet, investigate, repeat_offenders
@@ -30,6 +31,7 @@ __all__ = [
     "compare",
     "connect",
     "fleet",
+    "inventory",
     "investigate",
     "jobs",
     "jobs_on",
@@ -52,7 +54,7 @@ _HOMES = {
     "cluster.live": ("connect",),
     "cluster.opening": ("open_cluster",),
     "cluster.recorded": ("load",),
-    "cluster.snapshots": ("compare", "snapshot"),
+    "cluster.snapshots": ("compare", "inventory", "snapshot"),
     "detection": ("CelDetector", "DetectionResult", "Detector", "load_rules", "scan"),
     "discovery": ("jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"),
     "investigation": ("Verdict", "fleet", "investigate", "repeat_offenders"),

@@ -76,6 +76,20 @@ def _as_list(kind: Kind[Resource], items: list[Resource]) -> Json:
     return {"apiVersion": kind.api_version(), "kind": f"{kind.name}List", "items": encoded}
 
 
+def inventory(cluster: Cluster) -> "pd.DataFrame":
+    """A row for each kind that opskit reads. "none" is not the same as "not captured"."""
+    from opskit.model.frames import frame
+
+    rows = []
+    for kind in RECORDED:
+        covered, items = _read(cluster, kind, ())
+        status = "not captured" if covered.missing else "present" if items else "none"
+        status = status if covered.installed else "not installed"
+        objects = None if covered.missing else len(items)
+        rows.append({"kind": kind.key, "status": status, "objects": objects})
+    return frame(rows, "kind status objects", integers="objects")
+
+
 def compare(before: Cluster, after: Cluster) -> "pd.DataFrame":
     """A row for each difference in the nodes: identity, boot ID, GPUs, conditions and cordon."""
     from opskit.model.frames import frame

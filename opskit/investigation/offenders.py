@@ -19,7 +19,7 @@ from opskit.investigation.cases import case_of
 from opskit.investigation.judging import Verdict, judge
 from opskit.investigation.signs import Scene, survey
 from opskit.model.frames import frame
-from opskit.model.text import some
+from opskit.model.text import count, some, stamp
 
 Source = Cluster | pd.DataFrame | str | os.PathLike[str]
 _COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"
@@ -81,7 +81,8 @@ def repeat_offenders(*sources: Source) -> pd.DataFrame:
     rows.sort(key=lambda row: (-round(result.rates[str(row["machine"])][0], 9), str(row["node"])))
     table = frame(rows, _COLUMNS)
     starts = [each.started for each in distinct if each.started]
-    table.attrs["period"] = (min(starts), max(starts)) if starts else None
+    period = f", begun from {stamp(min(starts))} to {stamp(max(starts))}" if starts else ""
+    table.attrs["coverage"] = f"{count(len(trials), 'attempt')} counted{period}."
     return table
 
 

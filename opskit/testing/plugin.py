@@ -13,6 +13,11 @@ from opskit.sandbox.sandbox import Sandbox
 _NOTEBOOKS = pytest.StashKey[Sandbox]()
 
 
+def pytest_configure(config: pytest.Config) -> None:
+    if getattr(config.option, "nbval_sanitize_with", "") is None:
+        config.option.nbval_sanitize_with = str(Path(__file__).with_name("nbval.cfg"))
+
+
 @pytest.fixture(scope="session")
 def sandbox(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Sandbox]:
     """A real control plane with the demo fleet, shared by the whole run."""

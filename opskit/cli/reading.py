@@ -1,0 +1,179 @@
+"""Commands that only read."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+import opskit
+from opskit.cli.options import (
+    Context,
+    Format,
+    From,
+    Kubeconfig,
+    Namespace,
+    Output,
+    job_name,
+    source,
+)
+from opskit.cli.output import say, show
+
+app = typer.Typer()
+Job = Annotated[str, Argument(metavar="NS/JOB", help="A job, or one of its pods.")]
+Attempt = Annotated[int | None, Option(help="One attempt, counted from 1.")]
+
+
+@app.command()
+def jobs(
+    node: Annotated[str | None, Option(help="Only the jobs on this node.")] = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """List the jobs of every framework."""
+    cluster = source(kubeconfig, context, dump)
+    table = opskit.jobs_on(cluster, node) if node else opskit.jobs(cluster, namespace)
+    if node and table.empty:
+        cluster.node(node)
+    show(table[table["namespace"] == namespace] if namespace else table, output, "No jobs.")
+
+
+@app.command()
+def placement(
+    job: Job,
+    live: Annotated[bool, Option("--live", help="Only pods that are Running or Pending.")] = False,
+    attempt: Attempt = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Show where each pod of a job ran."""
+    from opskit.discovery.finding import require_attempts
+    from opskit.discovery.tables import placement_of
+
+    cluster = source(kubeconfig, context, dump)
+    table = placement_of(
+        cluster, require_attempts(cluster, *job_name(cluster, job, namespace), attempt)
+    )
+    show(
+        table[table["phase"].isin(["Running", "Pending"])] if live else table,
+        output,
+        "No pod is live.",
+    )
+    for number, coverage in table.attrs["coverage"].items():
+        say(f"Attempt {number}: {coverage}.", sys.stderr)
+
+
+@app.command()
+def scan(
+    rules: Annotated[
+        list[Path] | None, Option(help="Use this rule file, and not the defaults.")
+    ] = None,
+    cel: Annotated[
+        list[str] | None, Option(help="Use this expression, and not the defaults.")
+    ] = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Find broken nodes. With -n, only among those that have a pod of that namespace."""
+    chosen: list[opskit.Detector] = [
+        rule for path in rules or () for rule in opskit.load_rules(path)
+    ]
+    chosen += map(opskit.CelDetector, cel or ())
+    cluster = source(kubeconfig, context, dump)
+    table = opskit.scan(cluster, chosen if rules or cel else None)
+    for name, why in table.attrs["unchecked"].items():
+        say(f"Not checked ({name}): {why}", sys.stderr)
+    if namespace:
+        table = table[table["node"].isin({"*", *(p.node_name for p in cluster.pods(namespace))})]
+    show(table, output, "No findings.", wide="reason xid gpu_uuid pci_id raw")
+
+
+@app.command()
+def why(
+    job: Job,
+    attempt: Attempt = None,
+    logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
+    report: Annotated[Path | None, Option(help="Also write a report, as .html or .md.")] = None,
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Say why a job failed, and which node is to blame, if any."""
+    cluster = source(kubeconfig, context, dump)
+    found = opskit.investigate(cluster, *job_name(cluster, job, namespace), attempt=attempt)
+    if report:
+        found.report(report)
+    if output is not Format.TABLE:
+        rows = found.suspects.reindex(
+            range(max(len(found.suspects), 1))
+        )  # The verdict needs a row.
+        return show(rows.assign(verdict=str(found.verdict), summary=found.summary), output)
+    say(f"{found!r}\n")
+    show(found.timeline.head(15), output, "", wide="tie")
+    if len(found.timeline) > 15:
+        say(f"and {len(found.timeline) - 15} more, which --report has.")
+    for pod, text in found.logs().items() if logs else ():
+        say(f"\n--- {pod}\n{text.rstrip()}")
+    return None
+
+
+@app.command()
+def snapshot(
+    out: Annotated[Path, Argument(help="The file to write, such as incident.json.gz.")],
+    namespace: Annotated[
+        list[str] | None, Option("--namespace", "-n", help="Only this one.")
+    ] = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+) -> None:
+    """Save everything that the runbooks read, without secrets."""
+    missing = opskit.snapshot(source(kubeconfig, context, dump), out, namespaces=namespace or ())
+    for kind, reason in missing.items():
+        say(f"Not captured ({kind}): {reason}", sys.stderr)
+    say(f"Saved {out}.")
+
+
+@app.command()
+def actions(
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """List open and past actions. With -n, only those that met pods of that namespace."""
+    cluster = source(kubeconfig, context, dump)
+    table = opskit.actions(cluster)
+    if namespace:
+        there = (j.id for j in cluster._journals() if any(p.namespace == namespace for p in j.pods))
+        table = table[table["id"].isin(list(there))]
+    show(table, output, "No action is on record.", wide="finished route overrides step")
+
+
+@app.command()
+def doctor(
+    namespace: Namespace = None,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Check the connection, identity, permissions, integrations and provider."""
+    from opskit.cli.doctor import examine
+
+    table = examine(lambda: source(kubeconfig, context, dump), namespace)
+    show(table, output)
+    raise typer.Exit(int((table["result"] == "failed").any()))

@@ -1,0 +1,182 @@
+"""The buttons: plan, confirm, follow."""
+
+import contextlib
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from dataclasses import field as default
+from typing import Any
+
+import pandas as pd
+
+from opskit.cluster.base import Cluster
+from opskit.detection.scanning import findings
+from opskit.errors import ActionRefused, InvalidInput
+from opskit.investigation.overview import suggestion
+from opskit.model.text import some
+from opskit.remediation import Plan, RolloutPlan, Running, plan, plan_rollout
+from opskit.remediation.checks.blocker import refuse
+from opskit.remediation.recipes import KINDS, ROUTES, evicts
+from opskit.widgets.elements import Child, button, checkbox, choice, field, h, notice
+from opskit.widgets.header import mode_chip
+from opskit.widgets.panel import Panel
+from opskit.widgets.plan_cards import label, phrase, plan_card, progress_card, python_call
+from opskit.widgets.table import Selecting
+from opskit.widgets.view import Gesture
+
+
+@dataclass
+class _Draft:
+    """Replaced whenever the nodes or options change, so a slow plan lands on no newer choice."""
+
+    nodes: list[str]
+    kind: str = ""
+    options: dict[str, Any] = default(default_factory=dict)
+    plan: Plan | RolloutPlan | None = None
+    refusal: str = ""
+
+
+class ActionPanel(Panel):
+    """Acts on the given nodes, or on the `node` column of what is selected in another view."""
+
+    def __init__(self, cluster: Cluster, nodes: Selecting | Iterable[str] = ()) -> None:
+        super().__init__("Act", cluster)
+        self._cluster, self._draft = cluster, _Draft([])
+        self._runs: dict[str, Running[Any]] = {}
+        self._confirming = threading.Lock()
+        self._main = self._view()
+        if isinstance(nodes, Selecting):
+            nodes.on_select(self._target_rows)
+            self._target_rows(nodes.selected)
+        else:
+            self.target(nodes)
+        self._open(self._main)
+
+    def target(self, nodes: Iterable[str]) -> None:
+        """Aim at other nodes. A plan that is on screen is discarded; a running action goes on."""
+        names = sorted({nodes} if isinstance(nodes, str) else set(nodes))
+        if names != self._draft.nodes:
+            self._draft, self._error = _Draft(names), ""
+            self._wake()
+
+    def _target_rows(self, rows: pd.DataFrame) -> None:
+        if "node" not in rows:
+            raise InvalidInput("The table has no `node` column to act on. Add or rename one.")
+        self.target(name for name in rows["node"].dropna().astype(str) if name)
+
+    def _heading(self) -> list[Child]:
+        nodes = self._draft.nodes
+        return [
+            h("strong", f"on {some(nodes, 6)}") if nodes else None,
+            h("span.muted", f"in {self._cluster.context}"),
+            mode_chip(self._cluster),
+        ]
+
+    def _suggestion(self, nodes: list[str]) -> tuple[str, tuple[str, ...]]:
+        if len(nodes) != 1 or self._cluster.get_nodes(nodes).errors:
+            return "", ()
+        return suggestion(findings(self._cluster, only=nodes).by_node().get(nodes[0], []))
+
+    def _draw(self) -> None:
+        draft, cluster = self._draft, self._cluster
+        why_not = "" if draft.nodes else "Select a node, or several for a rollout."
+        why_not = why_not if cluster.live else "This is a recording, so actions are off."
+        suggested = self._suggestion(draft.nodes)[0]
+        buttons = (
+            button(
+                label(kind),
+                "plan",
+                kind,
+                style="primary" if kind == suggested else "",
+                why_not=why_not,
+                on=kind == draft.kind,
+            )
+            for kind in KINDS
+        )
+        advice = f"Suggested: {label(suggested).lower()}." if suggested not in ("", "none") else ""
+        hint = why_not or f"{advice} A button shows its plan first.".strip()
+        call = python_call(draft.kind, draft.nodes, draft.options) if draft.nodes else ""
+        self._main.show(
+            h(".row", *buttons, h("span.muted", hint), data_key="kinds"),
+            _options(draft),
+            plan_card(draft.plan, draft.nodes, cluster.context, call) if draft.plan else None,
+            notice("bad", draft.refusal),
+            *(progress_card(running) for running in reversed(list(self._runs.values()))),
+        )
+
+    def _on_plan(self, gesture: Gesture) -> None:
+        nodes, kind = self._draft.nodes, gesture.argument
+        gpus = ",".join(self._suggestion(nodes)[1]) if kind == "gpu-reset" else ""
+        self._plan(_Draft(nodes, kind, {"gpus": gpus} if gpus else {}))
+
+    def _on_options(self, gesture: Gesture) -> None:
+        given = {name: gesture.values.get(name) for name in ("gpus", "route", "reserve")}
+        options = {name: value for name, value in given.items() if value and value != "automatic"}
+        self._plan(_Draft(self._draft.nodes, self._draft.kind, options))
+
+    def _plan(self, draft: _Draft) -> None:
+        if draft.nodes != self._draft.nodes:
+            return
+        self._draft = draft
+        self._wake()
+        self._working("Planning")
+        if len(draft.nodes) == 1:
+            draft.plan = plan(self._cluster, draft.kind, draft.nodes[0], **draft.options)
+        else:
+            draft.plan = plan_rollout(self._cluster, draft.kind, draft.nodes, **draft.options)
+
+    def _on_discard(self, _: Gesture) -> None:
+        self._draft = _Draft(self._draft.nodes)
+
+    def _on_confirm(self, gesture: Gesture) -> None:
+        values = gesture.values
+        with self._confirming:  # Of two clicks on one plan, the second finds it gone.
+            draft = self._draft
+            if draft.plan is None or draft.plan.id != gesture.argument:
+                return
+            ticked = [k.partition(":")[2] for k, on in values.items() if on is True and ":" in k]
+            confirmed = draft.plan.confirmed(str(values.get("reason", "")), ticked)
+            try:
+                if not str(values.get("reason", "")).strip():
+                    raise ActionRefused("Give a reason. It goes in the journal.")
+                if str(values.get("typed", "")).strip() != phrase(draft.nodes):
+                    raise ActionRefused(f"Type {phrase(draft.nodes)} to confirm.")
+                refuse(f"{draft.kind} {phrase(draft.nodes)}", confirmed.blockers)
+            except ActionRefused as error:
+                draft.refusal = str(error)
+                return
+            self._draft = _Draft(draft.nodes)
+        self._wake()
+        self._working("Checking again, and taking the lock")
+        self._runs[confirmed.id] = running = confirmed.start(self._wake)
+        self._busy = ""
+        self._wake()
+        with contextlib.suppress(Exception):  # Its card shows how it ended.
+            running.wait()
+
+    def _on_cancel(self, gesture: Gesture) -> None:
+        self._runs[gesture.argument].cancel()
+
+    def _on_dismiss(self, gesture: Gesture) -> None:
+        self._runs.pop(gesture.argument, None)
+
+
+def _options(draft: _Draft) -> Child:
+    kind, options = draft.kind, draft.options
+    if not (kind and evicts(kind)):
+        return None
+    routes, hint = ("automatic", *ROUTES[kind]), 'UUIDs or PCI ids, or "all"; then Enter'
+    reserve = "Reserve room elsewhere before evicting"
+    return h(
+        ".row",
+        choice("Route", "route", routes, options.get("route", "automatic"), "options")
+        if ROUTES[kind]
+        else None,
+        checkbox(reserve, "reserve", checked="reserve" in options, action="options")
+        if kind != "migrate"
+        else None,
+        field("GPUs", "gpus", options.get("gpus", ""), action="options", hint=hint)
+        if kind == "gpu-reset"
+        else None,
+        data_key=f"options {kind}",
+    )
