@@ -21,6 +21,8 @@ _FATAL_EVENTS = ("NodeNotReady", "KernelOops", "MemoryReadError")
 _NOTICES = re.compile(
     r"SpotInterrupt\w+|ScheduledEvent|(Reboot|Redeploy|Terminate|Preempt)Scheduled|ASGLifecycle"
 )
+# The journal tells of our own actions better than their events do.
+_ROUTINE = re.compile(r"RegisteredNode|NodeHas(Sufficient|No)\w+|NodeAllocatableEnforced|Opskit\w+")
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 
 
@@ -67,7 +69,8 @@ def survey(cluster: Cluster, only: Collection[str] | None = None) -> Scene:
         signs += [sign for node in nodes.values() for sign in _of_node(node)]
         gaps += [f"{f.node}: {f.message}" for f in found if f.outcome == "error" and f.node != "*"]
     try:
-        signs += [_of_event(event) for event in events_about_nodes(cluster)]
+        events = (e for e in events_about_nodes(cluster) if not _ROUTINE.fullmatch(e.reason))
+        signs += [_of_event(e) for e in events if only is None or e.subject.name in only]
     except Unavailable as error:
         gaps.append(f"Node events could not be read. {error}")
     journals = [j for j in cluster._journals() if only is None or j.node.name in only]

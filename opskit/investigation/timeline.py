@@ -55,8 +55,7 @@ def _about_nodes(scene: Scene) -> Iterator[Row]:
     for signs in scene.signs.values():
         for sign in signs:
             kind = "fault" if sign.meaning is Meaning.FAULT else "event"
-            if not sign.text.startswith("Event Opskit"):  # The journal tells it better.
-                yield _row(sign.time, kind, sign.node, "", sign.text)
+            yield _row(sign.time, kind, sign.node, "", sign.text)
     for journal in scene.journals:
         node, asked = journal.node.name, f"{journal.user} began a {journal.kind}"
         yield _row(journal.start_time, "action", node, "", f"{asked}: {journal.options.reason}")

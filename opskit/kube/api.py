@@ -17,13 +17,14 @@ from opskit.model.pod import Pod
 
 FIELD_MANAGER = "opskit"
 _MERGE_PATCH = "application/merge-patch+json"
-_DISCOVERY_SECONDS = 10
+_MEMORY_SECONDS = 10
 
 
 class Api:
     def __init__(self, transport: Transport, *, writable: bool, use_protobuf: bool = True) -> None:
         self.transport, self.writable = transport, writable
         self._use_protobuf = use_protobuf
+        self._allowed: dict[tuple[str, ...], float] = {}
         self._served: dict[str, tuple[float, set[str]]] = {}
 
     def version_of(self, kind: Kind[Resource]) -> str:
@@ -50,7 +51,7 @@ class Api:
                 names = {resource["name"] for resource in found["resources"]}
             except NotFound:
                 names = set()
-            self._served[api_version] = time.monotonic() + _DISCOVERY_SECONDS, names
+            self._served[api_version] = time.monotonic() + _MEMORY_SECONDS, names
         return names
 
     def path(self, kind: Kind[Resource], namespace: str | None = None, *names: str) -> str:
@@ -166,6 +167,10 @@ class Api:
         return str(status.get("userInfo", {}).get("username", ""))
 
     def allows(self, verb: str, kind: Kind[Resource], namespace: str = "", sub: str = "") -> bool:
+        """A yes is remembered briefly, since a rollout asks the same for every node."""
+        question = verb, str(kind), namespace, sub
+        if time.monotonic() < self._allowed.get(question, 0):
+            return True
         attributes = {
             "verb": verb,
             "group": kind.group,
@@ -174,7 +179,10 @@ class Api:
             "namespace": namespace,
         }
         body = {"spec": {"resourceAttributes": attributes}}
-        return self._review("authorization", "SelfSubjectAccessReview", body).get("allowed") is True
+        answer = self._review("authorization", "SelfSubjectAccessReview", body)
+        if allowed := answer.get("allowed") is True:
+            self._allowed[question] = time.monotonic() + _MEMORY_SECONDS
+        return allowed
 
     def _review(self, group: str, kind: str, body: Json) -> Json:
         # A review is a POST that stores nothing, so a read-only connection may send it.

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.errors import NotCaptured
 from opskit.model.base import is_true
 from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
 from opskit.model.frames import Row, frame
@@ -28,11 +29,17 @@ def audit(cluster: Cluster) -> pd.DataFrame:
     claims = list_claims(cluster)
     holders = Counter(claim.provider_id for claim in claims if claim.provider_id)
     rows, claimed = list[Row](), set[str]()
+    try:
+        fleet: list[Node] | None = cluster._objects(NODES)
+    except NotCaptured:
+        fleet = None
     for claim in claims:
-        nodes = nodes_for(cluster, claim)
+        nodes = [] if fleet is None else nodes_for(cluster, claim)
         claimed.update(node.name for node in nodes)
         expires = expiry(cluster, claim)
         problems = dict(_problems(claim, nodes, holders[claim.provider_id], expires, cluster.now()))
+        if fleet is None and problems.pop("no node", ""):
+            problems["nodes not captured"] = ""
         rows.append(
             {
                 "claim": claim.name,
@@ -47,7 +54,7 @@ def audit(cluster: Cluster) -> pd.DataFrame:
                 "uid": claim.uid or claim.name,
             }
         )
-    for node in cluster._objects(NODES):
+    for node in fleet or ():
         if node.name not in claimed and not node.labels.keys().isdisjoint((NODE_POOL, PROVISIONER)):
             detail = "Deleting this Node would not end its machine."
             row = dict.fromkeys(("claim", "kind", "stage"), "") | {"pool": owner_key(node).name}

@@ -119,6 +119,7 @@ class ControlPlane:
             "kubelet-certificate-authority": self.ca,
             "audit-policy-file": self.folder / "audit-policy.json",
             "audit-log-path": self.audit_log,
+            "enable-priority-and-fairness": "false",
             "event-ttl": "168h",
         }
         self._run("kube-apiserver", flags | dict.fromkeys(identity_flags.split(), self.identity))

@@ -26,10 +26,8 @@ class Process:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
-                env={
-                    "PATH": os.defpath,
-                    "TZ": "UTC",
-                },  # No proxy, and no ETCD_* setting of the user's.
+                # No proxy, and no ETCD_* setting of the user's.
+                env={"PATH": os.defpath, "TZ": "UTC", "GOGC": "200"},
             )
         self.pid = self._process.pid
 

@@ -13,6 +13,7 @@ from opskit.cluster.base import Cluster
 from opskit.detection.scanning import findings
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.investigation.overview import suggestion
+from opskit.model.frames import cell_text
 from opskit.model.text import some
 from opskit.remediation import Plan, RolloutPlan, Running, plan, plan_rollout
 from opskit.remediation.checks.blocker import refuse
@@ -62,7 +63,7 @@ class ActionPanel(Panel):
     def _target_rows(self, rows: pd.DataFrame) -> None:
         if "node" not in rows:
             raise InvalidInput("The table has no `node` column to act on. Add or rename one.")
-        self.target(name for name in rows["node"].dropna().astype(str) if name)
+        self.target(" ".join(map(cell_text, rows["node"])).replace(",", " ").split())
 
     def _heading(self) -> list[Child]:
         nodes = self._draft.nodes

@@ -37,7 +37,7 @@ def h(selector: str, *children: Child, **attributes: str | bool) -> Element:
 
 
 def tone_of(column: str, text: str) -> str:
-    if column == "problem" and text:
+    if (column == "problem" and text) or text == "above the fleet":
         return "warn"
     if column not in _STATUS_COLUMNS:
         return ""

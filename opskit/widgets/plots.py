@@ -49,7 +49,6 @@ class Plot:
                 "legend": {
                     "orientation": "h",
                     "x": 0,
-                    "xref": "container",
                     "y": 1,
                     "yanchor": "bottom",
                 },
@@ -153,7 +152,8 @@ def rack_map(
 def timeline(events: pd.DataFrame, selected: Collection[str]) -> tuple[list[Trace], Trace]:
     """A lane for each kind, zoomed to the first failure; the table has what lies outside."""
     dated = events[events["time"].notna()]
-    near = dated[dated["offset"].abs().le(2400).fillna(False)]
+    last_exit = dated.loc[dated["kind"].isin(["exit", "disruption"]), "offset"].max()
+    near = dated[dated["offset"].between(-2400, last_exit + 300).fillna(False)]
     points: dict[str, list[tuple[Any, ...]]] = {name: [] for name in (*_EVENT_STYLES, "selected")}
     for time, kind, node, pod, what in (near if len(near) else dated)[
         ["time", "kind", "node", "pod", "what"]
@@ -163,7 +163,8 @@ def timeline(events: pd.DataFrame, selected: Collection[str]) -> tuple[list[Trac
             points[name].append((f"{time:%Y-%m-%d %H:%M:%S}", kind, node, tip))
     traces = [_markers(name, style, 10, points[name]) for name, style in _EVENT_STYLES.items()]
     traces.append(_markers("selected", ("square-open", _BLUE), 19, points["selected"]))
-    return traces, {"showlegend": False, "xaxis": {"type": "date"}, "yaxis": {"type": "category"}}
+    lanes = {"type": "category", "categoryarray": list(_EVENT_STYLES)}
+    return traces, {"showlegend": False, "xaxis": {"type": "date"}, "yaxis": lanes}
 
 
 def bars(series: Mapping[str, Mapping[str, float]], unit: str) -> tuple[list[Trace], Trace]:

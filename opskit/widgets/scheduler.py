@@ -2,6 +2,7 @@
 
 from opskit.cachedebug import Cache, CacheDebugger, Dump, SchedulerLog, explain_pending, parse_dump
 from opskit.cluster.base import Cluster
+from opskit.discovery.marks import reader
 from opskit.errors import OpskitError
 from opskit.model.frames import frame
 from opskit.model.text import stamp
@@ -99,9 +100,11 @@ class SchedulerCache(Panel):
         self._explanation.layout.display = None if pods else "none"
         if pods and self._waiting.selected.empty:
             self._waiting.select("pod", [pods[0].key])
-        for key in self._waiting.values_of("pod"):
-            namespace, name = key.split("/", 1)
-            why = explain_pending(self._cluster, namespace, name, self._dump)
+        chosen = self._waiting.values_of("pod")
+        for pod in (pod for pod in pods if pod.key in chosen):
+            gang = reader(self._cluster.config.jobs).marks(pod)
+            name = gang.job if gang and gang.job in pod.labels.values() else pod.name
+            why = explain_pending(self._cluster, pod.namespace, name, self._dump)
             self._summary.show(h("p", why.summary))
             self._nodes.show(
                 why.nodes.sort_values("cause", key=lambda cause: cause == "selector", kind="stable")

@@ -5,9 +5,9 @@ import json
 import os
 import secrets
 import shutil
+import socket
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -41,9 +41,9 @@ def chromium():
             yield browser
 
 
-def answers(url):
-    with contextlib.suppress(OSError):
-        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url).status == 200
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 class Lab:
@@ -73,7 +73,9 @@ class Lab:
 
     def __enter__(self):
         until(
-            lambda: self.process.poll() is not None or answers(f"{self.url}/api"), "JupyterLab", 300
+            lambda: self.process.poll() is not None or listens(urlsplit(self.url).port),
+            "JupyterLab",
+            300,
         )
         assert self.process.poll() is None, (self.folder / "lab.log").read_text()
         return self

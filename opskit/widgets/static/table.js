@@ -32,7 +32,7 @@ function render({ model, el }) {
   const head = make("div", "ok-head", grid, { role: "row" });
   const body = make("div", "ok-body", grid, { role: "rowgroup" });
   const empty = make("div", "ok-empty", grid);
-  grid.style.maxHeight = `${(model.get("height") + 1) * ROW + 4}px`;
+  grid.style.maxHeight = `${(model.get("height") + 1) * ROW}px`;
   filter.value = model.get("page").filter;
 
   let waiting;
@@ -64,9 +64,10 @@ function render({ model, el }) {
   };
 
   const reveal = (top) => {
-    const lowest = top - grid.clientHeight + 2 * ROW;
+    const lowest = top - (model.get("height") - 1) * ROW;
+    const middle = Math.floor(model.get("height") / 2) * ROW;
     if (top < grid.scrollTop) grid.scrollTop = top;
-    else if (lowest > grid.scrollTop + ROW) grid.scrollTop = top - grid.clientHeight / 2 + ROW;
+    else if (lowest > grid.scrollTop + ROW) grid.scrollTop = top - middle;
     else if (lowest > grid.scrollTop) grid.scrollTop = lowest;
   };
 
@@ -92,7 +93,8 @@ function render({ model, el }) {
     cells.forEach((text, index) => {
       const cell = row.children[index] ?? make("div", "", row, { role: "gridcell" });
       if (cell.textContent !== text) cell.textContent = cell.title = text;
-      cell.className = tones[index] ? `ok-${tones[index]}` : "";
+      const alarming = ["bad", "warn"].includes(tones[index]) && page.columns[index] !== "phase";
+      cell.className = tones[index] && `ok-${tones[index]}${alarming ? " ok-strong" : ""}`;
     });
   };
 

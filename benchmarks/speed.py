@@ -1,0 +1,166 @@
+"""opskit beside its peers, in one run. Linux only. Usage: python -m benchmarks.speed [PART...]"""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import celpy
+from playwright.sync_api import expect
+
+import opskit
+from benchmarks import fleet
+from opskit.detection import builtin_rules
+from opskit.detection.detector import compiled
+from opskit.sandbox import manifests as m
+from opskit.sandbox.control_plane import ControlPlane
+from tests.support.browser import Lab, chromium, grid, panel, row
+
+ROUNDS = 3
+
+
+def timed(work, rounds=1):
+    times = []
+    for _ in range(rounds):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times)
+
+
+def contest(names, path, objects):
+    """Taking turns, so that a busy spell of the machine hits them alike."""
+    results = {name: [] for name in names}
+    for _ in range(ROUNDS):
+        for name in names:
+            command = [sys.executable, "-m", "benchmarks.contenders", name, path]
+            results[name].append(json.loads(subprocess.check_output(command)))
+            assert results[name][-1][2] == objects
+    for name, runs in results.items():
+        seconds, megabytes, _ = map(statistics.median, zip(*runs, strict=True))
+        print(f"  {name}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
+
+
+def serve(folder, nodes, pods):
+    plane = ControlPlane(Path(tempfile.mkdtemp(dir=folder)))
+    plane.start_etcd()
+    plane.start_api_server()
+    plane.admin.create_all({"kind": "Namespace", "metadata": {"name": n}} for n in fleet.NAMESPACES)
+    plane.admin.create_all(map(fleet.node, range(nodes)))
+    plane.admin.create_all(fleet.pods(nodes, pods))
+    return plane, str(plane.write_kubeconfig(plane.folder / "kubeconfig"))
+
+
+def warm(cluster):
+    assert opskit.placed_nodes(cluster, "team-1", "train-0")
+    return timed(lambda: opskit.placed_nodes(cluster, "team-1", "train-0"), 200)
+
+
+def live(folder):
+    print("Cold load of 2,000 nodes and 20,000 pods from the API server")
+    plane, kubeconfig = serve(folder, 2000, 20000)
+    contest(["opskit_live", "lightkube", "stock_client"], kubeconfig, 22000)
+    with opskit.connect(kubeconfig) as cluster:
+        size = len(opskit.placement(cluster, "team-1", "train-0"))
+        print(f"Warm placed_nodes, for a job of {size} pods: {warm(cluster) * 1000:.2f} ms")
+    if kubectl := shutil.which("kubectl"):
+        command = [kubectl, "--kubeconfig", kubeconfig, "--cache-dir", folder, "get", "pods", "-n"]
+        command += ["team-1", "-o", "wide", "-l", "nvcre.nvidia.com/job=train-0"]
+        print(
+            "  kubectl get pods -l: "
+            f"{timed(lambda: subprocess.check_output(command), 9) * 1000:.0f} ms"
+        )
+    plane.stop()
+
+
+def files(folder):
+    for nodes, pods in ((500, 15000), (5000, 150000)):
+        path = fleet.write(folder / f"{nodes}.json", nodes, pods)
+        print(f"Load of {nodes:,} nodes and {pods:,} pods ({path.stat().st_size >> 20} MB)")
+        contest(["opskit_load", "json_load"], str(path), nodes + pods)
+        print(f"  warm placed_nodes: {warm(opskit.load(path)) * 1000:.2f} ms")
+
+
+def rules(folder):
+    cluster, ten = opskit.load(fleet.write(folder / "nodes.json", 5000, 0)), builtin_rules()[:10]
+    environment = celpy.Environment()
+    programs = [environment.program(environment.compile(rule.expression)) for rule in ten]
+    sample = [json.loads(node.json) for node in cluster.nodes()[:100]]
+
+    def plain():
+        for node in sample:
+            node["spec"]["taints"] = []
+            converted = {"node": celpy.json_to_cel(node)}
+            for program in programs:
+                program.evaluate(converted)
+
+    compiled.cache_clear()
+    print(f"Ten rules over 5,000 nodes: {timed(lambda: opskit.scan(cluster, ten)):.2f} s")
+    print(f"  again, nothing changed: {timed(lambda: opskit.scan(cluster, ten)):.3f} s")
+    print(f"  plain cel-python, scaled up from 100 nodes: {timed(plain) * 50:.0f} s")
+
+
+def browser(folder):
+    plane, kubeconfig = serve(folder, 5000, 0)
+    (settings := folder / "opskit.toml").touch()
+    environment = {"KUBECONFIG": kubeconfig, "OPSKIT_CONFIG": str(settings)}
+    with (
+        chromium() as chrome,
+        Lab(chrome, folder / "live", environment) as lab,
+        lab.open("02-fleet-health.ipynb") as page,
+    ):
+        line, times = row(panel(page, "Fleet health"), "Nodes", "gpu-02500"), []
+        for turn in range(12):
+            page.wait_for_timeout(2000)
+            began = time.perf_counter()
+            plane.admin.set_conditions("gpu-02500", m.condition("Ready", str(bool(turn % 2))))
+            wanted = "healthy" if turn % 2 else "failed"
+            page.wait_for_function(
+                "([e, t]) => e.innerText.includes(t)", arg=[line.element_handle(), wanted]
+            )
+            times.append(time.perf_counter() - began)
+        print(
+            f"Node change to table row, 5,000 nodes: {statistics.median(times):.2f} s, "
+            f"worst {max(times):.2f} s"
+        )
+    plane.stop()
+
+
+def recording(folder):
+    path = folder / "5000.json"
+    environment = {"OPSKIT_FROM": str(path if path.exists() else fleet.write(path, 5000, 150000))}
+    with chromium() as chrome, Lab(chrome, folder / "recorded", environment) as lab:
+        began = time.perf_counter()
+        with lab.open("02-fleet-health.ipynb") as page:
+            view = panel(page, "Fleet health")
+            expect(view.locator(".point").first).to_be_visible()
+            print(
+                "Fleet runbook on 5,000 nodes and 150,000 pods: open and run "
+                f"{time.perf_counter() - began:.0f} s"
+            )
+            page.wait_for_timeout(3000)
+
+            def sort():
+                grid(view, "Nodes").get_by_role("columnheader", name="used").click()
+                grid(view, "Nodes").locator("[aria-sort=ascending]").wait_for()
+
+            def select():
+                row(view, "Nodes", "gpu-04007").click()
+                panel(view, "Act").get_by_text("on gpu-04007").wait_for()
+
+            def filter_():
+                row(view, "Nodes", "gpu-04007").wait_for()
+
+            for work in (sort, filter_, select):
+                print(f"  {work.__name__}: {timed(work):.2f} s")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in (live, files, rules, browser, recording):
+            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+                part(Path(scratch))

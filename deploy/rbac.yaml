@@ -1,0 +1,80 @@
+# Two roles. Bind opskit-reader to everyone who investigates, and both to those who act.
+# The Roles assume the lock namespace `nvsentinel`; with no janitor, use `opskit`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: opskit-reader
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, events]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [circuit-breaker]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [get]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, list]
+  - apiGroups: [policy, batch, resource.k8s.io, nvcre.nvidia.com]
+    resources: [poddisruptionbudgets, jobs, resourceslices]
+    verbs: [get, list, watch]
+  - apiGroups: [karpenter.sh, scheduling.koordinator.sh]
+    resources: [nodeclaims, nodepools, machines, provisioners, reservations, podmigrationjobs]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: opskit-reader
+  namespace: nvsentinel
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: opskit-operator
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch, delete]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  - apiGroups: [janitor.dgxc.nvidia.com]
+    resources: [rebootnodes, terminatenodes, gpuresets]
+    verbs: [get, create, delete]
+  - apiGroups: [karpenter.sh]
+    resources: [nodeclaims, machines]
+    verbs: [delete]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations, podmigrationjobs]
+    verbs: [create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: opskit-operator
+  namespace: nvsentinel
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create, patch, delete]
+  - apiGroups: [""]
+    resources: [configmaps/finalizers]  # The Lease's owner reference blocks its owner's deletion.
+    verbs: [update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, patch, delete]
+  # For gpu-reset without the janitor. This lets its holder run a privileged pod on any node.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [create, delete]

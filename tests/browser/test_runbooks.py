@@ -1,0 +1,198 @@
+"""Each runbook's main interaction, in real JupyterLab. The tests use different nodes."""
+
+import contextlib
+import json
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect
+
+from opskit.sandbox.process import until
+from opskit.testing import Sandbox
+from tests.support.browser import Lab, command, fill_in, grid, panel, press, row
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("demo"), reboot_seconds=0.6) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture(scope="module")
+def lab(browser, demo, tmp_path_factory):
+    with Lab(browser, tmp_path_factory.mktemp("runbooks"), demo.environment) as started:
+        yield started
+
+
+@pytest.fixture
+def run_all(lab, demo):
+    with contextlib.ExitStack() as stack:
+
+        def open_(name):
+            before = demo.writes()
+            page = stack.enter_context(lab.open(f"{name}.ipynb"))
+            assert demo.writes() == before, "Run All changed the cluster"
+            return page
+
+        yield open_
+        problems, lab.problems[:] = list(lab.problems), []
+    assert problems == []
+
+
+def act(scope, button, target, result):
+    actions = panel(scope, "Act").first
+    expect(actions).to_contain_text(f"on {target}" if "nodes" not in target else " more")
+    press(actions, button)
+    fill_in(actions, target).dblclick()
+    expect(actions).to_contain_text(result)
+
+
+def enter(scope, label, text):
+    scope.get_by_label(label, exact=True).fill(text)
+    scope.get_by_label(label, exact=True).press("Enter")
+
+
+def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
+    page = run_all("01-job-triage")
+    view = panel(page, "Job triage")
+    expect(panel(page, "opskit-sandbox")).to_contain_text("writable")
+    row(view, "Jobs", "tokenizer").click()
+    expect(view).to_contain_text("ran out of memory")
+    row(view, "Jobs", "llama-70b").click()
+    expect(view).to_contain_text("gpu-017 killed it. XID 79")
+    expect(view.locator("tr:visible", has_text="gpu-005")).to_contain_text("too long before")
+    expect(view.locator("tr:visible", has_text="gpu-009")).to_contain_text("often a victim")
+    enter(view, "Locate", "[rank26]: NCCL timeout")
+    expect(panel(view, "Act")).to_contain_text("on gpu-003")
+    press(view, "First logs")
+    expect(view).to_contain_text("GPU is lost")
+    press(view, "Live")
+    expect(view).to_contain_text("No pod is Running or Pending")
+    press(view, "Placed")
+    line = row(view, "Placement", "gpu-017")
+    line.click()
+    act(view, "Reboot", "gpu-017", "Verified. New boot ID, Ready, 8 of 8 GPUs.")
+    expect(line).to_contain_text("healthy")
+    expect(grid(page, "Journal")).to_contain_text("succeeded")
+    assert demo.signals("gpu-017") == [("SendRebootSignal", "gpu-017")]
+    assert any("/nodes/gpu-017" in write for write in demo.writes())
+
+    command(page, "docmanager:save")
+    saved = until(
+        lambda: "widget-view" in (text := (lab.folder / "01-job-triage.ipynb").read_text()) and text
+    )
+    token = json.loads(demo.kubeconfig.read_text())["users"][0]["user"]["token"]
+    assert ("gpu-017 killed it" in saved, token in saved, len(saved) < 100_000) == (
+        True,
+        False,
+        True,
+    )
+
+
+def test_fleet_health(run_all):
+    page = run_all("02-fleet-health")
+    view, bench = panel(page, "Fleet health"), panel(page, "Rule workbench")
+    box = view.locator(".scatterlayer .point").first.bounding_box()
+    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+    expect(panel(view, "Act")).to_contain_text("on gpu-000")
+    row(view, "Nodes", "gpu-04").click()
+    page.keyboard.press("Shift+ArrowDown")
+    expect(panel(view, "Act")).to_contain_text("on gpu-040, gpu-041")
+    grid(view, "Nodes").locator(".ok-line", has_text="gpu-043").click(modifiers=["Shift"])
+    expect(view).to_contain_text("4 selected")
+    with page.expect_download() as download:
+        press(view, "CSV")
+    assert len(Path(download.value.path()).read_text().splitlines()) == 11
+    row(page, "Repeat offenders", "gpu-054").click()
+    expect(panel(page, "Act").last).to_contain_text("on gpu-054")
+    bench.get_by_label("CEL expression").fill("nod.x == 1")
+    expect(bench).to_contain_text("Did you mean 'node'")
+    bench.get_by_label("CEL expression").fill("node.metadata.labels['dataset'] == 'mixtral'")
+    expect(bench).to_contain_text("It cannot judge")
+
+
+def test_a_reset_and_a_blocked_drain(run_all):
+    view = panel(run_all("03-node-remediation"), "Node")
+    enter(view, "Name", "gpu-039")
+    act(view, "Reset GPUs", "gpu-039", "Verified. 8 of 8 GPUs.")
+    enter(view, "Name", "gpu-052")
+    expect(view).to_contain_text("on gpu-052")
+    press(view, "Drain")
+    expect(view).to_contain_text("will not clear by itself")
+    view.get_by_label("Override:").check()
+    fill_in(view, "gpu-052").click()
+    expect(view.locator(".ok-steps .ok-busy")).to_contain_text(
+        "PodDisruptionBudget serving/embeddings allows 0"
+    )
+    press(view, "Cancel")
+    expect(view).to_contain_text("Cancelled by sandbox-user")
+
+
+def test_rolling_maintenance(run_all, demo):
+    view = panel(run_all("04-rolling-maintenance"), "Fleet health")
+    press(view, "Select all of these")
+    act(view, "Reboot", "8 nodes", "8 of 8 nodes done.")
+    assert [len(demo.signals(f"gpu-04{n}")) for n in range(8)] == [1] * 8
+
+
+def test_migration(run_all):
+    page = run_all("05-reservations")
+    act(panel(page, "Node"), "Migrate", "gpu-050", "Moved 2 pods")
+    expect(grid(page, "Reservations")).to_contain_text("Succeeded")
+    expect(grid(page, "Reservations")).to_contain_text("No node fits")
+
+
+def test_terminating_a_claim(run_all, demo):
+    view = panel(run_all("06-nodeclaims"), "NodeClaims")
+    row(view, "Claims", "gpu-060").click()
+    act(view, "Terminate", "gpu-060", "Its claim and its Node are gone")
+    expect(view).to_contain_text("karpenter_nodeclaims_terminated")
+    assert demo.signals("gpu-060") == []
+
+
+def test_the_ghost_pod(run_all):
+    page = run_all("07-scheduler-cache")
+    view = panel(page, "Scheduler cache")
+    expect(view).to_contain_text("A ghost pod holds 8 GPUs on gpu-012")
+    expect(view.locator(".legend")).to_contain_text("stale cache")
+    view.get_by_text("Paste a dump").click()
+    view.get_by_label("Scheduler log").fill(
+        'I0301 03:00:00.000001 1 d.go:1] "Dump of cached NodeInfo" nodes=<'
+    )
+    press(view, "Check this dump")
+    expect(view).to_contain_text("incomplete dump")
+    press(page, "Check cache")
+    expect(panel(page, "opskit-sandbox")).to_contain_text("the tables matched the API server")
+
+
+def test_post_mortem(run_all, lab):
+    view = panel(run_all("08-post-mortem"), "Job triage")
+    expect(view.get_by_role("button", name="Reboot")).to_be_disabled()
+    expect(view).to_contain_text("This is a recording")
+    press(view, "Save report")
+    expect(view).to_contain_text("Saved incident-")
+    assert ["gpu-017 killed it" in path.read_text() for path in lab.folder.glob("incident-*")] == [
+        True
+    ] * 2
+
+
+def test_a_teams_own_table_and_a_dead_kernel(run_all, demo):
+    demo._admin.set_status("Node", "gpu-030", {"allocatable": {"nvidia.com/gpu": "5"}})
+    page = run_all("09-write-your-own")
+    row(page, "Our checks", "gpu-030").click()
+    act(page, "Cordon", "gpu-030", "Cordoned.")
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(page.locator(".opskit:not(.ok-dead)")).to_have_count(0)
+
+
+def test_the_console(run_all):
+    page = run_all("10-console")
+    for tab, title in (
+        ("Actions", "Actions"),
+        ("Rules", "Rule workbench"),
+        ("Reservations", "Koordinator"),
+    ):
+        press(page, tab)
+        expect(panel(page, title)).to_be_visible()
+    press(page, "Save snapshot")
+    expect(panel(page, "opskit-sandbox")).to_contain_text("Saved snapshots/")

@@ -1,0 +1,168 @@
+import json
+import os
+import pty
+import re
+import subprocess
+import sys
+
+import pytest
+
+from opskit.cli import main
+from opskit.cli.jupyter import RECORDING
+from opskit.config import load_config
+from opskit.sandbox import manifests as m
+from tests.support.objects import as_list, node
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def call(*words):
+        monkeypatch.setattr(sys, "argv", ["opskit", *map(str, words)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        return exited.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.fixture
+def demo(sandbox, monkeypatch):
+    for name, value in sandbox.environment.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
+def host(bed, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(bed.sandbox.kubeconfig))
+    monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config()))
+    return bed.node({"rack": "r"})
+
+
+@pytest.mark.parametrize("source", [(), ("--from", RECORDING)])
+def test_readers_give_rows(run, demo, source):
+    def rows(*words):
+        code, out, _ = run(*words, *source, "-o", "json")
+        assert code == 0
+        return json.loads(out)
+
+    assert (
+        len(rows("placement", "research/llama-70b"))
+        == len(rows("placement", "llama-70b", "-n", "research"))
+        == 32
+    )
+    assert rows("placement", "research/llama-70b", "--live") == rows("actions") == []
+    assert {row["node"] for row in rows("scan")} == {"gpu-005", "gpu-017", "gpu-039"}
+    assert len(rows("scan", "--cel", "node.metadata.name == 'gpu-001'")) == 1
+    assert [row["job"] for row in rows("jobs", "--node", "gpu-033")] == ["bert-finetune"]
+    assert [rows("why", f"research/{job}")[0]["verdict"] for job in ("llama-70b", "tokenizer")] == [
+        "node",
+        "workload",
+    ]
+    assert "failed" not in {row["result"] for row in rows("doctor")}
+
+
+def test_why_in_words(run, demo, tmp_path):
+    code, out, _ = run("why", "research/llama-70b", "--logs", "--report", tmp_path / "r.md")
+    assert (
+        code,
+        out.startswith("research/llama-70b: node. gpu-017 killed it."),
+        "GPU is lost" in out,
+    ) == (0, True, True)
+    assert "gpu-017" in (tmp_path / "r.md").read_text()
+
+
+def test_snapshot_of_one_namespace(run, demo, tmp_path):
+    assert run("snapshot", tmp_path / "s.gz", "-n", "serving")[0] == 0
+    assert (
+        "only in serving" in run("placement", "research/llama-70b", "--from", tmp_path / "s.gz")[2]
+    )
+
+
+@pytest.mark.parametrize(
+    ("words", "error"),
+    [
+        (("placement", "research/lama-70b"), "Did you mean 'llama-70b'"),
+        (("scan", "--from", "missing.json"), "Cannot read"),
+        (("scan", "--cel", "nod"), "Unknown name"),
+        (("act", "reboot", "--reason", "x"), "Name one or more nodes"),
+        (("resume",), "or --all"),
+        (("sandbox", "down", "--dir", "nowhere"), "never held a sandbox"),
+    ],
+)
+def test_errors_are_one_message(run, demo, words, error):
+    code, out, err = run(*words)
+    assert (code, out, err.startswith("Error: "), error in err) == (1, "", True, True)
+
+
+@pytest.mark.parametrize("output", ["table", "csv", "json"])
+def test_cluster_text_cannot_steer_the_terminal(run, tmp_path, output):
+    (path := tmp_path / "d.json").write_text(
+        json.dumps(as_list(node("=\x1b[2J", m.condition("Ready", "False"))))
+    )
+    out = run("scan", "--from", path, "-o", output)[1]
+    assert "[2J" in out
+    assert "\x1b" not in out
+
+
+def test_doctor_names_each_fix(run, bed):
+    code, out, _ = run("doctor", "--kubeconfig", bed.user())
+    assert (code, "Ask for the opskit-reader role" in out, "No provider is set" in out) == (
+        0,
+        True,
+        True,
+    )
+    code, out, _ = run(
+        "doctor", "--kubeconfig", bed.kubeconfig(cluster={"server": "https://127.0.0.1:1"})
+    )
+    assert (code, "Check the network" in out) == (1, True)
+
+
+def test_act_without_a_terminal_stops_at_the_plan(run, bed, host):
+    code, out, err = run("act", "reboot", host, "--reason", "x")
+    assert (code, f"Plan: reboot {host}" in out, "--yes" in err, bed.signals(host)) == (
+        1,
+        True,
+        True,
+        0,
+    )
+
+
+@pytest.mark.parametrize("right", [False, True])
+def test_act_at_a_terminal_wants_the_nodes_name(bed, host, right):
+    ours, theirs = pty.openpty()
+    os.write(ours, f"{host if right else 'y'}\n".encode())
+    done = subprocess.run(
+        [sys.executable, "-m", "opskit", "act", "reboot", host, "--reason", "x"], stdin=theirs
+    )
+    os.close(ours), os.close(theirs)
+    assert (done.returncode, bed.signals(host)) == (int(not right), int(right))
+
+
+def test_act_exits_with_0_only_on_success(run, bed, host):
+    other = bed.node({"rack": "r"})
+    assert run("act", "reboot", "-l", "rack=r", "--reason", "x", "--yes")[0] == 0
+    assert (bed.signals(host), bed.signals(other)) == (1, 1)
+    bed.pod(host, finalizers=["example.com/x"])
+    assert run("act", "drain", host, "--reason", "x", "--yes", "--drain-timeout", "0.2")[0] == 1
+    assert "Deleted 4 journals" in run("prune", "--days", "0", "--yes")[1]
+
+
+@pytest.mark.parametrize(
+    "code", ["import opskit", "from opskit.cli import app; app(['--help'], standalone_mode=False)"]
+)
+def test_nothing_heavy_is_loaded_before_it_is_needed(code):
+    check = "; import sys; assert not {'kubernetes', 'pandas', 'plotly', 'grpc'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code + check], check=True, capture_output=True)
+
+
+def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
+    (team := tmp_path / "team").mkdir()
+    (team / "02-fleet-health.ipynb").write_text("ours")
+    assert "Kept your" in run("init", team)[1]
+    assert (team / "02-fleet-health.ipynb").read_text() == "ours"
+    settings = (team / "opskit.toml").read_text()
+    (team / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", settings))
+    assert load_config(team / "all.toml").contexts["prod-gpu"].csp.server_name
+    tests = [sys.executable, "-m", "pytest", "-q", "06-nodeclaims.ipynb", "test_rules.py"]
+    done = subprocess.run(tests, cwd=team, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout

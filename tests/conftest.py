@@ -1,0 +1,56 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from opskit.testing import Sandbox
+from tests.support.bed import Bed
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI") and NO_DATA not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"Skipped under CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def no_real_cluster(monkeypatch, tmp_path):
+    """Whatever the developer has configured, no test may find it."""
+    (tmp_path / ".empty.toml").touch()
+    monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
+    monkeypatch.setenv("OPSKIT_CONFIG", str(tmp_path / ".empty.toml"))
+    for name in ("OPSKIT_FROM", "KUBERNETES_SERVICE_HOST"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(scope="session")
+def data():
+    return Path(os.environ.get("OPSKIT_CONFORMANCE_DATA") or pytest.skip(NO_DATA))
+
+
+@pytest.fixture(scope="session")
+def bare(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bare")
+    with Sandbox(folder, fleet=False, janitor=True, reboot_seconds=0.3) as started:
+        yield started
+
+
+@pytest.fixture
+def bed(bare, tmp_path):
+    """An empty real cluster, which is emptied again afterwards. `sandbox` is only ever read."""
+    made = Bed(bare, tmp_path)
+    yield made
+    made.clear()

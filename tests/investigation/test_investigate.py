@@ -1,0 +1,155 @@
+from html import escape as html_escape
+
+import pytest
+from markdown_it import MarkdownIt
+
+import opskit
+from benchmarks.incidents import evaluate, investigate
+from opskit.errors import InvalidInput, NotFound
+from opskit.sandbox import manifests as m
+from tests.support.objects import at, event, node, pod, recording, rows
+
+JOB = {"nvcre.nvidia.com/job": "train"}
+HOSTILE = "<img src=x onerror=alert(1)> **b** [l](http://x) | =1+1 $x$"
+
+
+def test_the_demo_story(cluster):
+    why = opskit.investigate(cluster, "research", "llama-70b-node-0-3")
+    assert why.verdict is opskit.Verdict.NODE
+    assert rows(why.suspects, "node", "blamed") == [
+        ("gpu-017", True),
+        ("gpu-005", False),
+        ("gpu-009", False),
+    ]
+    assert rows(why.timeline.head(3), "offset", "kind", "node") == [
+        (-7 * 86400 - 4, "fault", "gpu-005"),
+        (-4, "fault", "gpu-017"),
+        (0, "exit", "gpu-009"),
+    ]
+    logs = why.logs(pods=2, lines=1)
+    assert list(logs) == ["llama-70b-node-0-17", "llama-70b-node-0-9"]
+    assert logs["llama-70b-node-0-17"] == "[rank139]: NVML reports: GPU is lost\n"
+    assert "needs 32 nodes with 8 GPUs free; 53 healthy" in why.room_to_restart()
+
+
+@pytest.mark.parametrize(
+    ("job", "verdict"),
+    [
+        ("tokenizer", "workload"),
+        ("diffusion-xl", "disruption"),
+        ("vision-train", "inconclusive"),
+        ("rlhf", "not-failed"),
+    ],
+)
+def test_the_other_stories(cluster, job, verdict):
+    assert opskit.investigate(cluster, "research", job).verdict == verdict
+
+
+def test_a_misspelt_job_suggests_the_right_one(cluster):
+    with pytest.raises(NotFound, match="Did you mean 'llama-70b'"):
+        opskit.investigate(cluster, "research", "lama-70b")
+
+
+def test_synthetic_incidents():
+    share = evaluate(range(300), [investigate])[0]["investigate"]
+    assert min(share["verdict"], share["suspect"]) >= 0.95
+    assert share["false"] <= 0.01
+
+
+def failed(name, host, seconds, labels=JOB, **meta):
+    return pod(name, host, labels, m.exited(1, "", at(-7200), at(seconds)), **meta)
+
+
+def broken(name, seconds, **options):
+    return node(name, m.xid(name, 79, "gone", "RESTART_BM", at(seconds)), **options)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "verdict"),
+    [(-86400, "inconclusive"), (-600, "node"), (45, "node"), (1200, "inconclusive")],
+)
+def test_only_a_fault_around_the_first_exit_is_blamed(seconds, verdict):
+    cluster = recording(broken("a", seconds), node("b"), failed("p0", "a", 0), failed("p1", "b", 9))
+    why = opskit.investigate(cluster, "ml", "train")
+    assert (why.verdict, why.suspects["node"][0]) == (verdict, "a")
+
+
+def test_suspects_that_share_a_rack_and_ties_on_the_timeline():
+    rack = {"topology.kubernetes.io/rack": "r1"}
+    nodes = [broken(name, -5, labels=rack) for name in "ab"]
+    why = opskit.investigate(
+        recording(*nodes, failed("p0", "a", 0), failed("p1", "b", 3)), "ml", "train"
+    )
+    assert "a, b share rack r1" in repr(why)
+    assert list(why.timeline["tie"]) == [True, True, False, False]
+
+
+def test_a_partial_dump_blames_no_missing_node():
+    pods = [failed("p0", "a", 0), pod("p1", "b", JOB), pod("p2", "c", JOB), pod("p3", "d", JOB)]
+    assert opskit.investigate(recording(node("a"), *pods), "ml", "train").verdict == "inconclusive"
+
+
+def test_a_pod_and_node_that_are_both_gone_are_known_from_events():
+    cluster = recording(
+        node("a"),
+        failed("train-0", "a", 0),
+        event(
+            "Pod",
+            "train-1",
+            "Scheduled",
+            "Successfully assigned ml/train-1 to b",
+            at(-7205),
+            "Normal",
+        ),
+        event("Node", "b", "NodeNotReady", "Node b status is now: NodeNotReady", at(40)),
+    )
+    assert opskit.investigate(cluster, "ml", "train").suspects["node"][0] == "b"
+
+
+@pytest.mark.parametrize(
+    ("key", "began", "verdict"),
+    [
+        ("restart-attempt", 86400, "node"),
+        ("jobset-uid", 60, "node"),
+        ("jobset-uid", 86400, "not-failed"),
+    ],
+)
+def test_a_retry_does_not_hide_the_failure_but_a_reused_name_does(key, began, verdict):
+    def labels(value):
+        return {
+            f"jobset.sigs.k8s.io/{k}": v
+            for k, v in ({"jobset-name": "train", "jobset-uid": "u"} | {key: value}).items()
+        }
+
+    retry = pod("new", "b", labels("1"), m.running(at(began)))
+    cluster = recording(broken("a", -5), node("b"), failed("old", "a", 0, labels("0")), retry)
+    assert opskit.investigate(cluster, "ml", "train").verdict == verdict
+
+
+def test_the_evidence_survives_the_repair_and_the_report_lists_it(bed, tmp_path):
+    host, cluster = bed.node(), bed.connect()
+    bed.admin.set_conditions(host, m.xid(host, 79, "gone", "RESTART_BM", at(-5)))
+    bed.pod(host, 8, labels=JOB, status=m.exited(1, "", at(-7200), at(0)))
+    opskit.plan(cluster, "reboot", host, reason="INC-1").run()
+    why = opskit.investigate(bed.connect(watch=27), bed.namespace, "train")
+    assert f"{host} killed it. XID 79" in why.summary
+    text = why.report(tmp_path / "r.md").read_text()
+    assert "INC-1 | succeeded" in text.partition("## Actions taken")[2]
+
+
+def test_cluster_text_stays_text_in_reports(tmp_path):
+    marks = {"annotations": {"pod-group-name": HOSTILE}}
+    noise = event("Node", HOSTILE, "KernelOops", HOSTILE, at(0))
+    why = opskit.investigate(
+        recording(node(HOSTILE), failed("p", HOSTILE, 1, None, **marks), noise), "ml", HOSTILE
+    )
+    for html in (why.report(tmp_path / "r.html").read_text(), why._repr_html_()):
+        assert "<img" not in html
+        assert "&lt;img" in html
+    rendered = MarkdownIt("gfm-like", {"linkify": False}).render(
+        why.report(tmp_path / "r.md").read_text()
+    )
+    assert not any(tag in rendered for tag in ("<img", "<a ", "<strong"))
+    assert f"<td>{html_escape(HOSTILE)}</td>" in rendered
+    with pytest.raises(InvalidInput, match=r"\.md or \.html"):
+        why.report(tmp_path / "r.pdf")
