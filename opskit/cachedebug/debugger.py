@@ -52,14 +52,9 @@ class CacheDebugger:
         A transient one is confirmed when a dump taken after an earlier call still shows it. The
         connection's own cache is given `settle` seconds to catch up, and then checked again.
         """
-        found, truth = self._check()
-        if found and isinstance(self._cache, OwnCache):
-            deadline, open_ = time.monotonic() + settle, {each.identity for each in found}
-            while open_ and time.monotonic() < deadline:
-                time.sleep(0.1)
-                open_ &= {each.identity for each in Comparison(self.dump(), truth, ())}
-            self._earlier = {identity: self._earlier[identity] for identity in open_}
-            found = self._check()[0]
+        found = self._check()
+        if isinstance(self._cache, OwnCache):
+            found = self._settled(found, settle)
         order = (CONFIRMED, TRANSIENT, EXPLAINED)
         found.sort(key=lambda each: (order.index(each.status), each.problem, each.name))
         return frame(({c: getattr(each, c) for c in _COLUMNS.split()} for each in found), _COLUMNS)
@@ -92,12 +87,27 @@ class CacheDebugger:
         stack.callback(signal.signal, number, signal.signal(number, on_signal) or signal.SIG_DFL)
         return stack
 
+    def _settled(self, found: list[Difference], seconds: float) -> list[Difference]:
+        """Only what is wrong in every check, for the whole time, is confirmed."""
+        lasting, pause, deadline = (
+            {each.identity for each in found},
+            0.1,
+            time.monotonic() + seconds,
+        )
+        while lasting:
+            time.sleep(max(min(pause := 2 * pause, deadline - time.monotonic()), 0))
+            found = self._check()
+            lasting &= {each.identity for each in found}
+            if time.monotonic() >= deadline:
+                break
+        return [replace(e, status=CONFIRMED if e.identity in lasting else TRANSIENT) for e in found]
+
     def _truth(self) -> Truth:
         return (
             self._cache.truth() if isinstance(self._cache, OwnCache) else read_truth(self._cluster)
         )
 
-    def _check(self) -> tuple[list[Difference], Truth]:
+    def _check(self) -> list[Difference]:
         dump, truth = self.dump(), self._truth()
         known = len(dump.nodes.keys() & truth.nodes.keys())
         if (
@@ -117,4 +127,4 @@ class CacheDebugger:
             lasting = each.status == TRANSIENT and before and dump.time and before < dump.time
             found.append(replace(each, status=CONFIRMED) if lasting else each)
         self._earlier = {e.identity: self._earlier.get(e.identity, truth.time) for e in found}
-        return found, truth
+        return found

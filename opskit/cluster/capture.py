@@ -116,7 +116,7 @@ class Capture:
     def _keep(self, kind: Kind[Resource], data: msgspec.Raw, where: str) -> None:
         try:
             item = decode(kind.record, data, self.note)
-        except msgspec.ValidationError as error:
+        except msgspec.DecodeError as error:
             return self.note(f"{where}: skipped a {kind.name}: {error}")
         if not item.metadata.name:
             return self.note(f"{where}: skipped a {kind.name} that has no name")

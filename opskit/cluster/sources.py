@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
 
+import msgspec
+
 from opskit.cluster.capture import GET_OBJECTS, Capture
 from opskit.cluster.documents import Data, documents
 from opskit.errors import InvalidInput
@@ -22,7 +24,15 @@ MOST_EXPANSION = 400
 _FREE_EXPANSION = 32 * 2**20
 _DATA = (".json", ".yaml", ".yml", ".jsonl", ".ndjson")
 _ARCHIVES = (".gz", ".tgz", ".tar", ".zip")
-_BROKEN = (OSError, EOFError, zlib.error, tarfile.TarError, zipfile.BadZipFile, RuntimeError)
+_BROKEN = (
+    OSError,
+    EOFError,
+    zlib.error,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+    RuntimeError,
+    ValueError,
+)
 
 
 class _OverLimit(InvalidInput):
@@ -98,6 +108,10 @@ class _Reader:
             try:
                 for document in documents(data, name):
                     self._capture.add(document, name)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise InvalidInput(
+                    f"{name} is garbled ({error}). Save it again as UTF-8."
+                ) from None
             except RecursionError:
                 raise _OverLimit(
                     f"{name} nests too deeply to be cluster data. {GET_OBJECTS}"
@@ -115,6 +129,8 @@ class _Reader:
                     return self.read(name, self._expand(stream, name), depth + 1)
             for inner, content in self._zip(stream) if zipped else self._tar(stream):
                 self.member(f"{name}/{inner}", content, depth + 1)
+        except InvalidInput:
+            raise
         except _BROKEN as error:
             raise InvalidInput(
                 f"{name} is a damaged or cut archive ({error}). Copy it again."

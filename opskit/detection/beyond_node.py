@@ -117,7 +117,7 @@ def gpus_missing(cluster: Cluster) -> Iterator[DetectionResult]:
     for node in nodes:
         usual[_shape(node)][node.gpu_capacity] += 1
     for node in nodes:
-        if short := _short_of_labels(node):
+        if short := short_of_labels(node):
             message = "Fewer GPUs are installed than the node's labels count"
             yield _result(node.name, True, "GpuMissing", message, "reboot", Evidence(short))
         elif _shape(node)[0] and node.gpu_capacity:
@@ -133,7 +133,7 @@ def _shape(node: Node) -> tuple[str, ...]:
     return (kind, *(node.labels.get(f"nvidia.com/{key}", "") for key in keys))
 
 
-def _short_of_labels(node: Node) -> str:
+def short_of_labels(node: Node) -> str:
     labels, capacity = node.labels, node.status.capacity
     mixed = labels.get("nvidia.com/mig.strategy") == "mixed"
     for name in {name.removesuffix(".shared") for name in capacity if name.startswith("nvidia.")}:

@@ -134,14 +134,11 @@ def _read_exit(end: Exit) -> tuple[Way, str]:
 
 
 def _evicted_by_us(attempt: Attempt, journals: Iterable[Journal]) -> Iterator[Ending]:
-    gone = {m.pod.uid for m in attempt.members if m.gone and not m.pod.finished}
+    gone = {m.pod.uid: m.pod for m in attempt.members if m.gone}
     for journal in journals:
-        steps = (journal.step(name) for name in ("move", "drain"))
-        began = next((step.started for step in steps if step and step.started), None)
-        for pod in journal.pods if began else ():
-            if pod.uid in gone:
-                text = f"was evicted for a {journal.kind} by {journal.user}"
-                yield Ending(pod.name, pod.node_name, began, Way.DISRUPTED, text)
+        for pod in (gone[uid] for uid in gone.keys() & journal.evicted.keys()):
+            text = f"was evicted for a {journal.kind} by {journal.user}"
+            yield Ending(pod.name, pod.node_name, journal.evicted[pod.uid], Way.DISRUPTED, text)
 
 
 def _from_events(attempt: Attempt, events: Sequence[Event]) -> Iterator[Ending]:

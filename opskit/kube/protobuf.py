@@ -59,7 +59,8 @@ def _spec(spec: wire.PodSpec) -> model.PodSpec:
         dict(spec.node_selector),
         tuple(map(_toleration, spec.tolerations)),
         _affinity(spec.affinity) if spec.HasField("affinity") else None,
-        tuple(model.SchedulingGate(gate.name) for gate in spec.scheduling_gates),
+        tuple(model.Named(gate.name) for gate in spec.scheduling_gates),
+        tuple(model.Named(claim.name) for claim in spec.resource_claims),
     )
 
 

@@ -45,8 +45,9 @@ def decode(
     """One object. A field that cannot be read is dropped and reported; the object is kept."""
     try:
         found: R = _decoder(record).decode(data)
-    except msgspec.ValidationError:
-        found, data = _repair(record, msgspec.json.decode(data), report)
+    except (msgspec.DecodeError, UnicodeError):  # Also text that was saved in a legacy encoding.
+        text = bytes(data).decode(errors="replace")
+        found, data = _repair(record, msgspec.json.decode(text), report)
     meta = found.metadata
     secrets = False
     if meta.annotations:
@@ -58,11 +59,15 @@ def decode(
         if inner.annotations:
             force_setattr(inner, "annotations", without_secrets(inner.annotations))
     if isinstance(found, Node):
+        if not (data := bytes(data).strip()).isascii():
+            data = data.decode(errors="replace").encode()
         if secrets:
             whole = msgspec.json.decode(data)
             whole["metadata"]["annotations"] = meta.annotations
             data = msgspec.json.encode(whole)
-        force_setattr(found, "json", bytes(data))
+        if data.startswith(b'{"metadata"'):  # A list leaves out the type, which a watch gives.
+            data = b'{"kind":"Node","apiVersion":"v1",' + data[1:]
+        force_setattr(found, "json", data)
         _drop_bad_quantities(found, report)
     return found
 

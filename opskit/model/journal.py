@@ -46,6 +46,8 @@ class Options(Record, frozen=True):
     reason: str = ""
     route: str = ""
     overrides: tuple[str, ...] = ()
+    waived: tuple[str, ...] = ()
+    """The objections that the overrides lifted, in the words that the user was shown."""
     gpus: tuple[str, ...] = ()
     all_gpus: bool = False
     drain_timeout: float | None = None
@@ -106,6 +108,8 @@ class Journal(Stored, frozen=True, kw_only=True):
     steps: tuple[Step, ...]
     pods: tuple[Pod, ...] = ()
     """The pods that were on the node, so that their jobs can name it after they are gone."""
+    evicted: dict[str, Time] = field(default_factory=dict)
+    """By pod UID, when its eviction was accepted."""
     moving: tuple[str, ...] = ()
     """UIDs of the pods that move through a hold."""
     faults: tuple[Fault, ...] = ()
@@ -134,6 +138,8 @@ class Journal(Stored, frozen=True, kw_only=True):
 
 class Rollout(Stored, frozen=True, kw_only=True):
     nodes: tuple[Machine, ...]
+    workloads: tuple[str, ...] = ()
+    """The jobs and controllers whose pods the preview showed being evicted."""
     done: tuple[str, ...] = ()
     """UIDs of the nodes whose action has succeeded."""
     actions: dict[str, str] = field(default_factory=dict)

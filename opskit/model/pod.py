@@ -58,7 +58,7 @@ class Affinity(Record, frozen=True):
     node_affinity: NodeAffinity | None = None
 
 
-class SchedulingGate(Record, frozen=True):
+class Named(Record, frozen=True):
     name: str = ""
 
 
@@ -72,7 +72,8 @@ class PodSpec(Record, frozen=True):
     node_selector: dict[str, str] = field(default_factory=dict)
     tolerations: tuple[Toleration, ...] = ()
     affinity: Affinity | None = None
-    scheduling_gates: tuple[SchedulingGate, ...] = ()
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
 
 
 class Exit(Record, frozen=True):

@@ -143,6 +143,11 @@ class Owned(Generic[S]):
         if change or fields:
             self.listener(self.record)
 
+    def amend(self, **fields: Any) -> None:
+        """Change the record here. It is stored with the next write."""
+        with self._lock:
+            self.record = replace(self.record, **fields)
+
     def _write(self, wanted: S) -> None:
         while True:
             began = time.monotonic(), time.time()

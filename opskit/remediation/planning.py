@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from opskit.cluster.base import Cluster
 from opskit.detection.scanning import faults_of
 from opskit.discovery.attempts import Attempt
-from opskit.errors import ActionRefused, NotFound, OpskitError
+from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
 from opskit.model.base import Condition, Reference
 from opskit.model.frames import frame
 from opskit.model.journal import FORMAT, Fault, Journal, Machine, Options, State, Step
@@ -18,7 +18,8 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod, PodSpec
 from opskit.model.text import count, some, utcnow
 from opskit.remediation.assessment import Assessment, assess, lock_namespace, past_actions
-from opskit.remediation.checks.blocker import Blocker, refuse
+from opskit.remediation.checks.blocker import Blocker, refuse, standing, waiving
+from opskit.remediation.checks.pods import workload
 from opskit.remediation.context import Context, Stop
 from opskit.remediation.owned import Lost, Owned, may_pass, new_id, through_outage
 from opskit.remediation.recipes import evicts, recipe
@@ -49,10 +50,13 @@ def plan(
         cluster, kind, found, route=route, gpus=gpus, drain_timeout=drain_timeout, reserve=reserve
     )
     options = justified(options, reason, overrides)
-    return Plan(cluster, kind, options, assess(cluster, kind, found, options))
+    seen = assess(cluster, kind, found, options)
+    return Plan(cluster, kind, waiving(options, seen.objections), seen)
 
 
 def fresh_node(cluster: Cluster, name: str) -> Node:
+    if not isinstance(name, str):
+        raise InvalidInput(f"Give one node's name, not {name!r}. For several, use plan_rollout.")
     if found := cluster._api.get(NODES, name):
         return found
     cluster.node(name)  # Raises, with the names that are close.
@@ -105,11 +109,11 @@ class Plan:
     @property
     def blockers(self) -> tuple[Blocker, ...]:
         """Why the plan cannot run. Empty when it can."""
-        return tuple(b for b in self._seen.objections if b.code not in self._options.overrides)
+        return tuple(standing(self._seen.objections, self._options))
 
     @property
     def overridden(self) -> tuple[Blocker, ...]:
-        return tuple(b for b in self._seen.objections if b.code in self._options.overrides)
+        return tuple(b for b in self._seen.objections if b not in self.blockers)
 
     @property
     def steps(self) -> tuple[str, ...]:
@@ -120,7 +124,7 @@ class Plan:
         """Each pod on the node, with its fate (blocked, evict, move or stay) and why."""
         rows = []
         for fate in self._seen.fates if evicts(self.kind) else ():
-            blocked = fate.standing(self._options.overrides)
+            blocked = standing(fate.objections, self._options)
             going = "move" if fate.moves else "evict"
             rows.append(
                 {
@@ -140,7 +144,7 @@ class Plan:
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "Plan":
         """This same plan, still bound to what it showed, with a reason and overrides added."""
-        options = justified(self._options, reason, overrides)
+        options = waiving(justified(self._options, reason, overrides), self._seen.objections)
         twin = Plan(self._cluster, self.kind, options, self._seen, self._rollout)
         twin.id, twin._unused = self.id, self._unused
         return twin
@@ -188,12 +192,11 @@ class Plan:
             stale.append("its claim has changed")
         known = {fate.pod.uid for fate in was.fates}
         new = [f for f in now.fates if not f.stays and f.pod.uid not in known]
-        if evicts(self.kind) and (costly := [f.pod.key for f in new if f.pod.gpus or f.objections]):
+        costly = [f.pod.key for f in new if f.objections or workload(self._cluster.config, f.pod)]
+        if evicts(self.kind) and costly:
             stale.append(f"{some(costly)} arrived")
-        if self.kind == "uncordon" and now.objections not in (was.objections, ()):
-            stale.append("its cordon or its lock has changed hands")
         return [
-            *(b for b in now.objections if b.code not in self._options.overrides),
+            *standing(now.objections, self._options),
             *(Blocker("stale", f"Since the plan was made, {why}. Plan again.") for why in stale),
         ]
 

@@ -1,11 +1,12 @@
 """Resume, abort or pause any open action or rollout, from any kernel."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from typing import Any
 
 from opskit.cluster.base import Cluster
-from opskit.errors import ActionRefused, InvalidInput
+from opskit.errors import ActionRefused, InvalidInput, NotFound
 from opskit.model.journal import Journal, Rollout, State, Stored
 from opskit.model.text import utcnow
 from opskit.remediation.assessment import lock_namespace
@@ -29,10 +30,8 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
     stored = request_stop(cluster, id)
     if isinstance(stored, Journal):
         return follow(cluster, id)
-    for action in _open_actions(cluster):
-        if action.rollout == id:
-            abort(cluster, action.id)
     while True:  # A live runner pauses once its wave has ended.
+        _abort_actions(cluster, id)
         try:
             owned = take(cluster, id, Rollout)
         except ActionRefused as error:
@@ -43,6 +42,15 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
             message = f"Aborted by {cluster.identity} after {len(owned.record.done)} nodes."
             owned.update(state=State.CANCELLED, message=message, completion_time=utcnow())
             return owned.record
+
+
+def _abort_actions(cluster: Cluster, rollout: str) -> None:
+    """All are told before any is waited for, or the others would go on to their signals."""
+    ours = [action.id for action in _open_actions(cluster) if action.rollout == rollout]
+    for step in (request_stop, follow):
+        for id in ours:
+            with contextlib.suppress(ActionRefused, NotFound):  # It has just ended.
+                step(cluster, id)
 
 
 def pause(cluster: Cluster, id: str) -> None:

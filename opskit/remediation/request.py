@@ -1,5 +1,6 @@
 """What the user asked for, checked for sense and given a route."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -47,7 +48,9 @@ def options_for(
     reserve: bool,
 ) -> Options:
     _choose("action", kind, ROUTES)
-    if drain_timeout is not None and not (evicts(kind) and drain_timeout > 0):
+    gpus = gpus if gpus is None or isinstance(gpus, str) else list(gpus)
+    positive = isinstance(drain_timeout, int | float) and 0 < drain_timeout < math.inf
+    if drain_timeout is not None and not (evicts(kind) and positive):
         raise InvalidInput(
             "A drain timeout is a positive number of seconds, for an action that drains."
         )
@@ -65,9 +68,11 @@ def options_for(
 
 
 def justified(options: Options, reason: str, overrides: str | Iterable[str]) -> Options:
-    if len(reason) > _LONGEST_REASON:
-        raise InvalidInput(f"The reason is over {_LONGEST_REASON} characters. Link to a ticket.")
-    named = [overrides] if isinstance(overrides, str) else overrides
+    if not isinstance(reason, str) or len(reason) > _LONGEST_REASON:
+        raise InvalidInput(
+            f"A reason is text of up to {_LONGEST_REASON} characters. Name a ticket."
+        )
+    named = [overrides] if isinstance(overrides, str) else overrides or ()
     codes = {*options.overrides, *(_choose("override", name, OVERRIDES) for name in named)}
     return replace(options, reason=reason.strip(), overrides=tuple(sorted(codes)))
 

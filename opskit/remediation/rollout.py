@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterable
 
 import pandas as pd
+from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound
@@ -14,6 +15,7 @@ from opskit.model.selectors import parse_selector
 from opskit.model.text import count, utcnow
 from opskit.remediation.assessment import lock_namespace
 from opskit.remediation.checks.blocker import Blocker, refuse
+from opskit.remediation.checks.pods import workload
 from opskit.remediation.owned import Owned, new_id
 from opskit.remediation.planning import Plan, cost_of, machine_of, plan
 from opskit.remediation.rollout_runner import run_rollout
@@ -39,9 +41,9 @@ def plan_rollout(
     if selector is not None:
         wanted = parse_selector(selector)
         nodes = sorted(n.name for n in cluster._api.all(NODES) if wanted.matches(n.labels))
-    if not (names := list(dict.fromkeys(nodes or ()))):
+    if not (names := list(dict.fromkeys(() if nodes is None else nodes))):
         raise NotFound(f"No node matches {selector or 'an empty list'!r}. Check the labels.")
-    overrides = (overrides,) if isinstance(overrides, str) else tuple(overrides)
+    overrides = (overrides,) if isinstance(overrides, str) else tuple(overrides or ())
     if "budget" in overrides:
         raise InvalidInput("A rollout's waves are sized by the budget. Raise it in opskit.toml.")
     if gpus not in (None, "all"):
@@ -118,7 +120,9 @@ class RolloutPlan:
         return self.start(on_change).result()
 
     def start(self, on_change: Callable[[Rollout], None] | None = None) -> Running[Rollout]:
-        cluster, options = self._cluster, self._plans[0]._options
+        waived = dict.fromkeys(message for each in self._plans for message in each._options.waived)
+        cluster, options = self._cluster, replace(self._plans[0]._options, waived=tuple(waived))
+        lost = {workload(cluster.config, pod) for each in self._plans for pod in each._leaving}
         what = f"{self.kind} {count(len(self._plans), 'node')}"
         refuse(what, self.blockers)
         if not options.reason:
@@ -132,6 +136,7 @@ class RolloutPlan:
             start_time=utcnow(),
             state=State.RUNNING,
             nodes=tuple(machine_of(cluster, each._seen) for each in self._plans),
+            workloads=tuple(sorted(lost - {""})),
             actions={each._seen.node.uid: each.id for each in self._plans},
         )
         owned = Owned.create(cluster._api, cluster.config.timeouts, lock_namespace(cluster), record)

@@ -11,6 +11,7 @@ from opskit.model.journal import Journal, Machine, Rollout, State, read_stored
 from opskit.model.kinds import JOURNALS, NODES
 from opskit.model.text import some, utcnow
 from opskit.remediation.assessment import assess, lock_namespace
+from opskit.remediation.checks.pods import workload
 from opskit.remediation.owned import Lost, Owned, through_outage
 from opskit.remediation.planning import Plan
 from opskit.remediation.running import Running
@@ -83,10 +84,10 @@ def _wave(
             if m.uid in existing
         }
         for machine in [] if wave else left[: _WIDEST_WAVE if rollout.done else 1]:
+            owned.update()  # A write, so that a request to stop is seen now.
             if stopping() or any(_has_failed(future) for future in wave.values()):
                 break
             try:
-                owned.fence()
                 wave[machine] = pool.submit(_start(cluster, rollout, machine).wait)
             except ActionRefused as error:
                 if error.codes != {"budget"}:
@@ -130,5 +131,11 @@ def _start(cluster: Cluster, rollout: Rollout, machine: Machine) -> Running[Jour
         )
     seen = assess(cluster, rollout.kind, node, rollout.options)
     each = Plan(cluster, rollout.kind, rollout.options, seen, rollout.id)
+    lost = {workload(cluster.config, pod) for pod in each._leaving}
+    if unseen := sorted(lost - {"", *rollout.workloads}):
+        raise ActionRefused(
+            f"{some(unseen)} arrived on {machine.name} after the rollout was planned. Wait for "
+            "that to end, or abort this rollout and plan another that shows its cost."
+        )
     each.id = rollout.actions[machine.uid]  # Fixed beforehand, so no node's action can run twice.
     return each.start()

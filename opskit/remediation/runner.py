@@ -11,6 +11,8 @@ from opskit.model.text import utcnow
 from opskit.remediation.context import Context, Stop, Task, with_condition, with_step
 from opskit.remediation.owned import Lost, may_pass, through_outage
 from opskit.remediation.recipes import HARDWARE, recipe
+from opskit.remediation.steps.gpu_reset import RESTORE_SERVICES
+from opskit.remediation.steps.locking import UNLOCK
 
 _DONE = {"cordon": "Cordoned.", "uncordon": "Uncordoned.", "drain": "Drained."}
 
@@ -31,7 +33,7 @@ def drive(context: Context) -> Journal:
                 _work(context, [task for task in tasks if not task.cleanup])
             for task in tasks:
                 if task.cleanup:
-                    _perform(context, task)
+                    _clean_up(context, task)
             _finish(context)
     except Lost:
         raise
@@ -74,6 +76,22 @@ def _work(context: Context, tasks: list[Task]) -> None:
         keep_cordon=stop.keep_cordon,
     )
     return None
+
+
+def _clean_up(context: Context, task: Task) -> None:
+    """A step that the server will always refuse must not keep the node locked for ever."""
+    try:
+        _perform(context, task)
+    except OpskitError as error:
+        if isinstance(error, Lost) or may_pass(error) or task is UNLOCK:
+            raise
+        journal, note = context.journal, str(error)
+        context.owned.update(
+            lambda j: with_step(j, task.name, failed=True, finished=utcnow(), note=note),
+            outcome=State.FAILED if journal.outcome is State.SUCCEEDED else journal.outcome,
+            message=f"{journal.message} Left for you to do: {task.title.lower()}. {note}",
+            keep_cordon=journal.keep_cordon or task is RESTORE_SERVICES,
+        )
 
 
 def _perform(context: Context, task: Task) -> None:

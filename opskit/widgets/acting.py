@@ -1,6 +1,7 @@
 """The buttons: plan, confirm, follow."""
 
 import contextlib
+import itertools
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -35,6 +36,8 @@ class _Draft:
     options: dict[str, Any] = default(default_factory=dict)
     plan: Plan | RolloutPlan | None = None
     refusal: str = ""
+    serial: int = default(default_factory=itertools.count().__next__)
+    """A new draft gets new fields, or they would go on showing what was typed for the last."""
 
 
 class ActionPanel(Panel):
@@ -179,5 +182,5 @@ def _options(draft: _Draft) -> Child:
         field("GPUs", "gpus", options.get("gpus", ""), action="options", hint=hint)
         if kind == "gpu-reset"
         else None,
-        data_key=f"options {kind}",
+        data_key=f"options {draft.serial}",
     )

@@ -53,7 +53,7 @@ class NodeClaims(Selecting):
             listing(self.counters.table()),
         )
         times = stages(self._cluster)
-        slowest = times.groupby("claim")["seconds"].sum().nlargest(30).index
+        slowest = times.groupby("claim")["seconds"].sum().astype(float).nlargest(30).index
         series: dict[str, dict[str, float]] = {}
         for claim, stage, seconds, finished in times[times["claim"].isin(slowest)].values:
             # One stuck claim would flatten all the others.

@@ -248,7 +248,7 @@ def test_a_planted_secret_reaches_no_output(bed, tmp_path):
         *(gzip.decompress(path.read_bytes()).decode() for path in tmp_path.glob("*.gz")),
         opskit.scan(
             cluster, [opskit.CelDetector("node.metadata.annotations.nope == 'x'")]
-        ).to_json(),
+        ).to_csv(),
     ]
     for panel in panels:
         panel.close()

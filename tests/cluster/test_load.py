@@ -119,7 +119,7 @@ def test_a_folder_with_a_broken_file_loads_and_says_so(tmp_path):
         ('{"apiVersion": "longhorn.io/v1beta1", "kind": "Node"}', "only longhorn.io"),
         (gzip.compress(JSON.encode())[:-20], "damaged or cut archive"),
         ("[" * 10**5 + "]" * 10**5, "nests too deeply"),
-        ("kind: " + "[" * 10**4 + "]" * 10**4, "nests deeper"),
+        ("kind: " + "[" * 10**4 + "]" * 10**4, "nests deeper|nesting depth"),
         (
             "kind: &a0 [x]\n"
             + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),

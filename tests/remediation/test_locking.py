@@ -62,6 +62,7 @@ def test_the_second_is_told_who_holds_it_since_when_and_why(bed):
 def test_our_lease_has_the_shape_that_the_janitor_waits_on(bed):
     node = bed.node()
     running = held(bed.connect(), node).start()
+    until(lambda: running.record.done("signal"))
     (owner,) = bed.lease(node)["metadata"]["ownerReferences"]
     assert (owner["kind"], owner["name"], owner["blockOwnerDeletion"]) == (
         "ConfigMap",

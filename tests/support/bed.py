@@ -179,10 +179,12 @@ class Bed:
             if pod["metadata"].get("finalizers"):
                 admin.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
         here = ("DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod")
-        scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 4
+        scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
         kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
         for kind, scope in zip(
-            (*kinds, "PodMigrationJob", "Reservation", "NodeClaim", "Node"), scopes, strict=True
+            (*kinds, "RebootNode", "PodMigrationJob", "Reservation", "NodeClaim", "Node"),
+            scopes,
+            strict=True,
         ):
             body = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
             admin.transport.request("DELETE", admin._path(kind, scope), None, body)

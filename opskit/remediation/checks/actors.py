@@ -9,7 +9,7 @@ import yaml
 
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
-from opskit.model.kinds import LEASES
+from opskit.model.kinds import GPU_RESETS, LEASES, REBOOT_NODES, TERMINATE_NODES
 from opskit.model.node import Node
 from opskit.remediation.checks.blocker import Blocker
 
@@ -27,13 +27,33 @@ def _marks() -> list[_Mark]:
     return msgspec.convert(listed, list[_Mark])
 
 
-def other_actors(api: Api, node: Node) -> Iterator[Blocker | str]:
+def janitor_requests(api: Api, node: str, ours: str = "") -> Iterator[Blocker | str]:
+    """Unfinished ones. Each runs as soon as the node's Lease is free, whatever we have done."""
+    for kind in (REBOOT_NODES, TERMINATE_NODES, GPU_RESETS):
+        try:
+            requests = api.all(kind) if api.serves(kind) else []
+        except Forbidden:
+            yield "Whether the janitor has work queued is unknown: you may not list its requests."
+            return
+        for each in requests:
+            if (
+                each.spec.node_name == node
+                and each.name != ours
+                and not each.status.completion_time
+            ):
+                yield Blocker(
+                    "other-actor", f"{kind.name}/{each.name} is unfinished. Let it finish."
+                )
+
+
+def other_actors(api: Api, node: Node, ours: str = "") -> Iterator[Blocker | str]:
     """A blocker for each controller that is at work, and a note for each that has an interest."""
     values = node.annotations | node.labels | {taint.key: taint.value for taint in node.spec.taints}
     for mark in _marks():
         if mark.key in values and (not mark.values or values[mark.key] in mark.values):
             text = f"{node.name}: {mark.actor} ({mark.key})."
             yield Blocker("other-actor", f"{text} Let it finish.") if mark.busy else text
+    yield from janitor_requests(api, node.name, ours)
     try:
         lease = api.get(LEASES, f"node-{node.name}", "medik8s-leases")
     except Forbidden:

@@ -3,7 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from opskit.errors import ActionRefused
+from opskit.model.journal import Options
 
 OVERRIDES = {
     "budget": "Exceed the disruption budget",
@@ -16,6 +19,9 @@ OVERRIDES = {
     "unmanaged-pods": "Evict pods that nothing will recreate",
     "wait-for-pdb": "Start anyway, and wait for the PodDisruptionBudget until the drain deadline",
 }
+
+# Their wording changes from one moment to the next, so these are lifted by name alone.
+_BY_NAME = ("budget", "circuit-breaker", "unconfirmed-drain", "wait-for-pdb")
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +36,21 @@ class Blocker:
 
     def __str__(self) -> str:
         return self.message + (f" (override: {self.code})" if self.overridable else "")
+
+
+def standing(objections: Iterable[Blocker], options: Options) -> list[Blocker]:
+    """An override lifts only what the user saw, and not a later objection of the same kind."""
+    return [
+        each
+        for each in objections
+        if each.code not in options.overrides
+        or not (each.code in _BY_NAME or each.message in options.waived)
+    ]
+
+
+def waiving(options: Options, shown: Iterable[Blocker]) -> Options:
+    lifted = (each.message for each in shown if each.code in options.overrides)
+    return replace(options, waived=tuple(dict.fromkeys(lifted)))
 
 
 def refuse(what: str, blockers: Iterable[Blocker]) -> None:

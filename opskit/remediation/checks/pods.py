@@ -1,9 +1,11 @@
 """Each pod's fate in a drain, by kubectl's filters and the Eviction API's own arithmetic."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from opskit.config import Config
+from opskit.discovery.marks import reader
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
 from opskit.model.base import is_true
@@ -25,8 +27,13 @@ class Fate:
     moves: bool = False
     """It leaves only once room is held for its replacement."""
 
-    def standing(self, overrides: Collection[str]) -> list[Blocker]:
-        return [objection for objection in self.objections if objection.code not in overrides]
+
+def workload(config: Config, pod: Pod) -> str:
+    """What would be lost with the pod, or nothing if it has no job and no devices."""
+    if marks := reader(config.jobs).marks(pod):
+        return f"{pod.namespace}/{marks.job}"
+    owner = pod.controller or pod
+    return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""
 
 
 def read_fates(api: Api, node: str, one_by_one: bool = False) -> list[Fate]:

@@ -8,6 +8,8 @@ from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.model.text import stamp, utcnow
+from opskit.remediation.checks.actors import janitor_requests
+from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.context import Context, Stop, Task
 
 MARK = "opskit.dev/cordon"
@@ -104,7 +106,8 @@ def _restore(context: Context) -> str:
     journal = context.journal
     if not (step := journal.step("cordon")) or not step.started:
         return "Nothing to undo"
-    rival = context.lock.rival()
+    queued = janitor_requests(context.api, journal.node.name, journal.id)
+    rival = context.lock.rival() or next((q for q in queued if isinstance(q, Blocker)), None)
 
     def change(node: Node) -> Json | None:
         mark = mark_of(node)
@@ -113,13 +116,15 @@ def _restore(context: Context) -> str:
             return {"metadata": _LIFT["metadata"]} if stale else None
         repaired = journal.outcome is State.SUCCEEDED and mark.left_over_by(journal.user)
         wanted = not (journal.keep_cordon or rival or quarantined(node))
-        return _LIFT if wanted and (mark.action == journal.id or repaired) else None
+        ours = mark.action == journal.id and not journal.node.cordoned
+        return _LIFT if wanted and (ours or repaired) else None
 
     context.edit_node(change)
     node = context.node()
     if node is None:
         return "The Node is gone"
-    return f"Stays cordoned, by {cordoned_by(node)}" if node.cordoned else "Schedulable"
+    why = f". {rival.message}" if rival else ""
+    return f"Stays cordoned, by {cordoned_by(node)}{why}" if node.cordoned else "Schedulable"
 
 
 CORDON = Task("cordon", "Cordon", _cordon)

@@ -5,8 +5,9 @@ from collections.abc import Collection
 from opskit.errors import ApiError, Conflict, Forbidden, NotFound
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.model.text import count, some, span
-from opskit.remediation.checks.pods import Fate, numbers, read_fates
+from opskit.model.text import count, some, span, utcnow
+from opskit.remediation.checks.blocker import standing
+from opskit.remediation.checks.pods import Fate, numbers, read_fates, workload
 from opskit.remediation.context import Context, Stop, Task
 
 
@@ -22,10 +23,11 @@ def leaving_pods(context: Context, only: Collection[str] | None = None) -> list[
     planned = {pod.uid for pod in context.journal.pods}
     for fate in leaving:
         # A budget that has run out since the plan is waited for, like any other.
-        if objections := fate.standing((*context.options.overrides, "wait-for-pdb")):
+        lasting = (each for each in fate.objections if each.code != "wait-for-pdb")
+        if objections := standing(lasting, context.options):
             raise Stop(State.BLOCKED, objections[0].message)
-        if fate.pod.gpus and fate.pod.uid not in planned:
-            message = f"{fate.pod.key} arrived after the plan was made, and uses GPUs. Plan again."
+        if fate.pod.uid not in planned and workload(context.config, fate.pod):
+            message = f"{fate.pod.key} arrived after the plan was made. Plan again to see its cost."
             raise Stop(State.BLOCKED, message)
     return leaving
 
@@ -47,6 +49,7 @@ def evict(context: Context, fate: Fate) -> str:
         if isinstance(error, Forbidden) or error.status < 500 or "more than one" in str(error):
             raise Stop(State.BLOCKED, f"{fate.pod.key} cannot be evicted. {error}") from None
         return f"{fate.pod.key}: {error}"
+    context.owned.amend(evicted=context.journal.evicted | {fate.pod.uid: utcnow()})
     return ""
 
 

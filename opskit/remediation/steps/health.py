@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 
+from opskit.detection.beyond_node import short_of_labels
 from opskit.detection.scanning import faults_of
 from opskit.model.journal import State
 from opskit.model.node import Node
@@ -15,7 +16,7 @@ def shortfall(context: Context, node: Node) -> str:
         return "the node is not Ready"
     if node.gpus < context.machine.gpus:
         return f"only {node.gpus} of {context.machine.gpus} GPUs are back"
-    return ""
+    return short_of_labels(node)  # The count before the repair may itself have been short.
 
 
 def faults(context: Context, node: Node) -> str:

@@ -13,6 +13,9 @@ from opskit.model.journal import Journal, Signal, State
 from opskit.model.kinds import Kind
 from opskit.model.node import Node
 from opskit.model.text import some, utcnow
+from opskit.remediation.checks import guards
+from opskit.remediation.checks.actors import other_actors
+from opskit.remediation.checks.blocker import Blocker, standing
 from opskit.remediation.checks.pods import read_fates
 from opskit.remediation.context import Context, Stop, Task, with_condition
 from opskit.remediation.owned import may_pass, through_outage
@@ -44,7 +47,23 @@ def as_it_was(context: Context) -> bool:
 def intend(context: Context, outcome: str = "") -> None:
     node = context.before_harm()
     _still_drained(context, node)
+    _still_allowed(context, node)
     context.owned.update(signal=Signal(utcnow(), node.ready, outcome))
+    # That write is also when we learn of an abort that came just before it.
+    if context.journal.stop_requested_by or context.cancelled.is_set():
+        context.owned.update(signal=None)
+        context.check_cancelled()
+
+
+def _still_allowed(context: Context, node: Node) -> None:
+    """A drain takes minutes, and a resume may come days later."""
+    remarks = (
+        *guards.off_limits(context.config, node),
+        *guards.circuit_breaker(context.api),
+        *other_actors(context.api, node, context.journal.id),
+    )
+    if found := standing((r for r in remarks if isinstance(r, Blocker)), context.options):
+        raise Stop(State.BLOCKED, f"Stopped before the {context.journal.kind}. {found[0].message}")
 
 
 def _still_drained(context: Context, node: Node) -> None:

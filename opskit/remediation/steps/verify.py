@@ -1,5 +1,7 @@
 """Proof, from the Node itself, that a reboot or a termination took place."""
 
+import time
+
 from opskit.csp import CspError
 from opskit.errors import Conflict, InvalidInput
 from opskit.model.journal import Signal, State
@@ -64,10 +66,17 @@ def _terminated(context: Context) -> str:
     # If it was down already, being down proves nothing; then only an accepted request will do.
     may_delete = signal.node_was_ready or signal.outcome == "accepted"
 
+    last_up = time.monotonic()
+
     def obstacle() -> str:
+        nonlocal last_up
         node = context.node()
         if node and node.ready:
+            last_up = time.monotonic()
             return "the node is still Ready"
+        # With no request of ours behind it, going down may be no more than a reboot.
+        if node and manual and time.monotonic() - last_up < context.timeouts.reboot:
+            return "it is down, but may only be rebooting; delete its Node if it is gone for good"
         if node and not may_delete:
             return "the node was down already, so only the removal of its Node would be proof"
         if node and not node.terminating:
