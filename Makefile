@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PROTOS := $(wildcard protos/opskit/*/*.proto)
 
-.PHONY: setup demo test lint browser protos
+.PHONY: setup demo test lint browser protos notebooks screenshots bench evaluate test-installs
 
 setup: .venv/installed
 
@@ -15,7 +15,7 @@ demo: setup
 	$(BIN)/opskit lab --demo
 
 test: lint browser
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check
@@ -25,9 +25,27 @@ lint: setup
 
 # Failure is not fatal here: without a browser its tests skip loudly, and under CI they fail.
 browser: setup
-	-@command -v chromium chromium-browser google-chrome >/dev/null \
-	  || { [ "$$(id -u)" = 0 ] && apt-get update -qq && apt-get install -y -qq chromium; } \
+	-@command -v chromium || command -v chromium-browser || command -v google-chrome \
+	  || { [ "$$(id -u)" = 0 ] && apt-get update -qq \
+	       && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; } \
 	  || $(BIN)/playwright install chromium
 
 protos: setup
 	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. $(PROTOS)
+
+notebooks: setup
+	$(BIN)/python -m scripts.refresh
+
+screenshots: browser
+	$(BIN)/python -m scripts.screenshots
+
+bench: browser
+	$(BIN)/python -m benchmarks.speed
+
+# TRACE is the InfiniteHBD fault trace.
+evaluate: setup
+	$(BIN)/python -m benchmarks.incidents
+	$(if $(TRACE),$(BIN)/python -m benchmarks.offenders $(TRACE))
+
+test-installs: browser
+	$(BIN)/python -m scripts.installs

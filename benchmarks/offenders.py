@@ -15,7 +15,7 @@ import pandas as pd
 
 import opskit
 
-SERVERS, DAYS, TOP, SEEDS = 400, 348, 20, 10
+SERVERS, DAYS, TOP, SEEDS = 400, 348, 20, 5
 
 
 def read(path):

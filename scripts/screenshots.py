@@ -1,6 +1,5 @@
 """The manual's pictures. Given a folder, it also saves every runbook in both themes and widths."""
 
-import itertools
 import sys
 import tempfile
 from pathlib import Path
@@ -16,19 +15,22 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 
 def drawn(page):
     expect(page.locator(".js-plotly-plot:visible:not(:has(.point))")).to_have_count(0)
-    page.wait_for_timeout(2500)
+    page.wait_for_timeout(1000)
 
 
-def survey(lab, folder, only):
-    looks = itertools.product(runbooks(), ("Light", "Dark"), (1280, 1920))
-    for path, theme, width in looks:
-        name = f"{path.stem}-{theme}-{width}"
-        if all(word in name for word in only):
-            with lab.open(path.name, width, 3200, theme) as page:
+def survey(lab, folder):
+    for path in runbooks():
+        with lab.open(path.name, height=3200) as page:
+            for theme, width in (("Light", 1280), ("Light", 1920), ("Dark", 1920), ("Dark", 1280)):
+                change = "jupyterapp.commands.execute('apputils:change-theme', {theme})"
+                page.evaluate(f"(theme) => {change}", f"JupyterLab {theme}")
+                page.locator(f"body[data-jp-theme-name$={theme}]").wait_for()
+                page.locator("#jupyterlab-splash").wait_for(state="detached")
+                page.set_viewport_size({"width": width, "height": 3200})
                 drawn(page)
                 bottom = page.locator(".jp-Cell").last.bounding_box()
                 area = {"x": 0, "y": 0, "width": width, "height": bottom["y"] + bottom["height"]}
-                page.screenshot(path=folder / f"{name}.png", clip=area)
+                page.screenshot(path=folder / f"{path.stem}-{theme}-{width}.png", clip=area)
 
 
 def manual(lab):
@@ -51,7 +53,7 @@ with (
     Lab(browser, Path(scratch, "runbooks"), sandbox.environment) as lab,
 ):
     if sys.argv[1:]:
-        survey(lab, Path(sys.argv[1]), sys.argv[2:])
+        survey(lab, Path(sys.argv[1]))
     else:
         manual(lab)
     sys.exit("\n".join(lab.problems) or None)

@@ -65,7 +65,7 @@ class OwnCache:
             _place(dump, pod)
         return dump
 
-    def truth(self) -> "Truth":
+    def _truth(self) -> "Truth":
         """Consistent lists of just the scopes that are cached."""
         api, mirrors, time = self._cluster._api, self._cluster._open_cache.mirrors(), utcnow()
         nodes = [node for m in mirrors if m.kind is NODES for node in api.all(NODES)]

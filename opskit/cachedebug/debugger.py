@@ -104,7 +104,7 @@ class CacheDebugger:
 
     def _truth(self) -> Truth:
         return (
-            self._cache.truth() if isinstance(self._cache, OwnCache) else read_truth(self._cluster)
+            self._cache._truth() if isinstance(self._cache, OwnCache) else read_truth(self._cluster)
         )
 
     def _check(self) -> list[Difference]:

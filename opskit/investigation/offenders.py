@@ -109,8 +109,11 @@ def _imported(table: pd.DataFrame) -> Iterator[_Seen]:
         raise InvalidInput(
             "Every row needs a job, attempt and machine, and `failed` True or False."
         )
-    for (job, attempt), rows in table.groupby(["job", "attempt"]):
-        trial = Trial(str(job), frozenset(map(str, rows["machine"])), bool(rows["failed"].any()))
+    attempts: dict[tuple[object, object], dict[str, bool]] = defaultdict(dict)
+    for job, attempt, machine, failed in zip(*(table[c].tolist() for c in _IMPORTED), strict=True):
+        attempts[job, attempt][str(machine)] = bool(failed)
+    for (job, attempt), machines in attempts.items():
+        trial = Trial(str(job), frozenset(machines), any(machines.values()))
         yield _Seen(trial, frozenset([f"{job}#{attempt}"]), None)
 
 

@@ -90,8 +90,8 @@ class Lab:
         path.write_text(json.dumps(values))
 
     @contextlib.contextmanager
-    def open(self, name, width=1280, height=2600, theme="Light", run=True):
-        self._set("apputils-extension/themes", theme=f"JupyterLab {theme}")
+    def open(self, name, width=1280, height=2600):
+        self._set("apputils-extension/themes", theme="JupyterLab Light")
         self._set("apputils-extension/notification", fetchNews="false")
         self._set("notebook-extension/tracker", windowingMode="none")
         self._set("docmanager-extension/plugin", autosave=False)
@@ -103,15 +103,10 @@ class Lab:
             page.goto(f"{self.url}/{workspace}/tree/{name}?token={self.token}")
             idle(page)
             command(page, "application:toggle-left-area")
-            if run:
-                command(page, "notebook:run-all-cells")
-                expect(page.locator(".jp-OutputArea-output[data-mime-type$=stderr]")).to_have_count(
-                    0
-                )
-                expect(page.locator(".jp-OutputArea-output[data-mime-type$=error]")).to_have_count(
-                    0
-                )
-                expect(page.locator(".opskit-saved:visible")).to_have_count(0)
+            command(page, "notebook:run-all-cells")
+            expect(page.locator(".opskit-saved:visible")).to_have_count(0)
+            failures = "[data-mime-type$=stderr], [data-mime-type$=error]"
+            expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_count(0)
             try:
                 yield page
             finally:

@@ -70,6 +70,10 @@ function render({ model, el }) {
     if (target.dataset.on === "input") typing = setTimeout(() => send(target), 250);
   });
   el.addEventListener("change", ({ target }) => target.dataset.on === "change" && send(target));
+  el.addEventListener("keydown", (event) => {
+    // JupyterLab swallows Enter before the browser makes a change of it. Leaving the field does.
+    if (event.key === "Enter" && event.target.localName === "input") event.target.blur();
+  });
   model.on("change:tree", show);
   show();
   const stopWatching = model.get("beats") ? watchKernel(model, el) : () => {};

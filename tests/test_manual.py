@@ -1,0 +1,69 @@
+"""The manual's examples run, and what it points at exists."""
+
+import re
+import tomllib
+
+import pytest
+
+import opskit
+from opskit.config import Timeouts, load_config
+from opskit.model.strict import convert
+from opskit.provider.settings import _Settings
+from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.testing import Sandbox
+from opskit.widgets.panel import Panel
+from tests.support.bed import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def test_python_examples_print_what_they_say(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with Sandbox(tmp_path / "sandbox", reboot_seconds=0.3) as sandbox:
+        for name, value in sandbox.environment.items():
+            monkeypatch.setenv(name, value)
+        names = {"opskit": opskit, "cluster": opskit.connect()}
+        # Those that change the cluster come last, so that the others see the story as it starts.
+        examples = [block for page in PAGES for block in blocks(page, "python")]
+        for block in sorted(examples, key=lambda block: ".run()" in block or ".result()" in block):
+            exec(block, names)
+            expected = re.findall(r"^ *# (.*)", block, re.MULTILINE)
+            assert capsys.readouterr().out.splitlines() == expected, block
+        for value in names.values():
+            if isinstance(value, Panel):
+                value.close()
+    assert len(examples) > 10
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_files_and_links(page, tmp_path):
+    path = tmp_path / "example"
+    for block in blocks(page, "toml"):
+        path.write_text(block)
+        assert (
+            convert(tomllib.loads(block), _Settings, page)
+            if "provider.toml" in block
+            else load_config(path)
+        )
+    for block in blocks(page, "yaml"):
+        path.write_text(block)
+        assert opskit.load_rules(path)
+    for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
+        assert (page.parent / link).exists(), link
+
+
+def test_the_safety_page_names_real_tests():
+    tests = "".join(path.read_text() for path in (ROOT / "tests").rglob("test_*.py"))
+    named = re.findall(r"`(test_\w+)`", (ROOT / "docs" / "safety.md").read_text())
+    assert named
+    assert [name for name in named if f"def {name}(" not in tests] == []
+
+
+def test_every_public_name_timeout_and_override_is_documented():
+    manual = "".join(page.read_text() for page in PAGES)
+    words = [*opskit.__all__, *Timeouts.__struct_fields__, *OVERRIDES]
+    assert [word for word in words if f"`{word}`" not in manual] == []

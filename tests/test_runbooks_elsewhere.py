@@ -1,0 +1,37 @@
+"""The runbooks run unchanged on a snapshot, and from an alert. nbval runs them on the sandbox."""
+
+import nbformat
+import papermill
+import pytest
+
+from opskit.cli.jupyter import RECORDING
+from opskit.cli.scaffold import runbooks
+from opskit.widgets.panel import Panel
+
+
+@pytest.mark.parametrize("path", runbooks(), ids=lambda path: path.stem)
+def test_on_a_snapshot(path, monkeypatch):
+    views, real = [], Panel._open
+    monkeypatch.setattr(
+        Panel, "_open", lambda self, *parts: (views.append(self), real(self, *parts))
+    )
+    cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    assert cells[0].metadata.tags == ["parameters"]
+    names = {}
+    exec(cells[0].source, names)
+    names["dump"] = RECORDING
+    for cell in cells[1:]:
+        exec(cell.source, names)
+    problems = [view._problem for view in views]
+    for view in views:
+        view.close()
+    assert set(problems) == {""}
+
+
+def test_an_alert_leaves_a_finished_investigation(tmp_path):
+    parameters = {"dump": str(RECORDING), "job": "research/tokenizer", "report": "r.md"}
+    papermill.execute_notebook(
+        runbooks()[0], tmp_path / "out.ipynb", parameters, cwd=tmp_path, progress_bar=False
+    )
+    for name in ("out.ipynb", "r.md"):
+        assert "tokenizer-0 ran out of memory" in (tmp_path / name).read_text()
