@@ -1,21 +1,23 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PROTOS := $(wildcard protos/opskit/*/*.proto)
+# Modules are compiled when first imported, which is quicker than compiling them all at install.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint browser protos notebooks screenshots bench evaluate test-installs
+.PHONY: setup demo test lint browser protos notebooks screenshots bench evaluate test-crashes test-installs
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 demo: setup
 	$(BIN)/opskit lab --demo
 
 test: lint browser
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check
@@ -46,6 +48,9 @@ bench: browser
 evaluate: setup
 	$(BIN)/python -m benchmarks.incidents
 	$(if $(TRACE),$(BIN)/python -m benchmarks.offenders $(TRACE))
+
+test-crashes: setup
+	$(BIN)/pytest tests/remediation/test_crashes.py --every-crash
 
 test-installs: browser
 	$(BIN)/python -m scripts.installs

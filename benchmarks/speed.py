@@ -35,8 +35,8 @@ def timed(work, rounds=1):
 def contest(names, path, objects):
     """Taking turns, so that a busy spell of the machine hits them alike."""
     results = {name: [] for name in names}
-    for _ in range(ROUNDS):
-        for name in names:
+    for round_ in range(ROUNDS):
+        for name in names[: 2 if round_ else None]:  # The third is slow enough to need no median.
             command = [sys.executable, "-m", "benchmarks.contenders", name, path]
             results[name].append(json.loads(subprocess.check_output(command)))
             assert results[name][-1][2] == objects

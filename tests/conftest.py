@@ -18,6 +18,10 @@ settings.load_profile("seeded")
 NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
 
 
+def pytest_addoption(parser):
+    parser.addoption("--every-crash", action="store_true", help="crash before and after each write")
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -95,6 +95,9 @@ def judge(case: Case) -> Judgement:
         if (clues := list(_clues(case, node, pods.get(node, []))))
     )
     suspects = tuple(sorted(each, key=lambda suspect: (-suspect.score, suspect.node)))
+    if not (case.endings or case.attempt.pods):
+        summary = "Not enough evidence. Its pods are gone, and how they ended is not on record."
+        return Judgement(Verdict.INCONCLUSIVE, summary, suspects)
     if not case.endings:
         return Judgement(Verdict.NOT_FAILED, _unfailed(case, suspects), suspects)
     strong = [suspect for suspect in suspects if suspect.blamable]
@@ -182,13 +185,17 @@ def _clues(case: Case, node: str, pods: list[Pod]) -> Iterator[Clue]:
     dated = any(sign.time for sign in faults) and case.first is not None
     for sign in faults:
         if (offset := case.offset(sign.time)) is not None:
-            yield _dated(sign, offset)
+            yield _dated(sign, offset, case.offset(case.attempt.started) or -LEAD)
         else:
             yield _undated(case, sign, pods, first, dated)
     hanging = not ended and any(not pod.finished for pod in pods)
     # No exit of its own was ever reported, as happens when the machine stops under the pod.
     silent = hanging or not (pods or ended) or any(e.way in _UNEXPLAINED for e in ended)
     yield from _losses(case, node, pods, ended, silent)
+    if case.is_gone(node) and not silent:
+        # An autoscaler takes a dead job's nodes alike. It does not single out the first to fail.
+        alone = len(case.nodes) > 2 and sum(map(case.is_gone, case.nodes)) == 1
+        yield Clue(60 if first and alone else 6, "Its Node is gone.")
     yield from _rejections(case, node, ended, bool(faults))
     if hanging and faults:
         yield Clue(3, "Its pod still looks Running, as a hung rank does.")
@@ -205,11 +212,14 @@ def _relative(offset: float) -> str:
     return f"{span(offset)} {side} the first failure" if offset else "with the first failure"
 
 
-def _dated(sign: Sign, offset: float) -> Clue:
+def _dated(sign: Sign, offset: float, start: float) -> Clue:
     said = f"{sign.text}, {_relative(offset)}."
     if offset < -LEAD:
         weight = 10 + 10 * LEAD / -offset
         return Clue(weight, f"{said} That is too long before to explain it.", offset, sign.action)
+    if offset < start < -LOSS_LAG:
+        text = f"{said} The job began after that, and then ran for {span(start)}."
+        return Clue(30, text, offset, sign.action)
     if offset > LAG:
         weight = 10 + 20 * LAG / offset
         return Clue(weight, f"{said} That is too late to explain it.", offset, sign.action)

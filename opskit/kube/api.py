@@ -1,5 +1,6 @@
 """Typed verbs on one API server. Every write passes the read-only check here."""
 
+import math
 import time
 from urllib.parse import quote
 
@@ -31,9 +32,9 @@ class Api:
         """The served version that opskit prefers."""
         if not kind.addon:
             return kind.versions[0]
-        for fresh in (False, True):  # An add-on may have been installed a moment ago.
+        for age in (_MEMORY_SECONDS, 1):  # An add-on may have been installed a moment ago.
             for version in kind.versions:
-                if kind.plural in self._resources(kind.api_version(version), fresh):
+                if kind.plural in self._resources(kind.api_version(version), age):
                     return version
         raise NotInstalled(
             f"{kind.addon} is not installed: this cluster does not serve {kind}. "
@@ -43,15 +44,15 @@ class Api:
     def serves(self, kind: Kind[Resource]) -> bool:
         return any(kind.plural in self._resources(kind.api_version(v)) for v in kind.versions)
 
-    def _resources(self, api_version: str, fresh: bool = False) -> set[str]:
-        expires, names = self._served.get(api_version, (0, set()))
-        if fresh or time.monotonic() > expires:
+    def _resources(self, api_version: str, age: float = _MEMORY_SECONDS) -> set[str]:
+        asked, names = self._served.get(api_version, (-math.inf, set()))
+        if time.monotonic() - asked > age:
             try:
                 found = self._json("GET", f"/apis/{api_version}")
                 names = {resource["name"] for resource in found["resources"]}
             except NotFound:
                 names = set()
-            self._served[api_version] = time.monotonic() + _MEMORY_SECONDS, names
+            self._served[api_version] = time.monotonic(), names
         return names
 
     def path(self, kind: Kind[Resource], namespace: str | None = None, *names: str) -> str:

@@ -102,7 +102,10 @@ def _perform(context: Context, task: Task) -> None:
     if not step.started:
         context.owned.update(lambda journal: with_step(journal, task.name, started=utcnow()))
     note = through_outage(context.timeouts, lambda: task.run(context))
-    context.owned.update(lambda j: with_step(j, task.name, finished=utcnow(), note=note))
+    # Stored with the next write, which follows at once. If that is lost, the step is repeated.
+    context.owned.amend(
+        steps=with_step(context.journal, task.name, finished=utcnow(), note=note).steps
+    )
     if task.name == "lock":
         _announce(context, "Started", context.options.reason)
 

@@ -89,8 +89,6 @@ class ControlPlane:
             "initial-advertise-peer-urls": peer,
             "initial-cluster": f"default={peer}",
             "unsafe-no-fsync": "true",
-            "heartbeat-interval": 20,
-            "election-timeout": 200,
         }
         self._run("etcd", flags | tls | {f"peer-{flag}": value for flag, value in tls.items()})
 

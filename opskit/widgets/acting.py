@@ -1,6 +1,5 @@
 """The buttons: plan, confirm, follow."""
 
-import contextlib
 import itertools
 import threading
 from collections.abc import Iterable
@@ -16,13 +15,13 @@ from opskit.errors import ActionRefused, InvalidInput
 from opskit.investigation.overview import suggestion
 from opskit.model.frames import cell_text
 from opskit.model.text import some
-from opskit.remediation import Plan, RolloutPlan, Running, plan, plan_rollout
+from opskit.remediation import Plan, RolloutPlan, plan, plan_rollout
 from opskit.remediation.checks.blocker import refuse
 from opskit.remediation.recipes import KINDS, ROUTES, evicts
 from opskit.widgets.elements import Child, button, checkbox, choice, field, h, notice
+from opskit.widgets.following import Following
 from opskit.widgets.header import mode_chip
-from opskit.widgets.panel import Panel
-from opskit.widgets.plan_cards import label, phrase, plan_card, progress_card, python_call
+from opskit.widgets.plan_cards import label, phrase, plan_card, python_call
 from opskit.widgets.table import Selecting
 from opskit.widgets.view import Gesture
 
@@ -40,13 +39,12 @@ class _Draft:
     """A new draft gets new fields, or they would go on showing what was typed for the last."""
 
 
-class ActionPanel(Panel):
+class ActionPanel(Following):
     """Acts on the given nodes, or on the `node` column of what is selected in another view."""
 
     def __init__(self, cluster: Cluster, nodes: Selecting | Iterable[str] = ()) -> None:
         super().__init__("Act", cluster)
         self._cluster, self._draft = cluster, _Draft([])
-        self._runs: dict[str, Running[Any]] = {}
         self._confirming = threading.Lock()
         self._main = self._view()
         if isinstance(nodes, Selecting):
@@ -105,7 +103,7 @@ class ActionPanel(Panel):
             _options(draft),
             plan_card(draft.plan, draft.nodes, cluster.context, call) if draft.plan else None,
             notice("bad", draft.refusal),
-            *(progress_card(running) for running in reversed(list(self._runs.values()))),
+            *self._cards(),
         )
 
     def _on_plan(self, gesture: Gesture) -> None:
@@ -152,17 +150,7 @@ class ActionPanel(Panel):
             self._draft = _Draft(draft.nodes)
         self._wake()
         self._working("Checking again, and taking the lock")
-        self._runs[confirmed.id] = running = confirmed.start(self._wake)
-        self._busy = ""
-        self._wake()
-        with contextlib.suppress(Exception):  # Its card shows how it ended.
-            running.wait()
-
-    def _on_cancel(self, gesture: Gesture) -> None:
-        self._runs[gesture.argument].cancel()
-
-    def _on_dismiss(self, gesture: Gesture) -> None:
-        self._runs.pop(gesture.argument, None)
+        self._see_through(confirmed.start(self._wake))
 
 
 def _options(draft: _Draft) -> Child:

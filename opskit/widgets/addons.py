@@ -3,9 +3,8 @@
 import pandas as pd
 
 from opskit.cluster.base import Change, Cluster
-from opskit.errors import Unavailable
 from opskit.model.kinds import MACHINES, NODE_CLAIMS, NODE_POOLS, NODES, PROVISIONERS
-from opskit.nodeclaims import LifecycleCounters, affected_claims, audit, stages
+from opskit.nodeclaims import LifecycleCounters, affected_claims, audit, owner_key, stages
 from opskit.reservations import holds, migration_jobs
 from opskit.widgets import plots
 from opskit.widgets.acting import ActionPanel
@@ -34,14 +33,10 @@ class NodeClaims(Selecting):
 
     def _concerns(self, change: Change) -> bool:
         item = change.new or change.old
-        if item is None or change.kind in (NODE_CLAIMS, MACHINES, NODES):
+        if item is None or change.kind in (NODE_CLAIMS, MACHINES) or owner_key(item).name:
             return True
-        try:
-            return change.kind in (NODE_POOLS, PROVISIONERS) and bool(
-                affected_claims(self._cluster, item)
-            )
-        except Unavailable:
-            return False
+        related = self._counting and change.kind in (NODES, NODE_POOLS, PROVISIONERS)
+        return related and bool(affected_claims(self._cluster, item))
 
     def _draw(self) -> None:
         self._grid.show(audit(self._cluster)[_CLAIM_COLUMNS])

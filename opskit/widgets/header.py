@@ -34,7 +34,7 @@ class Header(Panel):
         elif freshness.stale:
             age = h("span.chip.bad", f"{span((utcnow() - freshness.as_of).total_seconds())} old")
         else:
-            age = h("span.chip.good", "live", title=f"Last heard at {stamp(freshness.as_of)}")
+            age = h("span.chip.good", f"live, as of {stamp(freshness.as_of)}")
         why_not = "" if cluster.live else "This is a recording."
         return [
             mode_chip(cluster),

@@ -1,14 +1,11 @@
 """Open and past actions, with Resume and Abort."""
 
-import contextlib
-from typing import Any
-
 from opskit.cluster.base import Cluster
-from opskit.remediation import Running, abort, pause, resume
+from opskit.remediation import abort, pause, resume
 from opskit.remediation.history import actions_table
 from opskit.widgets.elements import Child, button, h, notice
+from opskit.widgets.following import Following
 from opskit.widgets.grid import Grid
-from opskit.widgets.plan_cards import progress_card
 from opskit.widgets.table import Selecting
 from opskit.widgets.view import Gesture
 
@@ -20,14 +17,13 @@ _EFFECTS = {
 }
 
 
-class ActionLog(Selecting):
+class ActionLog(Selecting, Following):
     _ages = True
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__("Actions", cluster)
         self._cluster = cluster
         self._asked: tuple[str, str] | None = None
-        self._runs: dict[str, Running[Any]] = {}
         self._grid = Grid(
             "Journal",
             key="id",
@@ -57,7 +53,7 @@ class ActionLog(Selecting):
             ),
             h("p", h("strong", id_), f" {rows[0]['message']}") if rows else None,
             self._question(id_),
-            *map(progress_card, list(self._runs.values())),
+            *self._cards(),
         )
 
     def _why_not(self, verb: str, id_: str, state: str) -> str:
@@ -100,13 +96,4 @@ class ActionLog(Selecting):
         if verb != "resume":
             (abort if verb == "abort" else pause)(self._cluster, id_)
             return
-        self._runs[id_] = running = resume(self._cluster, id_, self._wake)
-        self._busy = ""
-        with contextlib.suppress(Exception):  # Its card shows how it ended.
-            running.wait()
-
-    def _on_cancel(self, gesture: Gesture) -> None:
-        self._runs[gesture.argument].cancel()
-
-    def _on_dismiss(self, gesture: Gesture) -> None:
-        self._runs.pop(gesture.argument, None)
+        self._see_through(resume(self._cluster, id_, self._wake))

@@ -153,3 +153,18 @@ def test_cluster_text_stays_text_in_reports(tmp_path):
     assert f"<td>{html_escape(HOSTILE)}</td>" in rendered
     with pytest.raises(InvalidInput, match=r"\.md or \.html"):
         why.report(tmp_path / "r.pdf")
+
+
+@pytest.mark.parametrize(
+    ("gone", "verdict"), [("a", "node"), ("b", "inconclusive"), ("ab", "inconclusive")]
+)
+def test_a_vanished_node_is_blamed_only_if_it_alone_is_gone_and_failed_first(gone, verdict):
+    pods = [failed(f"p{n}", host, 5 * n) for n, host in enumerate("abcd")]
+    cluster = recording(*(node(name) for name in "abcd" if name not in gone), *pods)
+    assert opskit.investigate(cluster, "ml", "train").verdict == verdict
+
+
+def test_a_fault_that_the_job_started_on_and_outlived_is_not_blamed():
+    short = pod("p", "a", JOB, m.exited(1, "", at(-1500), at(0)))
+    why = opskit.investigate(recording(broken("a", -1800), short), "ml", "train")
+    assert (why.verdict, "then ran for 25 min" in repr(why)) == ("inconclusive", True)

@@ -94,10 +94,10 @@ def assert_tidy(bed, plan, succeeded):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_runner_stopped_at_any_write_is_resumed(bed, case):
+def test_a_runner_stopped_at_any_write_is_resumed(bed, case, request):
     plan, writes = crash(bed, case, 0, False)
     assert_tidy(bed, plan, succeeded=True)
-    assert len(writes) > 10
+    assert len(writes) > 5
     patient, hasty = bed.connect(poll=0.3), bed.connect(reboot=0.3, terminate=0.3)
 
     def one(point):
@@ -108,9 +108,10 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case):
         bed.admin.delete("NodeClaim", f"h100-{plan.node}")
         bed.admin.delete("Node", plan.node)
 
-    # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
-    sides = (False, True) if case in KINDS else (True,)
-    points = [(number, after) for number in range(1, len(writes) + 1) for after in sides]
+    points = [(number, after) for number in range(1, len(writes) + 1) for after in (False, True)]
+    if not request.config.getoption("every_crash"):
+        # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
+        points = points if case == "reboot" else points[1 :: 2 if case in KINDS else 8]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(one, [point for point in points if point != (1, False)]))
 

@@ -22,6 +22,7 @@ QUIET = (
     "--disable-component-update",
     "--disable-sync",
     "--disable-quic",
+    "--disable-gpu",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
 
@@ -52,7 +53,7 @@ class Lab:
     def __init__(
         self, browser, folder, environment, flags=(), program=(sys.executable, "-m", "opskit")
     ):
-        self.browser, self.folder = browser, Path(folder)
+        self.context, self.folder = browser.new_context(), Path(folder)  # One, for its cache.
         self.problems = []
         copy_missing(runbooks(), self.folder)
         self.url, self.token = f"http://127.0.0.1:{free_ports(1)[0]}", secrets.token_hex()
@@ -81,6 +82,7 @@ class Lab:
         return self
 
     def __exit__(self, *_):
+        self.context.close()
         self.process.terminate()
         self.process.wait()
 
@@ -95,8 +97,8 @@ class Lab:
         self._set("apputils-extension/notification", fetchNews="false")
         self._set("notebook-extension/tracker", windowingMode="none")
         self._set("docmanager-extension/plugin", autosave=False)
-        with self.browser.new_context(viewport={"width": width, "height": height}) as context:
-            page = context.new_page()
+        with self.context.new_page() as page:
+            page.set_viewport_size({"width": width, "height": height})
             watch(page, self.problems)
             page.set_default_timeout(90_000)
             workspace = f"lab/workspaces/{secrets.token_hex(4)}"

@@ -16,8 +16,9 @@ class Loop:
     def __init__(self, admin: Admin) -> None:
         self.admin, self.api = admin, Api(admin.transport, writable=True)
         self.controllers: list[Callable[[], None]] = []
-        self._cache = Cache(self.api, watch_seconds=5)
-        self._stopped = threading.Event()
+        self._cache = Cache(self.api, watch_seconds=60)
+        self._stopped, self._changed = threading.Event(), threading.Event()
+        self._cache.subscribe(lambda _: self._changed.set())
         self._thread = threading.Thread(target=self._run, name="sandbox-simulation", daemon=True)
         self._thread.start()
 
@@ -35,6 +36,8 @@ class Loop:
 
     def _run(self) -> None:
         while not self._stopped.wait(0.05):
+            self._changed.wait(0.25)  # Some work falls due with time alone.
+            self._changed.clear()
             for controller in self.controllers:
                 try:
                     with next_pass_on_error():
