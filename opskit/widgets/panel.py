@@ -144,6 +144,8 @@ class Panel(ipywidgets.VBox):
     def saved(self) -> str:
         """What it shows, as plain HTML."""
         parts = [self._top, *(() if self._problem else _leaves(self._body))]
+        for inner in (part for part in parts if isinstance(part, Panel)):
+            inner._redraw()  # It may only just have been aimed at another node.
         return "".join(part.saved() for part in parts if hasattr(part, "saved"))
 
     def close(self) -> None:

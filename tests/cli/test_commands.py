@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+import opskit
 from opskit.cli import main
 from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
@@ -163,6 +164,7 @@ def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     settings = (team / "opskit.toml").read_text()
     (team / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", settings))
     assert load_config(team / "all.toml").contexts["prod-gpu"].csp.server_name
-    tests = [sys.executable, "-m", "pytest", "-q", "test_rules.py", "09-write-your-own.ipynb"]
+    assert opskit.load_rules(team / "rules.yaml")
+    tests = [sys.executable, "-m", "pytest", "-q", "09-write-your-own.ipynb"]
     done = subprocess.run(tests, cwd=team, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

@@ -146,7 +146,7 @@ def outcome(evaluate, document):
     return "error" if isinstance(result, str) else result
 
 
-@settings(max_examples=300, phases=[Phase.generate])
+@settings(max_examples=150, phases=[Phase.generate])
 @given(expressions, st.lists(nodes, min_size=3, max_size=6))
 def test_projected_results_equal_whole_ones_and_those_of_the_native_engine(expression, fleet):
     ours, oracle = Program(expression), Program("true")

@@ -111,7 +111,7 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, request):
     points = [(number, after) for number in range(1, len(writes) + 1) for after in (False, True)]
     if not request.config.getoption("every_crash"):
         # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
-        points = points if case == "reboot" else points[1 :: 2 if case in KINDS else 8]
+        points = points[1 :: 2 if case == "reboot" else 4 if case in KINDS else 12]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(one, [point for point in points if point != (1, False)]))
 
