@@ -20,7 +20,9 @@ ROOT = Path(__file__).parent.parent
 
 def install(folder, *arguments):
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    subprocess.run([folder / "venv/bin/pip", "install", "--quiet", *arguments], check=True)
+    subprocess.run(
+        [folder / "venv/bin/pip", "install", "-q", "--no-compile", *arguments], check=True
+    )
     return folder / "venv/bin/opskit"
 
 
@@ -42,7 +44,7 @@ def demo(browser, program, live):
 
 
 with tempfile.TemporaryDirectory() as name, chromium() as browser:
-    scratch, url = Path(name), f"git+{ROOT.as_uri()}"
+    scratch, url = Path(name), f"git+file://localhost{ROOT}"
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [
         r for e in ("aws", "cel-native", "sandbox") for r in project["optional-dependencies"][e]

@@ -24,7 +24,7 @@ def survey(lab, folder):
             for theme, width in (("Light", 1280), ("Light", 1920), ("Dark", 1920), ("Dark", 1280)):
                 change = "jupyterapp.commands.execute('apputils:change-theme', {theme})"
                 page.evaluate(f"(theme) => {change}", f"JupyterLab {theme}")
-                page.locator(f"body[data-jp-theme-name$={theme}]").wait_for()
+                page.locator(f"body[data-jp-theme-name$={theme}]").wait_for(state="attached")
                 page.locator("#jupyterlab-splash").wait_for(state="detached")
                 page.set_viewport_size({"width": width, "height": 3200})
                 drawn(page)
