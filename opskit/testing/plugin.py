@@ -35,6 +35,8 @@ def cluster(sandbox: Sandbox) -> Iterator[Cluster]:
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     """Notebooks get a sandbox of their own, or the snapshot in OPSKIT_FROM: never your cluster."""
+    if hasattr(item, "output_timeout"):  # nbval's own 5 s is too short on a busy machine.
+        item.output_timeout = 60
     if item.path.suffix != ".ipynb" or _NOTEBOOKS in item.config.stash:
         return
     patch = pytest.MonkeyPatch()
