@@ -52,7 +52,7 @@ def test_files_and_links(page, tmp_path):
     for block in blocks(page, "yaml"):
         path.write_text(block)
         assert opskit.load_rules(path)
-    for link in re.findall(r"\]\(([^)#]+)", page.read_text()):
+    for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
 
 
