@@ -20,6 +20,7 @@ NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
 
 def pytest_addoption(parser):
     parser.addoption("--every-crash", action="store_true", help="crash before and after each write")
+    parser.addoption("--pin-surface", action="store_true", help="add new names to surface.txt")
 
 
 @pytest.hookimpl(wrapper=True)
