@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from opskit.errors import InvalidInput
 from opskit.model.node import Node
 from opskit.model.selectors import parse_selector
-from opskit.model.strict import Strict, convert, read_text
+from opskit.support.strict import Strict, convert, read_text
 
 FORMAT = 1
 Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]

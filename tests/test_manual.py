@@ -7,9 +7,9 @@ import pytest
 
 import opskit
 from opskit.config import Timeouts, load_config
-from opskit.model.strict import convert
 from opskit.provider.settings import _Settings
 from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.support.strict import convert
 from opskit.testing import Sandbox
 from opskit.widgets.panel import Panel
 from tests.support.bed import ROOT

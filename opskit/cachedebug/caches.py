@@ -14,7 +14,7 @@ from opskit.model.kinds import LEASES, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
-from opskit.model.text import some, utcnow
+from opskit.support.text import some, utcnow
 
 OWN = "opskit"
 

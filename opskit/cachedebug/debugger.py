@@ -18,7 +18,7 @@ from opskit.cachedebug.differences import CONFIRMED, EXPLAINED, TRANSIENT, Compa
 from opskit.cachedebug.dumps import Dump
 from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput, OpskitError
-from opskit.model.frames import frame
+from opskit.support.frames import frame
 
 _COLUMNS = "status problem name node harm uid"
 _log = logging.getLogger("opskit.cachedebug")

@@ -10,7 +10,7 @@ from opskit.cachedebug.caches import OWN, Truth
 from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
 from opskit.model.fit import obstacles
 from opskit.model.pod import Pod
-from opskit.model.text import count, some
+from opskit.support.text import count, some
 
 CONFIRMED, TRANSIENT, EXPLAINED = "confirmed", "transient", "explained"
 _SETTLED = timedelta(seconds=15)  # Watch lag, and the difference between two clocks.

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from opskit.model.quantity import is_gpu
-from opskit.model.text import count
+from opskit.support.text import count
 
 
 @dataclass(frozen=True, slots=True)

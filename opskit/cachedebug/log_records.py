@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from opskit.model.decoding import Json
-from opskit.model.text import utcnow
+from opskit.support.text import utcnow
 
 _PREFIX = re.compile(
     r"(?:\[pod/[^\]\s]{1,400}\] )?"

@@ -7,7 +7,7 @@ from pathlib import Path
 from opskit.cachedebug.dumps import FIELDS, CachedNode, CachedPod, Dump
 from opskit.cachedebug.log_records import Line, lines
 from opskit.errors import InvalidInput
-from opskit.model.text import to_text
+from opskit.support.text import to_text
 
 _POD = re.compile(
     r"name: (\S*), namespace: (\S*), uid: (\S*), phase: (\w*), nominated node: ?(\S*)"

@@ -10,13 +10,13 @@ from opskit.cachedebug.dumps import Dump
 from opskit.cluster.base import Cluster
 from opskit.errors import NotFound, did_you_mean
 from opskit.model.fit import obstacles
-from opskit.model.frames import frame
 from opskit.model.holds import Reservation
 from opskit.model.kinds import RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
-from opskit.model.text import count, some
+from opskit.support.frames import frame
+from opskit.support.text import count, some
 
 
 @dataclass(frozen=True, repr=False)

@@ -13,7 +13,7 @@ import opskit
 from opskit.cli.options import Context, Kubeconfig, Yes
 from opskit.cli.output import say
 from opskit.errors import ActionRefused, InvalidInput, OpskitError
-from opskit.model.text import count
+from opskit.support.text import count
 
 app = typer.Typer()
 KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot or terminate"

@@ -6,14 +6,14 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.snapshots import inventory
-from opskit.detection.scanning import default_rules
+from opskit.detection.findings import default_rules
 from opskit.errors import NotInstalled, OpskitError
 from opskit.kube.api import read_only_advice
 from opskit.model import kinds
-from opskit.model.frames import frame
-from opskit.model.text import count, stamp
 from opskit.remediation.checks import permissions
 from opskit.remediation.steps.signal import provider
+from opskit.support.frames import frame
+from opskit.support.text import count, stamp
 
 Line = tuple[str, str, str]
 _ADDONS = (

@@ -18,7 +18,7 @@ def say(text: object, file: TextIO | None = None) -> None:
 
 def show(table: "pd.DataFrame", output: Format, empty: str = "None.", wide: str = "uid") -> None:
     """The columns in `wide` appear only in JSON and CSV."""
-    from opskit.model.frames import cell_text, to_csv
+    from opskit.support.frames import cell_text, to_csv
 
     if output is Format.JSON:
         return say(table.to_json(orient="records", date_format="iso", date_unit="s", indent=2))

@@ -54,7 +54,7 @@ def placement(
     output: Output = Format.TABLE,
 ) -> None:
     """Show where each pod of a job ran."""
-    from opskit.discovery.finding import require_attempts
+    from opskit.discovery.lookup import require_attempts
     from opskit.discovery.tables import placement_of
 
     cluster = source(kubeconfig, context, dump)

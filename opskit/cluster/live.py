@@ -20,7 +20,7 @@ from opskit.kube.kubeconfig import Target, resolve
 from opskit.kube.transport import Transport
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
 from opskit.model.pod import Pod
-from opskit.model.text import stamp, utcnow
+from opskit.support.text import stamp, utcnow
 
 JANITOR_NAMESPACE = "nvsentinel"
 # Re-running `connect` in a cell must add no watcher, so equal targets share a cache while in use.

@@ -15,7 +15,7 @@ from opskit.kube.paging import Progress
 from opskit.kube.transport import is_transient
 from opskit.kube.watch import Watch
 from opskit.model.kinds import Kind, R
-from opskit.model.text import utcnow
+from opskit.support.text import utcnow
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 15.0
 

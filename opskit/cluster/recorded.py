@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from opskit.cluster.base import Cluster, Freshness
-from opskit.cluster.capture import Capture
-from opskit.cluster.sources import read_into
+from opskit.cluster.importers.capture import Capture
+from opskit.cluster.importers.files import read_into
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
 from opskit.errors import ReadOnly

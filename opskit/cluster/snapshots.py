@@ -9,13 +9,18 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.capture import SNAPSHOT_FORMAT, SNAPSHOT_KIND, Coverage, SnapshotHeader
+from opskit.cluster.importers.capture import (
+    SNAPSHOT_FORMAT,
+    SNAPSHOT_KIND,
+    Coverage,
+    SnapshotHeader,
+)
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
 from opskit.model.base import Resource
 from opskit.model.decoding import Json
-from opskit.model.files import replacing
 from opskit.model.kinds import EVENTS, JOURNALS, LEASES, RECORDED, ROLLOUTS, Kind
 from opskit.model.node import Node
+from opskit.support.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -78,7 +83,7 @@ def _as_list(kind: Kind[Resource], items: list[Resource]) -> Json:
 
 def inventory(cluster: Cluster) -> "pd.DataFrame":
     """A row for each kind that opskit reads. "none" is not the same as "not captured"."""
-    from opskit.model.frames import frame
+    from opskit.support.frames import frame
 
     rows = []
     for kind in RECORDED:
@@ -92,7 +97,7 @@ def inventory(cluster: Cluster) -> "pd.DataFrame":
 
 def compare(before: Cluster, after: Cluster) -> "pd.DataFrame":
     """A row for each difference in the nodes: identity, boot ID, GPUs, conditions and cordon."""
-    from opskit.model.frames import frame
+    from opskit.support.frames import frame
 
     old, new = ({node.name: _facts(node) for node in c.nodes()} for c in (before, after))
     rows = [

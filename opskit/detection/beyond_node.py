@@ -13,7 +13,7 @@ from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
-from opskit.model.text import count
+from opskit.support.text import count
 
 # A node that has just restarted rejects a pod or two before its device plugin is back.
 _REJECTIONS_FOR_FAILURE = 3

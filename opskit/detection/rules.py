@@ -13,8 +13,8 @@ from opskit.detection.detector import DetectionResult, Evidence, as_node, compil
 from opskit.detection.gpu_faults import REPAIRS, read_fault
 from opskit.errors import InvalidInput, InvalidRule, RuleError
 from opskit.model.node import Node
-from opskit.model.strict import Strict, convert, read_text
-from opskit.model.yaml_text import yaml_documents
+from opskit.support.strict import Strict, convert, read_text
+from opskit.support.yaml_text import yaml_documents
 
 FORMAT = 1
 

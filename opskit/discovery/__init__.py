@@ -1,7 +1,7 @@
 """Which pods make up a job, and on which nodes they ran."""
 
-from opskit.discovery.finding import live_nodes, placed_nodes
-from opskit.discovery.locating import locate
+from opskit.discovery.lookup import live_nodes, placed_nodes
+from opskit.discovery.mentions import locate
 from opskit.discovery.tables import jobs, jobs_on, placement
 
 __all__ = ["jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"]

@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from opskit.discovery.marks import JOBSET, Marks, Reader
+from opskit.discovery.labels import JOBSET, Frameworks, JobLabels
 from opskit.model.pod import Pod
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 _HELPER_ROLES = ("launcher", "dataset-initializer", "model-initializer")
-Marked = tuple[Pod, Marks]
+Labelled = tuple[Pod, JobLabels]
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,18 +71,18 @@ def started(pod: Pod) -> datetime | None:
     return pod.status.start_time or pod.metadata.creation_timestamp
 
 
-def group(reader: Reader, pods: Iterable[Pod], gone: Iterable[Pod] = ()) -> list[Attempt]:
+def group(reader: Frameworks, pods: Iterable[Pod], gone: Iterable[Pod] = ()) -> list[Attempt]:
     """Attempts, oldest first within each job. Pods of no job are left out."""
     present = {(pod.key, pod.uid): pod for pod in pods}
     everyone = {(pod.key, pod.uid): pod for pod in gone} | present
-    marked = [(pod, marks) for pod in everyone.values() if (marks := reader.marks(pod))]
+    marked = [(pod, marks) for pod in everyone.values() if (marks := reader.labels_of(pod))]
     # NVCRE's launcher lacks the job label, and shares only its JobSet with the workers.
     adopters = {
         (pod.namespace, pod.labels[JOBSET]): marks
         for pod, marks in marked
         if JOBSET in pod.labels and marks.framework != "JobSet"
     }
-    jobs: dict[tuple[str, str], list[Marked]] = defaultdict(list)
+    jobs: dict[tuple[str, str], list[Labelled]] = defaultdict(list)
     for pod, marks in marked:
         if marks.framework == "JobSet":
             jobs[pod.namespace, adopters.get((pod.namespace, marks.job), marks).job].append(
@@ -97,8 +97,8 @@ def group(reader: Reader, pods: Iterable[Pod], gone: Iterable[Pod] = ()) -> list
     ]
 
 
-def _runs(members: list[Marked]) -> list[list[Marked]]:
-    runs: dict[tuple[str, str], list[Marked]] = defaultdict(list)
+def _runs(members: list[Labelled]) -> list[list[Labelled]]:
+    runs: dict[tuple[str, str], list[Labelled]] = defaultdict(list)
     for pod, marks in members:
         if marks.uid:
             runs[marks.uid, marks.attempt].append((pod, marks))
@@ -112,12 +112,12 @@ def _runs(members: list[Marked]) -> list[list[Marked]]:
     return [runs[key] for key in order]
 
 
-def _start(run: list[Marked]) -> datetime:
+def _start(run: list[Labelled]) -> datetime:
     return min(filter(None, (started(pod) for pod, _ in run)), default=_LONG_AGO)
 
 
 def _attempt(
-    namespace: str, job: str, number: int, run: list[Marked], present: dict[tuple[str, str], Pod]
+    namespace: str, job: str, number: int, run: list[Labelled], present: dict[tuple[str, str], Pod]
 ) -> Attempt:
     all_marks = [marks for _, marks in run]
     frameworks = {marks.framework for marks in all_marks}
@@ -144,12 +144,12 @@ def _attempt(
     return Attempt(namespace, job, framework, lead.uid, number, tuple(members), expected)
 
 
-def _launcher_works(marks: list[Marks]) -> bool:
+def _launcher_works(marks: list[JobLabels]) -> bool:
     indexes = {(m.role, m.index) for m in marks if m.framework in ("MPIJob", "PyTorchJob")}
     return ("launcher", 0) in indexes and ("worker", 0) not in indexes and len(indexes) > 1
 
 
-def _rank(marks: Marks, lead: Marks, widths: dict[str, int]) -> int | None:
+def _rank(marks: JobLabels, lead: JobLabels, widths: dict[str, int]) -> int | None:
     if marks.index is None or lead.rank_rule == "none":
         return None
     if lead.framework == "MPIJob":

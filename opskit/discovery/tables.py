@@ -6,11 +6,11 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.discovery.attempts import Attempt
-from opskit.discovery.finding import all_attempts, attempts
-from opskit.discovery.marks import reader
+from opskit.discovery.labels import frameworks
+from opskit.discovery.lookup import all_attempts, attempts
 from opskit.errors import Unavailable
-from opskit.model.frames import Row, frame
 from opskit.model.kinds import NODES
+from opskit.support.frames import Row, frame
 
 _PLACEMENT = "pod attempt role index rank node rack phase exit finished gpus ip uid"
 _JOBS = "namespace job framework attempt state pods failed nodes gpus started"
@@ -70,8 +70,8 @@ def jobs_on(cluster: Cluster, node: str) -> pd.DataFrame:
 
 
 def attempts_on(cluster: Cluster, node: str) -> list[Attempt]:
-    marks = reader(cluster.config.jobs)
-    names = {(pod.namespace, m.job) for pod in cluster.pods_on(node) if (m := marks.marks(pod))}
+    marks = frameworks(cluster.config.jobs)
+    names = {(pod.namespace, m.job) for pod in cluster.pods_on(node) if (m := marks.labels_of(pod))}
     found = {
         (attempt.key, attempt.number): attempt
         for namespace, name in names

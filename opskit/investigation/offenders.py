@@ -12,14 +12,14 @@ import pandas as pd
 from opskit.cluster.base import Cluster
 from opskit.cluster.recorded import load
 from opskit.discovery.attempts import Attempt
-from opskit.discovery.finding import all_attempts
+from opskit.discovery.lookup import all_attempts
 from opskit.errors import InvalidInput
 from opskit.investigation.blame import Trial, estimate
-from opskit.investigation.cases import case_of
-from opskit.investigation.judging import Verdict, judge
+from opskit.investigation.case import case_of
 from opskit.investigation.signs import Scene, survey
-from opskit.model.frames import frame
-from opskit.model.text import count, some, stamp
+from opskit.investigation.verdict import Verdict, judge
+from opskit.support.frames import frame
+from opskit.support.text import count, some, stamp
 
 Source = Cluster | pd.DataFrame | str | os.PathLike[str]
 _COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"

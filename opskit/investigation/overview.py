@@ -5,13 +5,13 @@ from collections.abc import Collection
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import REPAIRS
-from opskit.detection.scanning import Finding, findings
 from opskit.errors import Unavailable
 from opskit.investigation.endings import of_pod
 from opskit.investigation.signs import survey
 from opskit.investigation.timeline import timeline
-from opskit.model.frames import frame
+from opskit.support.frames import frame
 
 _COLUMNS = "node rack state health findings action gpus used uid"
 

@@ -8,8 +8,8 @@ import jinja2
 import pandas as pd
 
 from opskit.errors import InvalidInput
-from opskit.model.files import replacing
-from opskit.model.frames import cell_text
+from opskit.support.files import replacing
+from opskit.support.frames import cell_text
 
 Tables = Mapping[str, pd.DataFrame]
 

@@ -9,8 +9,8 @@ from enum import Enum, auto
 
 from opskit.cluster.base import Cluster
 from opskit.detection.beyond_node import events_about_nodes
+from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import read_fault
-from opskit.detection.scanning import Finding, findings
 from opskit.errors import Unavailable
 from opskit.model.journal import Journal
 from opskit.model.kinds import NODES

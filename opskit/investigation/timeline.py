@@ -7,8 +7,8 @@ import pandas as pd
 
 from opskit.investigation.endings import Ending, Way
 from opskit.investigation.signs import Meaning, Scene
-from opskit.model.frames import Row, frame
 from opskit.model.objects import Event
+from opskit.support.frames import Row, frame
 
 
 def timeline(

@@ -18,7 +18,7 @@ from pathlib import Path
 from opskit.errors import InvalidInput, Unauthenticated
 from opskit.kube.kubeconfig import Target
 from opskit.model.decoding import Json
-from opskit.model.text import utcnow
+from opskit.support.text import utcnow
 
 _REREAD = timedelta(minutes=1)
 

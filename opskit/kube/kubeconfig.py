@@ -9,7 +9,7 @@ import yaml
 
 from opskit.errors import InvalidInput, did_you_mean
 from opskit.model.decoding import Json, without_nulls
-from opskit.model.strict import read_text
+from opskit.support.strict import read_text
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")

@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from opskit.model.base import Condition, Record, Reference, Resource, Time
-from opskit.model.durations import parse_duration
 from opskit.model.pod import Pod
 from opskit.model.selectors import LabelSelector
+from opskit.support.durations import parse_duration
 
 
 class ReservationOwner(Record, frozen=True):

@@ -10,13 +10,13 @@ from opskit.cluster.base import Cluster
 from opskit.errors import NotCaptured
 from opskit.model.base import is_true
 from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
-from opskit.model.frames import Row, frame
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.model.text import some, span
 from opskit.nodeclaims.deadlines import expiry, removal
 from opskit.nodeclaims.relations import nodes_for, owner_key
 from opskit.nodeclaims.storage import list_claims
+from opskit.support.frames import Row, frame
+from opskit.support.text import some, span
 
 # Karpenter's own limits for the first two. It has none for the third.
 _PATIENCE = {"Launched": 300, "Registered": 900, "Initialized": 900}

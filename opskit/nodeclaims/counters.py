@@ -10,10 +10,10 @@ from prometheus_client.registry import Collector
 
 from opskit.cluster.base import Change, Cluster
 from opskit.model.claims import NodeClaim
-from opskit.model.frames import frame
 from opskit.model.kinds import MACHINES, NODE_CLAIMS
 from opskit.nodeclaims.relations import owner_key
 from opskit.nodeclaims.storage import as_claim, list_claims
+from opskit.support.frames import frame
 
 _EXTRA_LABEL = {
     "created": "reason",

@@ -6,9 +6,9 @@ from opskit.cluster.base import Cluster
 from opskit.errors import NotFound, Unavailable
 from opskit.model.base import is_true
 from opskit.model.claims import NodeClaim
-from opskit.model.durations import parse_duration
 from opskit.model.node import Node
 from opskit.nodeclaims.relations import owner
+from opskit.support.durations import parse_duration
 
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption")
 # The AWS provider's policies, in minutes. Those of other providers are not known.

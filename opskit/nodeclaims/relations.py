@@ -14,9 +14,9 @@ from opskit.model.decoding import from_json
 from opskit.model.kinds import NODE_POOLS, NODES, PROVISIONERS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.model.text import some
 from opskit.nodeclaims.conversion import from_provisioner
 from opskit.nodeclaims.storage import list_claims, of_both_kinds
+from opskit.support.text import some
 
 
 class _AboutProviderId(OpskitError):

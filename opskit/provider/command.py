@@ -9,9 +9,9 @@ import grpc
 from opskit.errors import InvalidInput
 from opskit.kube.api import Api
 from opskit.model.node import Node
-from opskit.model.strict import Strict
 from opskit.provider.machines import Machines
 from opskit.provider.server import Failure
+from opskit.support.strict import Strict
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 _KNOWN = re.compile(r"node|provider_id|instance|(label|annotation):\S+")

@@ -13,7 +13,7 @@ from opskit.config import is_loopback
 from opskit.csp import wire_pb2 as wire
 from opskit.csp.client import SERVICE
 from opskit.errors import InvalidInput, OpskitError
-from opskit.model.strict import read_text
+from opskit.support.strict import read_text
 
 _log = logging.getLogger("opskit.provider")
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from opskit.config import FORMAT, beside, read_toml
 from opskit.errors import InvalidInput
 from opskit.kube.api import Api
-from opskit.model.strict import Strict, convert
 from opskit.provider.aws import Aws
 from opskit.provider.command import Command, Commands
 from opskit.provider.server import Backend, Server
+from opskit.support.strict import Strict, convert
 
 
 class _Aws(Strict, frozen=True):

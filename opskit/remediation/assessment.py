@@ -4,17 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from opskit.cluster.base import Cluster
-from opskit.detection.scanning import faults_of
+from opskit.detection.findings import faults_of
 from opskit.discovery.attempts import Attempt
-from opskit.discovery.finding import attempts
-from opskit.discovery.marks import reader
+from opskit.discovery.labels import frameworks
+from opskit.discovery.lookup import attempts
 from opskit.errors import Forbidden, OpskitError
 from opskit.kube.api import read_only_advice
 from opskit.model.claims import NodeClaim
 from opskit.model.journal import Journal, Options
 from opskit.model.kinds import BATCH_JOBS, MIGRATION_JOBS, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
-from opskit.model.text import count, some, stamp
 from opskit.nodeclaims.storage import kind_of
 from opskit.remediation import admission
 from opskit.remediation.checks import addons, guards, permissions
@@ -27,6 +26,7 @@ from opskit.remediation.steps import cordon, janitor, karpenter
 from opskit.remediation.steps.drain import kubelet_is_gone
 from opskit.remediation.steps.gpu_reset import job_spec
 from opskit.remediation.steps.signal import provider
+from opskit.support.text import count, some, stamp
 
 Remarks = Iterator[Blocker | str]
 
@@ -98,10 +98,10 @@ def assess(cluster: Cluster, kind: str, node: Node, options: Options) -> Assessm
 
 
 def _jobs(cluster: Cluster, fates: Iterable[Fate]) -> list[Attempt]:
-    marks = reader(cluster.config.jobs)
+    marks = frameworks(cluster.config.jobs)
     pods = [fate.pod for fate in fates if not fate.stays]
     here = {pod.uid for pod in pods}
-    names = {(pod.namespace, found.job) for pod in pods if (found := marks.marks(pod))}
+    names = {(pod.namespace, found.job) for pod in pods if (found := marks.labels_of(pod))}
     return [
         attempt
         for namespace, name in sorted(names)

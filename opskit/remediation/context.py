@@ -15,9 +15,9 @@ from opskit.model.decoding import Json
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.model.text import utcnow
 from opskit.remediation.lock import NodeLock
 from opskit.remediation.owned import Owned
+from opskit.support.text import utcnow
 
 
 class Stop(Exception):

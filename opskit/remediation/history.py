@@ -10,13 +10,13 @@ from prometheus_client.registry import Collector
 
 from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput
-from opskit.model.frames import Row, frame
 from opskit.model.journal import Journal, Rollout, State, read_stored
 from opskit.model.objects import ConfigMap
-from opskit.model.text import count, utcnow
 from opskit.remediation.assessment import lock_namespace
 from opskit.remediation.owned import kind_of, list_stored
 from opskit.remediation.recipes import HARDWARE
+from opskit.support.frames import Row, frame
+from opskit.support.text import count, utcnow
 
 _COLUMNS = "id kind node state step user reason started finished seconds route overrides message"
 _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))

@@ -10,9 +10,9 @@ from opskit.model.decoding import Json
 from opskit.model.journal import Journal, readable_journal
 from opskit.model.kinds import JOURNALS, LEASES
 from opskit.model.objects import Lease
-from opskit.model.text import stamp, utcnow
 from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.owned import Owned
+from opskit.support.text import stamp, utcnow
 
 
 def held_by(journal: Journal) -> Blocker:

@@ -25,7 +25,7 @@ from opskit.model.decoding import Json
 from opskit.model.journal import DATA_KEY, Journal, S, Stored, read_stored
 from opskit.model.kinds import JOURNALS, ROLLOUTS, Kind
 from opskit.model.objects import ConfigMap
-from opskit.model.text import stamp, utcnow
+from opskit.support.text import stamp, utcnow
 
 T = TypeVar("T")
 NODE_UID = "opskit.dev/node-uid"

@@ -7,16 +7,14 @@ import pandas as pd
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
-from opskit.detection.scanning import faults_of
+from opskit.detection.findings import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
 from opskit.model.base import Condition, Reference
-from opskit.model.frames import frame
 from opskit.model.journal import FORMAT, Fault, Journal, Machine, Options, State, Step
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.model.pod import Pod, PodSpec
-from opskit.model.text import count, some, utcnow
 from opskit.remediation.assessment import Assessment, assess, lock_namespace, past_actions
 from opskit.remediation.checks.blocker import Blocker, refuse, standing, waiving
 from opskit.remediation.checks.pods import workload
@@ -27,6 +25,8 @@ from opskit.remediation.request import ROUTE_REASONS, justified, options_for
 from opskit.remediation.runner import drive
 from opskit.remediation.running import Running
 from opskit.remediation.steps import karpenter, locking
+from opskit.support.frames import frame
+from opskit.support.text import count, some, utcnow
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
 _CONDITIONS = {"reboot": ("SignalSent", "NodeReady"), "terminate": ("SignalSent", "NodeTerminated")}

@@ -8,11 +8,9 @@ from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound
-from opskit.model.frames import frame
 from opskit.model.journal import FORMAT, Rollout, State
 from opskit.model.kinds import NODES
 from opskit.model.selectors import parse_selector
-from opskit.model.text import count, utcnow
 from opskit.remediation.assessment import lock_namespace
 from opskit.remediation.checks.blocker import Blocker, refuse
 from opskit.remediation.checks.pods import workload
@@ -20,6 +18,8 @@ from opskit.remediation.owned import Owned, new_id
 from opskit.remediation.planning import Plan, cost_of, machine_of, plan
 from opskit.remediation.rollout_runner import run_rollout
 from opskit.remediation.running import Running
+from opskit.support.frames import frame
+from opskit.support.text import count, utcnow
 
 
 def plan_rollout(

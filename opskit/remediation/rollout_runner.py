@@ -9,13 +9,13 @@ from opskit.cluster.base import Cluster
 from opskit.errors import ActionFailed, ActionRefused
 from opskit.model.journal import Journal, Machine, Rollout, State, read_stored
 from opskit.model.kinds import JOURNALS, NODES
-from opskit.model.text import some, utcnow
 from opskit.remediation.assessment import assess, lock_namespace
 from opskit.remediation.checks.pods import workload
 from opskit.remediation.owned import Lost, Owned, through_outage
 from opskit.remediation.planning import Plan
 from opskit.remediation.running import Running
 from opskit.remediation.takeover import find, resume_action, take
+from opskit.support.text import some, utcnow
 
 _WIDEST_WAVE = 64
 

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from opskit.errors import ActionFailed, OpskitError
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import EVENTS
-from opskit.model.text import utcnow
 from opskit.remediation.context import Context, Stop, Task, with_condition, with_step
 from opskit.remediation.owned import Lost, may_pass, through_outage
 from opskit.remediation.recipes import HARDWARE, recipe
 from opskit.remediation.steps.gpu_reset import RESTORE_SERVICES
 from opskit.remediation.steps.locking import UNLOCK
+from opskit.support.text import utcnow
 
 _DONE = {"cordon": "Cordoned.", "uncordon": "Uncordoned.", "drain": "Drained."}
 

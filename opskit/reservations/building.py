@@ -7,7 +7,7 @@ from typing import Any
 
 from opskit.errors import InvalidInput
 from opskit.model.decoding import Json, without_secrets
-from opskit.model.durations import parse_duration
+from opskit.support.durations import parse_duration
 
 CREATED_BY = "app.kubernetes.io/created-by"
 ORDER = "scheduling.koordinator.sh/reservation-order"

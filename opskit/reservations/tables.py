@@ -5,10 +5,10 @@ from datetime import datetime
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.model.frames import frame
 from opskit.model.holds import PodMigrationJob, Reservation
 from opskit.model.kinds import MIGRATION_JOBS, RESERVATIONS
 from opskit.reservations import predicates
+from opskit.support.frames import frame
 
 _ARBITRATED = "descheduler.koordinator.sh/passed-arbitration"
 _WAITS = {

@@ -5,7 +5,7 @@ import uuid
 from datetime import datetime
 
 from opskit.model.decoding import Json
-from opskit.model.text import utcnow
+from opskit.support.text import utcnow
 
 GPU = "nvidia.com/gpu"
 SCRIPTED = "sandbox.opskit.dev/scripted"

@@ -10,14 +10,14 @@ from typing import Any
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.detection.scanning import findings
+from opskit.detection.findings import findings
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.investigation.overview import suggestion
-from opskit.model.frames import cell_text
-from opskit.model.text import some
 from opskit.remediation import Plan, RolloutPlan, plan, plan_rollout
 from opskit.remediation.checks.blocker import refuse
 from opskit.remediation.recipes import KINDS, ROUTES, evicts
+from opskit.support.frames import cell_text
+from opskit.support.text import some
 from opskit.widgets.elements import Child, button, checkbox, choice, field, h, notice
 from opskit.widgets.following import Following
 from opskit.widgets.header import mode_chip

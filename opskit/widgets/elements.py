@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from opskit.model.frames import cell_text
+from opskit.support.frames import cell_text
 
 _TONES = {
     "bad": "failed error notready blocked confirmed stalled unreadable blamed",

@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.detection.scanning import OUTCOMES
+from opskit.detection.findings import OUTCOMES
 from opskit.errors import NotFound
 from opskit.investigation import fleet
 from opskit.model.selectors import parse_selector

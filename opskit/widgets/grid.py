@@ -10,7 +10,7 @@ import pandas as pd
 import traitlets
 
 from opskit.errors import InvalidInput, did_you_mean
-from opskit.model.frames import cell_text, to_csv
+from opskit.support.frames import cell_text, to_csv
 from opskit.widgets.elements import h, listing, to_html, tone_of
 from opskit.widgets.view import STATIC
 

@@ -7,7 +7,7 @@ import pandas as pd
 from opskit.cachedebug import CacheDebugger, OwnCache
 from opskit.cluster.base import Cluster
 from opskit.cluster.snapshots import snapshot
-from opskit.model.text import count, some, span, stamp, utcnow
+from opskit.support.text import count, some, span, stamp, utcnow
 from opskit.widgets.elements import Child, button, h, listing, notice
 from opskit.widgets.panel import Panel
 from opskit.widgets.view import Gesture

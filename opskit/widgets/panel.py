@@ -12,7 +12,7 @@ from IPython.display import display
 
 from opskit.cluster.base import Change, Cluster
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, OpskitError
-from opskit.model.text import stamp
+from opskit.support.text import stamp
 from opskit.widgets.elements import Child, h, notice, to_html
 from opskit.widgets.view import Gesture, View
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from opskit.model.journal import Journal, Rollout, State, Step
-from opskit.model.text import count
 from opskit.remediation import Plan, RolloutPlan, Running
 from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.support.text import count
 from opskit.widgets.elements import (
     Child,
     Element,

@@ -2,10 +2,10 @@
 
 from opskit.cachedebug import Cache, CacheDebugger, Dump, SchedulerLog, explain_pending, parse_dump
 from opskit.cluster.base import Cluster
-from opskit.discovery.marks import reader
+from opskit.discovery.labels import frameworks
 from opskit.errors import OpskitError
-from opskit.model.frames import frame
-from opskit.model.text import stamp
+from opskit.support.frames import frame
+from opskit.support.text import stamp
 from opskit.widgets import plots
 from opskit.widgets.elements import Child, button, h, listing, notice
 from opskit.widgets.grid import Grid
@@ -102,7 +102,7 @@ class SchedulerCache(Panel):
             self._waiting.select("pod", [pods[0].key])
         chosen = self._waiting.values_of("pod")
         for pod in (pod for pod in pods if pod.key in chosen):
-            gang = reader(self._cluster.config.jobs).marks(pod)
+            gang = frameworks(self._cluster.config.jobs).labels_of(pod)
             name = gang.job if gang and gang.job in pod.labels.values() else pod.name
             why = explain_pending(self._cluster, pod.namespace, name, self._dump)
             self._summary.show(h("p", why.summary))

@@ -8,7 +8,7 @@ from opskit.cluster.base import Cluster
 from opskit.discovery import jobs, locate
 from opskit.errors import Forbidden, Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
-from opskit.model.text import count, utcnow
+from opskit.support.text import count, utcnow
 from opskit.widgets import plots
 from opskit.widgets.acting import ActionPanel
 from opskit.widgets.elements import Child, button, field, h, listing, notice

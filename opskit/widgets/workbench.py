@@ -5,7 +5,7 @@ import yaml
 from opskit.cluster.base import Cluster
 from opskit.detection import CelDetector, scan
 from opskit.errors import InvalidRule
-from opskit.model.text import count
+from opskit.support.text import count
 from opskit.widgets.elements import Child, h, notice
 from opskit.widgets.grid import Grid
 from opskit.widgets.table import Selecting

@@ -1,8 +1,8 @@
 import pytest
 
 import opskit
+from opskit.detection.findings import findings
 from opskit.detection.gpu_faults import read_fault
-from opskit.detection.scanning import findings
 from opskit.errors import InvalidInput
 from opskit.investigation.overview import suggestion
 from opskit.sandbox import manifests as m

@@ -6,10 +6,10 @@ import pytest
 from opskit.config import load_config
 from opskit.errors import InvalidInput
 from opskit.model.decoding import from_json
-from opskit.model.frames import to_csv
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
 from opskit.model.selectors import parse_selector
+from opskit.support.frames import to_csv
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from opskit.config import Config
-from opskit.discovery.marks import reader
+from opskit.discovery.labels import frameworks
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
 from opskit.model.base import is_true
@@ -30,7 +30,7 @@ class Fate:
 
 def workload(config: Config, pod: Pod) -> str:
     """What would be lost with the pod, or nothing if it has no job and no devices."""
-    if marks := reader(config.jobs).marks(pod):
+    if marks := frameworks(config.jobs).labels_of(pod):
         return f"{pod.namespace}/{marks.job}"
     owner = pod.controller or pod
     return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""

@@ -7,10 +7,10 @@ from opskit.model.base import Record, Time
 from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.model.text import stamp, utcnow
 from opskit.remediation.checks.actors import janitor_requests
 from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.context import Context, Stop, Task
+from opskit.support.text import stamp, utcnow
 
 MARK = "opskit.dev/cordon"
 _LIFT = {"metadata": {"annotations": {MARK: None}}, "spec": {"unschedulable": None}}

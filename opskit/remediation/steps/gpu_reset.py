@@ -11,12 +11,12 @@ from opskit.model.journal import Options, State
 from opskit.model.kinds import BATCH_JOBS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.model.strict import read_text
-from opskit.model.text import some, span
-from opskit.model.yaml_text import yaml_documents
 from opskit.remediation.context import Context, Stop, Task
 from opskit.remediation.steps.health import present, shortfall, wait_for
 from opskit.remediation.steps.signal import UNKNOWN, as_it_was, create_once
+from opskit.support.strict import read_text
+from opskit.support.text import some, span
+from opskit.support.yaml_text import yaml_documents
 
 
 def job_spec(settings: GpuReset, node: str, options: Options) -> Json:

@@ -4,11 +4,11 @@ import time
 from collections.abc import Callable
 
 from opskit.detection.beyond_node import short_of_labels
-from opskit.detection.scanning import faults_of
+from opskit.detection.findings import faults_of
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.model.text import span
 from opskit.remediation.context import Context, Stop, Task
+from opskit.support.text import span
 
 
 def shortfall(context: Context, node: Node) -> str:

@@ -8,13 +8,13 @@ from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
 from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.model.text import span
 from opskit.nodeclaims.deadlines import removal
 from opskit.nodeclaims.storage import as_claim, kind_of
 from opskit.remediation.context import Context, Stop, Task
 from opskit.remediation.owned import may_pass
 from opskit.remediation.steps import cordon, signal
 from opskit.remediation.steps.health import wait_for
+from opskit.support.text import span
 
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 EARLIER = "opskit.dev/before-protection"

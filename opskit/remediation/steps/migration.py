@@ -9,7 +9,6 @@ from opskit.model.holds import Reservation
 from opskit.model.journal import State
 from opskit.model.kinds import PODS, RESERVATIONS
 from opskit.model.pod import Pod
-from opskit.model.text import count, some, span, utcnow
 from opskit.remediation.checks.pods import Fate
 from opskit.remediation.context import Context, Stop, Task
 from opskit.remediation.steps.drain import evict, leaving_pods
@@ -17,6 +16,7 @@ from opskit.remediation.steps.health import wait_for
 from opskit.reservations import Koordinator, is_available, is_failed, is_succeeded
 from opskit.reservations.building import ALLOCATED, reservation_options
 from opskit.reservations.tables import explain_hold
+from opskit.support.text import count, some, span, utcnow
 
 ACTION = "opskit.dev/action"
 

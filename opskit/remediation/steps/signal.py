@@ -12,7 +12,6 @@ from opskit.model.decoding import Json
 from opskit.model.journal import Journal, Signal, State
 from opskit.model.kinds import Kind
 from opskit.model.node import Node
-from opskit.model.text import some, utcnow
 from opskit.remediation.checks import guards
 from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.checks.blocker import Blocker, standing
@@ -20,6 +19,7 @@ from opskit.remediation.checks.pods import read_fates
 from opskit.remediation.context import Context, Stop, Task, with_condition
 from opskit.remediation.owned import may_pass, through_outage
 from opskit.remediation.steps.health import faults, shortfall
+from opskit.support.text import some, utcnow
 
 UNKNOWN = "The outcome of the request is unknown, and it will not be sent again"
 

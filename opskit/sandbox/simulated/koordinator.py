@@ -11,11 +11,11 @@ from opskit.model.fit import obstacles
 from opskit.model.holds import Reservation
 from opskit.model.kinds import MIGRATION_JOBS, NODES, PODS, RESERVATIONS
 from opskit.model.pod import Pod
-from opskit.model.text import utcnow
 from opskit.reservations import is_available, is_pending, unschedulable_condition
 from opskit.reservations.building import ALLOCATED
 from opskit.sandbox.manifests import condition
 from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
+from opskit.support.text import utcnow
 
 KINDS = (RESERVATIONS, MIGRATION_JOBS)
 NAME = "koord-scheduler"

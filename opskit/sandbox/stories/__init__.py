@@ -1,8 +1,8 @@
 """The demo fleet and what has happened on it. It is the same at every start."""
 
-from opskit.model.text import utcnow
 from opskit.sandbox.control_plane import ControlPlane
 from opskit.sandbox.stories import claims, fleet, ghost, jobs, serving
+from opskit.support.text import utcnow
 
 
 def tell_stories(plane: ControlPlane, kubelet_port: int) -> None:

@@ -9,7 +9,7 @@ from opskit.discovery.attempts import Attempt, started
 from opskit.investigation.endings import Ending, Way
 from opskit.investigation.signs import Meaning, Scene, Sign
 from opskit.model.pod import Pod
-from opskit.model.text import count, some, span
+from opskit.support.text import count, some, span
 
 # All in seconds from the first failure.
 LEAD = 35 * 60  # Peers of a hung rank wait out NCCL's timeout, which is 10 or 30 minutes.

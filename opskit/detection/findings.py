@@ -15,11 +15,11 @@ from opskit.detection.detector import CelDetector, DetectionResult, Detector, Ev
 from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.rules import Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
-from opskit.model.frames import Row, frame
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.model.text import stamp
+from opskit.support.frames import Row, frame
+from opskit.support.text import stamp
 
 _COLUMNS = "node detector outcome reason message since action xid gpu_uuid pci_id raw"
 _NEXT_REPAIR = {"gpu-reset": "reboot", "reboot": "inspect"}

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from opskit.cluster.base import Cluster
 from opskit.discovery.attempts import Attempt, Member, group
-from opskit.discovery.marks import JOBSET, reader
+from opskit.discovery.labels import JOBSET, frameworks
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.journal import readable_journal
 from opskit.model.kinds import BATCH_JOBS, JOURNALS, NVCRE_JOBS, PODS
@@ -62,11 +62,11 @@ def require_attempts(
 
 
 def all_attempts(cluster: Cluster, namespace: str | None = None) -> list[Attempt]:
-    return group(reader(cluster.config.jobs), cluster.pods(namespace))
+    return group(frameworks(cluster.config.jobs), cluster.pods(namespace))
 
 
 def _named(cluster: Cluster, namespace: str, name: str) -> list[Attempt]:
-    marks = reader(cluster.config.jobs)
+    marks = frameworks(cluster.config.jobs)
     pods = cluster._lookup(PODS, marks.names, (namespace, name), namespace)
     for jobset in {pod.labels.get(JOBSET, name) for pod in pods} - {name}:
         related = cluster._lookup(PODS, marks.names, (namespace, jobset), namespace)
@@ -83,7 +83,7 @@ def _named(cluster: Cluster, namespace: str, name: str) -> list[Attempt]:
 
 
 def _around(cluster: Cluster, pod: Pod) -> list[Attempt]:
-    if marks := reader(cluster.config.jobs).marks(pod):
+    if marks := frameworks(cluster.config.jobs).labels_of(pod):
         found = _named(cluster, pod.namespace, marks.job)
         return [attempt for attempt in found if pod in attempt.pods]
     alone = Member(pod, role="", index=None, rank=None, gone=False)

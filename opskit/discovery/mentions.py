@@ -6,10 +6,10 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.discovery.attempts import Attempt, Member
-from opskit.discovery.finding import require_attempts
+from opskit.discovery.lookup import require_attempts
 from opskit.errors import InvalidInput
-from opskit.model.frames import Row, frame
 from opskit.model.kinds import NODES
+from opskit.support.frames import Row, frame
 
 _MENTION = re.compile(
     r"(?<![a-z])(?P<scope>(?:local|node|group)[ _-]?)?rank[ _=:#]{0,3}(?P<rank>\d{1,7})\b"

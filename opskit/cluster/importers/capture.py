@@ -15,7 +15,7 @@ from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
 from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
-from opskit.model.text import some, utcnow
+from opskit.support.text import some, utcnow
 
 SNAPSHOT_FORMAT = 1
 SNAPSHOT_KIND = "OpskitSnapshot"

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from opskit.cluster.capture import GET_OBJECTS
+from opskit.cluster.importers.capture import GET_OBJECTS
 from opskit.errors import InvalidInput
-from opskit.model.text import encoding_of, to_text
-from opskit.model.yaml_text import yaml_documents
+from opskit.support.text import encoding_of, to_text
+from opskit.support.yaml_text import yaml_documents
 
 Data = bytes | mmap.mmap
 MOST_YAML_BYTES = 512 * 2**20

@@ -19,7 +19,7 @@ _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
 
 
 @dataclass(frozen=True, slots=True)
-class Marks:
+class JobLabels:
     framework: str
     job: str
     uid: str
@@ -31,7 +31,7 @@ class Marks:
     rank_rule: str
 
 
-class Reader:
+class Frameworks:
     def __init__(self, frameworks: tuple[Framework, ...]) -> None:
         self._frameworks = frameworks
         self._name_keys = frozenset(key for f in frameworks for key in f.name)
@@ -50,7 +50,7 @@ class Reader:
         journal = readable_journal(config_map)
         return {name for pod in journal.pods for name in self.names(pod)} if journal else set()
 
-    def marks(self, pod: Pod) -> Marks | None:
+    def labels_of(self, pod: Pod) -> JobLabels | None:
         values = pod.annotations | pod.labels
         present = self._name_keys.intersection(values)
         matches = [
@@ -65,7 +65,7 @@ class Reader:
         # A launcher's inner batch Job has a UID and retries of its own, which are not the job's.
         outer = next((f for f in matches if f.uid or f.owner or f.attempt), matches[0])
         ranked = next((f for f in matches if f.index), matches[0])
-        return Marks(
+        return JobLabels(
             framework=matches[0].framework,
             job=_job_name(values, matches[0]),
             uid=_first(values, outer.uid) or _owner_uid(pod, outer),
@@ -79,10 +79,10 @@ class Reader:
 
 
 @functools.cache
-def reader(site: tuple[Framework, ...]) -> Reader:
+def frameworks(site: tuple[Framework, ...]) -> Frameworks:
     """One reader for each set of frameworks, so that its index is built once."""
     listed = yaml.safe_load(Path(__file__).with_name("frameworks.yaml").read_text())
-    return Reader(site + msgspec.convert(listed, tuple[Framework, ...]))
+    return Frameworks(site + msgspec.convert(listed, tuple[Framework, ...]))
 
 
 def _is(pod: Pod, values: dict[str, str], framework: Framework) -> bool:

@@ -6,8 +6,8 @@ from datetime import timedelta
 from opskit.cluster.base import Cluster
 from opskit.discovery.attempts import Attempt
 from opskit.investigation.endings import endings, scheduled_to
-from opskit.investigation.judging import Case
 from opskit.investigation.signs import Scene, survey
+from opskit.investigation.verdict import Case
 from opskit.model.kinds import EVENTS, PODS
 from opskit.model.objects import Event
 

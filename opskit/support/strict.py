@@ -8,7 +8,7 @@ import msgspec
 import msgspec.inspect as mi
 
 from opskit.errors import InvalidInput, did_you_mean
-from opskit.model.text import to_text
+from opskit.support.text import to_text
 
 T = TypeVar("T")
 MOST_BYTES = 4 * 2**20

@@ -13,8 +13,8 @@ from typing import IO
 
 import msgspec
 
-from opskit.cluster.capture import GET_OBJECTS, Capture
-from opskit.cluster.documents import Data, documents
+from opskit.cluster.importers.capture import GET_OBJECTS, Capture
+from opskit.cluster.importers.documents import Data, documents
 from opskit.errors import InvalidInput
 
 MOST_BYTES = 8 * 2**30

@@ -8,16 +8,16 @@ from pathlib import Path
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.discovery.finding import require_attempts
+from opskit.discovery.lookup import require_attempts
 from opskit.discovery.tables import placement_of
 from opskit.errors import OpskitError
 from opskit.investigation import report
-from opskit.investigation.cases import case_of, latest_failure, pod_events
-from opskit.investigation.judging import Case, Suspect, Verdict, judge
+from opskit.investigation.case import case_of, latest_failure, pod_events
 from opskit.investigation.overview import fleet
 from opskit.investigation.timeline import timeline
-from opskit.model.frames import frame
-from opskit.model.text import count, some, stamp
+from opskit.investigation.verdict import Case, Suspect, Verdict, judge
+from opskit.support.frames import frame
+from opskit.support.text import count, some, stamp
 
 
 def investigate(

@@ -1,0 +1,1 @@
+"""Turning the files that people save into a recording."""
