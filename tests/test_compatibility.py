@@ -38,7 +38,7 @@ def test_journal_and_rollout_format_1_lose_nothing():
     stored = [
         (record, each)
         for record, kind in ((Journal, JOURNALS), (Rollout, ROLLOUTS))
-        for each in cluster._objects(kind)
+        for each in cluster.require(kind).all()
     ]
     assert len(stored) == 4
     for record, each in stored:

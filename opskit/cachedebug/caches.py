@@ -8,13 +8,14 @@ from typing import Protocol
 from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
 from opskit.cachedebug.parsing import parse_dump
 from opskit.cluster.base import Cluster
-from opskit.cluster.live import LiveCluster
-from opskit.errors import InvalidInput, NotCaptured, NotFound
+from opskit.cluster.live import LiveCluster, live
+from opskit.cluster.reader import Reader
+from opskit.errors import InvalidInput, NotFound
 from opskit.model.kinds import LEASES, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
-from opskit.support.text import some, utcnow
+from opskit.support.text import utcnow
 
 OWN = "opskit"
 
@@ -33,7 +34,7 @@ class SchedulerLog:
     namespace: str = "kube-system"
 
     def dump(self) -> Dump:
-        api = self.cluster._api
+        api = live(self.cluster).api
         found = [p for p in api.all(PODS, self.namespace) if (self.pod or "scheduler") in p.name]
         # A standby replica dumps too, but its queue never drains.
         lease = None if self.pod else api.get(LEASES, "kube-scheduler", self.namespace)
@@ -43,7 +44,7 @@ class SchedulerLog:
                 f"No pod in {self.namespace} is named like {self.pod or 'scheduler'!r}. Managed "
                 "control planes hide theirs; paste a dump from their logs, if they allow one."
             )
-        return parse_dump(api.log(pod, pod.spec.containers[0].name, None))
+        return parse_dump(api.log(pod, pod.spec.containers[0].name))
 
 
 class OwnCache:
@@ -56,7 +57,7 @@ class OwnCache:
 
     def dump(self) -> Dump:
         dump = Dump(time=utcnow(), source=OWN)
-        mirrors = self._cluster._open_cache.mirrors()
+        mirrors = self._cluster.cache.mirrors()
         for node in (node for m in mirrors if m.kind is NODES for node in m.store.all()):
             amounts = {name: _amount(name, text) for name, text in node.status.allocatable.items()}
             version = node.metadata.resource_version
@@ -65,16 +66,9 @@ class OwnCache:
             _place(dump, pod)
         return dump
 
-    def _truth(self) -> "Truth":
-        """Consistent lists of just the scopes that are cached."""
-        api, mirrors, time = self._cluster._api, self._cluster._open_cache.mirrors(), utcnow()
-        nodes = [node for m in mirrors if m.kind is NODES for node in api.all(NODES)]
-        pods = [pod for m in mirrors if m.kind is PODS for pod in api.all(PODS, m.namespace)]
-        return Truth(time, {node.name: node for node in nodes}, {pod.uid: pod for pod in pods})
-
     def resync(self) -> None:
         """List everything afresh, and watch from there."""
-        self._cluster._open_cache.resync()
+        self._cluster.cache.resync()
 
 
 def _amount(name: str, text: str) -> int:
@@ -106,16 +100,21 @@ class Truth:
     """UIDs of Reservations, which koord-scheduler caches as if they were pods."""
 
 
-def read_truth(cluster: Cluster) -> Truth:
-    if partial := cluster._partial(PODS):
-        raise NotCaptured(
-            f"The recording has the pods of {some(partial)} only, so all others would look like "
-            "ghosts. Take a snapshot of every namespace."
-        )
-    time, read = cluster.now(), cluster._api.all if cluster.live else cluster._objects
+def read_truth(cluster: Reader) -> Truth:
+    time = cluster.now()
+    # With some namespaces left out, all of their pods would look like ghosts.
+    pods = cluster.require(PODS, fresh=True).whole().all()
     return Truth(
         time,
-        {node.name: node for node in read(NODES)},
-        {pod.uid: pod for pod in read(PODS)},
-        frozenset(hold.uid for hold in cluster._optional(RESERVATIONS).all()),
+        {node.name: node for node in cluster.require(NODES, fresh=True).all()},
+        {pod.uid: pod for pod in pods},
+        frozenset(hold.uid for hold in cluster.read(RESERVATIONS).all()),
     )
+
+
+def read_cached_scopes(cluster: LiveCluster) -> Truth:
+    """Consistent lists of just the scopes that the connection caches."""
+    time, mirrors = utcnow(), cluster.cache.mirrors()
+    nodes = [node for m in mirrors if m.kind is NODES for node in cluster.api.all(NODES)]
+    pods = [pod for m in mirrors if m.kind is PODS for pod in cluster.api.all(PODS, m.namespace)]
+    return Truth(time, {node.name: node for node in nodes}, {pod.uid: pod for pod in pods})

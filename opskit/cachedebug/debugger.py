@@ -12,11 +12,12 @@ from datetime import datetime
 
 import pandas as pd
 
-from opskit.cachedebug.caches import Cache, OwnCache, Truth, read_truth
+from opskit.cachedebug.caches import Cache, OwnCache, Truth, read_cached_scopes, read_truth
 from opskit.cachedebug.comparer import Mismatch, compare_nodes, compare_pods
 from opskit.cachedebug.differences import CONFIRMED, EXPLAINED, TRANSIENT, Comparison, Difference
 from opskit.cachedebug.dumps import Dump
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import InvalidInput, OpskitError
 from opskit.support.frames import frame
 
@@ -103,9 +104,9 @@ class CacheDebugger:
         return [replace(e, status=CONFIRMED if e.identity in lasting else TRANSIENT) for e in found]
 
     def _truth(self) -> Truth:
-        return (
-            self._cache._truth() if isinstance(self._cache, OwnCache) else read_truth(self._cluster)
-        )
+        if isinstance(self._cache, OwnCache):
+            return read_cached_scopes(live(self._cluster))
+        return read_truth(self._cluster)
 
     def _check(self) -> list[Difference]:
         dump, truth = self.dump(), self._truth()

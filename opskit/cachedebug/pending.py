@@ -8,6 +8,7 @@ import pandas as pd
 from opskit.cachedebug.caches import Cache
 from opskit.cachedebug.dumps import Dump
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import gpus_in_use
 from opskit.errors import NotFound, did_you_mean
 from opskit.model.fit import obstacles
 from opskit.model.holds import Reservation
@@ -50,9 +51,9 @@ def explain_pending(
         )
     pod = max(pods, key=lambda each: each.gpus)
     gang = [each for each in pods if each.gpus == pod.gpus]
-    used, dump = cluster._gpus_in_use(), cache.dump() if cache else None
+    used, dump = gpus_in_use(cluster), cache.dump() if cache else None
     holds: dict[str, list[Reservation]] = {}
-    for hold in cluster._optional(RESERVATIONS).all():
+    for hold in cluster.read(RESERVATIONS).all():
         if hold.phase in ("Available", "Waiting") and not any(o.matches(pod) for o in hold.owners):
             holds.setdefault(hold.node_name, []).append(hold)
     rows = []

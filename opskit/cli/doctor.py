@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
 from opskit.detection.findings import default_rules
 from opskit.errors import NotInstalled, OpskitError
@@ -29,7 +30,11 @@ def examine(open_: Callable[[], Cluster], namespace: str | None) -> pd.DataFrame
     lines: list[Line] = []
     try:
         cluster = open_()
-        lines += _live(cluster, namespace or "") if cluster.live else _recorded(cluster)
+        lines += (
+            _live(cluster, namespace or "")
+            if isinstance(cluster, LiveCluster)
+            else _recorded(cluster)
+        )
         lines.append(_try("rules", lambda: count(len(default_rules(cluster.config)), "rule")))
     except OpskitError as error:
         lines.append(("connection", "failed", str(error)))
@@ -51,8 +56,8 @@ def _recorded(cluster: Cluster) -> Iterator[Line]:
     yield from (("recording", "warning", note) for note in cluster.notes)
 
 
-def _live(cluster: Cluster, namespace: str) -> Iterator[Line]:
-    api, locks = cluster._api, cluster._lock_namespace or ""
+def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
+    api, locks = cluster.api, cluster.lock_namespace
     yield "connection", "ok", f"{cluster.context} at {cluster.server}"
     if cluster.identity == "unknown":
         yield "identity", "warning", "Journals will name no user. That needs Kubernetes 1.28."
@@ -83,4 +88,4 @@ def _live(cluster: Cluster, namespace: str) -> Iterator[Line]:
             client.check()
             return f"{client.address} answers. Its token is checked only by a real call."
 
-    yield _try("provider", reach, "failed" if cluster._settings.csp else "absent")
+    yield _try("provider", reach, "failed" if cluster.settings.csp else "absent")

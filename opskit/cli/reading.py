@@ -19,6 +19,7 @@ from opskit.cli.options import (
     source,
 )
 from opskit.cli.output import say, show
+from opskit.cluster.reader import read_journals
 
 app = typer.Typer()
 Job = Annotated[str, Argument(metavar="NS/JOB", help="A job, or one of its pods.")]
@@ -158,7 +159,9 @@ def actions(
     cluster = source(kubeconfig, context, dump)
     table = opskit.actions(cluster)
     if namespace:
-        there = (j.id for j in cluster._journals() if any(p.namespace == namespace for p in j.pods))
+        there = (
+            j.id for j in read_journals(cluster)[0] if any(p.namespace == namespace for p in j.pods)
+        )
         table = table[table["id"].isin(list(there))]
     show(table, output, "No action is on record.", wide="finished route overrides step")
 

@@ -13,6 +13,7 @@ from typer import Argument, Option
 import opskit
 from opskit.cli.options import Context, Kubeconfig
 from opskit.cli.output import say
+from opskit.cluster.live import live
 
 app = typer.Typer()
 sandbox = typer.Typer(help="A local control plane with simulated machines.", no_args_is_help=True)
@@ -79,7 +80,7 @@ def provider(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
     cluster = opskit.connect(kubeconfig, context, writable=False)
-    server = serve(settings, cluster._api)
+    server = serve(settings, live(cluster).api)
     say(f"Serving the nodes of {cluster.context} on {server.address}")
     stop.wait()
     server.stop(grace=30)

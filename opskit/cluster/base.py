@@ -1,19 +1,17 @@
 """The one interface to a cluster, live or recorded."""
 
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self, cast
+from typing import NamedTuple, Self
 
-from opskit.cluster.store import Index, Store
-from opskit.config import Config, Context
-from opskit.errors import NotFound, OpskitError, Unavailable, did_you_mean
-from opskit.kube.api import Api
+from opskit.cluster.reader import Found, Log, LogRequest
+from opskit.config import Config
+from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
 from opskit.model.base import Resource
-from opskit.model.journal import Journal, readable_journal
-from opskit.model.kinds import JOURNALS, NODES, PODS, Kind, R
+from opskit.model.gaps import gap_from
+from opskit.model.kinds import NODES, PODS, Kind, R
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 
@@ -39,16 +37,8 @@ class NodeBatch(NamedTuple):
     errors: dict[str, OpskitError]
 
 
-def _by_namespace(item: Resource) -> tuple[str]:
-    return (item.namespace,)
-
-
 def _by_node(pod: Pod) -> tuple[str]:
     return (pod.spec.node_name,)
-
-
-def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
-    return (gpus,) if pod.spec.node_name and not pod.finished and (gpus := pod.gpus) else ()
 
 
 class Cluster(ABC):
@@ -63,15 +53,17 @@ class Cluster(ABC):
     notes: tuple[str, ...] = ()
     """For a recording, what could not be read as it stood."""
     config: Config
-    _settings = Context()
 
     def nodes(self) -> Sequence[Node]:
-        return sorted(self._objects(NODES), key=lambda node: node.metadata.name)
+        """Every node, in order of name."""
+        return sorted(self.require(NODES).all(), key=lambda node: node.metadata.name)
 
     def node(self, name: str) -> Node:
-        if found := self._get(NODES, name):
+        """One node. Raises `NotFound`, with the names that are close, if there is none."""
+        nodes = self.require(NODES)
+        if found := nodes.get(name):
             return found
-        near = did_you_mean(name, (node.name for node in self._objects(NODES)))
+        near = did_you_mean(name, (node.name for node in nodes.all()))
         raise NotFound(f"There is no node {name!r} in {self.context}.{near or ' Check the name.'}")
 
     def get_nodes(self, names: Iterable[str]) -> NodeBatch:
@@ -85,10 +77,12 @@ class Cluster(ABC):
         return batch
 
     def pods(self, namespace: str | None = None) -> Sequence[Pod]:
-        return self._objects(PODS, namespace)
+        """The pods of one namespace, or of all, in any phase."""
+        return self.require(PODS, namespace).all()
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        return self._lookup(PODS, _by_node, node) if node else []
+        """The pods that are bound to one node, in any phase."""
+        return self.require(PODS).lookup(_by_node, node) if node else []
 
     @abstractmethod
     def now(self) -> datetime:
@@ -110,57 +104,34 @@ class Cluster(ABC):
         mode = "writable" if self.writable else "read-only" if self.live else "recording"
         return f"<Cluster {self.context}, {mode}>"
 
-    # The rest is for opskit's own packages, and is no promise to users.
+    # The rest is for opskit's own packages, and is no promise to users. See `Reader`.
 
     @property
     @abstractmethod
-    def _api(self) -> Api:
-        """For uncached reads and for writes. A recording raises `ReadOnly`."""
-
-    @property
-    @abstractmethod
-    def _lock_namespace(self) -> str | None:
-        """Where journals and locks are. None means wherever they were captured."""
+    def lock_namespace(self) -> str | None: ...
 
     @abstractmethod
-    def _store(self, kind: Kind[R], namespace: str | None) -> Store[R]:
-        """A store that holds at least this namespace."""
+    def require(
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+    ) -> Found[R]: ...
 
-    def _partial(self, kind: Kind[R]) -> tuple[str, ...]:
-        """The namespaces to which a recording's copy of this kind is limited, if it is."""
-        return ()
+    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
+        try:
+            return self.require(kind, namespace)
+        except NotInstalled:
+            return Found()
+        except Unavailable as error:
+            return Found(gaps=(gap_from(kind.title, error),))
 
-    def _subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
+    @abstractmethod
+    def fetch(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None: ...
+
+    @abstractmethod
+    def past(self, kind: Kind[R]) -> Found[R]: ...
+
+    @abstractmethod
+    def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]: ...
+
+    def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         """Hear of changes, on a watch thread. Returns the function that unsubscribes."""
         return lambda: None
-
-    def _optional(self, kind: Kind[R], namespace: str | None = None) -> Store[R]:
-        """For facts that only add to an answer: an empty store where they cannot be read."""
-        try:
-            return self._store(kind, namespace)
-        except Unavailable:
-            return Store()
-
-    def _objects(self, kind: Kind[R], namespace: str | None = None) -> list[R]:
-        store = self._store(kind, namespace)
-        return store.lookup(_by_namespace, namespace) if namespace else store.all()
-
-    def _get(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
-        return self._store(kind, namespace).get(f"{namespace}/{name}" if namespace else name)
-
-    def _lookup(
-        self, kind: Kind[R], index: Index[R], value: Hashable, namespace: str | None = None
-    ) -> list[R]:
-        return self._store(kind, namespace).lookup(index, value)
-
-    def _gpus_in_use(self) -> Counter[str]:
-        used = Counter[str]()
-        for gpus, pods in self._store(PODS, None).groups(_by_gpus_held).items():
-            for pod in pods:
-                used[pod.spec.node_name] += cast(int, gpus)
-        return used
-
-    def _journals(self) -> list[Journal]:
-        """Past actions, oldest first, as far as they can be read."""
-        found = map(readable_journal, self._optional(JOURNALS, self._lock_namespace).all())
-        return sorted(filter(None, found), key=lambda journal: journal.start_time)

@@ -12,6 +12,7 @@ from rich.progress import MofNCompleteColumn
 from rich.progress import Progress as Bar
 
 from opskit.cluster.base import Change
+from opskit.cluster.history import History
 from opskit.cluster.mirror import Mirror
 from opskit.kube.api import Api
 from opskit.kube.paging import Progress
@@ -25,6 +26,7 @@ _LONG_LOAD = 2000
 class Cache:
     def __init__(self, api: Api, watch_seconds: float) -> None:
         self._api, self._watch_seconds = api, watch_seconds
+        self.history = History()
         self._mirrors: dict[Scope, Mirror[Any]] = {}
         self._starting: dict[Scope, threading.Lock] = {}
         self._listeners: list[Callable[[Change], None]] = []
@@ -56,7 +58,12 @@ class Cache:
     def _start(self, kind: Kind[R], namespace: str | None) -> Mirror[R]:
         listeners = self._listeners
         mirror = Mirror(
-            self._api, kind, namespace, self._watch_seconds, lambda c: _tell(listeners, c)
+            self._api,
+            kind,
+            namespace,
+            self._watch_seconds,
+            lambda c: _tell(listeners, c),
+            self.history,
         )
         with _progress_bar(kind) as progress:
             mirror.start(progress)
@@ -64,6 +71,7 @@ class Cache:
         self._mirrors[kind, namespace] = mirror
         for old in covered:
             old.stop()
+            mirror.remember(old.store.all())
             if old.namespace != namespace:
                 self._mirrors.pop((kind, old.namespace), None)
         _tell(listeners, Change(kind))

@@ -7,17 +7,27 @@ import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
 from opskit.cluster.base import Change, Cluster, Freshness
 from opskit.cluster.cache import Cache, Scope
+from opskit.cluster.live_logs import KubeletLogs
+from opskit.cluster.reader import Found, Log, LogRequest, Reader
 from opskit.cluster.store import Store
 from opskit.config import Config, Context, load_config
-from opskit.errors import InvalidInput, StaleDataWarning, Unavailable
+from opskit.errors import (
+    InvalidInput,
+    NotInstalled,
+    ReadOnly,
+    StaleDataWarning,
+    Unavailable,
+    Unreachable,
+)
 from opskit.kube.api import Api
 from opskit.kube.kubeconfig import Target, resolve
 from opskit.kube.transport import Transport
+from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
 from opskit.model.pod import Pod
 from opskit.support.text import stamp, utcnow
@@ -41,6 +51,15 @@ def connect(
     return LiveCluster(resolve(kubeconfig, context), load_config(config), writable)
 
 
+def live(cluster: Reader) -> "LiveCluster":
+    """For code that writes, or needs the server itself. A recording raises `ReadOnly`."""
+    if not isinstance(cluster, LiveCluster):
+        raise ReadOnly(
+            f"{cluster.context} is a recording. Use opskit.connect() for a live cluster."
+        )
+    return cluster
+
+
 class LiveCluster(Cluster):
     live = True
 
@@ -55,9 +74,10 @@ class LiveCluster(Cluster):
                 f"{self._settings.server}. Check KUBECONFIG, or correct `server` there."
             )
         self.writable = self._settings.writable if writable is None else writable is True
-        self._client = Api(transport, writable=self.writable)
-        self.identity = self._client.whoami() or "unknown"
-        self._ask_again: dict[Scope, float] = {}
+        self._api = Api(transport, writable=self.writable)
+        self.identity = self._api.whoami() or "unknown"
+        self._refusals: dict[Scope | None, tuple[float, Unavailable]] = {}
+        self._logs = KubeletLogs(self._api)
         described = json.dumps([target.cluster, target.user, repr(config.timeouts)], default=str)
         self._cache: Cache | None = _caches.setdefault(
             hashlib.sha256(described.encode()).hexdigest(),
@@ -74,47 +94,77 @@ class LiveCluster(Cluster):
         return min(each, key=lambda f: (not f.stale, f.as_of), default=Freshness(utcnow()))
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        if not node or self._open_cache.held(PODS, None):
+        if not node or self.cache.held(PODS, None):
             return super().pods_on(node)
-        return self._client.pods_on(node)  # One node's pods are no reason to load the fleet's.
+        return self._api.pods_on(node)  # One node's pods are no reason to load the fleet's.
 
     def close(self) -> None:
         self._cache, self._closed_at = None, utcnow()
 
     @property
-    def _open_cache(self) -> Cache:
+    def cache(self) -> Cache:
         if self._cache is None:
             raise InvalidInput("This connection is closed. Call opskit.connect() again.")
         return self._cache
 
     @property
-    def _api(self) -> Api:
-        return self._client
+    def api(self) -> Api:
+        return self._api
 
     @property
-    def _lock_namespace(self) -> str:
+    def settings(self) -> Context:
+        return self._settings
+
+    @property
+    def lock_namespace(self) -> str:
         # Decided by discovery, which every user may read, so that all users pick the same one.
         return self._settings.lock_namespace or (
-            JANITOR_NAMESPACE if self._client.serves(REBOOT_NODES) else "opskit"
+            JANITOR_NAMESPACE if self._api.serves(REBOOT_NODES) else "opskit"
         )
 
-    def _store(self, kind: Kind[R], namespace: str | None) -> Store[R]:
-        mirror = self._open_cache.mirror(kind, namespace or None)
+    def require(
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+    ) -> Found[R]:
+        namespace = namespace or kind.home or None
+        if fresh:
+            return Found(Store(self._api.all(kind, namespace)), namespace)
+        mirror = self.cache.mirror(kind, namespace)
         freshness = mirror.freshness()
+        if not freshness.stale:
+            return Found(mirror.store, namespace)
+        message = f"This answer is as of {stamp(freshness.as_of)}. {freshness.stale}"
         # Widgets read from threads and show staleness in their header instead.
-        if freshness.stale and threading.current_thread() is threading.main_thread():
-            message = f"This answer is as of {stamp(freshness.as_of)}. {freshness.stale}"
-            warnings.warn(message, StaleDataWarning, stacklevel=4)
-        return mirror.store
+        if threading.current_thread() is threading.main_thread():
+            warnings.warn(message, StaleDataWarning, stacklevel=3)
+        return Found(mirror.store, namespace, (Gap(kind.title, Cause.STALE, message),))
 
-    def _optional(self, kind: Kind[R], namespace: str | None = None) -> Store[R]:
-        # A refusal is remembered for a while, or every warm answer would wait for another.
-        if time.monotonic() > self._ask_again.get((kind, namespace), 0):
+    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
+        error = self._recent_refusal(kind, namespace)
+        if error is None:
             try:
-                return self._store(kind, namespace)
-            except Unavailable:
-                self._ask_again[kind, namespace] = time.monotonic() + self.config.timeouts.watch
-        return Store()
+                return self.require(kind, namespace)
+            except Unavailable as raised:
+                error = raised.with_traceback(None)
+            # A server that does not answer for one kind would make each of the others wait too.
+            scope = None if isinstance(error, Unreachable) else (kind, namespace)
+            self._refusals[scope] = time.monotonic() + self.config.timeouts.watch, error
+        return Found(gaps=() if isinstance(error, NotInstalled) else (gap_from(kind.title, error),))
 
-    def _subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
-        return self._open_cache.subscribe(listener)
+    def _recent_refusal(self, kind: Kind[R], namespace: str | None) -> Unavailable | None:
+        """A refusal is remembered for a while, or every warm answer would wait for another."""
+        if self.cache.held(kind, namespace or kind.home or None):
+            return None
+        refusals = filter(None, map(self._refusals.get, ((kind, namespace), None)))
+        return next((error for until, error in refusals if time.monotonic() < until), None)
+
+    def fetch(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
+        return self._api.get(kind, name, namespace)
+
+    def past(self, kind: Kind[R]) -> Found[R]:
+        return Found(self.cache.history.store(kind))
+
+    def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
+        return self._logs.read(requests)
+
+    def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
+        return self.cache.subscribe(listener)

@@ -4,10 +4,11 @@ import math
 import random
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic
 
 from opskit.cluster.base import Change, Freshness
+from opskit.cluster.history import History
 from opskit.cluster.store import Store
 from opskit.errors import Forbidden, OpskitError
 from opskit.kube.api import Api
@@ -28,10 +29,12 @@ class Mirror(Generic[R]):
         namespace: str | None,
         watch_seconds: float,
         notify: Callable[[Change], None],
+        history: History,
     ) -> None:
         self.kind, self.namespace = kind, namespace
         self.store: Store[R] = Store()
         self._api, self._notify = api, notify
+        self._history = history
         self._seconds = math.ceil(watch_seconds)
         self._version = self._trouble = ""
         self._heard = utcnow()
@@ -56,10 +59,17 @@ class Mirror(Generic[R]):
             return Freshness(self._heard, f"{self.kind}: the watch has gone silent.")
         return Freshness(self._heard, self._trouble and f"{self.kind}: {self._trouble}")
 
+    def remember(self, before: Iterable[R]) -> None:
+        """Keep what went while nothing was watching."""
+        for old in before:
+            self._history.note(self.kind, old, self.store.get(old.key))
+
     def _list(self, progress: Progress | None = None) -> None:
         asked = utcnow()
         listing = self._api.listing(self.kind, self.namespace, progress=progress)
+        before = self.store.all()
         self.store.replace(listing.items)
+        self.remember(before)
         self._version, self._heard = listing.resource_version, asked
         self._notify(Change(self.kind))
 
@@ -94,8 +104,11 @@ class Mirror(Generic[R]):
         for event, item in self._watch:
             self._version, self._heard = item.metadata.resource_version, utcnow()
             if event == "DELETED":
+                self._history.note(self.kind, item, None)
                 self._notify(Change(self.kind, self.store.remove(item.key) or item))
             elif event != "BOOKMARK":
+                if old := self.store.get(item.key):
+                    self._history.note(self.kind, old, item)
                 self._notify(Change(self.kind, self.store.put(item), item))
 
 

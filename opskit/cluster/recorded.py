@@ -1,18 +1,24 @@
 """A cluster read from files."""
 
 import os
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 from opskit.cluster.base import Cluster, Freshness
+from opskit.cluster.history import past_store
 from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.files import read_into
+from opskit.cluster.reader import Found, Log, LogRequest
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
-from opskit.errors import ReadOnly
-from opskit.kube.api import Api
+from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED, Kind, R
+from opskit.support.text import some
+
+# A recording has one copy of each kind, however a live cluster would narrow it.
+_WHOLE: dict[tuple[str, str, str], Kind[Any]] = {kind.identity: kind for kind in RECORDED}
 
 
 def load(path: str | os.PathLike[str], *, config: str | os.PathLike[str] | None = None) -> Cluster:
@@ -33,6 +39,9 @@ class RecordedCluster(Cluster):
         self._stores: dict[Kind[Any], Store[Any]] = {
             kind: Store(items.values()) for kind, items in capture.objects.items()
         }
+        self._past: dict[Kind[Any], Store[Any]] = {
+            kind: past_store(items) for kind, items in capture.past.items()
+        }
 
     def now(self) -> datetime:
         return self._capture.time
@@ -41,17 +50,43 @@ class RecordedCluster(Cluster):
         return Freshness(self.now())
 
     @property
-    def _api(self) -> Api:
-        raise ReadOnly(f"{self.context} is a recording. Use opskit.connect() for a live cluster.")
-
-    @property
-    def _lock_namespace(self) -> str | None:
+    def lock_namespace(self) -> str | None:
         return self._capture.lock_namespace or None
 
-    def _partial(self, kind: Kind[R]) -> tuple[str, ...]:
-        return self._capture.partial(kind)
-
-    def _store(self, kind: Kind[R], namespace: str | None) -> Store[R]:
-        whole = next((k for k in RECORDED if k.identity == kind.identity), kind)
+    def require(
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+    ) -> Found[R]:
+        whole = _WHOLE.get(kind.identity, kind)
         self._capture.require(whole, namespace)
-        return self._stores.get(whole) or Store()
+        store = self._stores.get(whole) or Store()
+        limited_to = self._capture.partial(whole)
+        if namespace or not limited_to or kind.home in limited_to:
+            return Found(store, namespace)
+        detail = (
+            f"{self._capture.source} has the {kind.title} of {some(limited_to)} only. "
+            "Take a snapshot of every namespace."
+        )
+        return Found(store, gaps=(Gap(kind.title, Cause.PARTIAL, detail),), limited_to=limited_to)
+
+    def fetch(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
+        return self.require(kind, namespace).get(name)
+
+    def past(self, kind: Kind[R]) -> Found[R]:
+        return Found(self._past.get(kind) or past_store())
+
+    def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
+        return map(self._log, requests)
+
+    def _log(self, request: LogRequest) -> Log:
+        capture = self._capture
+        try:
+            text = capture.logs.find(request)
+        except OSError as error:
+            detail = f"Cannot read {error.filename}: {error.strerror}. Load the dump again."
+            return Log(request, gap=Gap("logs", Cause.UNREADABLE, detail))
+        if text is not None:
+            return Log(request, text)
+        detail = f"{capture.source} does not hold them."
+        if not capture.logs:
+            detail += " `opskit snapshot --logs` and `kubectl cluster-info dump` save logs."
+        return Log(request, gap=Gap("logs", Cause.NOT_CAPTURED, detail))

@@ -18,7 +18,7 @@ from opskit.cluster.importers.capture import (
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
 from opskit.model.base import Resource
 from opskit.model.decoding import Json
-from opskit.model.kinds import EVENTS, JOURNALS, LEASES, RECORDED, ROLLOUTS, Kind
+from opskit.model.kinds import EVENTS, JOURNALS, LEASES, RECORDED, ROLLOUTS, Kind, R
 from opskit.model.node import Node
 from opskit.support.files import replacing
 
@@ -40,7 +40,7 @@ def snapshot(
         coverage = {kind.key: covered for kind, (covered, _) in read.items()}
         if all(covered.missing for covered in coverage.values()):
             raise Unavailable(f"Nothing could be read. {coverage['nodes'].missing}")
-        lock_namespace = cluster._lock_namespace or ""
+        lock_namespace = cluster.lock_namespace or ""
         header = SnapshotHeader(
             SNAPSHOT_FORMAT, time, cluster.context, cluster.server, lock_namespace, coverage
         )
@@ -53,13 +53,16 @@ def snapshot(
 def _read(
     cluster: Cluster, kind: Kind[Resource], wanted: tuple[str, ...]
 ) -> tuple[Coverage, list[Resource]]:
-    read = cluster._api.all if cluster.live else cluster._objects
+    def read(kind: Kind[R], namespace: str | None) -> list[R]:
+        return cluster.require(kind, namespace, fresh=True).all()
+
     try:
         if kind in (JOURNALS, ROLLOUTS, LEASES):
-            return Coverage(), read(kind, cluster._lock_namespace)
+            return Coverage(), read(kind, cluster.lock_namespace)
         if not (kind.namespaced and wanted):
             try:
-                return Coverage(cluster._partial(kind)), read(kind, None)
+                found = cluster.require(kind, fresh=True)
+                return Coverage(found.limited_to), found.all()
             except Forbidden:
                 if not kind.namespaced:
                     raise

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 from typing import Generic
 
 from opskit.model.kinds import R
@@ -11,9 +12,12 @@ Index = Callable[[R], Iterable[Hashable]]
 
 
 class Store(Generic[R]):
-    def __init__(self, items: Iterable[R] = ()) -> None:
+    def __init__(
+        self, items: Iterable[R] = (), key: Callable[[R], str] = attrgetter("key")
+    ) -> None:
         self._lock = threading.Lock()
-        self._items = {item.key: item for item in items}
+        self._key = key
+        self._items = {key(item): item for item in items}
         self._indexes: dict[Index[R], dict[Hashable, dict[str, R]]] = {}
 
     def get(self, key: str) -> R | None:
@@ -42,18 +46,19 @@ class Store(Generic[R]):
 
     def replace(self, items: Iterable[R]) -> None:
         """Swap in a whole list, so that nobody sees half of one."""
-        fresh = {item.key: item for item in items}
+        fresh = {self._key(item): item for item in items}
         with self._lock:
             self._items, self._indexes = fresh, {}
 
     def put(self, item: R) -> R | None:
         """Add or update an object, and return the one that it displaces."""
+        key = self._key(item)
         with self._lock:
-            old = self._unindex(item.key)
-            self._items[item.key] = item
+            old = self._unindex(key)
+            self._items[key] = item
             for index, buckets in self._indexes.items():
                 for value in index(item):
-                    buckets.setdefault(value, {})[item.key] = item
+                    buckets.setdefault(value, {})[key] = item
             return old
 
     def remove(self, key: str) -> R | None:

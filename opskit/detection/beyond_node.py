@@ -39,11 +39,11 @@ def _rejected_on(pod: Pod) -> tuple[bool]:
 def admission_failures(cluster: Cluster) -> Iterator[DetectionResult]:
     """A Ready node can advertise every GPU and still turn every GPU pod away."""
     rejected: dict[str, list[Pod]] = defaultdict(list)
-    for pod in cluster._lookup(FAILED_PODS, _rejected_on, True):
+    for pod in cluster.require(FAILED_PODS).lookup(_rejected_on, True):
         if pod.gpus:
             rejected[pod.node_name].append(pod)
     for name, pods in rejected.items():
-        if not (node := cluster._get(NODES, name)):
+        if not (node := cluster.require(NODES).get(name)):
             continue
         ready = node.condition("Ready")
         up_since = ready.last_transition_time if ready and node.ready else None
@@ -67,7 +67,7 @@ def _seconds(start: datetime | None, end: datetime | None, unknown: float) -> fl
 
 
 def device_taints(cluster: Cluster) -> Iterator[DetectionResult]:
-    slices = [found.spec for found in cluster._objects(RESOURCE_SLICES)]
+    slices = [found.spec for found in cluster.require(RESOURCE_SLICES).all()]
     newest: dict[tuple[str, str], int] = defaultdict(int)
     for spec in slices:
         pool = spec.driver, spec.pool.name
@@ -91,8 +91,7 @@ def device_taints(cluster: Cluster) -> Iterator[DetectionResult]:
 
 
 def events_about_nodes(cluster: Cluster) -> list[Event]:
-    # Node events land in `default`; a recording costs nothing to search whole.
-    events = cluster._objects(NODE_EVENTS, "default" if cluster.live else None)
+    events = cluster.require(NODE_EVENTS).all()
     return [event for event in events if event.subject.kind == "Node"]
 
 
@@ -112,7 +111,7 @@ def node_events(cluster: Cluster) -> Iterator[DetectionResult]:
 
 def gpus_missing(cluster: Cluster) -> Iterator[DetectionResult]:
     """GPUs that are not even in the node's capacity, going by its labels or else by its peers."""
-    nodes = cluster._objects(NODES)
+    nodes = cluster.require(NODES).all()
     usual: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
     for node in nodes:
         usual[_shape(node)][node.gpu_capacity] += 1

@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import read_journals
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence
@@ -116,7 +117,7 @@ def findings(
     only: Collection[str] | None = None,
 ) -> Findings:
     chosen = default_rules(cluster.config) if detectors is None else _validated(detectors)
-    store = cluster._store(NODES, None)
+    store = cluster.require(NODES)
     nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
     result = Findings()
     for detector in chosen:
@@ -132,7 +133,7 @@ def findings(
         except Unavailable as error:
             result.found.append(Finding("*", name, "error", type(error).__name__, str(error)))
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
-        history = cluster._journals()
+        history = read_journals(cluster)[0]
         result.found = [_escalated(cluster, finding, history) for finding in result.found]
     result.found.sort(key=lambda f: (OUTCOMES.index(f.outcome), f.node, not f.gpus))
     return result

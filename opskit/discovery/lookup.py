@@ -36,7 +36,7 @@ def attempts(
         raise InvalidInput("A job is found within one namespace. Give its name, such as 'default'.")
     found = _named(cluster, namespace, name)
     if not any(attempt.job == name for attempt in found):
-        if not found and (pod := cluster._get(PODS, name, namespace)):
+        if not found and (pod := cluster.require(PODS, namespace).get(name)):
             found = _around(cluster, pod)
         outer = sorted({attempt.job for attempt in found})
         found = [
@@ -67,11 +67,11 @@ def all_attempts(cluster: Cluster, namespace: str | None = None) -> list[Attempt
 
 def _named(cluster: Cluster, namespace: str, name: str) -> list[Attempt]:
     marks = frameworks(cluster.config.jobs)
-    pods = cluster._lookup(PODS, marks.names, (namespace, name), namespace)
+    pods = cluster.require(PODS, namespace).lookup(marks.names, (namespace, name))
     for jobset in {pod.labels.get(JOBSET, name) for pod in pods} - {name}:
-        related = cluster._lookup(PODS, marks.names, (namespace, jobset), namespace)
+        related = cluster.require(PODS, namespace).lookup(marks.names, (namespace, jobset))
         pods += [pod for pod in related if pod.labels.get(JOBSET) == jobset]
-    journals = cluster._optional(JOURNALS, cluster._lock_namespace)
+    journals = cluster.read(JOURNALS, cluster.lock_namespace)
     gone = [
         pod
         for found in journals.lookup(marks.names_in_journal, (namespace, name))
@@ -97,11 +97,11 @@ def _sized(cluster: Cluster, attempt: Attempt) -> Attempt:
     }
     if not owners or (attempt.framework == "Job" and attempt.number > 1):
         return attempt
-    jobs = cluster._optional(BATCH_JOBS, attempt.namespace)
+    jobs = cluster.read(BATCH_JOBS, attempt.namespace)
     wanted = sum(
         min(job.spec.completions, job.spec.parallelism)
         for name, uid in owners
-        if (job := jobs.get(f"{attempt.namespace}/{name}")) and job.uid == uid
+        if (job := jobs.get(name)) and job.uid == uid
     )
     return replace(attempt, expected=max(attempt.expected, wanted))
 
@@ -112,7 +112,7 @@ def _with_nvcre_record(
     if found and found[-1].framework != "NVCRE":
         return found
     name = found[-1].job if found else name
-    job = cluster._optional(NVCRE_JOBS, namespace).get(f"{namespace}/{name}")
+    job = cluster.read(NVCRE_JOBS, namespace).get(name)
     listed = job.annotations.get(_GROUP_NODES, "").replace(",", " ").split() if job else []
     if not listed:
         return found

@@ -69,7 +69,7 @@ def _by_rank(attempt: Attempt, rank: int, each: int | None) -> Row:
 
 
 def _by_address(cluster: Cluster, attempt: Attempt, address: str) -> Row:
-    nodes = cluster._optional(NODES)
+    nodes = cluster.read(NODES)
     for member in attempt.members:
         if member.pod.status.pod_ip == address:
             return _row(member, "The pod's address")

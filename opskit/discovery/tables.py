@@ -32,7 +32,7 @@ def placement_of(cluster: Cluster, found: list[Attempt]) -> pd.DataFrame:
 
 def _placement_rows(cluster: Cluster, attempt: Attempt) -> Iterator[Row]:
     try:
-        nodes = cluster._store(NODES, None)
+        nodes = cluster.require(NODES)
     except Unavailable:  # Rights in one namespace are enough for everything but the rack.
         nodes = None
 

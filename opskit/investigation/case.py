@@ -27,7 +27,7 @@ def _by_pod_family(event: Event) -> list[tuple[str, str]]:
 
 def pod_events(cluster: Cluster, attempt: Attempt, following: Attempt | None = None) -> list[Event]:
     """Events about the attempt's pods, also about those that no longer exist."""
-    namespace, store = attempt.namespace, cluster._optional(EVENTS, attempt.namespace)
+    namespace, store = attempt.namespace, cluster.read(EVENTS, attempt.namespace)
     members = {member.pod.name: member.pod.uid for member in attempt.members}
     begin, end = attempt.started, following.started if following else None
 
@@ -35,7 +35,7 @@ def pod_events(cluster: Cluster, attempt: Attempt, following: Attempt | None = N
         subject, time = event.subject, event.last_seen
         if subject.uid and members.get(subject.name):
             return members[subject.name] == subject.uid
-        if subject.name not in members and cluster._get(PODS, subject.name, namespace):
+        if subject.name not in members and cluster.require(PODS, namespace).get(subject.name):
             return False
         early = (
             begin and time and time < begin - timedelta(seconds=30 * (event.reason == "Scheduled"))

@@ -5,6 +5,7 @@ from collections.abc import Collection
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import gpus_in_use
 from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import REPAIRS
 from opskit.errors import Unavailable
@@ -28,7 +29,7 @@ def fleet(
     unchecked |= {finding.detector: finding.message for finding in found.pop("*", ())}
     used = None
     try:
-        used = cluster._gpus_in_use() if usage else None
+        used = gpus_in_use(cluster) if usage else None
     except Unavailable as error:
         unchecked["usage"] = str(error)
     rack = cluster.config.topology.rack

@@ -8,6 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.discovery.lookup import require_attempts
 from opskit.discovery.tables import placement_of
 from opskit.errors import OpskitError
@@ -50,7 +51,7 @@ class Investigation:
 
     def logs(self, pods: int = 3, lines: int = 20) -> dict[str, str]:
         """By pod, the log tail of the first failures and of the pod on the likeliest suspect."""
-        case, api = self._case, self._cluster._api
+        case, api = self._case, live(self._cluster).api
         present = {pod.name: pod for pod in case.attempt.pods}
         names = [name for name, pod in present.items() if pod.node_name in self._judged.blamed[:1]]
         names += [ending.pod for ending in case.endings if ending.pod in present]
@@ -62,7 +63,7 @@ class Investigation:
             container = failed.name if failed else pod.spec.containers[0].name
             try:
                 previous = bool(failed and not failed.state.terminated)
-                tails[pod.name] = api.log(pod, container, lines, previous)
+                tails[pod.name] = api.log_tail(pod, container, previous, lines, 2**20, 30).decode()
             except OpskitError as error:
                 tails[pod.name] = f"The log could not be read. {error}"
         return tails

@@ -8,6 +8,7 @@ from datetime import datetime
 from enum import Enum, auto
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import read_journals
 from opskit.detection.beyond_node import events_about_nodes
 from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import read_fault
@@ -60,7 +61,7 @@ def survey(cluster: Cluster, only: Collection[str] | None = None) -> Scene:
     signs, gaps = list[Sign](), list[str]()
     nodes: dict[str, Node] | None = None
     try:
-        nodes = {n.name: n for n in cluster._objects(NODES) if only is None or n.name in only}
+        nodes = {n.name: n for n in cluster.require(NODES).all() if only is None or n.name in only}
         found = findings(cluster, only=only).found
     except Unavailable as error:
         gaps.append(f"Nodes could not be examined. {error}")
@@ -73,7 +74,7 @@ def survey(cluster: Cluster, only: Collection[str] | None = None) -> Scene:
         signs += [_of_event(e) for e in events if only is None or e.subject.name in only]
     except Unavailable as error:
         gaps.append(f"Node events could not be read. {error}")
-    journals = [j for j in cluster._journals() if only is None or j.node.name in only]
+    journals = [j for j in read_journals(cluster)[0] if only is None or j.node.name in only]
     # A repair clears the condition that called for it, so the journal keeps a copy.
     signs += [
         Sign(j.node.name, fault.since, Meaning.FAULT, fault.text)

@@ -105,15 +105,25 @@ class Api:
     def _accept(self, kind: Kind[Resource]) -> str:
         return protobuf.ACCEPT if kind.record is Pod and self._use_protobuf else JSON
 
-    def log(self, pod: Pod, container: str, lines: int | None, previous: bool = False) -> str:
-        params: Params = {
-            "container": container,
-            "tailLines": lines,
-            "limitBytes": 2**20 if lines else 2**29,
-            "previous": "true" if previous else None,
-        }
+    def log(self, pod: Pod, container: str) -> str:
+        """The whole log."""
+        params: Params = {"container": container, "limitBytes": 2**29}
         path = self.path(PODS, pod.namespace, pod.name, "log")
         return self.transport.request("GET", path, params, accept="*/*").decode(errors="replace")
+
+    def log_tail(
+        self, pod: Pod, container: str, previous: bool, lines: int, most_bytes: int, seconds: float
+    ) -> bytes:
+        """Each line has the kubelet's timestamp before it."""
+        params: Params = {
+            "container": container,
+            "previous": "true" if previous else None,
+            "timestamps": "true",
+            "tailLines": lines,
+            "limitBytes": most_bytes,
+        }
+        path = self.path(PODS, pod.namespace, pod.name, "log")
+        return self.transport.request("GET", path, params, accept="*/*", timeout=seconds)
 
     def create(self, kind: Kind[R], body: Json) -> R:
         path = self.path(kind, body["metadata"].get("namespace"))

@@ -149,10 +149,16 @@ def _condition(data: bytes) -> Condition:
 @_shared
 def _state(data: bytes) -> model.ContainerState:
     found = wire.ContainerState.FromString(data)
-    end = found.terminated
-    return model.ContainerState(
-        model.Waiting(found.waiting.reason) if found.HasField("waiting") else None,
-        model.Exit(end.exit_code, end.reason, _time(end.started_at), _time(end.finished_at))
-        if found.HasField("terminated")
-        else None,
-    )
+    waiting = ended = None
+    if found.HasField("waiting"):
+        waiting = model.Waiting(found.waiting.reason, _text(found.waiting.message))
+    if found.HasField("terminated"):
+        end = found.terminated
+        began, finished = _time(end.started_at), _time(end.finished_at)
+        ended = model.Exit(end.exit_code, end.reason, began, finished, _text(end.message))
+    return model.ContainerState(waiting, ended)
+
+
+def _text(message: bytes) -> str:
+    """A termination message is cut at a number of bytes, which may fall within a character."""
+    return message.decode(errors="replace")

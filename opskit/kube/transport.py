@@ -48,9 +48,10 @@ class Transport:
         *,
         content_type: str = JSON,
         accept: str = JSON,
+        timeout: float | None = None,
     ) -> bytes:
         """The response body. A write is repeated only when the server says that it never ran."""
-        deadline = time.monotonic() + self.timeout
+        deadline = time.monotonic() + (self.timeout if timeout is None else timeout)
         data = None if body is None else msgspec.json.encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         if not (

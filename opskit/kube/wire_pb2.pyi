@@ -293,22 +293,26 @@ class Condition(_message.Message):
     def __init__(self, type: _Optional[str] = ..., status: _Optional[str] = ..., last_transition_time: _Optional[bytes] = ..., reason: _Optional[str] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Waiting(_message.Message):
-    __slots__ = ("reason",)
+    __slots__ = ("reason", "message")
     REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
     reason: str
-    def __init__(self, reason: _Optional[str] = ...) -> None: ...
+    message: bytes
+    def __init__(self, reason: _Optional[str] = ..., message: _Optional[bytes] = ...) -> None: ...
 
 class Terminated(_message.Message):
-    __slots__ = ("exit_code", "reason", "started_at", "finished_at")
+    __slots__ = ("exit_code", "reason", "message", "started_at", "finished_at")
     EXIT_CODE_FIELD_NUMBER: _ClassVar[int]
     REASON_FIELD_NUMBER: _ClassVar[int]
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
     STARTED_AT_FIELD_NUMBER: _ClassVar[int]
     FINISHED_AT_FIELD_NUMBER: _ClassVar[int]
     exit_code: int
     reason: str
+    message: bytes
     started_at: bytes
     finished_at: bytes
-    def __init__(self, exit_code: _Optional[int] = ..., reason: _Optional[str] = ..., started_at: _Optional[bytes] = ..., finished_at: _Optional[bytes] = ...) -> None: ...
+    def __init__(self, exit_code: _Optional[int] = ..., reason: _Optional[str] = ..., message: _Optional[bytes] = ..., started_at: _Optional[bytes] = ..., finished_at: _Optional[bytes] = ...) -> None: ...
 
 class ContainerState(_message.Message):
     __slots__ = ("waiting", "terminated")

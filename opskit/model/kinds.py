@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from opskit.model import workloads as w
 from opskit.model.base import Resource
 from opskit.model.claims import NodeClaim, NodePool, Provisioner, StoredMachine
 from opskit.model.holds import PodMigrationJob, Reservation
@@ -29,6 +30,8 @@ class Kind(Generic[R_co]):
     """Narrows what a live cluster loads. A recording ignores it, so callers still filter."""
     addon: str = ""
     """What installs the kind, when not every cluster serves it."""
+    home: str = ""
+    """The one namespace in which a live cluster has them. A recording is searched whole."""
 
     def __str__(self) -> str:
         return f"{self.plural}.{self.group}" if self.group else self.plural
@@ -37,6 +40,11 @@ class Kind(Generic[R_co]):
     def key(self) -> str:
         """Tells apart two kinds that differ only in their label."""
         return self.label or str(self)
+
+    @property
+    def title(self) -> str:
+        """What people call it."""
+        return f"{self.label.rpartition('/')[2]}s" if self.label else str(self)
 
     @property
     def identity(self) -> tuple[str, str, str]:
@@ -62,18 +70,37 @@ def _koordinator(name: str, record: type[R]) -> Kind[R]:
     return Kind(name, f"{name.lower()}s", record, group, ("v1alpha1",), False, addon="Koordinator")
 
 
+def _workload(name: str, record: type[R], group: str, *versions: str) -> Kind[R]:
+    return Kind(name, f"{name.lower()}s", record, group, versions, addon=group)
+
+
 NODES = Kind("Node", "nodes", Node, namespaced=False)
 PODS = Kind("Pod", "pods", Pod)
 FAILED_PODS = Kind("Pod", "pods", Pod, fields=(("status.phase", "Failed"),))
 EVENTS = Kind("Event", "events", Event)
-NODE_EVENTS = Kind("Event", "events", Event, fields=(("involvedObject.kind", "Node"),))
+NODE_EVENTS = Kind(
+    "Event", "events", Event, fields=(("involvedObject.kind", "Node"),), home="default"
+)
 CONFIG_MAPS = Kind("ConfigMap", "configmaps", ConfigMap)
 JOURNALS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/journal")
 ROLLOUTS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/rollout")
 LEASES = Kind("Lease", "leases", Lease, "coordination.k8s.io")
 PDBS = Kind("PodDisruptionBudget", "poddisruptionbudgets", DisruptionBudget, "policy")
 DAEMON_SETS = Kind("DaemonSet", "daemonsets", Resource, "apps")
-BATCH_JOBS = Kind("Job", "jobs", Task, "batch")
+BATCH_JOBS = Kind("Job", "jobs", w.BatchJob, "batch")
+DEPLOYMENTS = Kind("Deployment", "deployments", w.Deployment, "apps")
+STATEFUL_SETS = Kind("StatefulSet", "statefulsets", w.StatefulSet, "apps")
+JOB_SETS = _workload("JobSet", w.JobSet, "jobset.x-k8s.io", "v1alpha2")
+TRAIN_JOBS = _workload("TrainJob", w.TrainJob, "trainer.kubeflow.org", "v1alpha1")
+PYTORCH_JOBS = _workload("PyTorchJob", w.KubeflowJob, "kubeflow.org", "v1")
+MPI_JOBS = _workload("MPIJob", w.KubeflowJob, "kubeflow.org", "v2beta1", "v1")
+RAY_JOBS = _workload("RayJob", w.RayJob, "ray.io", "v1")
+RAY_CLUSTERS = _workload("RayCluster", w.RayCluster, "ray.io", "v1")
+LEADER_WORKER_SETS = _workload(
+    "LeaderWorkerSet", w.LeaderWorkerSet, "leaderworkerset.x-k8s.io", "v1"
+)
+VOLCANO_JOBS = _workload("Job", w.VolcanoJob, "batch.volcano.sh", "v1alpha1")
+KUEUE_WORKLOADS = _workload("Workload", w.KueueWorkload, "kueue.x-k8s.io", "v1beta2", "v1beta1")
 RESOURCE_SLICES = Kind(
     "ResourceSlice",
     "resourceslices",
@@ -94,6 +121,23 @@ PROVISIONERS = _karpenter("Provisioner", Provisioner, "v1alpha5")
 RESERVATIONS = _koordinator("Reservation", Reservation)
 MIGRATION_JOBS = _koordinator("PodMigrationJob", PodMigrationJob)
 
+JANITOR_REQUESTS = (REBOOT_NODES, TERMINATE_NODES, GPU_RESETS)
+WORKLOADS: tuple[Kind[w.Workload], ...] = (
+    TRAIN_JOBS,
+    JOB_SETS,
+    PYTORCH_JOBS,
+    MPI_JOBS,
+    RAY_JOBS,
+    RAY_CLUSTERS,
+    LEADER_WORKER_SETS,
+    VOLCANO_JOBS,
+    BATCH_JOBS,
+    DEPLOYMENTS,
+    STATEFUL_SETS,
+    KUEUE_WORKLOADS,
+)
+"""Owners come before what they own."""
+
 RECORDED: tuple[Kind[Resource], ...] = (
     NODES,
     PODS,
@@ -111,5 +155,7 @@ RECORDED: tuple[Kind[Resource], ...] = (
     PROVISIONERS,
     RESERVATIONS,
     MIGRATION_JOBS,
+    *(kind for kind in WORKLOADS if kind is not BATCH_JOBS),
+    *JANITOR_REQUESTS,
 )
 """What a snapshot saves and `load` looks for."""

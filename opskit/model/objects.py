@@ -13,6 +13,11 @@ class EventSeries(Record, frozen=True):
     last_observed_time: Time | None = None
 
 
+class EventSource(Record, frozen=True):
+    component: str = ""
+    host: str = ""
+
+
 class Event(Resource, frozen=True):
     """An Event of either API group, which name the same facts differently."""
 
@@ -28,6 +33,18 @@ class Event(Resource, frozen=True):
     deprecated_last_timestamp: Time | None = None
     event_time: Time | None = None
     series: EventSeries | None = None
+    source: EventSource | None = None
+    deprecated_source: EventSource | None = None
+    reporting_component: str = ""
+    reporting_controller: str = ""
+    reporting_instance: str = ""
+
+    @property
+    def kubelet(self) -> str:
+        """The node whose kubelet reported it, if one did."""
+        source = self.source or self.deprecated_source or EventSource()
+        reporters = (source.component, self.reporting_component, self.reporting_controller)
+        return (source.host or self.reporting_instance) if "kubelet" in reporters else ""
 
     @property
     def subject(self) -> Reference:
@@ -92,8 +109,6 @@ class ConfigMap(Resource, frozen=True):
 
 
 class TaskSpec(Record, frozen=True):
-    completions: int = 0
-    parallelism: int = 0
     node_name: str = ""
 
 
@@ -104,7 +119,7 @@ class TaskStatus(Record, frozen=True):
 
 
 class Task(Resource, frozen=True):
-    """Anything that runs to completion: a batch Job, an NVCRE Job or a janitor request."""
+    """Anything that runs to completion: an NVCRE Job or a janitor request."""
 
     spec: TaskSpec = TaskSpec()
     status: TaskStatus = TaskStatus()

@@ -3,11 +3,13 @@
 from decimal import Decimal
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
 from opskit.model.node import Taint
-from opskit.model.quantity import is_gpu, quantity
+from opskit.model.quantity import PERCENT_RESOURCES, devices, is_gpu, quantity
 from opskit.model.selectors import NodeSelector
+from opskit.support.redaction import redact
 
 
 class Resources(Record, frozen=True):
@@ -81,6 +83,10 @@ class Exit(Record, frozen=True):
     reason: str = ""
     started_at: Time | None = None
     finished_at: Time | None = None
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        _redact_message(self)
 
     def __str__(self) -> str:
         return f"{self.exit_code} {self.reason}".strip()
@@ -88,6 +94,16 @@ class Exit(Record, frozen=True):
 
 class Waiting(Record, frozen=True):
     reason: str = ""
+    message: str = ""
+
+    def __post_init__(self) -> None:
+        _redact_message(self)
+
+
+def _redact_message(state: Exit | Waiting) -> None:
+    """The message may be the end of the log, or quote the container's command."""
+    if state.message:
+        force_setattr(state, "message", redact(state.message))
 
 
 class ContainerState(Record, frozen=True):
@@ -111,6 +127,10 @@ class PodStatus(Record, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+    @property
+    def containers(self) -> tuple[ContainerStatus, ...]:
+        return (*self.init_container_statuses, *self.container_statuses)
 
 
 class Pod(Resource, frozen=True):
@@ -148,9 +168,9 @@ class Pod(Resource, frozen=True):
             name
             for container in self.spec.containers + self.spec.init_containers
             for name in (*container.resources.requests, *container.resources.limits)
-            if is_gpu(name)
+            if is_gpu(name) or name in PERCENT_RESOURCES
         }
-        return sum(int(self.request(name)) for name in names)
+        return sum(devices(name, self.request(name)) for name in names)
 
     def request(self, resource: str) -> Decimal:
         """What the scheduler counts: the larger of steady state and start-up, plus overhead."""

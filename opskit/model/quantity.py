@@ -1,6 +1,7 @@
 """Kubernetes resource quantities, in exact arithmetic."""
 
 import functools
+import math
 import re
 from decimal import Decimal
 
@@ -14,6 +15,8 @@ _QUANTITY = re.compile(
     r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
 )
 GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu")
+PERCENT_RESOURCES = ("koordinator.sh/gpu", "koordinator.sh/gpu-core")
+"""Koordinator's, in hundredths of a GPU. A node lists them beside its whole cards."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -27,6 +30,11 @@ def quantity(text: str) -> Decimal:
 
 def is_gpu(resource: str) -> bool:
     return resource in GPU_RESOURCES or resource.startswith("nvidia.com/mig-")
+
+
+def devices(resource: str, amount: Decimal) -> int:
+    """How many GPUs a request touches. A share of one counts as one."""
+    return math.ceil(amount / 100) if resource in PERCENT_RESOURCES else int(amount)
 
 
 def count_gpus(resources: dict[str, str]) -> int:

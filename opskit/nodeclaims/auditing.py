@@ -30,7 +30,7 @@ def audit(cluster: Cluster) -> pd.DataFrame:
     holders = Counter(claim.provider_id for claim in claims if claim.provider_id)
     rows, claimed = list[Row](), set[str]()
     try:
-        fleet: list[Node] | None = cluster._objects(NODES)
+        fleet: list[Node] | None = cluster.require(NODES).all()
     except NotCaptured:
         fleet = None
     for claim in claims:

@@ -73,7 +73,7 @@ class LifecycleCounters(Collector):
                 if change.old is None and change.new is None:  # Relisted: catch up on the gap.
                     machines = change.kind is MACHINES
                     now = {uid: c for uid, c in now.items() if c.is_machine != machines}
-                    now |= {each.uid: as_claim(each) for each in cluster._objects(change.kind)}
+                    now |= {each.uid: as_claim(each) for each in cluster.require(change.kind).all()}
                 if change.old:
                     now.pop(change.old.uid, None)
                 if change.new:
@@ -85,7 +85,7 @@ class LifecycleCounters(Collector):
 
         list_claims(cluster)  # Loaded first, so that loading is not taken for a change.
         with self._lock:
-            stop = cluster._subscribe(changed)
+            stop = cluster.subscribe(changed)
             self._known = {claim.uid: claim for claim in list_claims(cluster)}
         return stop
 

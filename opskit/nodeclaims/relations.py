@@ -61,7 +61,9 @@ def _by_provider_id(item: Node | NodeClaim | StoredMachine) -> tuple[str, ...]:
 def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
     """Every Node with the claim's provider ID. There is none until that is resolved."""
     found = (
-        n for id_ in _by_provider_id(claim) for n in cluster._lookup(NODES, _by_provider_id, id_)
+        n
+        for id_ in _by_provider_id(claim)
+        for n in cluster.require(NODES).lookup(_by_provider_id, id_)
     )
     return sorted(found, key=lambda node: node.name)
 
@@ -79,7 +81,7 @@ def node_for(cluster: Cluster, claim: NodeClaim) -> Node:
 
 def claims_for(cluster: Cluster, node: Node) -> list[NodeClaim]:
     id_ = next(iter(_by_provider_id(node)), "")
-    return of_both_kinds(lambda kind: cluster._lookup(kind, _by_provider_id, id_))
+    return of_both_kinds(lambda kind: cluster.require(kind).lookup(_by_provider_id, id_))
 
 
 def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
@@ -95,7 +97,7 @@ def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
 def affected_claims(cluster: Cluster, changed: Resource) -> list[ClaimKey]:
     """The claims that a change to this pod, node or pool concerns, Machines included."""
     if isinstance(changed, Pod):
-        node = cluster._get(NODES, changed.node_name)
+        node = cluster.require(NODES).get(changed.node_name)
         return affected_claims(cluster, node) if node else []
     if isinstance(changed, Node):
         return [claim.claim_key for claim in claims_for(cluster, changed)]
@@ -118,9 +120,9 @@ def owner_key(item: Resource) -> OwnerKey:
 def owner(cluster: Cluster, item: Resource) -> NodePool:
     """The NodePool of a claim or node, or its Provisioner converted to one."""
     name, is_provisioner = owner_key(item)
-    if is_provisioner and (provisioner := cluster._get(PROVISIONERS, name)):
+    if is_provisioner and (provisioner := cluster.require(PROVISIONERS).get(name)):
         return from_provisioner(provisioner)
-    if name and not is_provisioner and (pool := cluster._get(NODE_POOLS, name)):
+    if name and not is_provisioner and (pool := cluster.require(NODE_POOLS).get(name)):
         return pool
     what = "Provisioner" if is_provisioner else "NodePool"
     raise NotFound(f"There is no {what} {name!r} for {item.name}. Check its pool label.")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import InvalidInput, NotCaptured, NotFound, NotInstalled, did_you_mean
 from opskit.model.base import Resource
 from opskit.model.claims import ClaimKey, NodeClaim, StoredMachine
@@ -42,16 +43,17 @@ def of_both_kinds(read: Callable[[Kind[Any]], list[Any]]) -> list[NodeClaim]:
 
 def list_claims(cluster: Cluster, selector: str | None = None) -> list[NodeClaim]:
     wanted = None if selector is None else parse_selector(selector)
-    return [c for c in of_both_kinds(cluster._objects) if not wanted or wanted.matches(c.labels)]
+    claims = of_both_kinds(lambda kind: cluster.require(kind).all())
+    return [c for c in claims if not wanted or wanted.matches(c.labels)]
 
 
 def get(cluster: Cluster, key: ClaimKey | str) -> NodeClaim:
     """A bare name means a NodeClaim. There is no falling back on the other kind."""
     name, is_machine = ClaimKey(key) if isinstance(key, str) else key
     kind = kind_of(is_machine)
-    if found := cluster._api.get(kind, name) if cluster.live else cluster._get(kind, name):
+    if found := cluster.fetch(kind, name):
         return as_claim(found)
-    near = did_you_mean(name, (claim.name for claim in cluster._objects(kind)))
+    near = did_you_mean(name, (claim.name for claim in cluster.require(kind).all()))
     raise NotFound(f"There is no {kind.name} {name!r}.{near or ' Check the name.'}")
 
 
@@ -59,7 +61,7 @@ def delete(cluster: Cluster, claim: NodeClaim) -> None:
     """Karpenter then drains the node and ends the machine. It cannot be cancelled."""
     _require_stored(claim)
     get(cluster, claim.claim_key)
-    cluster._api.delete(kind_of(claim.is_machine), claim)
+    live(cluster).api.delete(kind_of(claim.is_machine), claim)
 
 
 def patch(cluster: Cluster, stored: NodeClaim, changed: NodeClaim) -> NodeClaim:
@@ -77,13 +79,15 @@ def patch_status(cluster: Cluster, stored: NodeClaim, changed: NodeClaim) -> Nod
 def update_status(cluster: Cluster, claim: NodeClaim) -> NodeClaim:
     """Replace the whole status. Raises `Conflict` if the claim has changed since it was read."""
     _require_stored(claim)
-    return as_claim(cluster._api.replace(kind_of(claim.is_machine), to_manifest(claim), "status"))
+    return as_claim(
+        live(cluster).api.replace(kind_of(claim.is_machine), to_manifest(claim), "status")
+    )
 
 
 def _patch(cluster: Cluster, stored: NodeClaim, changes: Json, *subresource: str) -> NodeClaim:
     _require_stored(stored)
     kind = kind_of(stored.is_machine)
-    return as_claim(cluster._api.patch(kind, stored, changes, *subresource, guarded=False))
+    return as_claim(live(cluster).api.patch(kind, stored, changes, *subresource, guarded=False))
 
 
 def _require_stored(claim: NodeClaim) -> None:

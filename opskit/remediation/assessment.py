@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.detection.findings import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.labels import frameworks
@@ -45,16 +46,18 @@ class Assessment:
 
 
 def past_actions(cluster: Cluster, node_uid: str) -> list[Journal]:
-    found = list_stored(cluster._api, Journal, lock_namespace(cluster), f",{NODE_UID}={node_uid}")
+    found = list_stored(
+        live(cluster).api, Journal, lock_namespace(cluster), f",{NODE_UID}={node_uid}"
+    )
     return sorted((j for j in found if j.done("lock")), key=lambda journal: journal.start_time)
 
 
 def lock_namespace(cluster: Cluster) -> str:
-    return cluster._lock_namespace or ""
+    return cluster.lock_namespace or ""
 
 
 def assess(cluster: Cluster, kind: str, node: Node, options: Options) -> Assessment:
-    api, remarks = cluster._api, list[Blocker | str]()
+    api, remarks = live(cluster).api, list[Blocker | str]()
     fates, jobs, history = list[Fate](), list[Attempt](), list[Journal]()
     if not cluster.writable:
         remarks.append(Blocker("read-only", read_only_advice(cluster.context)))
@@ -181,7 +184,7 @@ def _about_hardware(
             with provider(cluster, cluster.config.timeouts.request) as client:
                 client.check()
         elif options.route == "janitor":
-            cluster._api.version_of(janitor.KINDS[kind])
+            live(cluster).api.version_of(janitor.KINDS[kind])
         elif options.route == "job":
             job_spec(cluster.config.gpu_reset, node.name, options)
     except OpskitError as error:

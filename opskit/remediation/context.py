@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import Conflict, NotFound
 from opskit.model.base import Condition
 from opskit.model.decoding import Json
@@ -44,7 +45,11 @@ class Task:
 class Context:
     def __init__(self, cluster: Cluster, owned: Owned[Journal]) -> None:
         self.cluster, self.owned = cluster, owned
-        self.api, self.config, self.timeouts = cluster._api, cluster.config, cluster.config.timeouts
+        self.api, self.config, self.timeouts = (
+            live(cluster).api,
+            cluster.config,
+            cluster.config.timeouts,
+        )
         self.namespace = owned.config_map.namespace
         self.machine, self.options = owned.record.node, owned.record.options
         self.lock = NodeLock(self.api, owned)

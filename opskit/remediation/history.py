@@ -9,6 +9,7 @@ from prometheus_client.core import GaugeHistogramMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import InvalidInput
 from opskit.model.journal import Journal, Rollout, State, read_stored
 from opskit.model.objects import ConfigMap
@@ -24,15 +25,16 @@ _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))
 
 def actions(cluster: Cluster) -> pd.DataFrame:
     """Actions and rollouts, open ones first. "stalled" means that the runner seems to have died."""
-    return actions_table(cluster, fresh=cluster.live)
+    return actions_table(cluster, fresh=True)
 
 
 def actions_table(cluster: Cluster, fresh: bool) -> pd.DataFrame:
-    read = cluster._api.all if fresh else cluster._objects
     rows = [
         _row(record, config_map, cluster.now())
         for record in (Journal, Rollout)
-        for config_map in read(kind_of(record), cluster._lock_namespace)
+        for config_map in cluster.require(
+            kind_of(record), cluster.lock_namespace, fresh=fresh
+        ).all()
     ]
     table = frame(rows, _COLUMNS, times="started finished")
     return table.sort_values(
@@ -78,7 +80,7 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
     """Delete the records that finished longer ago than this, and return their ids."""
     if older_than < timedelta(0):
         raise InvalidInput("The age to prune at must not be negative.")
-    api, namespace = cluster._api, lock_namespace(cluster)
+    api, namespace = live(cluster).api, lock_namespace(cluster)
     # An open rollout needs its journals, to know which nodes it has already done.
     needed = {i for r in list_stored(api, Rollout, namespace, "=open") for i in r.actions.values()}
     pruned = []

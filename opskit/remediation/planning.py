@@ -7,6 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.detection.findings import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
@@ -14,7 +15,7 @@ from opskit.model.base import Condition, Reference
 from opskit.model.journal import FORMAT, Fault, Journal, Machine, Options, State, Step
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.model.pod import Pod, PodSpec
+from opskit.model.pod import ContainerState, Pod, PodSpec
 from opskit.remediation.assessment import Assessment, assess, lock_namespace, past_actions
 from opskit.remediation.checks.blocker import Blocker, refuse, standing, waiving
 from opskit.remediation.checks.pods import workload
@@ -57,7 +58,7 @@ def plan(
 def fresh_node(cluster: Cluster, name: str) -> Node:
     if not isinstance(name, str):
         raise InvalidInput(f"Give one node's name, not {name!r}. For several, use plan_rollout.")
-    if found := cluster._api.get(NODES, name):
+    if found := live(cluster).api.get(NODES, name):
         return found
     cluster.node(name)  # Raises, with the names that are close.
     raise NotFound(f"{name} has just been deleted from {cluster.context}.")
@@ -164,7 +165,9 @@ class Plan:
         cluster, timeouts = self._cluster, self._cluster.config.timeouts
         now = assess(cluster, self.kind, fresh_node(cluster, self.node), self._options)
         refuse(what, self._changes(now))
-        owned = Owned.create(cluster._api, timeouts, lock_namespace(cluster), self._journal(now))
+        owned = Owned.create(
+            live(cluster).api, timeouts, lock_namespace(cluster), self._journal(now)
+        )
         context = Context(cluster, owned)
         try:
             through_outage(timeouts, lambda: locking.take(context))
@@ -251,11 +254,29 @@ class Plan:
         return "\n".join(lines)
 
 
+def _unworded(state: ContainerState) -> ContainerState:
+    """Messages run to 4 kB each, and a journal has to fit in a ConfigMap."""
+    return ContainerState(
+        state.waiting and replace(state.waiting, message=""),
+        state.terminated and replace(state.terminated, message=""),
+    )
+
+
 def _slim(pod: Pod) -> Pod:
     """Enough to place the pod in its job later."""
     short = {key: value for key, value in pod.annotations.items() if len(value) < 128}
     spec = PodSpec(
         pod.node_name, containers=pod.spec.containers, node_selector=pod.spec.node_selector
     )
-    status = replace(pod.status, conditions=(), message="", init_container_statuses=())
+    containers = tuple(
+        replace(each, state=_unworded(each.state), last_state=_unworded(each.last_state))
+        for each in pod.status.container_statuses
+    )
+    status = replace(
+        pod.status,
+        conditions=(),
+        message="",
+        container_statuses=containers,
+        init_container_statuses=(),
+    )
     return Pod(replace(pod.metadata, annotations=short), spec, status)

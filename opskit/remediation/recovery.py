@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import ActionRefused, InvalidInput, NotFound
 from opskit.model.journal import Journal, Rollout, State, Stored
 from opskit.remediation.assessment import lock_namespace
@@ -61,11 +62,11 @@ def pause(cluster: Cluster, id: str) -> None:
 
 
 def _open_actions(cluster: Cluster) -> list[Journal]:
-    return list_stored(cluster._api, Journal, lock_namespace(cluster), "=open")
+    return list_stored(live(cluster).api, Journal, lock_namespace(cluster), "=open")
 
 
 def unfinished(cluster: Cluster) -> list[Stored]:
     """What `resume --all` takes on. A rollout resumes its own actions; a paused one stays so."""
-    found = list_stored(cluster._api, Rollout, lock_namespace(cluster), "=open")
+    found = list_stored(live(cluster).api, Rollout, lock_namespace(cluster), "=open")
     rollouts = {r.id: r for r in found if r.state is not State.PAUSED and not r.stop_requested_by}
     return [*rollouts.values(), *(a for a in _open_actions(cluster) if a.rollout not in rollouts)]

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import InvalidInput, did_you_mean
 from opskit.model.gpus import GPU_UUID, PCI_ID
 from opskit.model.journal import Options
@@ -80,7 +81,7 @@ def justified(options: Options, reason: str, overrides: str | Iterable[str]) -> 
 def _route(cluster: Cluster, kind: str, node: Node) -> str:
     if kind not in HARDWARE:
         return next(iter(ROUTES[kind]), "")
-    serves, configured = cluster._api.serves, cluster._settings.route
+    serves, configured = live(cluster).api.serves, live(cluster).settings.route
     if kind == "terminate" and manages(node) and (serves(NODE_CLAIMS) or serves(MACHINES)):
         return "karpenter"
     installed = configured == "auto" and serves(janitor.KINDS[kind])

@@ -7,6 +7,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import ActionRefused, InvalidInput, NotFound
 from opskit.model.journal import FORMAT, Rollout, State
 from opskit.model.kinds import NODES
@@ -40,7 +41,7 @@ def plan_rollout(
         raise InvalidInput("Give either a list of nodes or selector='key=value', but not both.")
     if selector is not None:
         wanted = parse_selector(selector)
-        nodes = sorted(n.name for n in cluster._api.all(NODES) if wanted.matches(n.labels))
+        nodes = sorted(n.name for n in live(cluster).api.all(NODES) if wanted.matches(n.labels))
     if not (names := list(dict.fromkeys(() if nodes is None else nodes))):
         raise NotFound(f"No node matches {selector or 'an empty list'!r}. Check the labels.")
     overrides = (overrides,) if isinstance(overrides, str) else tuple(overrides or ())
@@ -139,7 +140,9 @@ class RolloutPlan:
             workloads=tuple(sorted(lost - {""})),
             actions={each._seen.node.uid: each.id for each in self._plans},
         )
-        owned = Owned.create(cluster._api, cluster.config.timeouts, lock_namespace(cluster), record)
+        owned = Owned.create(
+            live(cluster).api, cluster.config.timeouts, lock_namespace(cluster), record
+        )
         paused = threading.Event()
         return Running(owned, lambda: run_rollout(cluster, owned, paused), paused, on_change)
 

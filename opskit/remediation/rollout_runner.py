@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import ActionFailed, ActionRefused
 from opskit.model.journal import Journal, Machine, Rollout, State, read_stored
 from opskit.model.kinds import JOURNALS, NODES
@@ -118,12 +119,12 @@ def _has_failed(future: Future[Journal]) -> bool:
 
 def _begun(cluster: Cluster, rollout: Rollout) -> set[str]:
     ours = set(rollout.actions.values())
-    found = cluster._api.all(JOURNALS, lock_namespace(cluster))
+    found = live(cluster).api.all(JOURNALS, lock_namespace(cluster))
     return {read_stored(Journal, each).node.uid for each in found if each.name in ours}
 
 
 def _start(cluster: Cluster, rollout: Rollout, machine: Machine) -> Running[Journal]:
-    node = cluster._api.get(NODES, machine.name)
+    node = live(cluster).api.get(NODES, machine.name)
     if node is None or (node.uid, node.boot_id) != (machine.uid, machine.boot_id):
         raise ActionRefused(
             f"{machine.name} was rebooted, replaced or deleted after the rollout was planned. "

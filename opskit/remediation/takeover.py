@@ -6,6 +6,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import ActionRefused, Conflict, NotFound, did_you_mean
 from opskit.model.journal import Journal, Rollout, S, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS
@@ -20,7 +21,7 @@ _TOUCH = "opskit.dev/taken-over"
 
 
 def find(cluster: Cluster, id: str) -> tuple[ConfigMap, Journal | Rollout]:
-    api, namespace = cluster._api, lock_namespace(cluster)
+    api, namespace = live(cluster).api, lock_namespace(cluster)
     found = api.get(CONFIG_MAPS, id, namespace)
     if found and JOURNALS.label in found.labels:
         return found, read_stored(Journal, found)
@@ -34,7 +35,9 @@ def take(cluster: Cluster, id: str, record: type[S]) -> Owned[S]:
     seen, stored = find(cluster, id)
     if not stored.open:
         raise ActionRefused(f"{id} has already ended. {stored!r}", ["finished"])
-    return Owned.take_over(cluster._api, cluster.config.timeouts, seen, record, cluster.identity)
+    return Owned.take_over(
+        live(cluster).api, cluster.config.timeouts, seen, record, cluster.identity
+    )
 
 
 def request_stop(cluster: Cluster, id: str) -> Journal | Rollout:
@@ -47,7 +50,7 @@ def request_stop(cluster: Cluster, id: str) -> Journal | Rollout:
             return stored
         stored = replace(stored, stop_requested_by=cluster.identity)
         with contextlib.suppress(Conflict):
-            cluster._api.patch(kind_of(type(stored)), seen, body_of(stored))
+            live(cluster).api.patch(kind_of(type(stored)), seen, body_of(stored))
             return stored
 
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol, runtime_checkable
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import Conflict, InvalidInput, NotFound
 from opskit.model.base import Reference
 from opskit.model.holds import Reservation
@@ -47,7 +48,7 @@ class Koordinator:
         if not (meta.get("name") and spec.get("owners")):
             raise InvalidInput("A Reservation needs a name and an owner, which a bare pod lacks.")
         try:
-            return self._cluster._api.create(RESERVATIONS, {"metadata": meta, "spec": spec})
+            return live(self._cluster).api.create(RESERVATIONS, {"metadata": meta, "spec": spec})
         except Conflict:
             found = self.get(meta["name"])
         if found.labels.get(CREATED_BY) != meta.get("labels", {}).get(CREATED_BY):
@@ -55,9 +56,8 @@ class Koordinator:
         return found
 
     def get(self, reference: Reference | str) -> Reservation:
-        name, cluster = reference if isinstance(reference, str) else reference.name, self._cluster
-        read = cluster._api.get if cluster.live else cluster._get
-        if found := read(RESERVATIONS, name):
+        name = reference if isinstance(reference, str) else reference.name
+        if found := self._cluster.fetch(RESERVATIONS, name):
             return found
         raise NotFound(f"There is no Reservation {name!r}. It may have been cleaned up.")
 
@@ -68,4 +68,4 @@ class Koordinator:
         found = self.get(reference)
         if not isinstance(reference, str) and reference.uid not in ("", found.uid):
             raise Conflict(f"{found.name} is now another Reservation. Look again.")
-        self._cluster._api.delete(RESERVATIONS, found)
+        live(self._cluster).api.delete(RESERVATIONS, found)

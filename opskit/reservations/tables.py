@@ -32,7 +32,7 @@ def holds(cluster: Cluster) -> pd.DataFrame:
             "expires": each.expiry,
             "uid": each.uid or each.name,
         }
-        for each in sorted(cluster._objects(RESERVATIONS), key=lambda each: each.name)
+        for each in sorted(cluster.require(RESERVATIONS).all(), key=lambda each: each.name)
     )
     return frame(rows, "reservation phase node gpus for used_by why expires uid", times="expires")
 
@@ -72,7 +72,7 @@ def migration_jobs(cluster: Cluster) -> pd.DataFrame:
             "why": explain_job(job),
             "uid": job.uid or job.name,
         }
-        for job in sorted(cluster._objects(MIGRATION_JOBS), key=lambda job: job.name)
+        for job in sorted(cluster.require(MIGRATION_JOBS).all(), key=lambda job: job.name)
     )
     return frame(rows, "job pod phase to why uid")
 

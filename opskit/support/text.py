@@ -1,33 +1,21 @@
 """Words for people, and text from files that people saved."""
 
-import codecs
+import json
+import mmap
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from typing import TypeVar
 
-_BOMS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
-
-def encoding_of(head: bytes) -> str:
-    """The encoding of a file that begins with these bytes."""
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
-    if len(head) >= 4 and (head[0], head[2]).count(0) + (head[1], head[3]).count(0) == 2:
-        return "utf-16-be" if head[0] == 0 else "utf-16-le"
-    return "utf-8"
+_Data = TypeVar("_Data", bound=bytes | mmap.mmap)
 
 
 def to_text(data: bytes) -> str:
-    try:
-        return data.decode(encoding_of(data[:4]))
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+    return data.decode(json.detect_encoding(data), errors="replace")
+
+
+def as_utf8(data: _Data) -> _Data | bytes:
+    """Without a copy, where it is UTF-8 already."""
+    return data if json.detect_encoding(data[:4]) == "utf-8" else to_text(data[:]).encode()
 
 
 def count(number: int, noun: str) -> str:

@@ -49,7 +49,7 @@ class Panel(ipywidgets.VBox):
         self._body.children = children
         self._redraw()
         if self._source:
-            self._releases.append(self._source._subscribe(self._heard))
+            self._releases.append(self._source.subscribe(self._heard))
         for work in (self._follow, self._beat):
             threading.Thread(target=work, name="opskit-panel", daemon=True).start()
 

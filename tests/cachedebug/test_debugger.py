@@ -167,7 +167,7 @@ def test_with_its_watch_cut_it_has_and_a_resync_cures_it(bed):
     with Relay(bed.connect().server) as relay:
         cluster = bed.connect(bed.kubeconfig(cluster={"server": relay.url}), watch=600)
         cluster.pods(), cluster.nodes()
-        until(lambda: all(mirror._watch for mirror in cluster._open_cache.mirrors()))
+        until(lambda: all(mirror._watch for mirror in cluster.cache.mirrors()))
         cluster._api.transport._pool = None  # Lists get new connections, so only watches go deaf.
         relay.mute()
         bed.admin.delete("Pod", deleted)

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::opskit.errors.StaleDataWarning"
 def test_one_job_lists_one_namespace(bed):
     node, cluster, paths = bed.node(), bed.connect(watch=24), []
     bed.pod(node, labels=JOB)
-    intercept(cluster._open_cache, lambda method, path, send: (paths.append(path), send())[1])
+    intercept(cluster.cache, lambda method, path, send: (paths.append(path), send())[1])
     assert opskit.placed_nodes(cluster, bed.namespace, "train") == [node]
     assert [path for path in paths if path.endswith(("pods", "nodes"))] == [
         f"/api/v1/namespaces/{bed.namespace}/pods"
@@ -80,7 +80,7 @@ def test_a_silent_connection_is_called_stale_and_then_recovers(bed):
     with Relay(bed.connect().server) as relay:
         cluster = relayed(bed, relay, watch=1)
         assert cluster.nodes() == []
-        until(lambda: cluster._open_cache.mirrors()[0]._watch)
+        until(lambda: cluster.cache.mirrors()[0]._watch)
         relay.refusing = True
         relay.mute()
         node = bed.node()
@@ -144,7 +144,7 @@ def test_after_churn_drops_compaction_and_a_restart_the_cache_equals_a_fresh_lis
             sandbox._plane.stop("kube-apiserver")
             sandbox._plane.start_api_server()
             churn()
-            mirror = cluster._open_cache.held(PODS, None)
+            mirror = cluster.cache.held(PODS, None)
             with pytest.raises(Expired):  # So this is the case that it claims to be.
                 list(fresh.watch(PODS, None, mirror._version, 5))
             assert not equal()
@@ -154,7 +154,7 @@ def test_after_churn_drops_compaction_and_a_restart_the_cache_equals_a_fresh_lis
 
 def test_a_410_as_the_status_of_the_watch_relists(bed, monkeypatch):
     cluster, made = bed.connect(watch=28), []
-    real = cluster._open_cache._api.watch
+    real = cluster.cache._api.watch
 
     def expired_once(kind, namespace, since, seconds):
         if made:
@@ -163,7 +163,7 @@ def test_a_410_as_the_status_of_the_watch_relists(bed, monkeypatch):
         made.append(int(bed.get(bed.node())["metadata"]["resourceVersion"]))
         raise Expired("too old", 410)
 
-    monkeypatch.setattr(cluster._open_cache._api, "watch", expired_once)
+    monkeypatch.setattr(cluster.cache._api, "watch", expired_once)
     until(cluster.nodes)
 
 

@@ -210,7 +210,7 @@ def test_public_samples_load_with_their_counts_and_no_false_failure(data):
         wanted = {k: counts[k.name] for k in RECORDED if k.name in counts}
         if wanted:
             cluster = opskit.load(folder / listed[1])
-            assert {kind: len(cluster._objects(kind)) for kind in wanted} == wanted
+            assert {kind: len(cluster.require(kind).all()) for kind in wanted} == wanted
             assert "Node" not in counts or "failed" not in set(opskit.scan(cluster)["outcome"])
         else:
             with pytest.raises(InvalidInput, match="kubectl get"):

@@ -24,6 +24,14 @@ PACKAGES = (
 )
 
 
+# They take private types, and are for opskit's own packages.
+OURS = {
+    f"{owner}.{member}"
+    for owner in ("Cluster", "Reader")
+    for member in ("lock_namespace", "read", "require", "fetch", "past", "logs", "subscribe")
+}
+
+
 def parameters(name, function):
     yield name
     for place, each in enumerate(inspect.signature(function).parameters.values()):
@@ -64,7 +72,7 @@ def members(name, item):
                 "Investigation",
             )
         )
-        if built_by_users or not member.startswith("_"):
+        if built_by_users or not (member.startswith("_") or f"{item.__name__}.{member}" in OURS):
             yield from (
                 parameters(f"{name}.{member}", value)
                 if inspect.isfunction(value)

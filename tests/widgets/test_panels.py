@@ -98,7 +98,7 @@ def test_running_a_cell_again_closes_its_old_views(bed, opened, monkeypatch):
         run_cell(number)
     do(old, "confirm", id_, reason="x", typed=host)
     settled()
-    assert (bed.cordoned(host), len(cluster._open_cache._listeners)) == (False, 1)
+    assert (bed.cordoned(host), len(cluster.cache._listeners)) == (False, 1)
 
 
 def test_a_refusal_in_mid_action_is_shown_and_journalled(bed, opened):

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from opskit.cluster.importers.logs import RecordedLogs, SavedLog
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled
 from opskit.model.base import Record, Resource, Time
 from opskit.model.decoding import decode
@@ -15,10 +16,13 @@ from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
 from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
+from opskit.model.workloads import Workload
 from opskit.support.text import some, utcnow
 
 SNAPSHOT_FORMAT = 1
 SNAPSHOT_KIND = "OpskitSnapshot"
+PAST_KIND = "OpskitPast"
+LOGS_KIND = "OpskitLogs"
 _MOST_NOTES = 50
 GET_OBJECTS = "Run `kubectl get nodes,pods,events,pdb -A -o json > dump.json` and load that."
 _NULL = msgspec.Raw(b"null")
@@ -50,6 +54,14 @@ class _Document(msgspec.Struct, rename="camel", gc=False):
     header: msgspec.Raw = _NULL
 
 
+class _Section(msgspec.Struct):
+    """What a snapshot may hold besides its lists."""
+
+    logs: tuple[SavedLog, ...] = ()
+    pods: tuple[msgspec.Raw, ...] = ()
+    nodes: tuple[msgspec.Raw, ...] = ()
+
+
 class _Shape(msgspec.Struct, rename="camel"):
     spec: dict[str, msgspec.Raw] | None = None
     status: dict[str, msgspec.Raw] | None = None
@@ -73,6 +85,8 @@ class Capture:
         self.context = self.server = self.lock_namespace = ""
         self.time = utcnow()
         self.objects: dict[Kind[Resource], dict[str, Resource]] = {}
+        self.past: dict[Kind[Resource], list[Resource]] = {}
+        self.logs = RecordedLogs()
         self.notes: list[str] = []
         self._header: SnapshotHeader | None = None
         self._others: Counter[str] = Counter()
@@ -100,6 +114,8 @@ class Capture:
             )
         if name == SNAPSHOT_KIND:
             self._read_header(document.header, where)
+        elif name in (PAST_KIND, LOGS_KIND):
+            self._read_section(name, data, where)
         elif document.items is not msgspec.UNSET and (not name or name.endswith("List")):
             of = (api_version, name.removesuffix("List")) if name not in ("", "List") else ("", "")
             if (kind := _kind_for(*of)) and not kind.label:
@@ -144,6 +160,18 @@ class Capture:
         except (msgspec.DecodeError, KeyError, TypeError):
             raise InvalidInput(f"{where} has a damaged snapshot header. Copy it again.") from None
 
+    def _read_section(self, name: str, data: msgspec.Raw, where: str) -> None:
+        try:
+            section = msgspec.json.decode(data, type=_Section)
+            if name == LOGS_KIND:
+                for log in section.logs:
+                    self.logs.add_saved(log)
+            else:
+                self.past[PODS] = [decode(Pod, pod) for pod in section.pods]
+                self.past[NODES] = [decode(Node, node) for node in section.nodes]
+        except msgspec.DecodeError as error:
+            self.note(f"{where}: skipped its {name}: {error}")
+
     def finish(self) -> None:
         if header := self._header:
             self.context, self.server = header.context, header.server
@@ -179,6 +207,8 @@ class Capture:
                     yield _last_heartbeat(item)
                 elif isinstance(item, Event):
                     yield item.last_seen
+                elif isinstance(item, Workload) and item.outcome:
+                    yield item.outcome.since
 
     def partial(self, kind: Kind[Resource]) -> tuple[str, ...]:
         coverage = self._header.coverage if self._header else {}

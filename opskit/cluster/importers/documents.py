@@ -1,6 +1,5 @@
 """The JSON or YAML documents in one file, whatever was saved or pasted around them."""
 
-import mmap
 import re
 from collections.abc import Iterator
 
@@ -8,14 +7,11 @@ import msgspec
 
 from opskit.cluster.importers.capture import GET_OBJECTS
 from opskit.errors import InvalidInput
-from opskit.support.text import encoding_of, to_text
+from opskit.support.archives import Data
+from opskit.support.text import to_text
 from opskit.support.yaml_text import yaml_documents
 
-Data = bytes | mmap.mmap
 MOST_YAML_BYTES = 512 * 2**20
-# `kubectl cluster-info dump` prints pod logs between the lists, and a log may itself be JSON.
-_LOG_START = re.compile(rb"==== START logs for ")
-_LOG_END = re.compile(rb"==== END logs for [^\n]*")
 _JSON_START = re.compile(rb'^[ \t]*(?:\{\s*["}]|\[\s*[{\]\[])', re.MULTILINE)
 _YAML_START = re.compile(rb"^(?:---|(?:- )?(?:apiVersion|kind|items|metadata): ?)", re.MULTILINE)
 _COLUMNS = re.compile(rb"^(?:NAMESPACE +)?(?:NAME|LAST SEEN) {2,}[A-Z]|^Name: {2,}\S", re.MULTILINE)
@@ -27,8 +23,6 @@ _AT_BYTE = re.compile(r"\(byte (\d+)\)")
 
 
 def documents(data: Data, name: str) -> Iterator[msgspec.Raw]:
-    if encoding_of(data[:4]) != "utf-8":
-        data = to_text(bytes(data)).encode()
     head = data[: 2**16]
     as_json, as_yaml = _JSON_START.search(head), _YAML_START.search(head)
     if as_json and not (as_yaml and as_yaml.start() < as_json.start()):
@@ -64,13 +58,8 @@ def _json(data: Data, start: int, name: str) -> Iterator[msgspec.Raw]:
 def _next_json(data: Data, position: int) -> int | None:
     if data[position : position + 1] == b"{":
         return position
-    while found := _JSON_START.search(data, position):
-        if not (log := _LOG_START.search(data, position, found.start())):
-            return found.start()
-        if not (end := _LOG_END.search(data, log.end())):
-            break
-        position = end.end()
-    return None
+    found = _JSON_START.search(data, position)
+    return found.start() if found else None
 
 
 def _malformed(data: Data, start: int, name: str, error: Exception) -> InvalidInput:
@@ -84,7 +73,7 @@ def _yaml(data: Data, start: int, name: str) -> Iterator[msgspec.Raw]:
     if len(data) > MOST_YAML_BYTES:
         raise InvalidInput(f"{name} is over 512 MiB of YAML. Save it with `-o json` instead.")
     # What stands above the data becomes blank lines, so that errors give the file's line numbers.
-    text = "\n" * data[:start].count(b"\n") + to_text(_without_logs(data, start))
+    text = "\n" * data[:start].count(b"\n") + to_text(data[start:])
     for document in yaml_documents(_split_repeats(_PROMPT.sub("---", text)), name):
         try:
             yield msgspec.Raw(msgspec.json.encode(document))
@@ -107,12 +96,3 @@ def _split_repeats(text: str) -> str:
         return f"---\n{match[0]}" if again else match[0]
 
     return re.sub(r"^(?:---|apiVersion:|kind:|items:|metadata:)", mark, text, flags=re.MULTILINE)
-
-
-def _without_logs(data: Data, position: int) -> bytes:
-    parts = []
-    while log := _LOG_START.search(data, position):
-        parts.append(data[position : log.start()])
-        end = _LOG_END.search(data, log.end())
-        position = end.end() if end else len(data)
-    return b"".join([*parts, data[position:]])

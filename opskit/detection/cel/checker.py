@@ -2,7 +2,7 @@
 
 import re
 
-import re2  # type: ignore[import-untyped]
+import re2
 
 from opskit.detection.cel.syntax import MACROS, Expr, mistake
 from opskit.errors import did_you_mean

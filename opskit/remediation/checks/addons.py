@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.errors import Forbidden, NotInstalled
 from opskit.model.claims import NodeClaim
 from opskit.model.journal import Options
@@ -70,7 +71,7 @@ def with_migrations(
     cluster: Cluster, kind: str, options: Options, fates: Sequence[Fate]
 ) -> tuple[list[Fate], list[Remark]]:
     """Mark the pods that will move through a hold. A `migrate` leaves the others where they are."""
-    api, remarks = cluster._api, list[Remark]()
+    api, remarks = live(cluster).api, list[Remark]()
     reserving, leaving = kind == "migrate" or options.reserve, [f for f in fates if not f.stays]
     jobs = []
     try:

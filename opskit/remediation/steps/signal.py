@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import asdict, replace
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.live import live
 from opskit.csp import CspClient, CspError
 from opskit.errors import ApiError, Conflict, InvalidInput, NotFound, NotInstalled
 from opskit.model.base import Resource
@@ -25,7 +26,7 @@ UNKNOWN = "The outcome of the request is unknown, and it will not be sent again"
 
 
 def provider(cluster: Cluster, timeout: float) -> CspClient:
-    if (csp := cluster._settings.csp) is None:
+    if (csp := live(cluster).settings.csp) is None:
         raise InvalidInput(
             f'No provider is set for this context. Add [contexts."{cluster.context}".csp] to '
             "opskit.toml, or choose the manual route and do the hardware step yourself."

@@ -1,0 +1,144 @@
+"""How every feature reads a cluster: through one protocol that cannot write."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Generic, Protocol, Self, cast
+
+from opskit.cluster.store import Index, Store
+from opskit.config import Config
+from opskit.errors import InvalidInput, NotCaptured
+from opskit.model.base import Resource
+from opskit.model.gaps import Cause, Gap
+from opskit.model.journal import Journal, read_stored
+from opskit.model.kinds import JOURNALS, PODS, Kind, R
+from opskit.model.node import Node
+from opskit.model.pod import Pod
+
+MOST_LOG_BYTES = 4 * 2**20
+"""Of one container's log. The end is what is kept."""
+
+
+@dataclass(frozen=True)
+class Found(Generic[R]):
+    """The objects of one kind that a read gave, and what it could not see."""
+
+    store: Store[R] = field(default_factory=Store)
+    namespace: str | None = None
+    gaps: tuple[Gap, ...] = ()
+    limited_to: tuple[str, ...] = ()
+    """The only namespaces that were seen, when all were asked for and some are missing."""
+
+    def all(self) -> list[R]:
+        if self.namespace:
+            return self.store.lookup(_by_namespace, self.namespace)
+        return self.store.all()
+
+    def get(self, name: str) -> R | None:
+        return self.store.get(f"{self.namespace}/{name}" if self.namespace else name)
+
+    def lookup(self, index: Index[R], value: Hashable) -> list[R]:
+        """The index may span more namespaces than were asked for, so put one in the value."""
+        return self.store.lookup(index, value)
+
+    def whole(self) -> Self:
+        """For a sum over everything, which a part would get wrong."""
+        if self.limited_to:
+            raise NotCaptured(self.gaps[0].detail)
+        return self
+
+
+@dataclass(frozen=True)
+class LogRequest:
+    pod: Pod
+    container: str
+    previous: bool = False
+    gone: bool = False
+    """The pod has been deleted, so only a copy that was kept can answer."""
+
+
+@dataclass(frozen=True)
+class Log:
+    request: LogRequest
+    text: bytes = b""
+    gap: Gap | None = None
+    """Set when the log could not be read."""
+
+
+class Reader(Protocol):
+    """A cluster, live or recorded, as far as reading goes. Every `Cluster` is one."""
+
+    context: str
+    config: Config
+
+    def now(self) -> datetime:
+        """The present, or for a recording the time of capture."""
+
+    def nodes(self) -> Sequence[Node]:
+        """Every node, by name. Raises `Unavailable` if they cannot be read."""
+
+    def node(self, name: str) -> Node:
+        """One node. Raises `NotFound` if there is none of that name."""
+
+    def pods(self, namespace: str | None = None) -> Sequence[Pod]:
+        """The pods of one namespace, or of all. Raises `Unavailable` if they cannot be read."""
+
+    def pods_on(self, node: str) -> Sequence[Pod]:
+        """The pods that are bound to one node."""
+
+    # The rest take opskit's private types, and are no promise to users.
+
+    @property
+    def lock_namespace(self) -> str | None:
+        """Where journals and locks are. None means wherever they were captured."""
+
+    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
+        """For facts that add to an answer: what cannot be read is a gap, and no error."""
+
+    def require(
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+    ) -> Found[R]:
+        """For facts that an answer needs: raises `Unavailable`. `fresh` goes past any cache."""
+
+    def fetch(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
+        """One object, past any cache."""
+
+    def past(self, kind: Kind[R]) -> Found[R]:
+        """Earlier states that the cluster has dropped: deleted pods, and nodes as they were."""
+
+    def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
+        """The end of each log, in any order.
+
+        Requests are taken one at a time, so the caller may reorder the rest as answers come.
+        Those that there was no time for are left untaken.
+        """
+
+
+def read_journals(reader: Reader) -> tuple[list[Journal], tuple[Gap, ...]]:
+    """Past actions, oldest first, and a gap for whatever of them cannot be read."""
+    found = reader.read(JOURNALS, reader.lock_namespace)
+    journals, gaps = [], list(found.gaps)
+    for config_map in found.all():
+        try:
+            journals.append(read_stored(Journal, config_map))
+        except InvalidInput as error:
+            gaps.append(Gap(JOURNALS.title, Cause.UNREADABLE, str(error)))
+    return sorted(journals, key=lambda journal: journal.start_time), tuple(gaps)
+
+
+def gpus_in_use(reader: Reader) -> Counter[str]:
+    """By node. Raises `Unavailable` unless every pod can be seen."""
+    used = Counter[str]()
+    for gpus, pods in reader.require(PODS).whole().store.groups(_by_gpus_held).items():
+        for pod in pods:
+            used[pod.spec.node_name] += cast(int, gpus)
+    return used
+
+
+def _by_namespace(item: Resource) -> tuple[str]:
+    return (item.namespace,)
+
+
+def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
+    return (gpus,) if pod.spec.node_name and not pod.finished and (gpus := pod.gpus) else ()
