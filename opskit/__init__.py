@@ -9,15 +9,18 @@ from typing import TYPE_CHECKING, Any
 from opskit.errors import OpskitError
 
 if TYPE_CHECKING:
+    from opskit import evidence as evidence
+    from opskit import investigation as investigation
     from opskit import remediation as remediation
     from opskit.cluster.base import Cluster
     from opskit.cluster.live import connect
     from opskit.cluster.opening import open_cluster
     from opskit.cluster.recorded import load
-    from opskit.cluster.snapshots import compare, inventory, snapshot
+    from opskit.cluster.snapshots import compare, inventory
     from opskit.detection import CelDetector, DetectionResult, Detector, load_rules, scan
     from opskit.discovery import jobs, jobs_on, live_nodes, locate, placed_nodes, placement
     from opskit.investigation import Verdict, fleet, investigate, repeat_offenders
+    from opskit.investigation.snapshots import snapshot
     from opskit.remediation import actions, plan, plan_rollout
 
 __all__ = [
@@ -54,7 +57,8 @@ _HOMES = {
     "cluster.live": ("connect",),
     "cluster.opening": ("open_cluster",),
     "cluster.recorded": ("load",),
-    "cluster.snapshots": ("compare", "inventory", "snapshot"),
+    "cluster.snapshots": ("compare", "inventory"),
+    "investigation.snapshots": ("snapshot",),
     "detection": ("CelDetector", "DetectionResult", "Detector", "load_rules", "scan"),
     "discovery": ("jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"),
     "investigation": ("Verdict", "fleet", "investigate", "repeat_offenders"),
@@ -65,6 +69,7 @@ _PACKAGES = (
     "csp",
     "detection",
     "discovery",
+    "evidence",
     "investigation",
     "nodeclaims",
     "remediation",

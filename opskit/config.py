@@ -145,6 +145,16 @@ class Framework(Strict, frozen=True):
     index: tuple[str, ...] = ()
     size: tuple[str, ...] = ()
     rank: Literal["index", "after-master", "none"] = "index"
+    restarts: tuple[str, ...] = ()
+    """A count of the whole job's restarts, from 0."""
+
+
+class Evidence(Strict, frozen=True):
+    """What a site adds to verdicts. Code is named as `module:attribute`."""
+
+    signatures: tuple[str, ...] = ()
+    sources: tuple[str, ...] = ()
+    detectors: tuple[str, ...] = ()
 
 
 class Config(Strict, frozen=True):
@@ -157,6 +167,7 @@ class Config(Strict, frozen=True):
     timeouts: Timeouts = Timeouts()
     gpu_reset: GpuReset = GpuReset()
     reservations: Reservations = Reservations()
+    evidence: Evidence = Evidence()
 
 
 def find_config() -> Path | None:
@@ -193,8 +204,10 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
             parse_selector(selector)
         except InvalidInput as error:
             raise InvalidInput(f"{found}: in `guards.exclude`: {error}") from None
+    signatures = tuple(beside(found, name) for name in config.evidence.signatures)
     return replace(
         config,
+        evidence=replace(config.evidence, signatures=signatures),
         rules=tuple(beside(found, name) for name in config.rules),
         gpu_reset=replace(config.gpu_reset, template=beside(found, config.gpu_reset.template)),
         contexts={name: _anchored(found, context) for name, context in config.contexts.items()},

@@ -13,7 +13,7 @@ from opskit.testing import Sandbox
 
 with tempfile.TemporaryDirectory() as scratch, Sandbox(scratch) as sandbox:
     os.environ.update(sandbox.environment)
-    opskit.snapshot(sandbox.connect(), RECORDING)
+    opskit.snapshot(sandbox.connect(), RECORDING, logs=True)
     for path in runbooks():
         notebook = nbformat.read(path, as_version=4)
         client = NotebookClient(notebook, store_widget_state=False, record_timing=False)

@@ -16,11 +16,30 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
+TIERS = ("unit", "cluster", "e2e", "soak")
+SERVERS = {"bare", "sandbox", "upstream"}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--every-crash", action="store_true", help="crash before and after each write")
     parser.addoption("--pin-surface", action="store_true", help="add new names to surface.txt")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that names no tier gets the one that its fixtures call for."""
+    for item in items:
+        if not any(item.get_closest_marker(tier) for tier in TIERS):
+            fixtures = set(getattr(item, "fixturenames", ()))
+            whole = item.path.suffix == ".ipynb" or "browser" in fixtures
+            item.add_marker("e2e" if whole else "cluster" if fixtures & SERVERS else "unit")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    with pytest.MonkeyPatch.context() as patch:
+        if item.get_closest_marker("unit"):
+            patch.setattr(Sandbox, "start", lambda _: pytest.fail("A unit test started a server"))
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -8,6 +8,8 @@ from opskit.cli.jupyter import RECORDING
 from opskit.cli.scaffold import runbooks
 from opskit.widgets.panel import Panel
 
+pytestmark = pytest.mark.e2e
+
 
 @pytest.mark.parametrize("path", runbooks(), ids=lambda path: path.stem)
 def test_on_a_snapshot(path, monkeypatch):

@@ -12,6 +12,7 @@ from opskit.cli.output import say
 from opskit.cli.scaffold import copy_missing, runbooks
 from opskit.errors import InvalidInput, SandboxError
 from opskit.sandbox.sandbox import Sandbox
+from opskit.sandbox.stories.incidents import write_dumps
 
 RECORDING = Path(__file__).with_name("demo.json.gz")
 _OFFLINE = (
@@ -30,6 +31,7 @@ def here(flags: list[str]) -> int:
 def demo(flags: list[str]) -> int:
     folder = Path("opskit-demo")
     copy_missing(runbooks(), folder)
+    write_dumps(folder)
     for number in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
         signal.signal(number, signal.default_int_handler)
     with contextlib.ExitStack() as stack:

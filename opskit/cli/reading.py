@@ -2,7 +2,7 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
@@ -19,7 +19,9 @@ from opskit.cli.options import (
     source,
 )
 from opskit.cli.output import say, show
-from opskit.cluster.reader import read_journals
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 app = typer.Typer()
 Job = Annotated[str, Argument(metavar="NS/JOB", help="A job, or one of its pods.")]
@@ -41,6 +43,7 @@ def jobs(
     if node and table.empty:
         cluster.node(node)
     show(table[table["namespace"] == namespace] if namespace else table, output, "No jobs.")
+    _say_gaps(table)
 
 
 @app.command()
@@ -69,6 +72,14 @@ def placement(
     )
     for number, coverage in table.attrs["coverage"].items():
         say(f"Attempt {number}: {coverage}.", sys.stderr)
+    _say_gaps(table)
+
+
+def _say_gaps(table: "pd.DataFrame") -> None:
+    from opskit.investigation.notes import about_the_gaps
+
+    for note in about_the_gaps(table.attrs["gaps"]):
+        say(note, sys.stderr)
 
 
 @app.command()
@@ -104,6 +115,10 @@ def why(
     job: Job,
     attempt: Attempt = None,
     logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
+    attach: Annotated[
+        list[Path] | None,
+        Option(help="A kernel log, saved pod log or flight-recorder dump, or a folder of them."),
+    ] = None,
     report: Annotated[Path | None, Option(help="Also write a report, as .html or .md.")] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
@@ -113,15 +128,16 @@ def why(
 ) -> None:
     """Say why a job failed, and which node is to blame, if any."""
     cluster = source(kubeconfig, context, dump)
-    found = opskit.investigate(cluster, *job_name(cluster, job, namespace), attempt=attempt)
+    names = job_name(cluster, job, namespace)
+    found = opskit.investigate(cluster, *names, attempt=attempt, attach=attach or ())
     if report:
         found.report(report)
     if output is not Format.TABLE:
-        rows = found.suspects.reindex(
-            range(max(len(found.suspects), 1))
-        )  # The verdict needs a row.
-        return show(rows.assign(verdict=str(found.verdict), summary=found.summary), output)
+        return show(_verdict_rows(found), output)
     say(f"{found!r}\n")
+    if len(found.log_groups) > 1:
+        show(found.log_groups.head(8), output, wide="line")
+        say("")
     show(found.timeline.head(15), output, "", wide="tie")
     if len(found.timeline) > 15:
         say(f"and {len(found.timeline) - 15} more, which --report has.")
@@ -130,18 +146,32 @@ def why(
     return None
 
 
+def _verdict_rows(found: "opskit.investigation.Investigation") -> "pd.DataFrame":
+    """A row for each suspect. The verdict needs one even where there is none."""
+    rows = found.suspects.reindex(range(max(len(found.suspects), 1)))
+    return rows.assign(
+        verdict=str(found.verdict),
+        summary=found.summary,
+        next_step=found.next_step,
+        quote=next(filter(None, found.evidence["quote"]), ""),
+        gaps=" ".join(gap.detail for gap in found.gaps),
+    )
+
+
 @app.command()
 def snapshot(
     out: Annotated[Path, Argument(help="The file to write, such as incident.json.gz.")],
     namespace: Annotated[
         list[str] | None, Option("--namespace", "-n", help="Only this one.")
     ] = None,
+    logs: Annotated[bool, Option("--logs", help="Also save jobs' logs, redacted.")] = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     dump: From = None,
 ) -> None:
     """Save everything that the runbooks read, without secrets."""
-    missing = opskit.snapshot(source(kubeconfig, context, dump), out, namespaces=namespace or ())
+    cluster = source(kubeconfig, context, dump)
+    missing = opskit.snapshot(cluster, out, namespaces=namespace or (), logs=logs)
     for kind, reason in missing.items():
         say(f"Not captured ({kind}): {reason}", sys.stderr)
     say(f"Saved {out}.")
@@ -156,6 +186,8 @@ def actions(
     output: Output = Format.TABLE,
 ) -> None:
     """List open and past actions. With -n, only those that met pods of that namespace."""
+    from opskit.cluster.reader import read_journals
+
     cluster = source(kubeconfig, context, dump)
     table = opskit.actions(cluster)
     if namespace:

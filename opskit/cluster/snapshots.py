@@ -10,32 +10,34 @@ import msgspec
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.importers.capture import (
+    LOGS_KIND,
+    PAST_KIND,
     SNAPSHOT_FORMAT,
     SNAPSHOT_KIND,
     Coverage,
     SnapshotHeader,
 )
+from opskit.cluster.importers.logs import SavedLog
+from opskit.cluster.reader import Log
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
 from opskit.model.base import Resource
 from opskit.model.decoding import Json
-from opskit.model.kinds import EVENTS, JOURNALS, LEASES, RECORDED, ROLLOUTS, Kind, R
+from opskit.model.kinds import EVENTS, JOURNALS, LEASES, NODES, PODS, RECORDED, ROLLOUTS, Kind, R
 from opskit.model.node import Node
 from opskit.support.files import replacing
+from opskit.support.redaction import redact_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
-def snapshot(
-    cluster: Cluster, path: str | os.PathLike[str], *, namespaces: Iterable[str] = ()
+def write_snapshot(
+    cluster: Cluster, path: str | os.PathLike[str], wanted: tuple[str, ...], logs: Iterable[Log]
 ) -> dict[str, str]:
-    """Save everything that the runbooks read. Returns, by kind, why it could not be read.
-
-    Only the fields that opskit uses are saved, so env values and commands never are.
-    """
-    wanted = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
-    time, coverage = cluster.now(), dict[str, Coverage]()
+    """Returns, by kind, why it could not be read. `logs` is read first, while its pods exist."""
+    time = cluster.now()
     with replacing(Path(path).expanduser()) as file:
+        saved_logs = [_saved(log) for log in logs if not log.gap]
         read = {kind: _read(cluster, kind, wanted) for kind in RECORDED}
         coverage = {kind.key: covered for kind, (covered, _) in read.items()}
         if all(covered.missing for covered in coverage.values()):
@@ -45,6 +47,7 @@ def snapshot(
             SNAPSHOT_FORMAT, time, cluster.context, cluster.server, lock_namespace, coverage
         )
         lists = [_as_list(kind, items) for kind, (_, items) in read.items() if items]
+        lists += _sections(cluster, wanted, saved_logs)
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
             packed.write(msgspec.json.encode([{"kind": SNAPSHOT_KIND, "header": header}, *lists]))
     return {name: c.missing for name, c in coverage.items() if c.missing and c.installed}
@@ -80,8 +83,26 @@ def _read(
 
 
 def _as_list(kind: Kind[Resource], items: list[Resource]) -> Json:
-    encoded = [msgspec.Raw(item.json) if isinstance(item, Node) else item for item in items]
-    return {"apiVersion": kind.api_version(), "kind": f"{kind.name}List", "items": encoded}
+    return {"apiVersion": kind.api_version(), "kind": f"{kind.name}List", "items": _encoded(items)}
+
+
+def _encoded(items: Iterable[Resource]) -> list[object]:
+    return [msgspec.Raw(item.json) if isinstance(item, Node) else item for item in items]
+
+
+def _saved(log: Log) -> SavedLog:
+    request, text = log.request, redact_bytes(log.text).decode(errors="replace")
+    pod = request.pod
+    return SavedLog(pod.namespace, pod.name, pod.uid, request.container, text, request.previous)
+
+
+def _sections(cluster: Cluster, wanted: tuple[str, ...], logs: list[SavedLog]) -> Iterator[Json]:
+    pods = [pod for pod in cluster.past(PODS).all() if not wanted or pod.namespace in wanted]
+    nodes = _encoded(cluster.past(NODES).all())
+    if pods or nodes:
+        yield {"kind": PAST_KIND, "pods": pods, "nodes": nodes}
+    if logs:
+        yield {"kind": LOGS_KIND, "logs": logs}
 
 
 def inventory(cluster: Cluster) -> "pd.DataFrame":

@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
-from opskit.cluster.base import Cluster
+from opskit.cluster.reader import Reader
 from opskit.detection.detector import DetectionResult, Evidence
 from opskit.detection.gpu_faults import read_fault
-from opskit.model.kinds import FAILED_PODS, NODE_EVENTS, NODES, RESOURCE_SLICES
+from opskit.model.base import Resource
+from opskit.model.kinds import FAILED_PODS, NODE_EVENTS, NODES, RESOURCE_SLICES, Kind
 from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
@@ -36,7 +37,7 @@ def _rejected_on(pod: Pod) -> tuple[bool]:
     return (pod.status.reason == "UnexpectedAdmissionError",)
 
 
-def admission_failures(cluster: Cluster) -> Iterator[DetectionResult]:
+def admission_failures(cluster: Reader) -> Iterator[DetectionResult]:
     """A Ready node can advertise every GPU and still turn every GPU pod away."""
     rejected: dict[str, list[Pod]] = defaultdict(list)
     for pod in cluster.require(FAILED_PODS).lookup(_rejected_on, True):
@@ -66,7 +67,7 @@ def _seconds(start: datetime | None, end: datetime | None, unknown: float) -> fl
     return (end - start).total_seconds() if start and end else unknown
 
 
-def device_taints(cluster: Cluster) -> Iterator[DetectionResult]:
+def device_taints(cluster: Reader) -> Iterator[DetectionResult]:
     slices = [found.spec for found in cluster.require(RESOURCE_SLICES).all()]
     newest: dict[tuple[str, str], int] = defaultdict(int)
     for spec in slices:
@@ -90,12 +91,12 @@ def device_taints(cluster: Cluster) -> Iterator[DetectionResult]:
             )
 
 
-def events_about_nodes(cluster: Cluster) -> list[Event]:
+def events_about_nodes(cluster: Reader) -> list[Event]:
     events = cluster.require(NODE_EVENTS).all()
     return [event for event in events if event.subject.kind == "Node"]
 
 
-def node_events(cluster: Cluster) -> Iterator[DetectionResult]:
+def node_events(cluster: Reader) -> Iterator[DetectionResult]:
     """An event tells what happened, never that it is still so, and so is at most a warning."""
     for event in events_about_nodes(cluster):
         # NVSentinel puts its check's name where Normal or Warning belongs.
@@ -109,7 +110,7 @@ def node_events(cluster: Cluster) -> Iterator[DetectionResult]:
             yield _result(event.subject.name, False, "NodeEvent", message, "", evidence)
 
 
-def gpus_missing(cluster: Cluster) -> Iterator[DetectionResult]:
+def gpus_missing(cluster: Reader) -> Iterator[DetectionResult]:
     """GPUs that are not even in the node's capacity, going by its labels or else by its peers."""
     nodes = cluster.require(NODES).all()
     usual: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
@@ -147,10 +148,11 @@ def short_of_labels(node: Node) -> str:
     return ""
 
 
-Check = Callable[[Cluster], Iterator[DetectionResult]]
-CHECKS: dict[str, Check] = {
-    "gpus-missing": gpus_missing,
-    "pod-admission": admission_failures,
-    "device-taints": device_taints,
-    "node-events": node_events,
+Check = Callable[[Reader], Iterator[DetectionResult]]
+# Each with the kind that it stands or falls by.
+CHECKS: dict[str, tuple[Kind[Resource], Check]] = {
+    "gpus-missing": (NODES, gpus_missing),
+    "pod-admission": (FAILED_PODS, admission_failures),
+    "device-taints": (RESOURCE_SLICES, device_taints),
+    "node-events": (NODE_EVENTS, node_events),
 }

@@ -56,7 +56,8 @@ rules:
     action: by-xid
     expression: >-
       node.status.conditions.exists(c, has(c.type) && c.status == 'True'
-        && !c.type.matches('^(GpuDcgm.*|DCGMError|CSPMaintenance)$')
+        && (!c.type.matches('^(GpuDcgm.*|DCGMError|CSPMaintenance)$')
+          || c.type == 'GpuDcgmUnresponsive' && has(c.message) && c.message.matches('Action=RESTART_'))
         && (c.type.matches('^(Gpu.*Watch|GpuXidError|SysLogs.*|NVSwitch(FatalError|Down)|RepeatedXID.*)$')
           || has(c.reason) && c.reason.endsWith('IsNotHealthy')))
     examples:

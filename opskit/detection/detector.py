@@ -21,6 +21,14 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
+class Mark(Evidence):
+    """A condition or taint that made a rule match."""
+
+    label: str = ""
+    """Such as `Ready=False`."""
+
+
+@dataclass(frozen=True, slots=True)
 class DetectionResult:
     failed: bool
     node_name: str

@@ -1,32 +1,40 @@
 """Run detectors over nodes."""
 
-import re
 import weakref
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import read_journals
+from opskit.cluster.reader import Reader, read_journals
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
-from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence
+from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
 from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.rules import Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
+from opskit.model.gaps import Gap, gap_from
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
+from opskit.support.plugins import load_plugins
 from opskit.support.text import stamp
 
 _COLUMNS = "node detector outcome reason message since action xid gpu_uuid pci_id raw"
 _NEXT_REPAIR = {"gpu-reset": "reboot", "reboot": "inspect"}
 _RELAPSE = timedelta(days=7)
-_CONDITION_OR_TAINT = re.compile(r"(?:Taint )?([^\s=]+=\w*)")
 OUTCOMES = ("failed", "error", "warning")
+
+
+class Statement(NamedTuple):
+    text: str
+    since: datetime | None
+    raw: str
+    """In the cluster's own words."""
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,15 @@ class Finding:
         return tuple(dict.fromkeys(g for f in self.faults for g in f.uuids or f.pci_ids))
 
     @property
-    def statements(self) -> list[tuple[str, datetime | None]]:
-        """Each piece of evidence in a few words, with its time."""
+    def statements(self) -> list[Statement]:
+        """Each condition or taint in a few words, or else the finding as a whole."""
         worded = [
-            (fault.summary or f"{self.message} ({mark[1]})", each.since)
+            Statement(fault.summary or f"{self.message} ({each.label})", each.since, each.text)
             for each, fault in zip(self.evidence, self.faults, strict=True)
-            if (mark := _CONDITION_OR_TAINT.match(each.text))
+            if isinstance(each, Mark)
         ]
-        return worded or [(self.message or self.reason or self.detector, self.since)]
+        text = self.message or self.reason or self.detector
+        return worded or [Statement(text, self.since, " ".join(e.text for e in self.evidence))]
 
     def row(self) -> Row:
         faults = self.faults
@@ -78,6 +87,11 @@ class Findings:
     found: list[Finding] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     """By check, why a recording could not answer it."""
+    gaps: list[Gap] = field(default_factory=list)
+
+    def fail(self, check: str, error: OpskitError, source: str = "") -> None:
+        self.found.append(Finding("*", check, "error", type(error).__name__, str(error)))
+        self.gaps.append(gap_from(source or check, error))
 
     def by_node(self) -> dict[str, list[Finding]]:
         grouped: dict[str, list[Finding]] = {}
@@ -88,13 +102,15 @@ class Findings:
     def table(self) -> pd.DataFrame:
         table = frame((f.row() for f in self.found), _COLUMNS, integers="xid", times="since")
         table.attrs["unchecked"] = self.unchecked
+        table.attrs["gaps"] = tuple(dict.fromkeys(self.gaps))
         return table
 
 
 def scan(cluster: Cluster, detectors: Iterable[Detector] | None = None) -> pd.DataFrame:
     """A row for each "failed", "warning" or "error" outcome. A healthy node has no row.
 
-    With no detectors, the built-in ones run, and the rule packs that opskit.toml names.
+    With no detectors, the built-in ones run, and those that opskit.toml names or an installed
+    package offers. `attrs["gaps"]` lists what could not be read.
     """
     return findings(cluster, detectors).table()
 
@@ -107,53 +123,82 @@ def default_rules(config: Config) -> list[Rule]:
 
 # For each cluster and CEL rule: the node as last judged, and the verdict.
 _Judged = dict[str, tuple[Node, Finding | None]]
-_memory: weakref.WeakKeyDictionary[Cluster, dict[str, _Judged]] = weakref.WeakKeyDictionary()
+_memory: weakref.WeakKeyDictionary[Reader, dict[str, _Judged]] = weakref.WeakKeyDictionary()
 _MOST_REMEMBERED = 128
 
 
+def default_detectors(config: Config) -> tuple[list[Detector], dict[str, str]]:
+    """The rules and a team's own detectors, and by name why any of those could not be loaded."""
+    own, failures = load_plugins("opskit.detectors", config.evidence.detectors, _as_detector)
+    return [*default_rules(config), *own], failures
+
+
 def findings(
-    cluster: Cluster,
+    cluster: Reader,
     detectors: Iterable[Detector] | None = None,
     only: Collection[str] | None = None,
+    also: Iterable[Detector] = (),
 ) -> Findings:
-    chosen = default_rules(cluster.config) if detectors is None else _validated(detectors)
-    store = cluster.require(NODES)
-    nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
+    """`detectors` take the place of the usual checks, and `also` join them."""
     result = Findings()
-    for detector in chosen:
+    if detectors is None:
+        chosen, failures = default_detectors(cluster.config)
+        for name, why in failures.items():
+            result.fail(name, InvalidInput(why))
+    else:
+        chosen = validated(detectors)
+    store = cluster.require(NODES)
+    result.gaps += store.gaps
+    nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
+    for detector in (*chosen, *also):
         result.found += _judge_all(cluster, detector, nodes)
-    for name, check in CHECKS.items() if detectors is None else ():
-        try:
-            found = [f for r in check(cluster) if (f := _finding(name, r.node_name, r))]
-            result.found += [f for f in found if only is None or f.node in only]
-        except NotInstalled:
-            continue
-        except NotCaptured as error:
-            result.unchecked[name] = str(error)
-        except Unavailable as error:
-            result.found.append(Finding("*", name, "error", type(error).__name__, str(error)))
+    if detectors is None:
+        for name in CHECKS:
+            _run_check(cluster, name, only, result)
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
-        history = read_journals(cluster)[0]
+        history, gaps = read_journals(cluster)
+        result.gaps += gaps
         result.found = [_escalated(cluster, finding, history) for finding in result.found]
     result.found.sort(key=lambda f: (OUTCOMES.index(f.outcome), f.node, not f.gpus))
     return result
 
 
-def _validated(detectors: Iterable[Detector]) -> list[Detector]:
+def _run_check(cluster: Reader, name: str, only: Collection[str] | None, result: Findings) -> None:
+    kind, check = CHECKS[name]
+    try:
+        read = cluster.require(kind)
+        found = [f for r in check(cluster) if (f := _finding(name, r.node_name, r))]
+    except NotInstalled:
+        return
+    except NotCaptured as error:
+        result.unchecked[name] = str(error)
+        result.gaps.append(gap_from(kind.title, error))
+    except Unavailable as error:
+        result.fail(name, error, kind.title)
+    else:
+        result.found += [f for f in found if only is None or f.node in only]
+        result.gaps += read.gaps
+        if read.limited_to:
+            result.unchecked[name] = read.gaps[0].detail
+
+
+def validated(detectors: Iterable[Detector]) -> list[Detector]:
     chosen = [detectors] if isinstance(detectors, Detector | str) else list(detectors)
-    valid = []
-    for detector in chosen:
-        if not isinstance(detector, Detector):
-            raise InvalidInput(
-                f"{detector!r} is not a detector. Wrap an expression in CelDetector(...), or give "
-                "your class `name`, `validate()` and `detect(node)`."
-            )
-        detector.validate()
-        valid.append(detector)
-    return valid
+    return [_as_detector(detector) for detector in chosen]
 
 
-def _judge_all(cluster: Cluster, detector: Detector, nodes: Iterable[Node]) -> list[Finding]:
+def _as_detector(given: object) -> Detector:
+    detector = given() if isinstance(given, type) else given
+    if not isinstance(detector, Detector):
+        raise InvalidInput(
+            f"{detector!r} is not a detector. Wrap an expression in CelDetector(...), or give "
+            "your class `name`, `validate()` and `detect(node)`."
+        )
+    detector.validate()
+    return detector
+
+
+def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> list[Finding]:
     judged: _Judged = {}
     if type(detector) in (Rule, CelDetector):  # Only these are known to depend on the node alone.
         memory = _memory.setdefault(cluster, {})
@@ -193,7 +238,7 @@ def _finding(detector: str, node: str, result: DetectionResult) -> Finding | Non
     )
 
 
-def _escalated(cluster: Cluster, finding: Finding, history: list[Journal]) -> Finding:
+def _escalated(cluster: Reader, finding: Finding, history: list[Journal]) -> Finding:
     """A repair that was carried out lately, with the fault still or again here, did not work."""
     if finding.outcome != "failed":
         return finding
@@ -207,7 +252,7 @@ def _escalated(cluster: Cluster, finding: Finding, history: list[Journal]) -> Fi
             and journal.signal is not None
             and journal.signal.outcome == "accepted"
             and cluster.now() - journal.start_time < _RELAPSE
-            and _same_machine(journal, cluster.get_nodes([finding.node]).nodes)
+            and _same_machine(journal, cluster.require(NODES).get(finding.node))
         ]
         if tried:
             note = f"; a {repair} at {stamp(tried[-1].start_time)} did not cure it"
@@ -215,6 +260,8 @@ def _escalated(cluster: Cluster, finding: Finding, history: list[Journal]) -> Fi
     return finding
 
 
-def _same_machine(journal: Journal, nodes: list[Node]) -> bool:
+def _same_machine(journal: Journal, node: Node | None) -> bool:
     was = journal.node
-    return any(n.uid == was.uid or (n.provider_id or None) == was.provider_id for n in nodes)
+    return node is not None and (
+        node.uid == was.uid or (node.provider_id or None) == was.provider_id
+    )

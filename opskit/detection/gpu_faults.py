@@ -3,7 +3,9 @@
 import functools
 import re
 from dataclasses import dataclass
+from enum import StrEnum
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
@@ -39,19 +41,43 @@ class GpuFault:
     hardware: bool
 
     @property
-    def application(self) -> bool:
-        """Every XID in it is one that a job's own code causes."""
-        return {_xids().get(xid, ["", ""])[1] for xid in self.xids} == {"application"}
-
-    @property
     def summary(self) -> str:
-        named = (f"XID {x}" + (f" ({_xids()[x][0]})" if x in _xids() else "") for x in self.xids)
-        return ", ".join(named)
+        names = ((xid, _entry(xid).name) for xid in self.xids)
+        return ", ".join(f"XID {xid} ({name})" if name else f"XID {xid}" for xid, name in names)
+
+
+class XidRole(StrEnum):
+    """What an XID says about a job that failed."""
+
+    HARDWARE = "hardware"
+    APPLICATION = "application"
+    DOUBTFUL = "doubtful"
+    HARMLESS = "harmless"
+
+
+class _Entry(NamedTuple):
+    name: str
+    repair: str
+    role: str = ""
+
+
+_ROLE_BY_REPAIR = {"application": XidRole.APPLICATION, "none": XidRole.HARMLESS}
 
 
 @functools.cache
-def _xids() -> dict[int, list[str]]:
-    return dict(yaml.safe_load(Path(__file__).with_name("xids.yaml").read_text()))
+def _catalogue() -> dict[int, _Entry]:
+    listed = yaml.safe_load(Path(__file__).with_name("xids.yaml").read_text())
+    unnamed = dict.fromkeys(listed["no_repair"], _Entry("", "none", XidRole.DOUBTFUL))
+    return unnamed | {xid: _Entry(*fields) for xid, fields in listed["named"].items()}
+
+
+def _entry(xid: int) -> _Entry:
+    return _catalogue().get(xid, _Entry("", "inspect", XidRole.DOUBTFUL))
+
+
+def role_of(xid: int) -> XidRole:
+    entry = _entry(xid)
+    return XidRole(entry.role or _ROLE_BY_REPAIR.get(entry.repair, XidRole.HARDWARE))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -82,8 +108,9 @@ def _codes(text: str) -> list[int]:
 def _judge(entry: str, stated: str, numbered: bool) -> tuple[list[int], str, bool]:
     """One entry's XIDs, its repair, and whether it is a hardware failure."""
     xids = _codes(entry) if numbered else []
-    listed = [_xids().get(xid, ["", "inspect"])[1] for xid in xids]
-    if listed and set(listed) == {"application"}:
+    listed = [_entry(xid).repair for xid in xids]
+    # A monitor that asks for a repair may know more, such as that the XID recurs on one GPU.
+    if listed and set(listed) == {"application"} and stated in ("", "NONE"):
         return xids, "none", False
     if 154 in xids:
         asked = [repair for words, repair in _XID_154.items() if words in entry]

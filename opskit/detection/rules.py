@@ -9,12 +9,12 @@ from typing import Any, Literal
 
 import msgspec
 
-from opskit.detection.detector import DetectionResult, Evidence, as_node, compiled
+from opskit.detection.detector import DetectionResult, Evidence, Mark, as_node, compiled
 from opskit.detection.gpu_faults import REPAIRS, read_fault
-from opskit.errors import InvalidInput, InvalidRule, RuleError
+from opskit.errors import InvalidRule, RuleError
 from opskit.model.node import Node
 from opskit.support.strict import Strict, convert, read_text
-from opskit.support.yaml_text import yaml_documents
+from opskit.support.yaml_text import versioned_document
 
 FORMAT = 1
 
@@ -87,15 +87,16 @@ class Rule(Strict, frozen=True):
         taints = zip(node.spec.taints, spec.get("taints") or [], strict=False)
         return (
             *(
-                Evidence(
+                Mark(
                     f"{c.type}={c.status} {c.reason}: {c.message}".rstrip(": "),
                     c.last_transition_time,
+                    f"{c.type}={c.status}",
                 )
                 for c, raw in conditions
                 if matches([raw], [])
             ),
             *(
-                Evidence(f"Taint {t.key}={t.value}:{t.effect}", t.time_added)
+                Mark(f"Taint {t.key}={t.value}:{t.effect}", t.time_added, f"{t.key}={t.value}")
                 for t, raw in taints
                 if matches([], [raw])
             ),
@@ -114,14 +115,8 @@ def load_rules(path: str | os.PathLike[str]) -> list[Rule]:
 
 @functools.lru_cache(maxsize=32)
 def _parse(text: str, source: str) -> tuple[Rule, ...]:
-    documents = yaml_documents(text, source)
-    if len(documents) != 1 or not isinstance(documents[0], dict):
-        raise InvalidInput(f"{source} is not a rule pack. Write one document with a `rules:` list.")
-    if (version := documents[0].get("version", FORMAT)) != FORMAT:
-        raise InvalidInput(
-            f"{source} has version {version!r}; this opskit reads version {FORMAT}. Upgrade opskit."
-        )
-    rules = convert(documents[0], _Pack, source).rules
+    document = versioned_document(text, source, "a rule pack", "rules", FORMAT)
+    rules = convert(document, _Pack, source).rules
     if twice := [name for name, n in Counter(rule.name for rule in rules).items() if n > 1]:
         raise InvalidRule(f"{source}: two rules are named {twice[0]!r}. Rename one.")
     for rule in rules:

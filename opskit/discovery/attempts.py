@@ -1,16 +1,27 @@
-"""Pods grouped into attempts: one run of one job, with each pod's rank."""
+"""One run of one job: its pods, whether or not they still exist, and what owns them."""
 
-from collections import defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
 
-from opskit.discovery.labels import JOBSET, Frameworks, JobLabels
+from opskit.model.kinds import Kind
 from opskit.model.pod import Pod
+from opskit.model.workloads import Outcome, Workload
 
-_LONG_AGO = datetime.min.replace(tzinfo=UTC)
-_HELPER_ROLES = ("launcher", "dataset-initializer", "model-initializer")
-Labelled = tuple[Pod, JobLabels]
+
+class KnownFrom(StrEnum):
+    """Where a pod's placement came from."""
+
+    POD = "pod"
+    WATCH = "watch"
+    JOURNAL = "journal"
+    SCHEDULER = "Scheduled event"
+    KUBELET = "kubelet event"
+    CONTROLLER = "controller event"
+    """It says that the pod was made, and not where it ran."""
+    NVCRE = "NVCRE record"
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,46 +31,112 @@ class Member:
     index: int | None
     rank: int | None
     """The node rank: the pod's place among the job's pods, not a process rank."""
-    gone: bool
-    """The pod no longer exists, and is known from an action's journal."""
+    known_from: KnownFrom = KnownFrom.POD
+    replica: int = 0
+
+    @property
+    def gone(self) -> bool:
+        return self.known_from is not KnownFrom.POD
+
+    @property
+    def slot(self) -> tuple[str, int, int | None]:
+        """Its place in the job, which a replacement takes over."""
+        return self.role, self.replica, self.index
+
+
+class Owner(NamedTuple):
+    kind: Kind[Workload]
+    workload: Workload
+
+    def __str__(self) -> str:
+        return f"{self.kind.name} {self.workload.name}"
 
 
 @dataclass(frozen=True)
 class Attempt:
+    """One run of one job, as an `EvidenceSource` is given it.
+
+    Attributes:
+        namespace: The job's namespace.
+        job: Its name.
+        number: From 1. Where a controller counts its restarts, so does this.
+    """
+
     namespace: str
     job: str
     framework: str
     uid: str
     number: int
-    """From 1, in order of start, among the attempts that can still be seen."""
     members: tuple[Member, ...]
     expected: int
     """At least this many pods belong to it, going by sizes and gaps in the indexes."""
     assigned: tuple[str, ...] = ()
     """Nodes that NVCRE recorded for it and that no pod names any more."""
+    owners: tuple[Owner, ...] = ()
+    """Outermost first."""
+    outcome: tuple[Owner, Outcome] | None = None
+    """How an owner says that it ended. Only a job's latest attempt can have one."""
+    restarts: int = 0
 
     @property
     def key(self) -> str:
+        """`namespace/job`."""
         return f"{self.namespace}/{self.job}"
 
-    @property
+    @cached_property
     def pods(self) -> list[Pod]:
         """The pods that still exist."""
         return [member.pod for member in self.members if not member.gone]
 
-    @property
+    @cached_property
     def nodes(self) -> list[str]:
+        """Every node that it is known to have run on, also by pods that are gone."""
         return sorted({m.pod.node_name for m in self.members}.union(self.assigned) - {""})
 
-    @property
+    @cached_property
     def started(self) -> datetime | None:
-        return min(filter(None, (started(m.pod) for m in self.members)), default=None)
+        """When its first pod started, if that is known."""
+        first = min(filter(None, (started(m.pod) for m in self.members)), default=None)
+        if first or self.restarts or not self.owners:
+            return first
+        return self.owners[0].workload.started
 
-    @property
+    @cached_property
+    def current_pods(self) -> list[Pod]:
+        """Those of `pods` that have not failed and been replaced."""
+        latest: dict[object, datetime] = {}
+        for member in self.members:
+            if not member.gone and (began := started(member.pod)):
+                latest[member.slot] = max(began, latest.get(member.slot, began))
+
+        def replaced(member: Member) -> bool:
+            end = member.pod.exit.finished_at if member.pod.exit else None
+            newest = latest.get(member.slot)
+            if member.pod.phase != "Failed" or not (end and newest):
+                return False
+            return newest >= end and newest != started(member.pod)
+
+        return [m.pod for m in self.members if not m.gone and not replaced(m)]
+
+    @cached_property
     def state(self) -> str:
-        phases = {pod.phase for pod in self.pods}
-        order = ("Failed", "Running", "Pending", "Succeeded")
-        return next((p for p in order if p in phases), "Unknown" if phases else "Gone")
+        if self.outcome:
+            return str(self.outcome[1].state)
+        phases = {pod.phase for pod in self.current_pods}
+        for phase in ("Failed", "Running", "Pending", "Succeeded"):
+            if phase in phases:
+                return phase
+        if phases:
+            return "Unknown"
+        return "Gone" if self.members or self.assigned or not self.owners else "Pending"
+
+    @cached_property
+    def unplaced(self) -> int:
+        """How many of its pods may have run somewhere that is not known."""
+        known = [m for m in self.members if m.pod.node_name or not m.gone]
+        indexed = {member.slot for member in known if member.index is not None}
+        places = len(indexed) + sum(member.index is None for member in known) + len(self.assigned)
+        return max(self.expected - places, 0 if places else 1)
 
     @property
     def coverage(self) -> str:
@@ -69,96 +146,3 @@ class Attempt:
 
 def started(pod: Pod) -> datetime | None:
     return pod.status.start_time or pod.metadata.creation_timestamp
-
-
-def group(reader: Frameworks, pods: Iterable[Pod], gone: Iterable[Pod] = ()) -> list[Attempt]:
-    """Attempts, oldest first within each job. Pods of no job are left out."""
-    present = {(pod.key, pod.uid): pod for pod in pods}
-    everyone = {(pod.key, pod.uid): pod for pod in gone} | present
-    marked = [(pod, marks) for pod in everyone.values() if (marks := reader.labels_of(pod))]
-    # NVCRE's launcher lacks the job label, and shares only its JobSet with the workers.
-    adopters = {
-        (pod.namespace, pod.labels[JOBSET]): marks
-        for pod, marks in marked
-        if JOBSET in pod.labels and marks.framework != "JobSet"
-    }
-    jobs: dict[tuple[str, str], list[Labelled]] = defaultdict(list)
-    for pod, marks in marked:
-        if marks.framework == "JobSet":
-            jobs[pod.namespace, adopters.get((pod.namespace, marks.job), marks).job].append(
-                (pod, marks)
-            )
-        else:
-            jobs[pod.namespace, marks.job].append((pod, marks))
-    return [
-        _attempt(namespace, job, number, run, present)
-        for (namespace, job), members in sorted(jobs.items())
-        for number, run in enumerate(_runs(members), start=1)
-    ]
-
-
-def _runs(members: list[Labelled]) -> list[list[Labelled]]:
-    runs: dict[tuple[str, str], list[Labelled]] = defaultdict(list)
-    for pod, marks in members:
-        if marks.uid:
-            runs[marks.uid, marks.attempt].append((pod, marks))
-    known = {key: _start(run) for key, run in runs.items()}
-    for pod, marks in members:
-        if not marks.uid:  # It joins the run that began nearest to it.
-            when = started(pod) or _LONG_AGO
-            near = [(abs(at - when), key) for key, at in known.items() if key[1] == marks.attempt]
-            runs[min(near)[1] if near else ("", marks.attempt)].append((pod, marks))
-    order = sorted(runs, key=lambda key: (_start(runs[key]), key[1].zfill(9), key[0]))
-    return [runs[key] for key in order]
-
-
-def _start(run: list[Labelled]) -> datetime:
-    return min(filter(None, (started(pod) for pod, _ in run)), default=_LONG_AGO)
-
-
-def _attempt(
-    namespace: str, job: str, number: int, run: list[Labelled], present: dict[tuple[str, str], Pod]
-) -> Attempt:
-    all_marks = [marks for _, marks in run]
-    frameworks = {marks.framework for marks in all_marks}
-    # A worker alone may look like a PyTorchJob's, and NVCRE's launcher like a JobSet's.
-    framework = min(frameworks, key=lambda name: (name in ("PyTorchJob", "JobSet"), name))
-    lead = next(marks for marks in all_marks if marks.framework == framework)
-    widths: dict[str, int] = defaultdict(int)
-    replicas: dict[str, int] = defaultdict(int)
-    for marks in all_marks:
-        if marks.index is not None:
-            widths[marks.role] = max(widths[marks.role], marks.index + 1)
-            replicas[marks.role] = max(replicas[marks.role], marks.replica + 1)
-    members = [
-        Member(pod, m.role, m.index, _rank(m, lead, widths), (pod.key, pod.uid) not in present)
-        for pod, m in run
-    ]
-    members.sort(key=lambda m: (m.rank is None, m.rank or 0, m.role, m.index or 0, m.pod.name))
-    expected = max(marks.size or 0 for marks in all_marks)
-    if lead.rank_rule != "none":
-        slots = sum(widths[role] * replicas[role] for role in widths)
-        # With runLauncherAsWorker the launcher holds index 0 of the workers' range.
-        shared = _launcher_works(all_marks)
-        expected = max(expected, slots - shared + sum(m.index is None for m in all_marks))
-    return Attempt(namespace, job, framework, lead.uid, number, tuple(members), expected)
-
-
-def _launcher_works(marks: list[JobLabels]) -> bool:
-    indexes = {(m.role, m.index) for m in marks if m.framework in ("MPIJob", "PyTorchJob")}
-    return ("launcher", 0) in indexes and ("worker", 0) not in indexes and len(indexes) > 1
-
-
-def _rank(marks: JobLabels, lead: JobLabels, widths: dict[str, int]) -> int | None:
-    if marks.index is None or lead.rank_rule == "none":
-        return None
-    if lead.framework == "MPIJob":
-        return marks.index
-    roles = [role for role in widths if role not in _HELPER_ROLES]
-    if lead.rank_rule == "after-master" and "master" in roles:
-        offset = {"master": 0, "worker": widths["master"]}.get(marks.role)
-        return None if offset is None else offset + marks.index
-    # With no master, PyTorch picks ranks at rendezvous; with several roles, the order is unknown.
-    if lead.framework == "PyTorchJob" or roles != [marks.role]:
-        return None
-    return marks.replica * widths[marks.role] + marks.index

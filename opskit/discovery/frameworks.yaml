@@ -14,6 +14,7 @@
   name: [jobset.sigs.k8s.io/jobset-name]
   uid: [jobset.sigs.k8s.io/jobset-uid]
   attempt: [jobset.sigs.k8s.io/restart-attempt]
+  restarts: [jobset.sigs.k8s.io/restart-attempt]
   role: [jobset.sigs.k8s.io/replicatedjob-name]
   replica: [jobset.sigs.k8s.io/job-index]
   index: [batch.kubernetes.io/job-completion-index]
@@ -56,6 +57,7 @@
   name: [volcano.sh/job-name]
   owner: [Job.batch.volcano.sh]
   attempt: [volcano.sh/job-retry-count, volcano.sh/job-version]
+  restarts: [volcano.sh/job-retry-count]
   role: [volcano.sh/task-spec]
   index: [volcano.sh/task-index]
   rank: after-master
@@ -76,4 +78,7 @@
 - framework: Slurm
   name: [scheduler.slinky.slurm.net/slurm-jobid]
 - framework: Koordinator gang
-  name: [gang.scheduling.koordinator.sh/name, pod-group.scheduling.sigs.k8s.io/name]
+  name:
+    - gang.scheduling.koordinator.sh/name
+    - pod-group.scheduling.sigs.k8s.io/name
+    - pod-group.scheduling.sigs.k8s.io

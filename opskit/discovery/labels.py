@@ -1,6 +1,7 @@
 """What one pod's labels say about its job."""
 
 import functools
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,8 @@ from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 
 JOBSET = "jobset.sigs.k8s.io/jobset-name"
+RAY_CLUSTER = "ray.io/cluster"
+_RAY_SUFFIX = re.compile(r"(-raycluster)?-[a-z0-9]{5}$")
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
 
@@ -22,13 +25,14 @@ _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
 class JobLabels:
     framework: str
     job: str
-    uid: str
-    attempt: str
-    role: str
-    replica: int
-    index: int | None
-    size: int | None
-    rank_rule: str
+    uid: str = ""
+    attempt: str = ""
+    role: str = ""
+    replica: int = 0
+    index: int | None = None
+    size: int | None = None
+    rank_rule: str = "index"
+    restarts: int | None = None
 
 
 class Frameworks:
@@ -44,7 +48,12 @@ class Frameworks:
         for framework in self._frameworks:
             if framework.group and framework.name[0] in values:
                 names.add(_job_name(values, framework))
+        if RAY_CLUSTER in values:
+            names.add(ray_job_name(values[RAY_CLUSTER]))
         return {(meta.namespace, name) for name in names if name}
+
+    def rank_rule(self, framework: str) -> str:
+        return next((f.rank for f in self._frameworks if f.framework == framework), "none")
 
     def names_in_journal(self, config_map: ConfigMap) -> set[tuple[str, str]]:
         journal = readable_journal(config_map)
@@ -75,7 +84,13 @@ class Frameworks:
             index=_number(first("index") or _first(values, (values.get(_INDEX_LABEL, ""), _INDEX))),
             size=_number(first("size")),
             rank_rule=ranked.rank,
+            restarts=_number(_first(values, outer.restarts)),
         )
+
+
+def ray_job_name(cluster: str) -> str:
+    """The RayJob that KubeRay would have named this cluster after."""
+    return _RAY_SUFFIX.sub("", cluster)
 
 
 @functools.cache

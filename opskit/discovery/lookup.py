@@ -1,118 +1,306 @@
 """From a name to a job's attempts and nodes."""
 
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from opskit.cluster.base import Cluster
-from opskit.discovery.attempts import Attempt, Member, group
-from opskit.discovery.labels import JOBSET, frameworks
+from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.store import Index
+from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner
+from opskit.discovery.catalog import Catalog
+from opskit.discovery.deleted import add_deleted_pods
+from opskit.discovery.labels import JOBSET, RAY_CLUSTER, JobLabels, frameworks, ray_job_name
+from opskit.discovery.owners import (
+    FRAMEWORKS,
+    find_owners,
+    join_ray_jobs,
+    read_owners,
+    runs_without_pods,
+)
+from opskit.discovery.runs import Run, Sighting, as_attempts, by_job
 from opskit.errors import InvalidInput, NotFound, did_you_mean
+from opskit.model import kinds
+from opskit.model.gaps import Gap
 from opskit.model.journal import readable_journal
-from opskit.model.kinds import BATCH_JOBS, JOURNALS, NVCRE_JOBS, PODS
+from opskit.model.kinds import JOURNALS, NVCRE_JOBS, PODS
 from opskit.model.pod import Pod
+from opskit.support.text import some
 
 _GROUP_NODES = "nvcre.nvidia.com/group-nodes"
+# These are found by name, and are not listed: they are services, or stand for another object.
+_UNLISTED = (kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.KUEUE_WORKLOADS)
+_Seen = dict[tuple[str, str], tuple[Pod, KnownFrom]]
+
+
+class Discovered(NamedTuple):
+    attempts: list[Attempt]
+    gaps: tuple[Gap, ...]
 
 
 def live_nodes(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> list[str]:
-    """Where the job is now: the nodes of its bound pods that are Running or Pending."""
-    pods = (pod for found in attempts(cluster, namespace, job, attempt) for pod in found.pods)
+    """Where the job is now: the nodes of its bound pods that are Running or Pending.
+
+    `job` is the name of a job or of one of its pods. One that matches nothing gives no nodes.
+    With `attempt`, only that one counts.
+    """
+    found = discover(cluster, namespace, job, attempt).attempts
+    pods = (pod for each in found for pod in each.pods)
     return sorted({pod.node_name for pod in pods if pod.phase in ("Running", "Pending")} - {""})
 
 
 def placed_nodes(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> list[str]:
-    """Where the job ran: the nodes of its bound pods in any phase, even pods that are gone."""
-    return sorted({n for found in attempts(cluster, namespace, job, attempt) for n in found.nodes})
+    """Where the job ran: the nodes of its bound pods in any phase, even pods that are gone.
+
+    The arguments are those of `live_nodes`. `placement` says where each node is known from.
+    """
+    found = discover(cluster, namespace, job, attempt).attempts
+    return sorted({node for each in found for node in each.nodes})
 
 
-def attempts(
-    cluster: Cluster, namespace: str, name: str, number: int | None = None
-) -> list[Attempt]:
+def discover(
+    reader: Reader, namespace: str, name: str, number: int | None = None, *, events: bool = True
+) -> Discovered:
     """The attempts of the job with this name or alias, or that has a pod of this name."""
     if not namespace:
         raise InvalidInput("A job is found within one namespace. Give its name, such as 'default'.")
-    found = _named(cluster, namespace, name)
-    if not any(attempt.job == name for attempt in found):
-        if not found and (pod := cluster.require(PODS, namespace).get(name)):
-            found = _around(cluster, pod)
-        outer = sorted({attempt.job for attempt in found})
-        found = [
-            a for job in outer for a in _named(cluster, namespace, job) if a.job == job
-        ] or found
-    else:
-        found = [attempt for attempt in found if attempt.job == name]
-    found = _with_nvcre_record(cluster, namespace, name, [_sized(cluster, a) for a in found])
-    if number is not None and found and number not in (a.number for a in found):
-        raise NotFound(f"{namespace}/{name} has no attempt {number}. Choose 1 to {len(found)}.")
-    return [attempt for attempt in found if number in (None, attempt.number)]
+    search = _Search(reader, namespace, Catalog(reader, namespace, events=events))
+    found = _with_nvcre_record(search.catalog, namespace, name, search.by_any_name(name))
+    if number is not None and found and number not in (each.number for each in found):
+        raise NotFound(f"{namespace}/{name} has no attempt {number}. {_choices(found)}")
+    chosen = [each for each in found if number in (None, each.number)]
+    return Discovered(chosen, search.gaps)
 
 
 def require_attempts(
-    cluster: Cluster, namespace: str, name: str, number: int | None = None
-) -> list[Attempt]:
-    """As `attempts`, but a name that matches nothing is an error that suggests near ones."""
-    if found := attempts(cluster, namespace, name, number):
+    reader: Reader, namespace: str, name: str, number: int | None = None
+) -> Discovered:
+    """As `discover`, but a name that matches nothing is an error that suggests near ones."""
+    found = discover(reader, namespace, name, number)
+    if found.attempts:
         return found
-    near = did_you_mean(name, (attempt.job for attempt in all_attempts(cluster, namespace)))
-    advice = near or " Its pods may have been deleted; `opskit jobs` lists what is left."
+    advice = did_you_mean(name, (each.job for each in all_attempts(reader, namespace).attempts))
+    advice = advice or " It may have been deleted; `opskit jobs` lists what is left."
+    if found.gaps:
+        advice += f" These could not be read: {some(dict.fromkeys(g.source for g in found.gaps))}."
     raise NotFound(f"No job or pod is named {name!r} in namespace {namespace!r}.{advice}")
 
 
-def all_attempts(cluster: Cluster, namespace: str | None = None) -> list[Attempt]:
-    return group(frameworks(cluster.config.jobs), cluster.pods(namespace))
+def all_attempts(reader: Reader, namespace: str | None = None) -> Discovered:
+    """Oldest first within each job. Pods of no job are left out."""
+    search = _Search(reader, namespace, Catalog(reader, namespace))
+    return Discovered(search.everything(), search.gaps)
 
 
-def _named(cluster: Cluster, namespace: str, name: str) -> list[Attempt]:
-    marks = frameworks(cluster.config.jobs)
-    pods = cluster.require(PODS, namespace).lookup(marks.names, (namespace, name))
-    for jobset in {pod.labels.get(JOBSET, name) for pod in pods} - {name}:
-        related = cluster.require(PODS, namespace).lookup(marks.names, (namespace, jobset))
-        pods += [pod for pod in related if pod.labels.get(JOBSET) == jobset]
-    journals = cluster.read(JOURNALS, cluster.lock_namespace)
-    gone = [
-        pod
-        for found in journals.lookup(marks.names_in_journal, (namespace, name))
-        if (journal := readable_journal(found))
-        for pod in journal.pods
-        if (namespace, name) in marks.names(pod)
-    ]
-    return group(marks, pods, gone)
+def _choices(found: list[Attempt]) -> str:
+    numbers = sorted({each.number for each in found})
+    if numbers == list(range(1, len(numbers) + 1)):
+        return f"Choose 1 to {len(numbers)}."
+    return f"Nothing is left of the others; choose {some(map(str, numbers), 8)}."
 
 
-def _around(cluster: Cluster, pod: Pod) -> list[Attempt]:
-    if marks := frameworks(cluster.config.jobs).labels_of(pod):
-        found = _named(cluster, pod.namespace, marks.job)
-        return [attempt for attempt in found if pod in attempt.pods]
-    alone = Member(pod, role="", index=None, rank=None, gone=False)
-    return [Attempt(pod.namespace, pod.name, "Pod", pod.uid, 1, (alone,), expected=1)]
+def _by_name(pod: Pod) -> tuple[tuple[str, str]]:
+    return ((pod.namespace, pod.name),)
 
 
-def _sized(cluster: Cluster, attempt: Attempt) -> Attempt:
-    """An owning batch Job knows of pods whose indexes lie past the last one seen."""
-    owners = {
-        (o.name, o.uid) for m in attempt.members if (o := m.pod.controller) and o.kind == "Job"
+def _service_of(pod: Pod) -> JobLabels | None:
+    """The Deployment or StatefulSet that a pod belongs to."""
+    owner = pod.controller
+    if owner and owner.kind == "StatefulSet":
+        ordinal = pod.name.rpartition("-")[2]
+        return JobLabels(
+            owner.kind, owner.name, index=int(ordinal) if ordinal.isdecimal() else None
+        )
+    if owner and owner.kind == "ReplicaSet" and (suffix := pod.labels.get("pod-template-hash")):
+        return JobLabels("Deployment", owner.name.removesuffix(f"-{suffix}"), rank_rule="none")
+    return None
+
+
+def _by_service(pod: Pod) -> list[tuple[str, str]]:
+    service = _service_of(pod)
+    return [(pod.namespace, service.job)] if service else []
+
+
+class _Search:
+    def __init__(self, reader: Reader, namespace: str | None, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self._reader = reader
+        self._namespace = namespace
+        self._frameworks = frameworks(reader.config.jobs)
+        self._pods = reader.require(PODS, namespace)
+        self._journals = reader.read(JOURNALS, reader.lock_namespace)
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        return tuple(dict.fromkeys((*self._pods.gaps, *self.catalog.gaps, *self._journals.gaps)))
+
+    def by_any_name(self, name: str) -> list[Attempt]:
+        """A job's name comes first, then an alias, a pod's name and a workload with no pods."""
+        jobs = self._with_pods(name)
+        if (self._namespace, name) in jobs:
+            return self._finish({key: runs for key, runs in jobs.items() if key[1] == name})
+        if not jobs and (named := self._seen(_by_name, name)):
+            pod, known_from = list(named.values())[-1]
+            labels = self._frameworks.labels_of(pod)
+            if labels is None:
+                alone = Member(pod, "", None, None, known_from)
+                return [Attempt(pod.namespace, name, "Pod", pod.uid, 1, (alone,), expected=1)]
+            jobs = _holding(self._with_pods(labels.job), name)
+        for key in list(jobs):  # An alias may name only a part of the job.
+            jobs[key] = self._with_pods(key[1]).get(key, jobs[key])
+        return self._finish(jobs) if jobs else self._by_workload(name)
+
+    def everything(self) -> list[Attempt]:
+        journals = read_journals(self._reader)[0]
+        seen = _merged(
+            (pod for journal in journals for pod in journal.pods),
+            self._reader.past(PODS).all(),
+            self._pods.all(),
+        )
+        ours = {
+            key: each for key, each in seen.items() if self._namespace in (None, each[0].namespace)
+        }
+        jobs = self._runs(ours)
+        claimed = self._find_owners(jobs)
+        owners = [
+            Owner(kind, workload)
+            for kind in kinds.WORKLOADS
+            if kind not in _UNLISTED
+            for workload in self.catalog.read(kind).all()
+        ]
+        failed = sorted(self.catalog.failed_jobs())
+        owners += filter(None, (self.catalog.owner(kinds.BATCH_JOBS, *key) for key in failed))
+        names = {(owner.workload.namespace, owner.workload.name) for owner in owners}
+        for owner in owners:
+            parent = owner.workload.controller
+            if not (parent and (owner.workload.namespace, parent.name) in names):
+                self._add_podless(jobs, owner, claimed)
+        return self._attempts(jobs)
+
+    def _with_pods(self, name: str) -> dict[tuple[str, str], list[Run]]:
+        seen = self._named(name)
+        pods = [pod for pod, _ in seen.values()]
+        related = {pod.labels.get(JOBSET, name) for pod in pods}
+        related |= {ray_job_name(p.labels[RAY_CLUSTER]) for p in pods if RAY_CLUSTER in p.labels}
+        for other in related - {name}:
+            seen = self._named(other) | seen
+        known = {(pod.key, pod.uid) for pod in pods if name in self._own_names(pod)}
+        return {
+            key: runs
+            for key, runs in self._runs(seen).items()
+            if key[1] == name
+            or any((s.pod.key, s.pod.uid) in known for run in runs for s in run.sightings)
+        }
+
+    def _own_names(self, pod: Pod) -> set[str]:
+        """Without the RayJob that its cluster's name only hints at."""
+        names = {name for _, name in self._frameworks.names(pod)}
+        cluster = pod.labels.get(RAY_CLUSTER, "")
+        return names - ({ray_job_name(cluster)} - {cluster})
+
+    def _named(self, name: str) -> _Seen:
+        key = (self._namespace, name)
+        found = self._journals.lookup(self._frameworks.names_in_journal, key)
+        journals = filter(None, map(readable_journal, found))
+        evicted = (pod for j in journals for pod in j.pods if key in self._frameworks.names(pod))
+        return self._seen(self._frameworks.names, name, evicted)
+
+    def _seen(self, index: Index[Pod], name: str, evicted: Iterable[Pod] = ()) -> _Seen:
+        key: Hashable = (self._namespace, name)
+        # Present pods are read first, so that one deleted in between is in one list or both.
+        present = self._pods.lookup(index, key)
+        return _merged(evicted, self._reader.past(PODS).lookup(index, key), present)
+
+    def _runs(self, seen: _Seen) -> dict[tuple[str, str], list[Run]]:
+        sightings = [
+            Sighting(pod, labels, known_from)
+            for pod, known_from in seen.values()
+            if (labels := self._frameworks.labels_of(pod))
+        ]
+        return by_job(join_ray_jobs(self.catalog, sightings))
+
+    def _by_workload(self, name: str) -> list[Attempt]:
+        namespace = self._namespace or ""
+        services = [
+            Sighting(pod, labels, known_from)
+            for pod, known_from in self._seen(_by_service, name).values()
+            if (labels := _service_of(pod))
+        ]
+        if services:
+            return self._finish(by_job(services))
+        found = (self.catalog.owner(kind, namespace, name) for kind in kinds.WORKLOADS)
+        if (owner := next(filter(None, found), None)) is None:
+            return []
+        parent = owner.workload.controller
+        stands_for = parent and owner.kind is kinds.KUEUE_WORKLOADS and parent.name != name
+        if parent and stands_for and (attempts := self.by_any_name(parent.name)):
+            return attempts
+        jobs: dict[tuple[str, str], list[Run]] = {}
+        self._add_podless(jobs, owner, set())
+        return self._attempts(jobs)
+
+    def _finish(self, jobs: dict[tuple[str, str], list[Run]]) -> list[Attempt]:
+        claimed = self._find_owners(jobs)
+        for (namespace, job), runs in list(jobs.items()):  # It may have been submitted again.
+            kinds_ = (kind for kind, name in FRAMEWORKS.items() if name == runs[-1].lead.framework)
+            for owner in filter(None, (self.catalog.owner(k, namespace, job) for k in kinds_)):
+                self._add_podless(jobs, owner, claimed)
+        return self._attempts(jobs)
+
+    def _find_owners(self, jobs: dict[tuple[str, str], list[Run]]) -> set[Hashable]:
+        """Returns what identifies each owner that was found."""
+        runs = [run for each in jobs.values() for run in each]
+        for run in runs:
+            run.owners = find_owners(self.catalog, run)
+        return {_identity(owner) for run in runs for owner in run.owners}
+
+    def _add_podless(
+        self, jobs: dict[tuple[str, str], list[Run]], owner: Owner, claimed: set[Hashable]
+    ) -> None:
+        if _identity(owner) in claimed:
+            return
+        for run in runs_without_pods(self.catalog, self._frameworks, owner):
+            jobs.setdefault((run.namespace, run.lead.job), []).append(run)
+            claimed.update(map(_identity, run.owners))
+
+    def _attempts(self, jobs: dict[tuple[str, str], list[Run]]) -> list[Attempt]:
+        attempts = []
+        for _, runs in sorted(jobs.items()):
+            read_owners(runs)
+            add_deleted_pods(self.catalog, runs)
+            attempts += as_attempts(runs)
+        return attempts
+
+
+def _identity(owner: Owner) -> Hashable:
+    return owner.kind, owner.workload.key, owner.workload.uid
+
+
+def _holding(jobs: dict[tuple[str, str], list[Run]], pod: str) -> dict[tuple[str, str], list[Run]]:
+    return {
+        key: runs
+        for key, runs in jobs.items()
+        if any(each.pod.name == pod for run in runs for each in run.sightings)
     }
-    if not owners or (attempt.framework == "Job" and attempt.number > 1):
-        return attempt
-    jobs = cluster.read(BATCH_JOBS, attempt.namespace)
-    wanted = sum(
-        min(job.spec.completions, job.spec.parallelism)
-        for name, uid in owners
-        if (job := jobs.get(name)) and job.uid == uid
-    )
-    return replace(attempt, expected=max(attempt.expected, wanted))
+
+
+def _merged(evicted: Iterable[Pod], past: Iterable[Pod], present: Iterable[Pod]) -> _Seen:
+    """Each pod once, as the best of the three knows it."""
+    sources = ((evicted, KnownFrom.JOURNAL), (past, KnownFrom.WATCH), (present, KnownFrom.POD))
+    return {(pod.key, pod.uid): (pod, known_from) for pods, known_from in sources for pod in pods}
 
 
 def _with_nvcre_record(
-    cluster: Cluster, namespace: str, name: str, found: list[Attempt]
+    catalog: Catalog, namespace: str, name: str, found: list[Attempt]
 ) -> list[Attempt]:
     if found and found[-1].framework != "NVCRE":
         return found
     name = found[-1].job if found else name
-    job = cluster.read(NVCRE_JOBS, namespace).get(name)
+    job = catalog.read(NVCRE_JOBS).get(name)
     listed = job.annotations.get(_GROUP_NODES, "").replace(",", " ").split() if job else []
     if not listed:
         return found

@@ -5,14 +5,17 @@ import re
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.discovery.attempts import Attempt, Member
+from opskit.discovery.directory import Directory, Place, ranks_in
 from opskit.discovery.lookup import require_attempts
 from opskit.errors import InvalidInput
 from opskit.model.kinds import NODES
 from opskit.support.frames import Row, frame
 
+_NUMBERS = r"\d{1,7}(?:-\d{1,7})?"
+_LIST = rf"{_NUMBERS}(?:(?:, ?| and |, and ){_NUMBERS})*"
 _MENTION = re.compile(
-    r"(?<![a-z])(?P<scope>(?:local|node|group)[ _-]?)?rank[ _=:#]{0,3}(?P<rank>\d{1,7})\b"
+    rf"(?<![a-z])ranks[ :=]{{0,2}}[\[({{]?(?P<ranks>{_LIST})\b"
+    r"|(?<![a-z])(?P<scope>(?:local|node|group)[ _-]?)?rank[ _=:#]{0,3}(?P<rank>\d{1,7})\b"
     r"|(?<![\d.])(?P<ip>\d{1,3}(?:\.\d{1,3}){3})(?!\.?\d)"
     r"|(?<![\w:])(?P<ip6>[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){1,6}:[0-9a-f]{1,4})(?![\w:])",
     re.IGNORECASE,
@@ -28,53 +31,54 @@ def locate(
     attempt: int | None = None,
     processes_per_pod: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each rank and IP address in the text, in the latest failed attempt by default.
+    """A row for each rank and IP address in the text.
 
-    A rank is a process rank. Unless told, each pod is taken to run one process for each GPU.
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: The job's namespace.
+        job: The name of the job or of one of its pods.
+        text: An error, as it was printed. A rank in it is a process rank.
+        attempt: By default, the latest one that failed.
+        processes_per_pod: By default, one for each GPU.
+
+    Returns:
+        The columns `mention`, `pod`, `node`, `how` and `reporter`. The last is true for the rank
+        in brackets that wrote the line, which is seldom the one at fault.
     """
     if processes_per_pod is not None and processes_per_pod < 1:
         raise InvalidInput("processes_per_pod must be at least 1.")
-    attempts = require_attempts(cluster, namespace, job, attempt)
+    attempts, gaps = require_attempts(cluster, namespace, job, attempt)
     chosen = next((a for a in reversed(attempts) if a.state == "Failed"), attempts[-1])
+    nodes = cluster.read(NODES)
+    its_nodes = filter(None, map(nodes.get, chosen.nodes))
+    directory = Directory(chosen, its_nodes, processes_per_pod=processes_per_pod)
     rows: dict[str, Row] = {}
     for match in _MENTION.finditer(text):
         scope = (match["scope"] or "").lower()
-        if match["rank"] and not scope.startswith("local"):
-            mention = f"{'node ' if scope else ''}rank {int(match['rank'])}"
-            each = 1 if scope else processes_per_pod
-            rows.setdefault(mention, _by_rank(chosen, int(match["rank"]), each))
+        if match["ranks"]:
+            for rank in ranks_in(match["ranks"]):
+                rows[f"rank {rank}"] = _row(directory.rank(rank))
+        elif match["rank"] and not scope:
+            wrote_it = text[match.end() : match.end() + 1] == "]"
+            rank = int(match["rank"])
+            rows.setdefault(f"rank {rank}", _row(directory.rank(rank), wrote_it))
+        elif match["rank"] and not scope.startswith("local"):
+            rank = int(match["rank"])
+            rows.setdefault(f"node rank {rank}", _row(directory.node_rank(rank)))
         elif address := match["ip"] or match["ip6"]:
-            row = _by_address(cluster, chosen, address)
-            if match["ip"] or "node" in row:  # Clock times and PCI ids look like IPv6 too.
-                rows.setdefault(address, row)
+            place = directory.host(address)
+            if match["ip"] or place.member:  # Clock times and PCI ids look like IPv6 too.
+                rows.setdefault(address, _row(place))
     if not rows:
         raise InvalidInput('The text has no rank or IP address. Paste a line such as "rank 331".')
-    return frame(({"mention": m} | row for m, row in rows.items()), "mention pod node how")
+    listed = ({"mention": mention} | row for mention, row in rows.items())
+    table = frame(listed, "mention pod node how reporter")
+    table.attrs["gaps"] = (*gaps, *nodes.gaps)
+    return table
 
 
-def _row(member: Member, how: str) -> Row:
-    return {"pod": member.pod.name, "node": member.pod.node_name, "how": how}
-
-
-def _by_rank(attempt: Attempt, rank: int, each: int | None) -> Row:
-    ranked = {member.rank: member for member in attempt.members if member.rank is not None}
-    if not ranked:
-        return {"how": f"This {attempt.framework} picks its ranks at run time. Use an IP address."}
-    each = each or max(member.pod.gpus for member in ranked.values()) or 1
-    place, local = divmod(rank, each)
-    how = f"Node rank {place}, local rank {local}, at {each} a pod"
-    return (
-        _row(ranked[place], how) if place in ranked else {"how": f"{how}: that pod was not found"}
-    )
-
-
-def _by_address(cluster: Cluster, attempt: Attempt, address: str) -> Row:
-    nodes = cluster.read(NODES)
-    for member in attempt.members:
-        if member.pod.status.pod_ip == address:
-            return _row(member, "The pod's address")
-    for member in attempt.members:
-        node = nodes.get(member.pod.node_name)
-        if node and address in (each.address for each in node.status.addresses):
-            return _row(member, "The node's address")
-    return {"how": "No pod or node of this attempt has it. It may be on a secondary network."}
+def _row(place: Place, reporter: bool = False) -> Row:
+    row: Row = {"how": place.how, "reporter": reporter}
+    if place.member:
+        row |= {"pod": place.member.pod.name, "node": place.member.pod.node_name}
+    return row

@@ -1,87 +1,104 @@
 """Jobs and their placement, as tables."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.discovery.attempts import Attempt
+from opskit.cluster.reader import Found, Reader
+from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks
-from opskit.discovery.lookup import all_attempts, attempts
-from opskit.errors import Unavailable
+from opskit.discovery.lookup import Discovered, all_attempts, discover
 from opskit.model.kinds import NODES
+from opskit.model.node import Node
 from opskit.support.frames import Row, frame
 
-_PLACEMENT = "pod attempt role index rank node rack phase exit finished gpus ip uid"
+_PLACEMENT = "pod attempt role index rank node rack phase exit finished gpus ip uid source"
 _JOBS = "namespace job framework attempt state pods failed nodes gpus started"
 
 
 def placement(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> pd.DataFrame:
-    """A row for each pod of the job. `node` is missing for a pod that is not bound."""
-    return placement_of(cluster, attempts(cluster, namespace, job, attempt))
+    """A row for each pod of the job, deleted ones included.
+
+    `job` is the name of a job or of one of its pods. With `attempt`, only that one is listed.
+
+    `node` is missing for a pod that is not bound, or whose node is not known. `phase` is "Gone"
+    for a deleted pod, and `source` says how its node is known. `attrs["coverage"]` counts the
+    pods of each attempt, and `attrs["gaps"]` lists what could not be read.
+    """
+    return placement_of(cluster, discover(cluster, namespace, job, attempt))
 
 
-def placement_of(cluster: Cluster, found: list[Attempt]) -> pd.DataFrame:
-    rows = [row for attempt in found for row in _placement_rows(cluster, attempt)]
+def placement_of(reader: Reader, found: Discovered) -> pd.DataFrame:
+    # Rights in one namespace are enough for everything but the rack.
+    nodes = reader.read(NODES)
+    rows = [row for each in found.attempts for row in _placement_rows(reader, nodes, each)]
     table = frame(rows, _PLACEMENT, integers="index rank gpus", times="finished")
-    table.attrs["coverage"] = {attempt.number: attempt.coverage for attempt in found}
+    table.attrs["coverage"] = {attempt.number: attempt.coverage for attempt in found.attempts}
+    table.attrs["gaps"] = (*found.gaps, *nodes.gaps)
     return table
 
 
-def _placement_rows(cluster: Cluster, attempt: Attempt) -> Iterator[Row]:
-    try:
-        nodes = cluster.require(NODES)
-    except Unavailable:  # Rights in one namespace are enough for everything but the rack.
-        nodes = None
-
+def _placement_rows(reader: Reader, nodes: Found[Node], attempt: Attempt) -> Iterator[Row]:
     def place(name: str) -> Row:
-        rack = cluster.config.topology.rack(nodes.get(name)) if nodes else "(unknown)"
+        node = nodes.get(name)
+        rack = "(unknown)" if nodes.gaps and not node else reader.config.topology.rack(node)
         return {"attempt": attempt.number, "node": name or None, "rack": rack if name else ""}
 
     for member in attempt.members:
         pod = member.pod
+        waiting = (status.state.waiting for status in pod.status.containers)
         yield place(pod.node_name) | {
             "pod": pod.name,
             "role": member.role,
             "index": member.index,
             "rank": member.rank,
             "phase": "Gone" if member.gone else pod.phase,
-            "exit": str(pod.exit or pod.status.reason),
+            "exit": str(
+                pod.exit or pod.status.reason or next((w.reason for w in waiting if w), "")
+            ),
             "finished": pod.exit.finished_at if pod.exit else None,
-            "gpus": pod.gpus,
+            "gpus": pod.gpus if pod.spec.containers else None,
             "ip": pod.status.pod_ip,
             "uid": pod.uid or pod.key,
+            "source": str(member.known_from),
         }
     for name in attempt.assigned:
         blank = dict.fromkeys(("pod", "role", "exit", "ip"), "")
-        yield place(name) | blank | {"phase": "Gone", "uid": f"assigned/{name}"}
+        known = {"phase": "Gone", "uid": f"assigned/{name}", "source": str(KnownFrom.NVCRE)}
+        yield place(name) | blank | known
 
 
 def jobs(cluster: Cluster, namespace: str | None = None) -> pd.DataFrame:
-    """A row for each attempt of each job that has pods."""
+    """A row for each attempt of each job, in one namespace or in all, with or without pods.
+
+    `state` is what the workload's own object says, and otherwise what its pods do. `pods` and
+    `failed` count the pods that still exist, and `nodes` also those of deleted ones.
+    `attrs["gaps"]` lists what could not be read.
+    """
     return _jobs_table(all_attempts(cluster, namespace))
 
 
 def jobs_on(cluster: Cluster, node: str) -> pd.DataFrame:
-    """The jobs that have a pod on this node. The counts are of the whole job."""
-    return _jobs_table(attempts_on(cluster, node))
-
-
-def attempts_on(cluster: Cluster, node: str) -> list[Attempt]:
-    marks = frameworks(cluster.config.jobs)
-    names = {(pod.namespace, m.job) for pod in cluster.pods_on(node) if (m := marks.labels_of(pod))}
+    """The jobs that have a pod on this node, as `jobs` lists them. Counts are of the whole job."""
+    known = frameworks(cluster.config.jobs)
+    names = {
+        (p.namespace, labels.job) for p in cluster.pods_on(node) if (labels := known.labels_of(p))
+    }
+    searches = [discover(cluster, namespace, name) for namespace, name in sorted(names)]
     found = {
         (attempt.key, attempt.number): attempt
-        for namespace, name in names
-        for attempt in attempts(cluster, namespace, name)
+        for search in searches
+        for attempt in search.attempts
         if any(pod.node_name == node for pod in attempt.pods)
     }
-    return [found[key] for key in sorted(found)]
+    gaps = dict.fromkeys(gap for search in searches for gap in search.gaps)
+    return _jobs_table(Discovered([found[key] for key in sorted(found)], tuple(gaps)))
 
 
-def _jobs_table(found: Iterable[Attempt]) -> pd.DataFrame:
+def _jobs_table(found: Discovered) -> pd.DataFrame:
     rows = [
         {
             "namespace": attempt.namespace,
@@ -92,9 +109,11 @@ def _jobs_table(found: Iterable[Attempt]) -> pd.DataFrame:
             "pods": len(attempt.pods),
             "failed": sum(pod.phase == "Failed" for pod in attempt.pods),
             "nodes": len(attempt.nodes),
-            "gpus": sum(pod.gpus for pod in attempt.pods),
+            "gpus": sum(pod.gpus for pod in attempt.current_pods),
             "started": attempt.started,
         }
-        for attempt in found
+        for attempt in found.attempts
     ]
-    return frame(rows, _JOBS, times="started")
+    table = frame(rows, _JOBS, times="started")
+    table.attrs["gaps"] = found.gaps
+    return table

@@ -1,69 +1,186 @@
-"""Gathering what is known of one attempt."""
+"""One attempt's observations, sorted by whose they are and by when the failure came."""
 
-import re
-from datetime import timedelta
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from datetime import datetime
 
-from opskit.cluster.base import Cluster
-from opskit.discovery.attempts import Attempt
-from opskit.investigation.endings import endings, scheduled_to
-from opskit.investigation.signs import Scene, survey
-from opskit.investigation.verdict import Case
-from opskit.model.kinds import EVENTS, PODS
-from opskit.model.objects import Event
+from opskit.discovery.attempts import Attempt, Member, started
+from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 
-_RESUBMITTED_WITHIN = timedelta(hours=1)
-_INDEX = re.compile(r"-\d+(-[a-z0-9]{5})?$|-[a-z0-9]{5}$")
+# All in seconds from the first failure.
+LEAD = 35 * 60  # Peers of a hung rank wait out NCCL's timeout, which is 10 or 30 minutes.
+LAG = 180  # Monitors poll, and a silent node is declared NotReady only after a minute.
+LOSS_LAG = 600  # Pods of a lost node are tolerated for five minutes more.
+RETURN_LAG = 1800  # A GPU server can take this long to boot.
+TIE = 30  # Clocks differ, and a peer may exit before the kubelet has reaped the cause.
+CLOSE = 120  # A fault this soon before an OOM or a preemption still comes first.
+START_UP = 600  # A job that outlives this has shown that it can run where it is.
+_SEPARATE_INCIDENT = 45 * 60
 
-
-def _family(pod: str) -> str:
-    """A pod's name without its index and random suffix, which its siblings share."""
-    return _INDEX.sub("", pod)
-
-
-def _by_pod_family(event: Event) -> list[tuple[str, str]]:
-    subject = event.subject
-    return [(event.namespace, _family(subject.name))] if subject.kind == "Pod" else []
+# With no pod failed, only these say that a job has stopped working.
+_STALLS = (Meaning.TIMEOUT, Meaning.STUCK, Meaning.FAULT)
+_SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS)
 
 
-def pod_events(cluster: Cluster, attempt: Attempt, following: Attempt | None = None) -> list[Event]:
-    """Events about the attempt's pods, also about those that no longer exist."""
-    namespace, store = attempt.namespace, cluster.read(EVENTS, attempt.namespace)
-    members = {member.pod.name: member.pod.uid for member in attempt.members}
-    begin, end = attempt.started, following.started if following else None
+class Case:
+    """
+    Attributes:
+        endings: One for each pod that did not end well, and the job's own; earliest first.
+        reports: What the job's own processes said that bears on the failure; earliest first.
+        signs: By node, what the machine has shown at any time.
+        first: When the first failure was.
+    """
 
-    def belongs(event: Event) -> bool:
-        subject, time = event.subject, event.last_seen
-        if subject.uid and members.get(subject.name):
-            return members[subject.name] == subject.uid
-        if subject.name not in members and cluster.require(PODS, namespace).get(subject.name):
-            return False
-        early = (
-            begin and time and time < begin - timedelta(seconds=30 * (event.reason == "Scheduled"))
+    def __init__(self, attempt: Attempt, observations: Sequence[Observation]) -> None:
+        self.attempt = attempt
+        self.observations = observations
+        self.members: dict[str, list[Member]] = defaultdict(list)
+        for member in attempt.members:
+            self.members[member.pod.node_name].append(member)
+        self.endings = _endings(attempt, [seen for seen in observations if seen.ending])
+        self.ending_of = {seen.pod: seen for seen in self.endings if seen.pod}
+        self.ended_on = by_node(self.endings)
+        lasting = [seen for seen in observations if not seen.ending]
+        signs = [seen for seen in lasting if seen.node and not seen.pod]
+        reports = [s for s in lasting if (s.pod or not s.node) and s.meaning not in _SAY_NOTHING]
+        stalls = [seen for seen in reports if seen.meaning in _STALLS]
+        self.failed = bool(self.endings or (stalls and attempt.state != "Succeeded"))
+        self.first = _earliest(self.endings) or _earliest(stalls)
+        reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
+        spread = self._widespread([*reports, *filter(self.is_timely, signs)])
+        self.reports = sorted(_as_spread(reports, spread), key=self._order)
+        self.reported_on = by_node(self.reports)
+        self.signs = by_node(_as_spread(signs, spread))
+        self.last_lines = {s.pod: s for s in lasting if s.meaning is Meaning.LOG_END and s.pod}
+        self.looping = any(seen.meaning is Meaning.LOOP for seen in lasting)
+        self.symptoms = [seen for seen in self.reports if seen.meaning in SYMPTOMS]
+
+    def offset(self, moment: datetime | None) -> float | None:
+        return (moment - self.first).total_seconds() if moment and self.first else None
+
+    def start_on(self, node: str) -> float | None:
+        """When the job began to hold the node, as an offset."""
+        starts = (started(member.pod) for member in self.members.get(node, ()))
+        return self.offset(min(filter(None, starts), default=self.attempt.started))
+
+    def is_timely(self, sign: Observation) -> bool:
+        """Whether it came while the job held the node, and around the failure."""
+        offset, start = self.offset(sign.time), self.start_on(sign.node)
+        return offset is not None and -LEAD <= offset <= LAG and (start is None or offset >= start)
+
+    def near(self, node: str, lag: float, *meanings: Meaning) -> list[Observation]:
+        signs = (sign for sign in self.signs.get(node, ()) if sign.meaning in meanings)
+        return [s for s in signs if (o := self.offset(s.time)) is not None and -LEAD <= o <= lag]
+
+    def moment(self, seen: Observation) -> float | None:
+        """Its offset. A line with no time is dated by its pod, if that then exited by itself."""
+        ending = self.ending_of.get(seen.pod)
+        if seen.time is None and ending and ending.meaning is Meaning.EXIT:
+            return self.offset(ending.time)
+        return self.offset(seen.time)
+
+    def is_gone(self, node: str) -> bool:
+        return any(
+            s.meaning is Meaning.GONE and self._since_start(s) for s in self.signs.get(node, ())
         )
-        return not (early or (end and time and time >= end))
 
-    families = {(namespace, _family(name)) for name in members}
-    return [e for key in sorted(families) for e in store.lookup(_by_pod_family, key) if belongs(e)]
+    def was_down(self, node: str) -> bool:
+        still = any(s.meaning is Meaning.DOWN and s.until for s in self.signs.get(node, ()))
+        returned = self.near(node, RETURN_LAG, Meaning.RETURN, Meaning.REBOOT)
+        return still or self.is_gone(node) or any(map(self._since_start, returned))
+
+    def is_hanging(self, node: str) -> bool:
+        """A pod there still looks alive, though the job has failed."""
+        alive = (m for m in self.members.get(node, ()) if not m.gone and not m.pod.finished)
+        return node not in self.ended_on and any(alive)
+
+    def _since_start(self, sign: Observation) -> bool:
+        offset, start = self.offset(sign.time), self.start_on(sign.node)
+        return offset is None or start is None or offset >= start
+
+    def _order(self, seen: Observation) -> tuple[bool, float]:
+        moment = self.moment(seen)
+        return moment is None, moment or 0
+
+    def _widespread(self, timely: list[Observation]) -> set[str]:
+        """The codes that several of the job's nodes show."""
+        ours = set(self.attempt.nodes)
+        nodes: dict[str, set[str]] = defaultdict(set)
+        for seen in timely:
+            if seen.widespread and seen.node in ours:
+                nodes[seen.code].add(seen.node)
+        return {code for code, showing in nodes.items() if len(showing) > 1}
 
 
-def case_of(
-    cluster: Cluster, attempt: Attempt, following: Attempt | None, scene: Scene | None = None
-) -> Case:
-    events = pod_events(cluster, attempt, following)
-    nodes = sorted({*attempt.nodes, *scheduled_to(events).values()})
-    scene = scene or survey(cluster, set(nodes))
-    return Case(attempt, nodes, endings(attempt, events, scene.journals, cluster.now()), scene)
+def by_node(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
+    grouped: dict[str, list[Observation]] = {}
+    for seen in observations:
+        grouped.setdefault(seen.node, []).append(seen)
+    return grouped
 
 
-def latest_failure(cluster: Cluster, attempts: list[Attempt]) -> Case:
-    """The last attempt that failed, unless it belongs to an earlier job of the same name."""
-    last = case_of(cluster, attempts[-1], None)
-    for index in range(len(attempts) - 2, -1, -1) if not last.endings else ():
-        attempt, following = attempts[index], attempts[index + 1]
-        case = case_of(cluster, attempt, following)
-        resubmitted = case.first and following.started and following.started - case.first
-        if attempt.uid != following.uid and not (resubmitted and resubmitted < _RESUBMITTED_WITHIN):
-            break
-        if case.endings:
-            return case
-    return last
+def _earliest(observations: Iterable[Observation]) -> datetime | None:
+    return min(filter(None, (seen.time for seen in observations)), default=None)
+
+
+def _as_spread(observations: list[Observation], codes: set[str]) -> list[Observation]:
+    return [
+        replace(seen, meaning=seen.widespread) if seen.widespread and seen.code in codes else seen
+        for seen in observations
+    ]
+
+
+def _seconds(seen: Observation) -> float:
+    return seen.time.timestamp() if seen.time else float("inf")
+
+
+def _endings(attempt: Attempt, found: list[Observation]) -> list[Observation]:
+    earliest: dict[str, Observation] = {}
+    for seen in sorted(found, key=lambda each: (_seconds(each), each.meaning is Meaning.EXIT)):
+        earliest.setdefault(seen.pod or seen.text, seen)
+    endings = _without_routine_stops(attempt, list(earliest.values()))
+    vague = (Meaning.EXIT, Meaning.STOPPED)
+    return sorted(
+        _last_incident(attempt, endings),
+        key=lambda e: (
+            _seconds(e),
+            e.meaning in vague,
+            e.meaning is Meaning.STOPPED,
+            not e.pod,
+            e.pod,
+        ),
+    )
+
+
+def _without_routine_stops(attempt: Attempt, endings: list[Observation]) -> list[Observation]:
+    """Pods are also deleted by rollouts, by autoscalers and by a controller that tidies up."""
+    failures = [seen for seen in endings if seen.meaning is not Meaning.STOPPED]
+    if attempt.state == "Succeeded" or (not failures and attempt.state in ("Running", "Pending")):
+        return failures
+    if not failures:
+        return endings
+    first = min(map(_seconds, failures))
+    ranked = {member.pod.name for member in attempt.members if member.rank is not None}
+
+    def matters(seen: Observation) -> bool:
+        return first - _seconds(seen) <= (LEAD if seen.pod in ranked else CLOSE)
+
+    return list(filter(matters, endings))
+
+
+def _last_incident(attempt: Attempt, endings: list[Observation]) -> list[Observation]:
+    """Leave out a pod that failed long before the rest, if another then took its place."""
+    slots = {member.pod.name: member.slot for member in attempt.members}
+    latest = max((_seconds(seen) for seen in endings if seen.time and seen.pod), default=0)
+    retaken: dict[object, float] = defaultdict(float)
+    for member in attempt.members:
+        began = started(member.pod)
+        if began or not member.gone:
+            retaken[member.slot] = max(retaken[member.slot], began.timestamp() if began else latest)
+
+    def outlived(seen: Observation) -> bool:
+        long_before = seen.pod and latest - _seconds(seen) > _SEPARATE_INCIDENT
+        return bool(long_before) and retaken[slots.get(seen.pod)] >= _seconds(seen)
+
+    return [seen for seen in endings if not outlived(seen)]

@@ -3,27 +3,34 @@
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import read_journals
 from opskit.cluster.recorded import load
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import all_attempts
 from opskit.errors import InvalidInput
+from opskit.evidence.collect import Collector, Extras
 from opskit.investigation.blame import Trial, estimate
-from opskit.investigation.case import case_of
-from opskit.investigation.signs import Scene, survey
+from opskit.investigation.examination import examine
 from opskit.investigation.verdict import Verdict, judge
+from opskit.model.gaps import Cause, Gap
+from opskit.model.kinds import NODES
+from opskit.model.node import Node
 from opskit.support.frames import frame
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, stamp
 
 Source = Cluster | pd.DataFrame | str | os.PathLike[str]
 _COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"
 _IMPORTED = ("job", "attempt", "machine", "failed")
+_NOT_THE_MACHINES = (Verdict.WORKLOAD, Verdict.DISRUPTION, Verdict.ENVIRONMENT)
+_MOST_WITH_LOGS = 200
+"""Of one source's failed attempts, the latest ones whose logs are read."""
 
 
 @dataclass(frozen=True)
@@ -32,19 +39,35 @@ class _Seen:
     """None for an attempt that says nothing about its machines."""
     pods: frozenset[str]
     started: datetime | None
+    replaced: int = 0
+    """How many of its machines are no longer known by their provider ID."""
+
+
+@dataclass
+class _Tally:
+    """What the sources say besides their attempts."""
+
+    names: dict[str, str] = field(default_factory=dict)
+    repairs: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    gaps: dict[tuple[str, Cause], Gap] = field(default_factory=dict)
+
+    def note(self, gaps: Iterable[Gap]) -> None:
+        for gap in gaps:
+            self.gaps.setdefault((gap.source, gap.cause), gap)
 
 
 def repeat_offenders(*sources: Source) -> pd.DataFrame:
     """Rank machines by how often they fail an attempt, with a 90% interval.
 
     A source is a cluster, a snapshot, a folder of snapshots, or a DataFrame with the columns
-    job, attempt, machine and failed. An attempt that several sources saw counts once.
+    job, attempt, machine and failed. An attempt that several sources saw counts once, and one
+    that ended in a `workload`, `disruption` or `environment` verdict does not count.
     """
     if not sources:
         raise InvalidInput("Name a cluster, or a folder of snapshots, to look through.")
-    names: dict[str, str] = {}
-    repairs: dict[str, set[str]] = defaultdict(set)
-    seen = [each for source in sources for each in _read(source, names, repairs)]
+    tally = _Tally()
+    seen = [each for source in sources for each in _read(source, tally)]
+    names = tally.names
     distinct = _distinct(seen)
     trials = [each.trial for each in distinct if each.trial]
     result = estimate(trials)
@@ -54,12 +77,11 @@ def repeat_offenders(*sources: Source) -> pd.DataFrame:
             took_part[machine].append(number)
     record = {m: tuple((n, m in trials[n].blamed) for n in ns) for m, ns in took_part.items()}
     alike: dict[object, list[str]] = defaultdict(list)
-    for machine in took_part:
+    for machine in sorted(took_part, key=lambda each: names.get(each, each)):
         alike[record[machine]].append(machine)
     rows = []
     for machine, (rate, low, high) in result.rates.items():
         failures = [trials[n] for n in took_part[machine] if trials[n].failed]
-        twins = sorted(names.get(m, m) for m in alike[record[machine]] if m != machine)
         jobs = len({trial.job for trial in failures})
         above = low > result.fleet_rate and jobs > 1
         rows.append(
@@ -73,8 +95,8 @@ def repeat_offenders(*sources: Source) -> pd.DataFrame:
                 "low": low,
                 "high": high,
                 "fleet_rate": result.fleet_rate,
-                "repairs": len(repairs[machine]),
-                "ran_with": f"Cannot be told apart from {some(twins, 3)}" if twins else "",
+                "repairs": len(tally.repairs[machine]),
+                "ran_with": _twins(machine, alike[record[machine]], names),
                 "machine": machine,
             }
         )
@@ -83,14 +105,22 @@ def repeat_offenders(*sources: Source) -> pd.DataFrame:
     starts = [each.started for each in distinct if each.started]
     period = f", begun from {stamp(min(starts))} to {stamp(max(starts))}" if starts else ""
     table.attrs["coverage"] = f"{count(len(trials), 'attempt')} counted{period}."
+    table.attrs["gaps"] = tuple(tally.gaps.values())
     return table
 
 
-def _read(source: Source, names: dict[str, str], repairs: dict[str, set[str]]) -> Iterator[_Seen]:
+def _twins(machine: str, alike: list[str], names: dict[str, str]) -> str:
+    first = [names.get(each, each) for each in alike[:4] if each != machine][:3]
+    more = len(alike) - 1 - len(first)
+    rest = f" and {more} more" if more else ""
+    return f"Cannot be told apart from {', '.join(first)}{rest}" if first else ""
+
+
+def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
     if isinstance(source, pd.DataFrame):
         yield from _imported(source)
     elif isinstance(source, Cluster):
-        yield from _observed(source, names, repairs)
+        yield from _observed(source, tally)
     else:
         path = Path(source)
         found = sorted(
@@ -99,7 +129,7 @@ def _read(source: Source, names: dict[str, str], repairs: dict[str, set[str]]) -
         if path.is_dir() and not found:
             raise InvalidInput(f"{path} holds no snapshots. Save some with `opskit snapshot`.")
         for file in found or [path]:
-            yield from _observed(load(file), names, repairs)
+            yield from _observed(load(file), tally)
 
 
 def _imported(table: pd.DataFrame) -> Iterator[_Seen]:
@@ -117,42 +147,61 @@ def _imported(table: pd.DataFrame) -> Iterator[_Seen]:
         yield _Seen(trial, frozenset([f"{job}#{attempt}"]), None)
 
 
-def _observed(
-    cluster: Cluster, names: dict[str, str], repairs: dict[str, set[str]]
-) -> Iterator[_Seen]:
-    scene, attempts = survey(cluster), all_attempts(cluster)
-    for journal in scene.journals:
+def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
+    attempts, gaps = all_attempts(cluster)
+    tally.note(gaps)
+    for journal in read_journals(cluster)[0]:
         if journal.signal:
-            repairs[journal.node.provider_id or journal.node.name].add(journal.id)
+            tally.repairs[journal.node.provider_id or journal.node.name].add(journal.id)
+    collector = Collector(cluster, Extras(), many=True)
+    with_logs = _latest_failed(attempts, tally)
+    nodes = cluster.read(NODES)
     for attempt, after in zip(attempts, [*attempts[1:], None], strict=False):
-        if attempt.state in ("Running", "Pending"):
+        if attempt.state in ("Running", "Pending") or not attempt.nodes:
             continue
-
-        case = case_of(
-            cluster, attempt, after if after and after.key == attempt.key else None, scene
-        )
-        judged = judge(case)
-        telling = judged.verdict not in (Verdict.WORKLOAD, Verdict.DISRUPTION) and case.nodes
-        keys = {name: _machine(scene, attempt, name) for name in case.nodes}
-        names |= {key: name for name, key in keys.items()}
-        machines, blamed = frozenset(keys.values()), frozenset(keys[n] for n in judged.blamed)
-        trial = Trial(attempt.key, machines, bool(case.endings), blamed) if telling else None
+        following = after if after and after.key == attempt.key else None
+        examined = examine(cluster, collector, attempt, following, logs=id(attempt) in with_logs)
+        tally.note(examined.gaps)
+        judged = judge(examined.case)
+        last = _last_seen(attempt)
+        known = {name: _machine(nodes.get(name), last) for name in attempt.nodes}
+        keys = {name: machine or f"{name} (replaced)" for name, machine in known.items()}
+        tally.names |= {key: name for name, key in keys.items()}
+        blamed = frozenset(keys[name] for name in judged.blamed)
+        trial = Trial(attempt.key, frozenset(keys.values()), examined.case.failed, blamed)
+        # Where nothing says how it ended, it is neither a failure nor a success.
+        unknown = judged.verdict is Verdict.INCONCLUSIVE and not trial.failed
         yield _Seen(
-            trial, frozenset(m.pod.uid or m.pod.key for m in attempt.members), attempt.started
+            None if unknown or judged.verdict in _NOT_THE_MACHINES else trial,
+            frozenset(member.pod.uid or member.pod.key for member in attempt.members),
+            attempt.started,
+            replaced=list(known.values()).count(""),
         )
 
 
-def _machine(scene: Scene, attempt: Attempt, name: str) -> str:
+def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
+    failed = [each for each in attempts if any(pod.phase == "Failed" for pod in each.pods)]
+    failed.sort(key=lambda each: each.started.timestamp() if each.started else 0, reverse=True)
+    if len(failed) > _MOST_WITH_LOGS:
+        detail = (
+            f"Logs were read for the latest {_MOST_WITH_LOGS} of {len(failed):,} failed attempts."
+        )
+        tally.note([Gap("logs", Cause.PARTIAL, detail)])
+    return set(map(id, failed[:_MOST_WITH_LOGS]))
+
+
+def _last_seen(attempt: Attempt) -> datetime | None:
+    pods = (member.pod for member in attempt.members)
+    times = ((pod.exit and pod.exit.finished_at, pod.metadata.creation_timestamp) for pod in pods)
+    return max((time for pair in times for time in pair if time), default=None)
+
+
+def _machine(node: Node | None, last_seen: datetime | None) -> str:
     """The provider ID. A Node made after the attempt's pods only shares a name with theirs."""
-    node = (scene.nodes or {}).get(name)
     made = node.metadata.creation_timestamp if node else None
-    ends = (
-        (pod.exit and pod.exit.finished_at, pod.metadata.creation_timestamp) for pod in attempt.pods
-    )
-    last = max((time for pair in ends for time in pair if time), default=None)
-    if node is None or (made and last and made > last):
-        return f"{name} (replaced)"
-    return node.provider_id or name
+    if node is None or (made and last_seen and made > last_seen):
+        return ""
+    return node.provider_id or node.name
 
 
 def _distinct(seen: Iterable[_Seen]) -> list[_Seen]:
@@ -160,8 +209,7 @@ def _distinct(seen: Iterable[_Seen]) -> list[_Seen]:
 
     def fullness(each: _Seen) -> tuple[int, int, int]:
         trial = each.trial
-        replaced = sum(m.endswith("(replaced)") for m in trial.machines) if trial else 0
-        return -len(each.pods), replaced, -len(trial.blamed) if trial else 0
+        return -len(each.pods), each.replaced, -len(trial.blamed) if trial else 0
 
     taken: set[str] = set()
     kept = []

@@ -9,9 +9,12 @@ from opskit.cluster.reader import gpus_in_use
 from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import REPAIRS
 from opskit.errors import Unavailable
-from opskit.investigation.endings import of_pod
-from opskit.investigation.signs import survey
+from opskit.evidence.collect import site_vocabulary
+from opskit.evidence.node_history import node_history
+from opskit.evidence.signatures import Where
+from opskit.evidence.sources.pods import ending_of
 from opskit.investigation.timeline import timeline
+from opskit.model.gaps import gap_from
 from opskit.support.frames import frame
 
 _COLUMNS = "node rack state health findings action gpus used uid"
@@ -23,6 +26,7 @@ def fleet(
     """A row for each node. `health` is its worst finding: failed, error, warning or healthy.
 
     `used` counts the GPUs that unfinished pods hold; finding it reads every pod.
+    `attrs["gaps"]` lists what could not be read.
     """
     result = findings(cluster, only=nodes)
     found, unchecked = result.by_node(), dict(result.unchecked)
@@ -32,6 +36,7 @@ def fleet(
         used = gpus_in_use(cluster) if usage else None
     except Unavailable as error:
         unchecked["usage"] = str(error)
+        result.gaps.append(gap_from("pods", error))
     rack = cluster.config.topology.rack
     rows = []
     for node in cluster.nodes() if nodes is None else cluster.get_nodes(sorted(nodes)).nodes:
@@ -42,7 +47,7 @@ def fleet(
                 "rack": rack(node),
                 "state": node.state,
                 "health": own[0].outcome if own else "healthy",
-                "findings": "; ".join(dict.fromkeys(f.statements[0][0] for f in own)),
+                "findings": "; ".join(dict.fromkeys(f.statements[0].text for f in own)),
                 "action": suggestion(own)[0] if own else "",
                 "gpus": node.gpus,
                 "used": None if used is None else used.get(node.name, 0),
@@ -51,6 +56,7 @@ def fleet(
         )
     table = frame(rows, _COLUMNS, integers="used")
     table.attrs["unchecked"] = unchecked
+    table.attrs["gaps"] = tuple(dict.fromkeys(result.gaps))
     return table
 
 
@@ -66,6 +72,14 @@ def suggestion(found: list[Finding]) -> tuple[str, tuple[str, ...]]:
 
 
 def node_timeline(cluster: Cluster, node: str) -> pd.DataFrame:
-    """The faults, events, failed pods and actions of one node, oldest first."""
-    ended = filter(None, (of_pod(pod, cluster.now()) for pod in cluster.pods_on(node)))
-    return timeline(survey(cluster, {node}), ended).drop(columns=["offset", "tie"])
+    """The faults, events, failed pods and actions of one node, oldest first.
+
+    The columns are `time`, `kind`, `node`, `pod` and `what`. `attrs["gaps"]` lists what could
+    not be read.
+    """
+    words, gaps = site_vocabulary(cluster.config)
+    history = node_history(cluster, words, {node})
+    ended = (ending_of(pod, words[Where.POD], cluster.now()) for pod in cluster.pods_on(node))
+    table = timeline([*filter(None, ended), *history.seen.get(node, ())])
+    table.attrs["gaps"] = tuple(dict.fromkeys((*gaps, *history.gaps, *history.gaps_of(node))))
+    return table.drop(columns=["offset", "tie"])

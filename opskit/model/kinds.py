@@ -44,7 +44,9 @@ class Kind(Generic[R_co]):
     @property
     def title(self) -> str:
         """What people call it."""
-        return f"{self.label.rpartition('/')[2]}s" if self.label else str(self)
+        if self.label:
+            return f"{self.label.rpartition('/')[2]}s"
+        return str(self) if self.name == "Job" and self.addon else self.plural
 
     @property
     def identity(self) -> tuple[str, str, str]:

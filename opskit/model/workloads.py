@@ -35,6 +35,12 @@ class Role(NamedTuple):
     naming: str
     """`#` stands for a pod's index, and `*` for a random part."""
     replica: int = 0
+    completions: int = 0
+
+    @property
+    def indexes(self) -> int:
+        """How many indexes there are, which for a batch Job may be more than run at once."""
+        return max(self.size, self.completions)
 
 
 # A Job says FailureTarget when it gives up, and Failed only once its pods have gone.
@@ -110,7 +116,7 @@ class BatchJobSpec(RunPolicy, frozen=True):
     def role(self, name: str, job: str, replica: int = 0) -> Role:
         size = min(self.completions or self.parallelism, self.parallelism)
         index = "-#" if self.completion_mode == "Indexed" else ""
-        return Role(name, size, f"{job}{index}-*", replica)
+        return Role(name, size, f"{job}{index}-*", replica, self.completions)
 
 
 class _WithPolicy(Workload, frozen=True):

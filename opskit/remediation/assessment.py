@@ -8,7 +8,7 @@ from opskit.cluster.live import live
 from opskit.detection.findings import faults_of
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.labels import frameworks
-from opskit.discovery.lookup import attempts
+from opskit.discovery.lookup import discover
 from opskit.errors import Forbidden, OpskitError
 from opskit.kube.api import read_only_advice
 from opskit.model.claims import NodeClaim
@@ -108,7 +108,7 @@ def _jobs(cluster: Cluster, fates: Iterable[Fate]) -> list[Attempt]:
     return [
         attempt
         for namespace, name in sorted(names)
-        for attempt in attempts(cluster, namespace, name)
+        for attempt in discover(cluster, namespace, name, events=False).attempts
         if any(pod.uid in here for pod in attempt.pods)
     ]
 

@@ -227,7 +227,7 @@ class Plan:
             pods=tuple(_slim(fate.pod) for fate in pods[:_MOST_PODS]) if evicts(self.kind) else (),
             moving=tuple(fate.pod.uid for fate in now.fates if fate.moves),
             faults=tuple(
-                Fault(*statement)
+                Fault(statement.text, statement.since)
                 for finding in faults_of(self._cluster.config, now.node)
                 if finding.outcome == "failed"
                 for statement in finding.statements

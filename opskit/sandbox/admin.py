@@ -13,7 +13,7 @@ from opskit.sandbox.process import until
 
 _BUILT_IN = {
     "v1": "ConfigMap Event Namespace Node Pod",
-    "apps/v1": "DaemonSet Deployment ReplicaSet",
+    "apps/v1": "DaemonSet Deployment ReplicaSet StatefulSet",
     "batch/v1": "Job",
     "policy/v1": "PodDisruptionBudget",
     "coordination.k8s.io/v1": "Lease",
@@ -56,8 +56,9 @@ class Admin:
             return self._call("GET", self._path(kind, key))
         return None
 
-    def items(self, kind: str, namespace: str = "") -> list[Json]:
-        return list(self._call("GET", self._path(kind, f"{namespace}/"))["items"])
+    def items(self, kind: str, namespace: str = "", selector: str = "") -> list[Json]:
+        path, params = self._path(kind, f"{namespace}/"), {"labelSelector": selector}
+        return list(msgspec.json.decode(self.transport.request("GET", path, params))["items"])
 
     def patch(self, kind: str, key: str, changes: Json, subresource: str = "") -> Json:
         path = f"{self._path(kind, key)}/{subresource}".rstrip("/")

@@ -14,7 +14,7 @@ from opskit.sandbox.process import until
 from opskit.sandbox.programs import find_programs
 
 _LOCK = "sandbox.pid"
-_WRITTEN = ("kubeconfig", "opskit.toml", "provider.jsonl", "state")
+_WRITTEN = ("kubeconfig", "opskit.toml", "provider.jsonl", "state", "flight-recorder")
 
 
 def _try_lock(file: IO[str]) -> bool:

@@ -11,6 +11,10 @@ GPU = "nvidia.com/gpu"
 SCRIPTED = "sandbox.opskit.dev/scripted"
 """The kubelet leaves the status of a pod with this annotation alone."""
 LOG = "sandbox.opskit.dev/log"
+"""A pod's log. A line may begin with its time; the others get that of the pod's last change."""
+PREVIOUS_LOG = "sandbox.opskit.dev/previous-log"
+LOG_FAULT = "sandbox.opskit.dev/log-fault"
+"""With "hang" or "refuse", the kubelet does that when it is asked for the pod's log."""
 IMAGE = "example.invalid/simulated"
 
 
@@ -130,8 +134,8 @@ def _status(phase: str, container: str, state: Json, since: datetime | None, rea
     }
 
 
-def definition(group: str, version: str, kind: str) -> Json:
-    """A cluster-scoped CRD that accepts any fields. Upstream's schemas are stricter."""
+def definition(group: str, version: str, kind: str, scope: str = "Cluster") -> Json:
+    """A CRD that accepts any fields. Upstream's schemas are stricter."""
     plural = f"{kind.lower()}s"
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     served = {"name": version, "served": True, "storage": True, "schema": schema}
@@ -140,7 +144,7 @@ def definition(group: str, version: str, kind: str) -> Json:
         "metadata": metadata(f"{plural}.{group}"),
         "spec": {
             "group": group,
-            "scope": "Cluster",
+            "scope": scope,
             "names": {"kind": kind, "plural": plural},
             "versions": [served | {"subresources": {"status": {}}}],
         },

@@ -18,9 +18,11 @@ from opskit.sandbox.folder import claim
 from opskit.sandbox.simulated import janitor, karpenter, koordinator
 from opskit.sandbox.simulated.cloud import Cloud
 from opskit.sandbox.simulated.descheduler import Descheduler
-from opskit.sandbox.simulated.kubelets import Kubelets, serve_logs
+from opskit.sandbox.simulated.kubelets import Kubelets
+from opskit.sandbox.simulated.logs import serve_logs
 from opskit.sandbox.simulated.loop import Loop
 from opskit.sandbox.stories import tell_stories
+from opskit.sandbox.stories.incidents import write_dumps
 
 _SETTINGS = """\
 # Written by the opskit sandbox, whose machines are simulated and so take seconds.
@@ -142,6 +144,7 @@ class Sandbox:
         stack.callback(provider.stop)
         if self._fleet:
             tell_stories(plane, self._kubelet_port)
+            write_dumps(self.folder)
         loop.controllers += [
             karpenter.Karpenter(loop),
             koordinator.Scheduler(loop),

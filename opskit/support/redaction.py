@@ -20,9 +20,12 @@ _SECRETS = (
     r"|glpat-[\w-]{16,}|sk-[\w-]{20,}|xox[a-z]-[\w-]{10,}|nvapi-[\w-]{20,}|AIza[\w-]{30,}"
     r"|ya29\.[\w-]{20,}|wandb_v1_\w{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
 )
+_ANY = "|".join(f"(?:{secret})" for secret in _SECRETS)
 
 
 def redact_bytes(text: bytes) -> bytes:
+    if not compile_pattern(_ANY).search(text):  # One pass, since most text has none.
+        return text
     for secret in _SECRETS:
         text = compile_pattern(secret).sub(lambda found: found[1] + _HIDDEN, text)
     return text

@@ -43,6 +43,18 @@ def yaml_documents(text: str, source: object) -> list[Any]:
         ) from None
 
 
+def versioned_document(text: str, source: object, what: str, key: str, version: int) -> Any:
+    """The one document of a file of opskit's own, which lists things under `key`."""
+    documents = yaml_documents(text, source)
+    if len(documents) != 1 or not isinstance(documents[0], dict):
+        raise InvalidInput(f"{source} is not {what}. Write one document with a `{key}:` list.")
+    if (found := documents[0].get("version", version)) != version:
+        raise InvalidInput(
+            f"{source} has version {found!r}; this opskit reads version {version}. Upgrade opskit."
+        )
+    return documents[0]
+
+
 def _check_limits(text: str, source: object) -> None:
     """Walk the events first: building a deep or self-multiplying document could crash Python."""
     sizes: dict[str, int] = {}

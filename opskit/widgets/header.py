@@ -6,7 +6,7 @@ import pandas as pd
 
 from opskit.cachedebug import CacheDebugger, OwnCache
 from opskit.cluster.base import Cluster
-from opskit.cluster.snapshots import snapshot
+from opskit.investigation.snapshots import snapshot
 from opskit.support.text import count, some, span, stamp, utcnow
 from opskit.widgets.elements import Child, button, h, listing, notice
 from opskit.widgets.panel import Panel
@@ -41,18 +41,19 @@ class Header(Panel):
             age,
             h("span.muted.grow", " at ".join(filter(None, (cluster.identity, cluster.server)))),
             button("Save snapshot", "snapshot", why_not=why_not),
+            button("Save with logs", "snapshot", "logs", why_not=why_not),
             button("Check cache", "check", why_not=why_not),
         ]
 
     def _draw(self) -> None:
         self._notes.show(*(notice("warn", note) for note in self._cluster.notes[:8]), *self._said)
 
-    def _on_snapshot(self, _: Gesture) -> None:
+    def _on_snapshot(self, gesture: Gesture) -> None:
         self._working("Saving")
         path = Path("snapshots", f"{utcnow():%Y%m%dT%H%M%SZ}.json.gz")
         path.parent.mkdir(exist_ok=True)
-        missing = snapshot(self._cluster, path)
-        lacks = f" You may not read {some(missing)}." if missing else ""
+        missing = snapshot(self._cluster, path, logs=gesture.argument == "logs")
+        lacks = f" It lacks some or all {some(missing)}." if missing else ""
         self._said = [notice("warn" if missing else "good", f"Saved {path}.{lacks}")]
 
     def _on_check(self, _: Gesture) -> None:

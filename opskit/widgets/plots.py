@@ -22,6 +22,7 @@ _NODE_STYLES = {
 _EVENT_STYLES = {
     "exit": ("circle", _GREY),
     "event": ("diamond-open", _GREY),
+    "log": ("diamond", _AMBER),
     "disruption": ("triangle-up", _AMBER),
     "action": ("square", _BLUE),
     "fault": ("x", _RED),

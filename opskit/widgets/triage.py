@@ -1,5 +1,6 @@
 """From a failed job to the node that killed it, and to the button that repairs that node."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +9,8 @@ from opskit.cluster.base import Cluster
 from opskit.discovery import jobs, locate
 from opskit.errors import Forbidden, Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
-from opskit.support.text import count, utcnow
+from opskit.investigation.notes import about_the_gaps
+from opskit.support.text import count, stamp, utcnow
 from opskit.widgets import plots
 from opskit.widgets.acting import ActionPanel
 from opskit.widgets.elements import Child, button, field, h, listing, notice
@@ -18,21 +20,26 @@ from opskit.widgets.table import Selecting
 from opskit.widgets.view import Gesture
 
 _TONES = {Verdict.NODE: "bad", Verdict.NOT_FAILED: "good", Verdict.INCONCLUSIVE: "idle"}
-_PLACEMENT = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "uid"]
+_PLACEMENT = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "source", "uid"]
+_ATTACH_HINT = "A file or folder: NODE.dmesg, POD.log or flight-recorder dumps; then Enter"
 
 
 class JobTriage(Selecting):
-    """`job` is a job or pod as `namespace/name`. With none, it opens on the largest failed job."""
+    """`job` is a job or pod as `namespace/name`. With none, it opens on the largest failed job.
 
-    def __init__(self, cluster: Cluster, job: str = "") -> None:
+    `attach` is a file or folder of evidence about that job, as `investigate` takes it.
+    """
+
+    def __init__(self, cluster: Cluster, job: str = "", *, attach: str = "") -> None:
         super().__init__("Job triage", cluster)
         self._cluster, self._typed, self._live = cluster, job, False
         self._namespace = job.rpartition("/")[0] or None
         self._attempt: int | None = None
+        self._attached = attach
         self._shown: tuple[str, int] | None = None
         self._why: Investigation | None = None
         self._extra: list[Child] = []
-        self._jobs = Grid("Jobs", many=False, height=4, empty="No job has pods here.")
+        self._jobs = Grid("Jobs", many=False, height=4, empty="There is no job here.")
         self._jobs.on_select(self._job_picked)
         self._grid = Grid("Placement", height=8, empty="No pod is Running or Pending.")
         self._grid.show(pd.DataFrame(columns=_PLACEMENT))
@@ -53,6 +60,7 @@ class JobTriage(Selecting):
     def _on_find(self, gesture: Gesture) -> None:
         self._working("Loading")
         self._typed, self._attempt = gesture.values["job"].strip(), None
+        self._attached = ""
         self._namespace = self._namespace and (self._typed.rpartition("/")[0] or None)
         self._redraw()
 
@@ -61,6 +69,7 @@ class JobTriage(Selecting):
             picked = f"{row['namespace']}/{row['job']}", int(row["attempt"])
             if picked != self._shown:
                 self._typed, self._attempt = picked
+                self._attached = ""
                 self._wake()
 
     def _node_clicked(self, node: str) -> None:
@@ -88,7 +97,9 @@ class JobTriage(Selecting):
         namespace = namespace or next(
             iter(table.loc[table["job"] == name, "namespace"]), self._cluster.namespace
         )
-        why = self._why = investigate(self._cluster, namespace, name, attempt=self._attempt)
+        files = [self._attached] if self._attached else []
+        why = investigate(self._cluster, namespace, name, attempt=self._attempt, attach=files)
+        self._why = why
         nodes = self._nodes()
         rows = why.placement.merge(nodes[["node", "health", "findings"]], how="left", on="node")
         rows = rows.fillna({"health": "unknown"})[_PLACEMENT]
@@ -96,7 +107,9 @@ class JobTriage(Selecting):
         if self._shown != (why.job, why.attempt):
             self._shown, self._extra = (why.job, why.attempt), []
             self._jobs.select("uid", [f"{why.job}#{why.attempt}"])
-            self._grid.select("node", why.suspects.loc[why.suspects["blamed"], "node"].head(1))
+            # Not a node that has since been repaired, or whose name is now another machine's.
+            to_repair = why.suspects["blamed"] & (why.suspects["action"] != "")
+            self._grid.select("node", why.suspects.loc[to_repair, "node"].head(1))
         selected = self._grid.values_of("node")
         racks = nodes[nodes["rack"].isin(why.placement["rack"])] if len(nodes) > 256 else nodes
         self._racks.draw(*plots.rack_map(racks, selected, set(why.placement["node"])))
@@ -111,7 +124,6 @@ class JobTriage(Selecting):
             return pd.DataFrame(columns=["node", "rack", "state", "health", "findings"], dtype=str)
 
     def _toolbar(self, why: Investigation) -> list[Child]:
-        recorded = "" if self._cluster.live else "A recording holds no logs."
         hint = "Paste an NCCL error with a rank or an IP address, then Enter"
         return [
             h(
@@ -119,11 +131,17 @@ class JobTriage(Selecting):
                 button("Placed", "scope", "placed", on=not self._live),
                 button("Live", "scope", "live", on=self._live),
                 field("Locate", "error", action="locate", hint=hint),
-                button("First logs", "logs", why_not=recorded),
+                button("First logs", "logs"),
                 button("Room to restart?", "room"),
                 button("Save report", "report"),
                 data_key="tools",
             ),
+            h(
+                ".row",
+                field("Attach", "files", self._attached, action="attach", hint=_ATTACH_HINT),
+                data_key=f"attach {why.job}",
+            ),
+            _log_groups(why),
             h(
                 "details",
                 h("summary", f"Timeline: {count(len(why.timeline), 'row')}"),
@@ -131,6 +149,9 @@ class JobTriage(Selecting):
                 data_key="timeline",
             ),
         ]
+
+    def _on_attach(self, gesture: Gesture) -> None:
+        self._attached = gesture.values["files"].strip()
 
     def _on_scope(self, gesture: Gesture) -> None:
         self._live = gesture.argument == "live"
@@ -141,7 +162,9 @@ class JobTriage(Selecting):
             namespace, job = why.job.split("/", 1)
             found = locate(self._cluster, namespace, job, text, attempt=why.attempt)
             self._extra = [listing(found)]
-            self._grid.select("pod", found["pod"].dropna().head(1))
+            # The rank that wrote a line is seldom the one that it is about.
+            named_first = found.sort_values("reporter", kind="stable")
+            self._grid.select("pod", named_first["pod"].dropna().head(1))
 
     def _on_logs(self, _: Gesture) -> None:
         self._working("Fetching logs")
@@ -169,8 +192,42 @@ class JobTriage(Selecting):
 def _verdict(why: Investigation) -> list[Child]:
     suspects = why.suspects
     finding = suspects["blamed"].map({True: "blamed", False: "not to blame"})
+    gaps = list(about_the_gaps(why.gaps))
+    facts = [note for note in why.notes if note not in gaps]
     return [
         h(f"p.notice.headline.{_TONES.get(why.verdict, 'warn')}", f"{why.job}: {why.summary}"),
+        h("p", h("strong", "Next: "), why.next_step),
+        *_quotes(why),
         listing(suspects.assign(finding=finding)[["node", "finding", "evidence"]], most=6),
-        h("p.muted", " ".join([f"Verdict: {why.verdict}.", *why.notes])),
+        h("p.muted", " ".join([f"Verdict: {why.verdict}.", *facts])),
+        notice("warn", "\n".join(gaps)),
     ]
+
+
+def _quotes(why: Investigation) -> Iterator[Child]:
+    quoted = why.evidence[why.evidence["quote"] != ""].head(2)
+    for row in quoted.to_dict("records"):
+        rank = "" if pd.isna(row["rank"]) else f"rank {row['rank']}"
+        time = "" if pd.isna(row["time"]) else stamp(row["time"])
+        where = " · ".join(filter(None, (row["source"], row["pod"], rank, row["node"], time)))
+        yield h("", h("p.muted", where), h("pre", row["quote"]))
+
+
+def _log_groups(why: Investigation) -> Child:
+    groups = why.log_groups
+    if groups.empty:
+        return None
+    pods = count(int(groups["pods"].sum()), "pod")
+    odd = ", ".join(groups.loc[groups["differs"], "names"])
+    title = f"Logs of {pods}, in {count(len(groups), 'group')}" + (
+        f"; {odd} differs" if odd else ""
+    )
+    shown = (
+        h(
+            "",
+            h("p", h("strong", f"{row['names']}: "), row["says"]),
+            row["line"] and h("pre", row["line"]),
+        )
+        for row in groups.head(8).to_dict("records")
+    )
+    return h("details", h("summary", title), *shown, data_key="logs")

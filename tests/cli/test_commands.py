@@ -156,6 +156,7 @@ def test_nothing_heavy_is_loaded_before_it_is_needed(code):
     subprocess.run([sys.executable, "-c", code + check], check=True, capture_output=True)
 
 
+@pytest.mark.e2e
 def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     (team := tmp_path / "team").mkdir()
     (team / "02-fleet-health.ipynb").write_text("ours")

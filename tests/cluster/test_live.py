@@ -103,6 +103,7 @@ def compact(sandbox):
     assert etcd.request("POST", "/v3/kv/compaction", json={"revision": revision}).status == 200
 
 
+@pytest.mark.cluster
 def test_after_churn_drops_compaction_and_a_restart_the_cache_equals_a_fresh_list(tmp_path):
     rng = random.Random(4)
     with Sandbox(tmp_path / "own", fleet=False) as sandbox:

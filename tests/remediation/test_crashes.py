@@ -94,7 +94,8 @@ def assert_tidy(bed, plan, succeeded):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_a_runner_stopped_at_any_write_is_resumed(bed, case, request):
+@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.soak)])
+def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
     plan, writes = crash(bed, case, 0, False)
     assert_tidy(bed, plan, succeeded=True)
     assert len(writes) > 5
@@ -109,7 +110,7 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, request):
         bed.admin.delete("Node", plan.node)
 
     points = [(number, after) for number in range(1, len(writes) + 1) for after in (False, True)]
-    if not request.config.getoption("every_crash"):
+    if not every:
         # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
         points = points[1 :: 2 if case == "reboot" else 4 if case in KINDS else 12]
     with ThreadPoolExecutor(12) as pool:

@@ -112,6 +112,7 @@ def test_an_unreachable_provider_blocks_the_plan(bed, mock):
     )
 
 
+@pytest.mark.cluster
 def test_an_api_server_restart_in_mid_action(tmp_path):
     with Sandbox(tmp_path / "own", fleet=False, reboot_seconds=1) as sandbox:
         bed = Bed(sandbox, tmp_path)

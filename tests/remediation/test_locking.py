@@ -38,9 +38,10 @@ def finish(runs):
     assert {running.wait().state for running in runs} == {"cancelled"}
 
 
-def test_of_16_contenders_one_wins_in_50_rounds_of_50(bed):
+@pytest.mark.parametrize("rounds", [5, pytest.param(50, marks=pytest.mark.soak)])
+def test_of_16_contenders_one_wins_every_round(bed, rounds):
     clusters = [bed.connect() for _ in range(16)]
-    for _ in range(50):
+    for _ in range(rounds):
         node = bed.node()
         seen = held(clusters[0], node)  # They all looked while it was free.
         winners = race([Plan(each, "reboot", seen._options, seen._seen) for each in clusters])

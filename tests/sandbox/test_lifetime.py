@@ -15,6 +15,8 @@ from opskit.sandbox import programs
 from opskit.sandbox.process import until
 from opskit.testing import Sandbox
 
+pytestmark = pytest.mark.e2e
+
 
 def processes_in(folder):
     listing = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True).stdout

@@ -19,8 +19,8 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 
 PACKAGES = (
-    "cachedebug csp detection discovery investigation nodeclaims remediation reservations "
-    "testing widgets"
+    "cachedebug csp detection discovery evidence investigation nodeclaims remediation "
+    "reservations testing widgets"
 )
 
 

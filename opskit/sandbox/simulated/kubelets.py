@@ -1,11 +1,5 @@
 """Kubelets: on a Ready node, pods start at once and finish terminating at once."""
 
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
-
 from opskit.model.kinds import NODES, PODS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
@@ -30,7 +24,7 @@ class Kubelets:
 
     def _sync(self, pod: Pod, node: Node) -> None:
         if pod.terminating:
-            return self._loop.admin.delete("Pod", pod.key, pod.uid)
+            return self._stop(pod)
         if pod.finished or pod.ready or manifests.SCRIPTED in pod.annotations:
             return None
         container = pod.spec.containers[0].name
@@ -41,28 +35,25 @@ class Kubelets:
         self._loop.api.patch(PODS, pod, {"status": status}, "status")
         return None
 
-
-def serve_logs(loop: Loop, ca: Path, identity: Path) -> ThreadingHTTPServer:
-    """The kubelet's log endpoint, for the API server alone. A pod's log is an annotation."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            url = urlsplit(self.path)
-            pod = loop.admin.get("Pod", "/".join(url.path.split("/")[2:4])) or {}
-            text = pod.get("metadata", {}).get("annotations", {}).get(manifests.LOG, "")
-            tail = int(parse_qs(url.query).get("tailLines", ["0"])[0])
-            self.send_response(200)
-            self.end_headers()
-            self.wfile.write("".join(text.splitlines(keepends=True)[-tail:]).encode())
-
-        def log_message(self, *_: object) -> None:
-            pass
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(identity)
-    tls.load_verify_locations(ca)
-    tls.verify_mode = ssl.CERT_REQUIRED
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-    return server
+    def _stop(self, pod: Pod) -> None:
+        """A kubelet says that it stops each container, and reports its exit before the pod goes."""
+        if pod.phase == "Running":
+            container, now = pod.spec.containers[0].name, manifests.at()
+            subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
+            event = {
+                "kind": "Event",
+                "metadata": manifests.metadata(f"{pod.namespace}/killing-{pod.uid}"),
+                "involvedObject": subject,
+                "type": "Normal",
+                "reason": "Killing",
+                "message": f"Stopping container {container}",
+                "source": {"component": "kubelet", "host": pod.node_name},
+                "firstTimestamp": now,
+                "lastTimestamp": now,
+            }
+            with next_pass_on_error():  # Events are best effort.
+                self._loop.admin.create(event)
+            if pod.controller and pod.controller.kind == "Job":
+                status = manifests.exited(143, "", pod.status.start_time, container=container)
+                self._loop.api.patch(PODS, pod, {"status": status}, "status", guarded=False)
+        self._loop.admin.delete("Pod", pod.key, pod.uid)

@@ -8,7 +8,7 @@ from opskit.sandbox.admin import Admin
 from opskit.sandbox.stories.fleet import name
 
 _SHM = {"volumes": [{"name": "shm", "emptyDir": {"medium": "Memory"}}]}
-_TRAINING = "".join(f"step {n} | loss {2.9 - n / 40000:.3f}\n" for n in range(41200, 41205))
+TRAINING = "".join(f"step {n} | loss {2.9 - n / 40000:.3f}\n" for n in range(41200, 41205))
 _CULPRIT = (
     "[rank139]: RuntimeError: CUDA error: unspecified launch failure\n"
     "[rank139]: NVML reports: GPU is lost\n"
@@ -72,12 +72,17 @@ def _indexed(owner: Json, index: int) -> dict[str, str]:
     }
 
 
-def _batch(admin: Admin, job: str, nodes: list[int], status: Json) -> list[Json]:
-    owner = _job(admin, job, len(nodes))
+def indexed_job(admin: Admin, job: str, pods: list[tuple[int, Json, str]]) -> list[Json]:
+    """Each pod is given as its node, its status and its log."""
+    owner = _job(admin, job, len(pods))
     return [
-        _pod(f"{job}-{index}", node, status, labels=_indexed(owner, index), ownerReferences=[owner])
-        for index, node in enumerate(nodes)
+        _pod(f"{job}-{index}", *pod, labels=_indexed(owner, index), ownerReferences=[owner])
+        for index, pod in enumerate(pods)
     ]
+
+
+def _batch(admin: Admin, job: str, nodes: list[int], status: Json) -> list[Json]:
+    return indexed_job(admin, job, [(node, status, "") for node in nodes])
 
 
 def _llama(admin: Admin, began: datetime, broke: datetime) -> list[Json]:
@@ -99,7 +104,7 @@ def _llama(admin: Admin, began: datetime, broke: datetime) -> list[Json]:
     for rank in range(32):
         delay = {9: 4, 17: 11}.get(rank, 20 + rank * 37 % 90)
         status = m.exited(134 if rank == 17 else 1, "", began, broke + timedelta(seconds=delay))
-        log = _TRAINING + (_CULPRIT if rank == 17 else _VICTIM.format(rank=8 * rank))
+        log = TRAINING + (_CULPRIT if rank == 17 else _VICTIM.format(rank=8 * rank))
         marks = labels | _indexed(owner, rank)
         pod = f"llama-70b-node-0-{rank}"
         pods.append(_pod(pod, rank, status, log, labels=marks, ownerReferences=[owner]))

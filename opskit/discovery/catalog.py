@@ -1,0 +1,91 @@
+"""The workload objects and events that discovery consults, each kind read only when needed."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from opskit.cluster.reader import Found, Reader
+from opskit.discovery.attempts import Owner
+from opskit.model.base import Condition, Metadata, Resource
+from opskit.model.gaps import Gap
+from opskit.model.kinds import BATCH_JOBS, EVENTS, Kind, R
+from opskit.model.objects import Event
+from opskit.model.workloads import BatchJob, BatchJobSpec, Status, Workload
+
+# The Job controller gives its last event the reason of the condition that it sets.
+_JOB_ENDINGS = {
+    "BackoffLimitExceeded": "Failed",
+    "DeadlineExceeded": "Failed",
+    "FailedIndexes": "Failed",
+    "MaxFailedIndexesExceeded": "Failed",
+    "PodFailurePolicy": "Failed",
+    "Completed": "Complete",
+}
+
+
+def by_subject(event: Event) -> tuple[tuple[str, str, str]]:
+    return ((event.namespace, event.subject.kind, event.subject.name),)
+
+
+def _by_owner(item: Resource) -> Iterator[tuple[str, str]]:
+    return ((item.namespace, owner.name) for owner in item.metadata.owner_references)
+
+
+def _failed_jobs(event: Event) -> tuple[bool]:
+    return (event.subject.kind == "Job" and _JOB_ENDINGS.get(event.reason) == "Failed",)
+
+
+class Catalog:
+    def __init__(self, reader: Reader, namespace: str | None, *, events: bool = True) -> None:
+        self._reader, self._namespace = reader, namespace
+        self._read: dict[Kind[Any], Found[Any]] = {} if events else {EVENTS: Found()}
+
+    @property
+    def gaps(self) -> tuple[Gap, ...]:
+        return tuple(gap for found in self._read.values() for gap in found.gaps)
+
+    def read(self, kind: Kind[R]) -> Found[R]:
+        if kind not in self._read:
+            self._read[kind] = self._reader.read(kind, self._namespace)
+        return self._read[kind]
+
+    def owner(self, kind: Kind[Workload], namespace: str, name: str, uid: str = "") -> Owner | None:
+        """With a `uid`, a later object of the same name does not count."""
+        found = self.read(kind).store.get(f"{namespace}/{name}")
+        if found and not (uid and found.uid and uid != found.uid):
+            return Owner(kind, found)
+        return self._job_from_events(namespace, name, uid) if kind is BATCH_JOBS else None
+
+    def owned_by(self, kind: Kind[Workload], namespace: str, name: str) -> list[Owner]:
+        found = self.read(kind).lookup(_by_owner, (namespace, name))
+        return [Owner(kind, each) for each in found]
+
+    def events_about(self, kind: str, namespace: str, name: str) -> list[Event]:
+        return self.read(EVENTS).lookup(by_subject, (namespace, kind, name))
+
+    def failed_jobs(self) -> set[tuple[str, str]]:
+        """The batch Jobs that events say have failed, whether or not they still exist."""
+        events = self.read(EVENTS).lookup(_failed_jobs, True)
+        names = {(event.namespace, event.subject.name) for event in events}
+        return {name for name in names if self._namespace in (None, name[0])}
+
+    def _job_from_events(self, namespace: str, name: str, uid: str) -> Owner | None:
+        """A TTL deletes a Job within minutes, and `cluster-info dump` never had it."""
+        dated = [
+            (event.last_seen, event)
+            for event in self.events_about("Job", namespace, name)
+            if event.last_seen and event.subject.group in ("", "batch")
+        ]
+        events = [event for _, event in sorted(dated, key=lambda pair: pair[0])]
+        uid = uid or (events[-1].subject.uid if events else "")
+        events = [event for event in events if event.subject.uid in ("", uid)]
+        if not events:
+            return None
+        conditions = tuple(
+            Condition(_JOB_ENDINGS[each.reason], "True", each.reason, each.text, each.first_seen)
+            for each in events
+            if each.reason in _JOB_ENDINGS
+        )
+        job = BatchJob(
+            Metadata(name, namespace, uid), Status(conditions), BatchJobSpec(parallelism=0)
+        )
+        return Owner(BATCH_JOBS, job)

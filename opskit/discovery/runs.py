@@ -1,0 +1,143 @@
+"""Sorting pods into runs, and making attempts of those."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner, started
+from opskit.discovery.labels import JOBSET, JobLabels
+from opskit.discovery.ranks import Ranks
+from opskit.model.pod import Pod
+from opskit.model.workloads import Outcome
+
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+class Sighting(NamedTuple):
+    pod: Pod
+    labels: JobLabels
+    known_from: KnownFrom = KnownFrom.POD
+
+
+@dataclass
+class Run:
+    """An attempt while it is being pieced together."""
+
+    namespace: str
+    lead: JobLabels
+    """The labels that speak for the whole run."""
+    sightings: list[Sighting] = field(default_factory=list)
+    owners: list[Owner] = field(default_factory=list)
+    outcome: tuple[Owner, Outcome] | None = None
+    restarts: int = 0
+    size: int = 0
+    """As its owners give it."""
+
+    @property
+    def start(self) -> datetime | None:
+        return _start(self.sightings)
+
+
+def by_job(sightings: Iterable[Sighting]) -> dict[tuple[str, str], list[Run]]:
+    """By namespace and job, its runs, oldest first."""
+    sightings = list(sightings)
+    # NVCRE's launcher lacks the job label, and shares only its JobSet with the workers.
+    adopters = {
+        (pod.namespace, pod.labels[JOBSET]): labels
+        for pod, labels, _ in sightings
+        if JOBSET in pod.labels and labels.framework != "JobSet"
+    }
+    jobs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        namespace, labels = sighting.pod.namespace, sighting.labels
+        if labels.framework == "JobSet":
+            labels = adopters.get((namespace, labels.job), labels)
+        jobs[namespace, labels.job].append(sighting)
+    return {
+        (namespace, job): [_run(namespace, part) for run in _split(seen) for part in _renewed(run)]
+        for (namespace, job), seen in jobs.items()
+    }
+
+
+def as_attempts(runs: list[Run]) -> list[Attempt]:
+    attempts: list[Attempt] = []
+    for run in runs:
+        number = max(attempts[-1].number + 1 if attempts else 1, run.restarts + 1)
+        attempts.append(_attempt(run, number))
+    return attempts
+
+
+def ended(pod: Pod) -> datetime | None:
+    return (pod.exit.finished_at if pod.exit else None) or pod.metadata.deletion_timestamp
+
+
+def _split(sightings: list[Sighting]) -> list[list[Sighting]]:
+    """By the owner's UID and the attempt's label."""
+    runs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
+    for sighting in sightings:
+        if sighting.labels.uid:
+            runs[sighting.labels.uid, sighting.labels.attempt].append(sighting)
+    known = {key: _start(run) or _LONG_AGO for key, run in runs.items()}
+    for sighting in sightings:
+        labels = sighting.labels
+        if not labels.uid:  # It joins the run that began nearest to it.
+            when = started(sighting.pod) or _LONG_AGO
+            near = [(abs(at - when), key) for key, at in known.items() if key[1] == labels.attempt]
+            runs[min(near)[1] if near else ("", labels.attempt)].append(sighting)
+    order = sorted(runs, key=lambda key: (_start(runs[key]) or _LONG_AGO, key[1].zfill(9), key[0]))
+    return [runs[key] for key in order]
+
+
+def _renewed(run: list[Sighting]) -> list[list[Sighting]]:
+    """Some controllers restart a job by making every pod again, with the same name and labels."""
+    present = [each for each in run if each.known_from is KnownFrom.POD]
+    start = _start(present)
+    earlier: dict[str, Sighting] = {}
+    later = []
+    for each in sorted(run, key=lambda each: started(each.pod) or _LONG_AGO):
+        end = ended(each.pod)
+        if each.known_from is not KnownFrom.POD and start and end and end <= start:
+            earlier[each.pod.name] = each
+        else:
+            later.append(each)
+    if earlier.keys().isdisjoint(each.pod.name for each in present):
+        return [run]
+    return [list(earlier.values()), later]
+
+
+def _start(sightings: Iterable[Sighting]) -> datetime | None:
+    return min(filter(None, (started(each.pod) for each in sightings)), default=None)
+
+
+def _run(namespace: str, sightings: list[Sighting]) -> Run:
+    all_labels = [each.labels for each in sightings]
+    # A worker alone may look like a PyTorchJob's, and NVCRE's launcher like a JobSet's.
+    lead = min(
+        all_labels,
+        key=lambda each: (each.framework in ("PyTorchJob", "JobSet"), each.framework, not each.uid),
+    )
+    return Run(namespace, lead, sightings, restarts=max(each.restarts or 0 for each in all_labels))
+
+
+def _attempt(run: Run, number: int) -> Attempt:
+    roles = [role for owner in run.owners for role in owner.workload.roles]
+    ranks = Ranks(run.lead, [(each.pod, each.labels) for each in run.sightings], roles)
+    members = [
+        Member(pod, labels.role, labels.index, ranks.of(labels), known_from, labels.replica)
+        for pod, labels, known_from in run.sightings
+    ]
+    members.sort(key=lambda m: (m.rank is None, m.rank or 0, m.role, m.index or 0, m.pod.name))
+    return Attempt(
+        run.namespace,
+        run.lead.job,
+        run.lead.framework,
+        run.lead.uid,
+        number,
+        tuple(members),
+        expected=max(ranks.expected, run.size),
+        owners=tuple(run.owners),
+        outcome=run.outcome,
+        restarts=run.restarts,
+    )

@@ -1,0 +1,152 @@
+"""Asking every source about an attempt, and tying what they saw to its pods and nodes."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import NamedTuple
+
+from opskit.cluster.reader import Reader
+from opskit.config import Config
+from opskit.detection.detector import Detector
+from opskit.discovery.attempts import Attempt
+from opskit.discovery.directory import Directory
+from opskit.errors import InvalidInput, OpskitError
+from opskit.evidence.observations import EvidenceSource, Meaning, Observation, Window
+from opskit.evidence.signatures import Vocabulary, load_signatures, vocabulary
+from opskit.evidence.sources.attached import Attached
+from opskit.evidence.sources.logs import Logs
+from opskit.evidence.sources.nodes import Nodes
+from opskit.evidence.sources.pods import Pods
+from opskit.evidence.sources.workloads import Workloads
+from opskit.model.gaps import Cause, Gap, gap_from
+from opskit.model.kinds import NODES
+from opskit.support.plugins import load_plugins
+from opskit.support.redaction import redact
+
+Paths = Sequence[str | os.PathLike[str]]
+_MOST_QUOTED = 400
+
+
+class Evidence(NamedTuple):
+    observations: list[Observation]
+    """Where one names a peer that could be found, `peer` is that pod's name."""
+    gaps: list[Gap]
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What a caller adds to the sources that are always asked."""
+
+    attach: Paths = ()
+    sources: Sequence[EvidenceSource] = ()
+    detectors: Sequence[Detector] = ()
+    signatures: Paths = ()
+
+
+def site_vocabulary(config: Config, paths: Paths = ()) -> tuple[Vocabulary, list[Gap]]:
+    own = [each for path in (*paths, *config.evidence.signatures) for each in load_signatures(path)]
+    installed, failures = load_plugins("opskit.signatures", (), load_signatures)
+    own += (each for pack in installed for each in pack)
+    return vocabulary(tuple(own)), _as_gaps(failures)
+
+
+class Collector:
+    """With `many`, it reads the fleet once, and is then asked about attempt after attempt."""
+
+    def __init__(self, reader: Reader, extras: Extras, *, many: bool = False) -> None:
+        self._reader = reader
+        words, self._gaps = site_vocabulary(reader.config, extras.signatures)
+        named = reader.config.evidence.sources
+        installed, failures = load_plugins("opskit.sources", named, as_source)
+        self._gaps += _as_gaps(failures)
+        self._endings: list[EvidenceSource] = [Pods(words), Workloads(words)]
+        self._sources = [*self._endings, Nodes(words, extras.detectors, many=many)]
+        if extras.attach:
+            self._sources.append(Attached(words, extras.attach))
+        self._logs = Logs(words)
+        self._teams = [*map(as_source, extras.sources), *installed]
+
+    def endings(self, attempt: Attempt, window: Window) -> list[Observation]:
+        """Only what its pods and its workload say of themselves, which is quick to learn."""
+        found = (each for s in self._endings for each in s.observe(self._reader, attempt, window))
+        return [each for each in found if isinstance(each, Observation)]
+
+    def collect(self, attempt: Attempt, window: Window, *, logs: bool) -> Evidence:
+        found: list[Observation | Gap] = []
+        for source in (*self._sources, self._logs) if logs else self._sources:
+            found += source.observe(self._reader, attempt, window)
+        for source in self._teams:
+            found += _guarded(source, self._reader, attempt, window)
+        seen = [each for each in found if isinstance(each, Observation)]
+        gaps = [*self._gaps, *(each for each in found if isinstance(each, Gap))]
+        return Evidence(self._attributed(attempt, seen), list(dict.fromkeys(gaps)))
+
+    def _attributed(self, attempt: Attempt, seen: list[Observation]) -> list[Observation]:
+        nodes = filter(None, map(self._reader.read(NODES).get, attempt.nodes))
+        ranks = {each.rank: each.pod for each in seen if each.rank is not None and each.pod}
+        directory = Directory(attempt, nodes, ranks)
+        return [_attributed(each, directory) for each in seen]
+
+
+def as_source(source: object) -> EvidenceSource:
+    made = source() if isinstance(source, type) else source
+    if not isinstance(made, EvidenceSource):
+        raise InvalidInput(
+            f"{made!r} is not an evidence source. Give your class `name` and "
+            "`observe(reader, attempt, window)`."
+        )
+    return made
+
+
+def quotable(text: str) -> str:
+    """Redacted first, because a cut could leave a secret that no longer looks like one."""
+    line = " ".join(redact(text).split())
+    return line if len(line) <= _MOST_QUOTED else f"{line[: _MOST_QUOTED - 1]}…"
+
+
+def _as_gaps(failures: dict[str, str]) -> list[Gap]:
+    return [Gap(name, Cause.UNREADABLE, detail) for name, detail in failures.items()]
+
+
+def _guarded(
+    source: EvidenceSource, reader: Reader, attempt: Attempt, window: Window
+) -> Iterator[Observation | Gap]:
+    """A team's source may raise or yield anything. The verdict goes on without the rest of it."""
+    try:
+        found: Iterable[object] = source.observe(reader, attempt, window)
+        for each in found:
+            yield _checked(each)
+    except Exception as error:
+        why = str(error) if isinstance(error, OpskitError) else repr(error)
+        detail = quotable(f"The source {source.name!r} failed: {why}")
+        yield gap_from(source.name, error)._replace(detail=detail)
+
+
+def _checked(found: object) -> Observation | Gap:
+    if isinstance(found, Gap):
+        return Gap(found.source, Cause(found.cause), quotable(found.detail))
+    if not isinstance(found, Observation):
+        raise InvalidInput(f"it gave a {type(found).__name__}. Yield Observations and Gaps.")
+    for time in (found.time, found.until):
+        if time is not None and not (isinstance(time, datetime) and time.tzinfo):
+            raise InvalidInput(
+                f"{found.code!r} has the time {time!r}. Give a datetime with a zone."
+            )
+    widespread = found.widespread and Meaning(found.widespread)
+    return replace(
+        found, meaning=Meaning(found.meaning), widespread=widespread, text=quotable(found.text)
+    )
+
+
+def _attributed(seen: Observation, directory: Directory) -> Observation:
+    member = directory.pod(seen.pod)
+    if not (seen.pod or seen.node) and seen.rank is not None:
+        member = directory.rank(seen.rank).member
+    if member and not seen.node:
+        seen = replace(seen, pod=member.pod.name, node=member.pod.node_name)
+    if seen.peer:
+        number = seen.peer.removeprefix("rank ")
+        place = directory.rank(int(number)) if number.isdecimal() else directory.host(seen.peer)
+        seen = replace(seen, peer=place.member.pod.name) if place.member else seen
+    return seen

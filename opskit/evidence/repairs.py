@@ -1,0 +1,89 @@
+"""What opskit, NVSentinel's janitor and Karpenter have recorded of their work on nodes."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+
+from opskit.cluster.reader import Reader, read_journals
+from opskit.detection.gpu_faults import read_fault
+from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.signatures import Signatures
+from opskit.evidence.xids import gpu_of
+from opskit.model.claims import NODE_POOL
+from opskit.model.gaps import Gap
+from opskit.model.journal import Journal, State
+from opskit.model.kinds import JANITOR_REQUESTS, NODE_CLAIMS
+from opskit.model.node import Node
+from opskit.model.objects import Task
+
+JOURNALS, JANITOR = "journals", "janitor"
+
+
+def repairs(reader: Reader, signatures: Signatures) -> Iterator[Observation | Gap]:
+    journals, gaps = read_journals(reader)
+    yield from gaps
+    for journal in journals:
+        yield from _of_journal(journal, signatures)
+    ours = {journal.id for journal in journals}
+    for kind in JANITOR_REQUESTS:
+        found = reader.read(kind)
+        yield from found.gaps
+        for request in found.all():
+            if request.name not in ours:
+                yield _of_request(kind.name, request)
+
+
+def _of_journal(journal: Journal, signatures: Signatures) -> Iterator[Observation]:
+    node, began = journal.node.name, journal.start_time
+    # A repair clears the condition that called for it, so the journal keeps a copy.
+    for fault in journal.faults:
+        if fault.since:
+            gpu = gpu_of(read_fault(fault.text))
+            match = signatures.match(f"Finding {fault.text}")
+            meaning = match.signature.meaning if match else Meaning.FAULT
+            yield Observation(
+                JOURNALS,
+                "repaired",
+                meaning,
+                fault.text,
+                time=fault.since,
+                until=began,
+                node=node,
+                gpu=gpu,
+            )
+    text = f"{journal.user} began a {journal.kind}: {journal.options.reason}"
+    yield Observation(JOURNALS, "began", Meaning.ACTION, text, time=began, node=node)
+    if journal.completion_time:
+        text = f"The {journal.kind} ended as {journal.state}. {journal.message}"
+        cured = journal.signal is not None and journal.state is State.SUCCEEDED
+        code = "cured" if cured else "ended"
+        yield Observation(
+            JOURNALS, code, Meaning.ACTION, text, time=journal.completion_time, node=node
+        )
+
+
+def _of_request(kind: str, request: Task) -> Observation:
+    """NVSentinel names its own requests `maintenance-NODE-EVENT`, and makes them for faults."""
+    node = request.spec.node_name
+    time = request.metadata.creation_timestamp or request.status.start_time
+    if request.name.startswith("maintenance-"):
+        text = f"NVSentinel asked for a {kind} to repair a fault"
+        return Observation(JANITOR, "repair", Meaning.REPAIR, text, time=time, node=node)
+    text = f"Someone asked the janitor for a {kind} ({request.name})"
+    return Observation(JANITOR, "request", Meaning.NOTICE, text, time=time, node=node)
+
+
+def removal_times(reader: Reader, nodes: Iterable[Node]) -> dict[str, datetime]:
+    """By node, when its removal began, going by its own deletion or by its NodeClaim."""
+    tainted = [node for node in nodes if node.spec.taints]
+    times = {node.name: node.metadata.deletion_timestamp for node in tainted}
+    karpenters = {node.provider_id: node.name for node in tainted if NODE_POOL in node.labels}
+    for claim in reader.read(NODE_CLAIMS).all() if karpenters else ():
+        if name := karpenters.get(claim.provider_id):
+            chosen = claim.condition("DisruptionReason")
+            known = (
+                times[name],
+                claim.metadata.deletion_timestamp,
+                chosen.last_transition_time if chosen else None,
+            )
+            times[name] = min(filter(None, known), default=None)
+    return {name: time for name, time in times.items() if time}

@@ -1,0 +1,108 @@
+"""Pod logs as kubectl and log stores save them, where one file may hold many pods' lines."""
+
+import csv
+import io
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from opskit.cluster.importers.logs import sections
+from opskit.support.text import to_text
+
+_PREFIXED = re.compile(rb"(?m)^\[pod/([^/\s]+)/[^\]\s]+\] (.*\n?)")
+# The last part of each key, as Fluent Bit, Loki, Elasticsearch and the clouds' stores name it.
+_MESSAGE = ("log", "line", "message", "textpayload", "logmessage", "body", "content", "msg")
+_TIME = ("timestamp", "time", "timegenerated", "date", "ts")
+_POD = ("pod_name", "podname", "pod", "pod.name")
+
+
+def by_pod(text: bytes) -> dict[str, bytes]:
+    """Each pod's lines, with "" for those that name none."""
+    marked = [(section.pod, bytes(section.text)) for section in sections(text)]
+    lines = marked or [(pod.decode(errors="replace"), line) for pod, line in _prefixed(text)]
+    lines = lines or _in_time_order(list(_records(text)))
+    grouped: dict[str, list[bytes]] = defaultdict(list)
+    for pod, line in lines:
+        grouped[pod].append(line)
+    return {pod: b"".join(parts) for pod, parts in grouped.items()} or {"": text}
+
+
+def _prefixed(text: bytes) -> list[tuple[bytes, bytes]]:
+    """From `kubectl logs --prefix`."""
+    return _PREFIXED.findall(text) if b"[pod/" in text[:4096] else []
+
+
+def _in_time_order(records: list[tuple[datetime | None, str, str]]) -> list[tuple[str, bytes]]:
+    """A store's export usually has the newest line first."""
+    if all(time for time, _, _ in records):
+        if len(records) > 1 and records[0][0] > records[-1][0]:  # type: ignore[operator]
+            records.reverse()
+        records.sort(key=lambda record: record[0] or datetime.min.replace(tzinfo=UTC))
+    return [
+        (pod, f"{time.isoformat() if time else ''} {line}\n".lstrip(" ").encode(errors="replace"))
+        for time, pod, message in records
+        for line in message.splitlines()
+    ]
+
+
+def _records(text: bytes) -> Iterator[tuple[datetime | None, str, str]]:
+    for row in _rows(text):
+        fields = dict(_flat(row))
+        message = _field(fields, _MESSAGE)
+        if isinstance(message, str):
+            yield _time(_field(fields, _TIME)), str(_field(fields, _POD) or ""), message
+
+
+def _rows(text: bytes) -> list[Any]:
+    """Empty unless the whole file is JSON, JSON lines or a table."""
+    start = text.lstrip()[:1]
+    try:
+        if start == b"[":
+            return msgspec.json.decode(text, type=list[dict[str, Any]])
+        if start == b"{":
+            return msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
+        heading = to_text(text[:4096]).partition("\n")[0]
+        for delimiter in ",;\t":
+            names = [_short(name) for name in next(csv.reader([heading], delimiter=delimiter), [])]
+            if len(names) > 1 and not set(names).isdisjoint(_MESSAGE):
+                return list(
+                    csv.DictReader(io.StringIO(to_text(text), newline=""), delimiter=delimiter)
+                )
+    except (msgspec.DecodeError, csv.Error, RecursionError, UnicodeError):
+        return []
+    return []
+
+
+def _short(key: object) -> str:
+    name = str(key).strip().lower().lstrip("@_")
+    return "pod.name" if name.endswith("pod.name") else name.rpartition(".")[2]
+
+
+def _flat(row: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Inner fields come first, so that an outer one of the same name replaces them."""
+    for key, value in row.items():
+        if isinstance(value, dict) and prefix.count(".") < 4:
+            yield from _flat(value, f"{prefix}{key}.")
+    for key, value in row.items():
+        if not isinstance(value, dict):
+            yield _short(f"{prefix}{key}"), value
+
+
+def _field(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def _time(value: object) -> datetime | None:
+    """RFC 3339, or Unix time in any unit. A time with no zone could be anyone's, so is none."""
+    try:
+        if re.fullmatch(r"\d{10,19}(\.\d+)?", str(value)):
+            digits = len(str(value).partition(".")[0])
+            return datetime.fromtimestamp(float(str(value)) / 10 ** (digits - 10), UTC)
+        time = datetime.fromisoformat(str(value))
+    except ValueError:
+        return None
+    return time if time.tzinfo else None

@@ -1,0 +1,1 @@
+"""The built-in sources. Each turns one kind of record into observations."""

@@ -1,0 +1,146 @@
+"""The logs of an attempt's pods, those that can matter first."""
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from opskit.cluster.reader import Log, LogRequest, Reader
+from opskit.discovery.attempts import Attempt, KnownFrom, Member
+from opskit.discovery.directory import Directory
+from opskit.evidence.log_scan import LogScanner, relays
+from opskit.evidence.observations import Observation, Window
+from opskit.evidence.signatures import Vocabulary, Where
+from opskit.evidence.sources.pods import bad_exit
+from opskit.model.gaps import Cause, Gap
+from opskit.model.kinds import NODES
+from opskit.model.pod import ContainerStatus
+from opskit.model.quantity import is_gpu
+from opskit.support.text import count, some
+
+NAME = "logs"
+MOST_BYTES = 2**30
+"""Of all of one attempt's logs."""
+_NEVER = datetime.max.replace(tzinfo=UTC)
+# The kubelet and kubectl put these where the log should be, and report success.
+_NO_LOG = re.compile(rb"\s*(?:unable to retrieve container logs for|Request log error:)[^\n]*\s*")
+
+
+def log_requests(member: Member, now: datetime) -> list[LogRequest]:
+    """The containers that failed, or else the one that does the work."""
+    pod = member.pod
+    if member.known_from not in (KnownFrom.POD, KnownFrom.WATCH) or not pod.node_name:
+        return []
+    statuses = pod.status.containers
+    failed = [status for status in statuses if bad_exit(status, now)]
+    working = [c.name for c in pod.spec.containers if any(map(is_gpu, c.resources.limits))]
+    main = next(iter([*working, *(c.name for c in pod.spec.containers)]), "")
+    requests = [LogRequest(pod, each.name, _has_restarted(each), member.gone) for each in failed]
+    has_run = pod.phase != "Pending" and (statuses or not pod.finished)
+    if main and has_run and main not in (status.name for status in failed):
+        requests.append(LogRequest(pod, main, gone=member.gone))
+    return requests
+
+
+def _has_restarted(status: ContainerStatus) -> bool:
+    # While a container waits for its restart, the kubelet still serves the run that ended.
+    return not (status.state.terminated or status.state.waiting)
+
+
+def as_gap(log: Log) -> Gap | None:
+    if log.gap is None and len(log.text) < 1000 and _NO_LOG.fullmatch(log.text):
+        return Gap(NAME, Cause.UNREADABLE, "The node no longer has them.")
+    return log.gap
+
+
+class Logs:
+    name = NAME
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._signatures = vocabulary[Where.LOG]
+
+    def observe(
+        self, reader: Reader, attempt: Attempt, window: Window
+    ) -> Iterator[Observation | Gap]:
+        now = reader.now()
+        nodes = list(filter(None, map(reader.read(NODES).get, attempt.nodes)))
+        directory = Directory(attempt, nodes)
+        scanner = LogScanner(self._signatures, attempt, directory)
+        queue = _Queue(attempt, {node.name for node in nodes if not node.ready}, now)
+        missing: dict[Gap, list[str]] = defaultdict(list)
+        for log in reader.logs(queue):
+            member = queue.member(log.request)
+            if gap := as_gap(log):
+                if not member.gone:  # That it is deleted is said elsewhere.
+                    missing[gap].append(member.pod.name)
+                continue
+            queue.bytes_read += len(log.text)
+            status = next(
+                (s for s in member.pod.status.containers if s.name == log.request.container), None
+            )
+            ended = member.pod.finished or bool(status and bad_exit(status, now))
+            for observed in scanner.scan(NAME, member, log.text, ended=ended):
+                if observed.peer and (peer := directory.host(observed.peer).member):
+                    queue.hurry(peer)
+                yield observed
+        yield from scanner.comparisons()
+        yield from _gaps(missing, queue.left())
+
+
+def _gaps(missing: dict[Gap, list[str]], left: list[str]) -> Iterator[Gap]:
+    by_cause: dict[Cause, list[Gap]] = defaultdict(list)
+    for gap in missing:
+        by_cause[gap.cause].append(gap)
+    for cause, gaps in by_cause.items():
+        pods = sorted({pod for gap in gaps for pod in missing[gap]})
+        yield Gap(NAME, cause, f"No log of {some(pods, 3)}. {gaps[0].detail}")
+    if left:
+        yield Gap(
+            NAME,
+            Cause.PARTIAL,
+            f"The logs of {count(len(left), 'pod')} were past the limit of time or size.",
+        )
+
+
+class _Queue:
+    """Hands out requests one at a time, so that a peer which a log names can go next."""
+
+    def __init__(self, attempt: Attempt, unready: set[str], now: datetime) -> None:
+        ends = {id(m): m.pod.exit.finished_at if m.pod.exit else None for m in attempt.members}
+        running = [member for member in attempt.members if not member.pod.finished]
+        odd = len(running) < len(attempt.members) / 2
+
+        def priority(member: Member) -> tuple[bool, bool, bool, datetime]:
+            # A kubelet that is down would hold a connection for as long as we wait.
+            stands_out = relays(attempt, member) or (odd and not member.pod.finished)
+            failed = member.pod.phase == "Failed"
+            return (
+                member.pod.node_name in unready,
+                not stands_out,
+                not failed,
+                ends[id(member)] or _NEVER,
+            )
+
+        self.bytes_read = 0
+        self._members = {id(member.pod): member for member in attempt.members}
+        self._waiting = {id(m.pod): deque(log_requests(m, now)) for m in attempt.members}
+        self._order = deque(id(member.pod) for member in sorted(attempt.members, key=priority))
+
+    def __iter__(self) -> "_Queue":
+        return self
+
+    def __next__(self) -> LogRequest:
+        while self._order and self.bytes_read < MOST_BYTES:
+            if requests := self._waiting[self._order[0]]:
+                return requests.popleft()
+            self._order.popleft()
+        raise StopIteration
+
+    def member(self, request: LogRequest) -> Member:
+        return self._members[id(request.pod)]
+
+    def hurry(self, member: Member) -> None:
+        self._order.appendleft(id(member.pod))
+
+    def left(self) -> list[str]:
+        return [requests[0].pod.name for requests in self._waiting.values() if requests]

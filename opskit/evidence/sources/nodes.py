@@ -1,0 +1,117 @@
+"""What an attempt's machines have shown, and which of that could have touched the attempt."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from opskit.cluster.reader import Reader
+from opskit.detection.detector import Detector
+from opskit.discovery.attempts import Attempt, Member
+from opskit.errors import Unavailable
+from opskit.evidence.node_history import NodeHistory, node_history
+from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.evidence.signatures import Vocabulary
+from opskit.model.gaps import Cause, Gap, gap_from
+from opskit.model.node import Node
+from opskit.support.text import count, some, stamp
+
+NAME = "nodes"
+
+
+class Nodes:
+    """With `many`, the whole fleet is read once, for one attempt after another."""
+
+    name = NAME
+
+    def __init__(
+        self, vocabulary: Vocabulary, detectors: Sequence[Detector] = (), *, many: bool = False
+    ) -> None:
+        self._vocabulary, self._detectors, self._many = vocabulary, detectors, many
+        self._fleet: NodeHistory | None = None
+
+    def observe(
+        self, reader: Reader, attempt: Attempt, window: Window
+    ) -> Iterator[Observation | Gap]:
+        history = self._history(reader, attempt)
+        members: dict[str, list[Member]] = defaultdict(list)
+        for member in attempt.members:
+            members[member.pod.node_name].append(member)
+        yield from history.gaps
+        yield from _missing(history, attempt)
+        for name in attempt.nodes:
+            yield from history.gaps_of(name)
+            yield from _of_own_node(reader, history, name, members[name])
+        if attempt.unplaced and not self._many:  # It may have run on any of these.
+            for name in history.seen.keys() - set(attempt.nodes):
+                yield from history.seen[name]
+
+    def _history(self, reader: Reader, attempt: Attempt) -> NodeHistory:
+        if not self._many:
+            only = None if attempt.unplaced else set(attempt.nodes)
+            return node_history(reader, self._vocabulary, only, self._detectors)
+        self._fleet = self._fleet or node_history(reader, self._vocabulary, None, self._detectors)
+        return self._fleet
+
+
+def _missing(history: NodeHistory, attempt: Attempt) -> Iterator[Observation | Gap]:
+    if history.nodes is None:
+        return
+    absent = [name for name in attempt.nodes if name not in history.nodes]
+    # A dump that lacks most of the job's nodes is more likely partial than apocalyptic.
+    if 2 * len(absent) > max(len(attempt.nodes), 2):
+        yield Gap(NAME, Cause.PARTIAL, f"There is no Node for {some(absent)}.")
+        return
+    for name in absent:
+        yield Observation(NAME, "node-gone", Meaning.GONE, "Its Node is gone", node=name)
+
+
+def _of_own_node(
+    reader: Reader, history: NodeHistory, name: str, members: list[Member]
+) -> Iterator[Observation | Gap]:
+    node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
+    made = node.metadata.creation_timestamp if node else None
+    newest = max(filter(None, (m.pod.metadata.creation_timestamp for m in members)), default=None)
+    if made and newest and made > newest and all(m.gone or m.pod.finished for m in members):
+        text = f"Its name has been another machine's since {stamp(made)}"
+        yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
+        yield from (replace(each, action="") for each in seen if each.time and each.time < made)
+        return
+    known = bool(members) and all(member.pod.spec.containers for member in members)
+    by_slot = {m.pod.name if m.index is None else m.slot: m.pod for m in members}
+    held = sum(p.gpus for p in by_slot.values() if p.status.reason != "UnexpectedAdmissionError")
+    for each in seen:
+        if (
+            node
+            and node.ready
+            and each.meaning is Meaning.FAULT
+            and not each.time
+            and held > node.gpus
+        ):
+            lost = f"The job held {count(held, 'GPU')} there, and only {node.gpus} are left"
+            yield replace(each, meaning=Meaning.MISSING_GPU, text=f"{each.text}. {lost}")
+        else:
+            yield each
+    claims = any(member.pod.spec.resource_claims for member in members)
+    if node and known and not claims and held < node.gpu_capacity:
+        yield from _sharing(reader, node, members, held, suspect=any(each.gpu for each in seen))
+
+
+def _sharing(
+    reader: Reader, node: Node, members: list[Member], held: int, suspect: bool
+) -> Iterator[Observation | Gap]:
+    """Kubernetes does not say which GPUs a pod had, so a neighbour's fate is the only clue."""
+    text = f"The job held {held} of the {node.gpu_capacity} GPUs there"
+    yield Observation(NAME, "shared", Meaning.SHARED, text, node=node.name)
+    if not suspect:
+        return
+    ours = {member.pod.key for member in members}
+    try:
+        neighbours = reader.pods_on(node.name)
+    except Unavailable as error:
+        yield gap_from(f"pods on {node.name}", error)
+        return
+    for pod in neighbours:
+        if pod.key not in ours and pod.gpus and pod.exit and pod.exit.exit_code:
+            text = f"{pod.key}, which is another job's, failed there"
+            time = pod.exit.finished_at
+            yield Observation(NAME, "neighbour", Meaning.SHARED, text, node=node.name, time=time)

@@ -1,0 +1,317 @@
+"""What speaks for and against each machine."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import IntEnum
+
+from opskit.evidence.log_scan import relays
+from opskit.evidence.observations import Meaning, Observation
+from opskit.investigation.case import CLOSE, LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
+from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
+from opskit.investigation.origin import named_by
+from opskit.investigation.wording import relative, sentence
+from opskit.support.text import count, span
+
+
+class Weight(IntEnum):
+    FAULT = 100
+    """A dated fault around the failure. It loses up to 40 as it lies further from it."""
+    OWN_REPORT = 90
+    """The job's process met a hardware error. A monitor's fault says the same more exactly."""
+    REFUSED = 85
+    """The machine could not give the job its devices, or could not start it."""
+    VANISHED = 80
+    RETURNED = 70
+    """It went down under its pod, which is how a crash looks afterwards."""
+    LIKELY = 56
+    """It fits, though nothing ties it to the moment of the failure."""
+    ENOUGH = 50
+    """From here up, a node is blamed."""
+    ORIGIN = 45
+    """The failure began there. That outranks whatever was considered and cleared."""
+    UNTIED = 35
+    POSSIBLE = 30
+    FAR = 10
+    """Too early or too late. It gains up to 20 as it lies nearer."""
+    GONE_LATER = 6
+    FIRST_EXIT = 5
+    REMARK = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Clue:
+    weight: float
+    text: str
+    seen: Observation | None = None
+    offset: float | None = None
+    circumstantial: bool = False
+    """It gives way to any other explanation, and to an origin on another node."""
+
+    @property
+    def blames(self) -> bool:
+        return self.weight >= Weight.ENOUGH
+
+
+_FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
+_NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
+
+
+class Clues:
+    def __init__(self, case: Case, origin: list[Observation]) -> None:
+        self._case = case
+        self._origin = {seen.node for seen in origin}
+        exits = (e for e in case.endings if e.node and e.meaning is not Meaning.STOPPED)
+        self._first = {seen.node for seen in exits if seen.time == case.first}
+        self._gone = {node for node in case.attempt.nodes if case.is_gone(node)}
+        setup = setup_failures(case)
+        self._bad_setup = {seen.node: seen for seen in setup} if is_singled_out(case, setup) else {}
+        self._unanswering = _unanswering(case, origin)
+
+    def about(self, node: str) -> Iterator[Clue]:
+        case = self._case
+        faults = [sign for sign in case.signs.get(node, ()) if sign.meaning in _FAULTS]
+        if not case.failed:
+            yield from (Clue(Weight.REMARK, f"{sign.text}.", sign) for sign in faults)
+            return
+        dated = any(case.offset(sign.time) is not None for sign in faults)
+        for sign in faults:
+            offset = case.offset(sign.time)
+            yield self._undated(sign, dated) if offset is None else self._dated(sign, offset)
+        yield from self._reported(node)
+        yield from self._links(node)
+        yield from self._repairs(node)
+        yield from self._losses(node)
+        yield from self._rejections(node, bool(faults))
+        if faults and case.is_hanging(node):
+            yield Clue(Weight.REMARK, "Its pod still looks Running, as a hung rank does.")
+        ending = next(iter(case.ended_on.get(node, ())), None)
+        if (
+            ending
+            and self._was_first(node)
+            and ending.meaning is Meaning.EXIT
+            and node not in self._origin
+        ):
+            text = (
+                f"Its pod {ending.pod} was the first to fail. That alone blames nobody: "
+                "the first to notice a dead peer is often a victim."
+            )
+            yield Clue(Weight.FIRST_EXIT, text)
+
+    def possibilities(self, node: str) -> Iterator[Clue]:
+        """For a node on which the job is not known to have run."""
+        for sign in self._case.near(node, LAG, *_FAULTS, Meaning.REPAIR):
+            offset = self._case.offset(sign.time) or 0
+            text = (
+                f"{sign.text}, {relative(offset)}. A possibility: the job may not have run there."
+            )
+            yield Clue(Weight.POSSIBLE - abs(offset) / LEAD, text, sign, offset)
+
+    def _was_first(self, node: str) -> bool:
+        return self._first == {node} and len(self._case.attempt.nodes) > 1
+
+    def _suffered(self, node: str) -> bool:
+        """Whether its pod was among the first to fail, or never told how it fared."""
+        ended = self._case.ended_on.get(node, ())
+        early = any((self._case.offset(seen.time) or 0) <= TIE for seen in ended)
+        return early or not ended or node in self._origin
+
+    def _dated(self, sign: Observation, offset: float) -> Clue:
+        case = self._case
+        said = f"{sign.text}, {relative(offset)}."
+        start = case.start_on(sign.node)
+        before_start = start is not None and offset < start
+        if offset > LAG:
+            weight = Weight.FAR + 20 * LAG / offset
+            return Clue(weight, f"{said} That is too late to explain it.", sign, offset)
+        if before_start or offset < -LEAD:
+            return self._earlier(sign, offset, start if before_start else None, said)
+        shares = [each for each in case.signs[sign.node] if each.meaning is Meaning.SHARED]
+        if sign.gpu and shares and not touched_the_job(case, sign):
+            text = f"{said} {shares[0].text}, and nothing shows that this was one of them."
+            return Clue(Weight.UNTIED, text, sign, offset)
+        weight = Weight.FAULT + 40 * offset / LEAD if offset <= 0 else 92 - 20 * offset / LAG
+        return Clue(weight, said, sign, offset, circumstantial=bool(sign.gpu and shares))
+
+    def _earlier(self, sign: Observation, offset: float, start: float | None, said: str) -> Clue:
+        """A fault from before the job's `start` there, or else from long before the failure."""
+        case = self._case
+        far = Clue(
+            Weight.FAR + 10 * min(LEAD / -offset, 1) if offset else Weight.FAR,
+            f"{said} That is too long before to explain it.",
+            sign,
+            offset,
+        )
+        if start is None:
+            # In a restart loop, only the latest of the failures is on record.
+            if case.looping and (case.offset(sign.until) or offset) >= -LEAD:
+                text = f"{sign.text}, {span(offset)} before the latest of many failures."
+                return Clue(Weight.LIKELY, text, sign, offset, circumstantial=True)
+            return far
+        if not self._stood_at(sign, offset, start):
+            over = Clue(Weight.FAR, f"{said} It was over before the job began there.", sign, offset)
+            return over if offset >= -LEAD else far
+        if -start > START_UP and not case.looping:
+            text = f"{said} The job began after that, and then ran for {span(start)}."
+            return Clue(Weight.POSSIBLE, text, sign, offset) if offset >= -LEAD else far
+        if offset < -LEAD and not self._suffered(sign.node):
+            return far
+        text = f"{said} It still stood when the job began there, shortly before it failed."
+        return Clue(
+            Weight.LIKELY + 10 / (1 - offset / LEAD), text, sign, offset, circumstantial=True
+        )
+
+    def _stood_at(self, sign: Observation, offset: float, start: float) -> bool:
+        case = self._case
+        if sign.until:
+            return (case.offset(sign.until) or 0) >= start
+        # An event tells of a moment. A hardware fault is taken to last a while, or until a reboot.
+        returns = case.near(sign.node, start, Meaning.RETURN, Meaning.REBOOT)
+        cleared = any((case.offset(each.time) or 0) > offset for each in returns)
+        return sign.meaning is not Meaning.DOWN and offset >= -LEAD and not cleared
+
+    def _undated(self, sign: Observation, dated: bool) -> Clue:
+        """With no time of its own, a fault needs something else to tie it to this job."""
+        if dated:
+            return Clue(Weight.FAR - 2, f"{sign.text}.", sign)
+        if sign.meaning is Meaning.MISSING_GPU:
+            return Clue(Weight.LIKELY - 2 * (not self._was_first(sign.node)), f"{sign.text}.", sign)
+        if sign.node in self._origin:
+            text = f"{sign.text}, at an unknown time, and the failure began there."
+            return Clue(Weight.LIKELY, text, sign, circumstantial=True)
+        if self._was_first(sign.node):
+            text = f"{sign.text}, since an unknown time, and the first pod failed there."
+            return Clue(Weight.UNTIED + 5, text, sign)
+        return Clue(Weight.POSSIBLE, f"{sign.text}.", sign)
+
+    def _reported(self, node: str) -> Iterator[Clue]:
+        case = self._case
+        for seen in case.reported_on.get(node, ()):
+            if seen.meaning is Meaning.FAULT:
+                yield Clue(Weight.OWN_REPORT, sentence(seen), seen, case.offset(seen.time))
+                break
+        if setup := self._bad_setup.get(node):
+            text = f"{sentence(setup)} Pods on other nodes got further."
+            yield Clue(Weight.REFUSED, text, setup, case.moment(setup))
+        if lines := self._unanswering.get(node):
+            nodes = count(len({seen.node for seen in lines}), "node")
+            text = (
+                f"{nodes} got no answer from its adapter, while its pod {lines[0].peer} was alive."
+            )
+            yield Clue(Weight.LIKELY, text, lines[0], circumstantial=True)
+
+    def _links(self, node: str) -> Iterator[Clue]:
+        """Jobs survive a flap, and a node has ports that they never use."""
+        case = self._case
+        signs = [sign for sign in case.signs.get(node, ()) if case.is_timely(sign)]
+        ports = [*case.reported_on.get(node, ()), *signs]
+        down = next((seen for seen in ports if seen.meaning is Meaning.LINK), None)
+        if down is None:
+            return
+        felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
+        recovered = any(seen.meaning is Meaning.LINK_UP for seen in ports)
+        offset = case.offset(down.time)
+        recent = bool(down.pod) or (offset or 0) >= -CLOSE
+        counts = len(case.attempt.nodes) > 1 and (felt or (recent and not recovered))
+        weight = Weight.RETURNED if counts else Weight.UNTIED
+        yield Clue(weight, sentence(down), down, offset, circumstantial=not felt)
+
+    def _repairs(self, node: str) -> Iterator[Clue]:
+        """The condition is cleared by now. An agent asks for its repair once the pods have left."""
+        case = self._case
+        for sign in case.near(node, RETURN_LAG, Meaning.REPAIR):
+            offset, start = case.offset(sign.time) or 0, case.start_on(node)
+            if start is not None and offset < start:
+                continue
+            drained = any(e.meaning is Meaning.DISRUPTION for e in case.ended_on.get(node, ()))
+            tied = drained or node in self._origin or self._was_first(node)
+            # Where the fault itself is on record, its own time is the better guide.
+            known = any(
+                each.meaning is Meaning.FAULT and each.time
+                for each in case.near(node, offset, Meaning.FAULT)
+            )
+            likely = not known and (offset <= LAG or tied)
+            weight = Weight.LIKELY if likely else Weight.REMARK if known else Weight.UNTIED
+            text = f"{sign.text}, {relative(offset)}."
+            yield Clue(weight, text, sign, min(offset, 0) if drained else offset, not drained)
+
+    def _losses(self, node: str) -> Iterator[Clue]:
+        case = self._case
+        ended = case.ended_on.get(node, [])
+        present = [member for member in case.members.get(node, ()) if member.pod.phase]
+        hanging = not ended and any(not member.pod.finished for member in present)
+        # No exit of its own was ever reported, as happens when the machine stops under the pod.
+        silent = (
+            hanging
+            or not (present or ended)
+            or any(e.meaning in _NO_EXIT_OF_ITS_OWN for e in ended)
+        )
+        gone = next((s for s in case.signs.get(node, ()) if s.meaning is Meaning.GONE), None)
+        gone = gone if node in self._gone else None
+        noticed = case.offset(ended[0].time) if ended else None
+        how = f"its pod {ended[0].text}" if ended else "its pod never reported an exit"
+        if gone and not silent:
+            # An autoscaler takes a dead job's nodes alike, and not just the first to fail.
+            alone = len(case.attempt.nodes) > 2 and len(self._gone) == 1 and self._was_first(node)
+            yield Clue(
+                Weight.LIKELY if alone else Weight.GONE_LATER, f"{gone.text}.", gone, None, True
+            )
+        if not silent:
+            return
+        if gone:
+            # With the pod gone too, the Node may just as well have been scaled away afterwards.
+            timely = bool(present or ended) and (noticed is None or noticed <= LOSS_LAG)
+            yield Clue(
+                Weight.VANISHED if timely else Weight.UNTIED,
+                f"{gone.text}, and {how}.",
+                gone,
+                noticed,
+            )
+        elif ended and ended[0].meaning is Meaning.LOST and (noticed or 0) <= LOSS_LAG:
+            weight = Weight.RETURNED if case.was_down(node) else Weight.FAR + 10
+            yield Clue(weight, f"Its pod {ended[0].text}.", ended[0], noticed)
+        start = case.start_on(node)
+        for sign in case.near(node, RETURN_LAG, Meaning.RETURN, Meaning.REBOOT):
+            offset = case.offset(sign.time) or 0
+            # A pod that still runs after its node's return has plainly survived it.
+            died = bool(ended) or (sign.meaning is Meaning.REBOOT and not case.is_hanging(node))
+            if died and start is not None and offset > start:
+                text = f"It came back up {relative(offset)}, and {how}."
+                weight = Weight.RETURNED if ended or offset <= LOSS_LAG else Weight.UNTIED
+                yield Clue(weight, text, sign, noticed, circumstantial=not ended)
+                break
+
+    def _rejections(self, node: str, faulty: bool) -> Iterator[Clue]:
+        case = self._case
+        ending = next(iter(case.ended_on.get(node, ())), None)
+        if ending is None or ending.meaning is not Meaning.REJECTED:
+            return
+        if (offset := case.offset(ending.time) or 0) > TIE:
+            return
+        returns = (
+            case.offset(s.time) or 0 for s in case.near(node, TIE, Meaning.RETURN, Meaning.REBOOT)
+        )
+        if not faulty and any(when > -300 for when in returns):
+            text = "Its kubelet rejected the job's pod, as one just restarted does."
+            yield Clue(Weight.POSSIBLE, text, ending)
+        else:
+            text = "Its kubelet could not give the job's pod its devices."
+            yield Clue(Weight.REFUSED, text, ending, offset)
+
+
+def _unanswering(case: Case, origin: list[Observation]) -> dict[str, list[Observation]]:
+    """The one node whose adapter several others could not reach, while its process lived.
+
+    An adapter is also silent once its process has died, so that has to be ruled out.
+    """
+    if len(origin) != 1 or origin[0].meaning is Meaning.AMBIGUOUS:
+        return {}
+    pod, node, attempt = origin[0].pod, origin[0].node, case.attempt
+    lines = [seen for seen in named_by(case, Meaning.FABRIC).get(pod, ()) if seen.node != node]
+    # Under a launcher, a worker's pod runs on when its process has died.
+    launched = any(relays(attempt, member) for member in attempt.members)
+    if len({seen.node for seen in lines}) < 2 or launched or pod not in case.last_lines:
+        return {}
+    complaint = min(case.moment(seen) or 0 for seen in lines)
+    own = [seen for seen in case.reported_on.get(node, ()) if seen.meaning is not Meaning.FABRIC]
+    own += case.ended_on.get(node, ())
+    return {} if any((case.moment(seen) or 0) <= complaint for seen in own) else {node: lines}

@@ -1,0 +1,93 @@
+"""Choosing the attempt to examine, and gathering what is known of it."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from opskit.cluster.reader import Reader
+from opskit.discovery.attempts import Attempt
+from opskit.evidence.collect import Collector
+from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.investigation.case import Case
+from opskit.model.gaps import Gap
+
+_RESUBMITTED_WITHIN = timedelta(hours=1)
+_RECENT_RESTART = timedelta(hours=2)
+
+
+@dataclass(frozen=True)
+class Examined:
+    case: Case
+    gaps: list[Gap]
+
+
+def examine(
+    reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None, *, logs: bool
+) -> Examined:
+    seen, gaps = collector.collect(attempt, _window(reader, attempt, following), logs=logs)
+    return Examined(Case(attempt, [*seen, *_restart(attempt, following)]), gaps)
+
+
+def _window(reader: Reader, attempt: Attempt, following: Attempt | None) -> Window:
+    ended = following.started if following else None
+    return Window(attempt.started, ended or reader.now(), superseded=following is not None)
+
+
+def _restart(attempt: Attempt, following: Attempt | None) -> list[Observation]:
+    if following is None or following.restarts <= attempt.restarts:
+        return []
+    text = "Its controller restarted the job"
+    return [
+        Observation(
+            "workload", "restarted", Meaning.EXIT, text, time=following.started, ending=True
+        )
+    ]
+
+
+def with_lost_attempt(reader: Reader, attempts: list[Attempt], wanted: int | None) -> list[Attempt]:
+    """A restart may leave nothing of the attempt before it, but still shows that it failed."""
+    last = attempts[-1]
+    known = len(attempts) > 1 and attempts[-2].number == last.number - 1
+    recent = last.started and reader.now() - last.started < _RECENT_RESTART
+    if not last.restarts or known or not (recent or wanted == last.number - 1):
+        return attempts
+    lost = replace(
+        last,
+        number=last.number - 1,
+        restarts=last.restarts - 1,
+        members=(),
+        assigned=(),
+        outcome=None,
+    )
+    return [*attempts[:-1], lost, last]
+
+
+def latest_failure(
+    reader: Reader, collector: Collector, attempts: list[Attempt]
+) -> tuple[Attempt, Attempt | None]:
+    """The last attempt that failed, and the one after it. With none, the last of all.
+
+    A name may stand for several jobs, as a LeaderWorkerSet's does for its groups.
+    """
+    jobs: dict[str, list[Attempt]] = {}
+    for attempt in attempts:
+        jobs.setdefault(attempt.job, []).append(attempt)
+    failures = filter(None, (_failure_of(reader, collector, each) for each in jobs.values()))
+    return next(failures, (attempts[-1], None))
+
+
+def _failure_of(
+    reader: Reader, collector: Collector, attempts: list[Attempt]
+) -> tuple[Attempt, Attempt | None] | None:
+    following: Attempt | None = None
+    for attempt in reversed(attempts):
+        seen = collector.endings(attempt, _window(reader, attempt, following))
+        case = Case(attempt, [*seen, *_restart(attempt, following)])
+        if following and attempt.uid != following.uid:  # An earlier job of the same name.
+            since = following.started - case.first if case.first and following.started else None
+            if since is None or since >= _RESUBMITTED_WITHIN:
+                return None
+        # Someone who deletes a job and submits it again does not ask why the first one stopped.
+        if any(not following or seen.meaning is not Meaning.STOPPED for seen in case.endings):
+            return attempt, following
+        following = attempt
+    return None

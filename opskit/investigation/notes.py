@@ -1,0 +1,75 @@
+"""What a verdict rests on, and what it had to do without."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from opskit.discovery.attempts import Attempt, KnownFrom
+from opskit.evidence.observations import Meaning
+from opskit.investigation.case import Case
+from opskit.model.gaps import Cause, Gap
+from opskit.model.kinds import RECORDED
+from opskit.support.text import count, some, span, stamp
+
+_KINDS = {kind.title for kind in RECORDED}
+_MOST_GAPS = 12
+
+
+def about_the_attempt(attempt: Attempt, latest: Attempt) -> Iterator[str]:
+    yield f"{attempt.framework}, attempt {attempt.number} of {latest.number}: {attempt.coverage}."
+    rebuilt = Counter(m.known_from for m in attempt.members if m.gone and m.pod.node_name)
+    if attempt.assigned:
+        rebuilt[KnownFrom.NVCRE] = len(attempt.assigned)
+    if rebuilt:
+        sources = ", ".join(f"{number} by {source}" for source, number in rebuilt.items())
+        yield f"The nodes of {count(rebuilt.total(), 'deleted pod')} are known: {sources}."
+    if attempt.unplaced and attempt.state not in ("Pending", "Suspended", "Running"):
+        some_of_them = count(attempt.unplaced, "pod") if attempt.members else "its pods"
+        yield f"Where {some_of_them} ran is not known."
+    if latest.restarts:
+        now = f"; attempt {latest.number} is {latest.state}" if latest is not attempt else ""
+        yield f"It has been restarted {count(latest.restarts, 'time')}{now}."
+    if attempt.outcome:
+        owner, outcome = attempt.outcome
+        reason = f" ({outcome.reason})" if outcome.reason else ""
+        since = f" since {stamp(outcome.since)}" if outcome.since else ""
+        yield f"{owner} is {outcome.state}{reason}{since}."
+    for owner in attempt.owners:
+        if deadline := owner.workload.deadline:
+            yield f"{owner} has a deadline of {span(deadline)}."
+
+
+def about_the_evidence(case: Case) -> Iterator[str]:
+    for seen in case.observations:
+        if seen.meaning is Meaning.LOOP:
+            yield f"{seen.pod} {seen.text}, so the failure that is on record is not the first."
+            break
+    kernels = {
+        seen.node for seen in case.observations if seen.meaning is Meaning.LOG_END and not seen.pod
+    }
+    pods = max(len(case.attempt.members), case.attempt.expected, len(case.last_lines))
+    also = f", and the kernel log of {some(sorted(kernels))}" if kernels else ""
+    yield f"Read the logs of {len(case.last_lines)} of {count(pods, 'pod')}{also}."
+    yield from (
+        f"{s.text}."
+        for s in case.observations
+        if s.meaning is Meaning.NOTE and not (s.node or s.pod)
+    )
+
+
+def about_the_gaps(gaps: Sequence[Gap]) -> Iterator[str]:
+    """Kinds that are missing for one reason share a line."""
+    kinds: dict[Cause, list[Gap]] = defaultdict(list)
+    others = []
+    for gap in gaps:
+        if gap.source in _KINDS and gap.cause is not Cause.UNREADABLE:
+            kinds[gap.cause].append(gap)
+        else:
+            others.append(gap)
+    for cause, alike in kinds.items():
+        names = ", ".join(dict.fromkeys(gap.source for gap in alike))
+        yield f"{cause.capitalize()}: {names}." + (
+            "" if cause is Cause.NOT_CAPTURED else f" {alike[0].detail}"
+        )
+    yield from (gap.detail for gap in others[:_MOST_GAPS])
+    if len(others) > _MOST_GAPS:
+        yield f"Also not read: {some((gap.source for gap in others[_MOST_GAPS:]), 50)}."

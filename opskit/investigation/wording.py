@@ -1,0 +1,21 @@
+"""Observations as sentences. These are made last, and nothing is decided by them."""
+
+from opskit.evidence.observations import Observation
+from opskit.support.text import span
+
+
+def who(seen: Observation) -> str:
+    if seen.pod and seen.rank is not None:
+        return f"{seen.pod} (rank {seen.rank})"
+    return seen.pod or seen.node or ("" if seen.rank is None else f"Rank {seen.rank}")
+
+
+def sentence(seen: Observation) -> str:
+    if seen.ending:
+        return f"{seen.pod} {seen.text}.".lstrip()
+    return f"{who(seen)}: {seen.text}." if who(seen) else f"{seen.text}."
+
+
+def relative(offset: float) -> str:
+    side = "before" if offset < 0 else "after"
+    return f"{span(offset)} {side} the first failure" if round(offset) else "with the first failure"
