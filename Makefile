@@ -4,13 +4,16 @@ PROTOS := $(wildcard protos/opskit/*/*.proto)
 # Modules are compiled when first imported, which is quicker than compiling them all at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test lint browser protos notebooks screenshots bench evaluate test-crashes test-installs
+.PHONY: setup demo test unit cluster e2e soak lint browser protos notebooks screenshots bench
+.PHONY: evaluate test-installs
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# jsonschema works without this, and with it every kernel and Jupyter process starts 2 s later.
+	$(BIN)/pip uninstall --quiet --yes rfc3987-syntax
 	touch $@
 
 demo: setup
@@ -18,6 +21,15 @@ demo: setup
 
 test: lint browser
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+unit: setup
+	$(BIN)/pytest --numprocesses 2 -m unit
+
+cluster soak: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m $@
+
+e2e: browser
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m e2e
 
 lint: setup
 	$(BIN)/ruff check
@@ -43,14 +55,12 @@ screenshots: browser
 
 bench: browser
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.big_job
 
 # TRACE is the InfiniteHBD fault trace.
 evaluate: setup
 	$(BIN)/python -m benchmarks.incidents
 	$(if $(TRACE),$(BIN)/python -m benchmarks.offenders $(TRACE))
-
-test-crashes: setup
-	$(BIN)/pytest tests/remediation/test_crashes.py --every-crash
 
 test-installs: browser
 	$(BIN)/python -m scripts.installs

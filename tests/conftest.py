@@ -17,7 +17,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
 TIERS = ("unit", "cluster", "e2e", "soak")
-SERVERS = {"bare", "sandbox", "upstream"}
+SERVERS = {"bare", "sandbox", "own"}
 
 
 def pytest_addoption(parser):

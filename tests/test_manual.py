@@ -7,6 +7,7 @@ import pytest
 
 import opskit
 from opskit.config import Timeouts, load_config
+from opskit.evidence import load_signatures
 from opskit.provider.settings import _Settings
 from opskit.remediation.checks.blocker import OVERRIDES
 from opskit.support.strict import convert
@@ -23,8 +24,8 @@ def blocks(page, language):
 
 @pytest.mark.e2e
 def test_python_examples_print_what_they_say(tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
     with Sandbox(tmp_path / "sandbox", reboot_seconds=0.3) as sandbox:
+        monkeypatch.chdir(sandbox.folder)
         for name, value in sandbox.environment.items():
             monkeypatch.setenv(name, value)
         names = {"opskit": opskit, "cluster": opskit.connect()}
@@ -52,7 +53,7 @@ def test_files_and_links(page, tmp_path):
         )
     for block in blocks(page, "yaml"):
         path.write_text(block)
-        assert opskit.load_rules(path)
+        assert (load_signatures if "signatures:" in block else opskit.load_rules)(path)
     for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
         assert (page.parent / link).exists(), link
 

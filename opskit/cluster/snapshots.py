@@ -25,7 +25,7 @@ from opskit.model.decoding import Json
 from opskit.model.kinds import EVENTS, JOURNALS, LEASES, NODES, PODS, RECORDED, ROLLOUTS, Kind, R
 from opskit.model.node import Node
 from opskit.support.files import replacing
-from opskit.support.redaction import redact_bytes
+from opskit.support.redaction import redact_log
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,7 +91,7 @@ def _encoded(items: Iterable[Resource]) -> list[object]:
 
 
 def _saved(log: Log) -> SavedLog:
-    request, text = log.request, redact_bytes(log.text).decode(errors="replace")
+    request, text = log.request, redact_log(log.text).decode(errors="replace")
     pod = request.pod
     return SavedLog(pod.namespace, pod.name, pod.uid, request.container, text, request.previous)
 

@@ -141,7 +141,7 @@ class Attempt:
     @property
     def coverage(self) -> str:
         found = len(self.pods)
-        return f"{found} of {max(self.expected, found)} pods found"
+        return f"{found} of {max(self.expected, found or len(self.members))} pods found"
 
 
 def started(pod: Pod) -> datetime | None:

@@ -25,6 +25,8 @@ from opskit.model.workloads import LeaderWorkerSet, RayJob
 _RANDOM = re.compile(r"(.+)-[a-z0-9]{5}")
 _INDEXED = re.compile(r"(.+)-(0|[1-9]\d{0,5})")
 _HASHED = re.compile(r"(.+)-[a-z0-9]{6,10}")
+_RAY_POD = re.compile(r"-(?:head|worker)-[a-z0-9]{5}$")
+_RAY_CLUSTER_END = re.compile(r"-[a-z0-9]{5}(?=-)")
 _ASSIGNED = re.compile(r"Successfully assigned \S+ to (\S+)")
 _CREATED = re.compile(r"(?:Created|Deleted) pod: (\S+)")
 _STARTING = ("Scheduled", "Pulling", "Pulled", "Created", "Started")
@@ -65,6 +67,8 @@ def namings(pod: str) -> dict[str, int | None]:
         found[f"{indexed[1]}-#"] = int(indexed[2])
     if random:
         found[f"{random[1]}-*"] = None
+    if _RAY_POD.search(pod):  # A group's name follows the cluster's, which ends in a random part.
+        found |= {f"{pod[: each.end()]}/*": None for each in _RAY_CLUSTER_END.finditer(pod)}
     return found | {pod: 0}
 
 
@@ -222,7 +226,7 @@ def _declared(run: Run) -> Iterator[tuple[str, _Mould]]:
             yield role.naming, _Mould(labels, size=size)
         if isinstance(workload, RayJob):
             cluster = workload.status.ray_cluster_name
-            yield f"{cluster}-head-*", _Mould(replace(run.lead, role="head", index=None))
+            yield f"{cluster}/*", _Mould(replace(run.lead, role="", index=None))
 
 
 def _naming_of(name: str, labels: JobLabels) -> tuple[str, int | None]:

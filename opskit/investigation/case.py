@@ -158,13 +158,13 @@ def _without_routine_stops(attempt: Attempt, endings: list[Observation]) -> list
     failures = [seen for seen in endings if seen.meaning is not Meaning.STOPPED]
     if attempt.state == "Succeeded" or (not failures and attempt.state in ("Running", "Pending")):
         return failures
-    if not failures:
+    first = _earliest(failures)
+    if first is None:
         return endings
-    first = min(map(_seconds, failures))
     ranked = {member.pod.name for member in attempt.members if member.rank is not None}
 
     def matters(seen: Observation) -> bool:
-        return first - _seconds(seen) <= (LEAD if seen.pod in ranked else CLOSE)
+        return first.timestamp() - _seconds(seen) <= (LEAD if seen.pod in ranked else CLOSE)
 
     return list(filter(matters, endings))
 

@@ -12,12 +12,11 @@ def explicit_cause(case: Case) -> Observation | None:
     causes = [seen for seen in early if _needs_no_machine(case, seen)]
     dated = (case.offset(seen.time) for seen in case.symptoms)
     onset = min([0, *(offset for offset in dated if offset is not None)])
-    causes += (
-        seen
-        for seen in case.reports
-        if seen.meaning in _EXPLICIT
-        and (case.moment(seen) or onset) <= (onset if seen.time else 0) + TIE
-    )
+    for seen in case.reports:
+        latest = (onset if seen.time else 0) + TIE
+        moment = case.moment(seen)
+        if seen.meaning in _EXPLICIT and (moment is None or moment <= latest):
+            causes.append(seen)
     setup = setup_failures(case)
     if not is_singled_out(case, setup):
         causes += setup
@@ -75,7 +74,7 @@ def touched_the_job(case: Case, sign: Observation) -> bool:
     own = [*case.ended_on.get(sign.node, ()), *case.reported_on.get(sign.node, ())]
     if offset is None or not own:
         return case.is_hanging(sign.node) or offset is None or abs(offset) <= CLOSE
-    if sign.gpu and any(seen.meaning is Meaning.AMBIGUOUS for seen in own):
+    if sign.gpu and any(seen.meaning in (Meaning.AMBIGUOUS, Meaning.STUCK) for seen in own):
         return True
     ours = min(abs((case.moment(seen) or 0) - offset) for seen in own)
     neighbours = (case.offset(each.time) for each in signs if each.meaning is Meaning.SHARED)

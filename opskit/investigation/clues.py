@@ -143,7 +143,7 @@ class Clues:
         )
         if start is None:
             # In a restart loop, only the latest of the failures is on record.
-            if case.looping and (case.offset(sign.until) or offset) >= -LEAD:
+            if case.looping and sign.until and (case.offset(sign.until) or 0) >= -LEAD:
                 text = f"{sign.text}, {span(offset)} before the latest of many failures."
                 return Clue(Weight.LIKELY, text, sign, offset, circumstantial=True)
             return far

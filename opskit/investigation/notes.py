@@ -61,7 +61,8 @@ def about_the_gaps(gaps: Sequence[Gap]) -> Iterator[str]:
     kinds: dict[Cause, list[Gap]] = defaultdict(list)
     others = []
     for gap in gaps:
-        if gap.source in _KINDS and gap.cause is not Cause.UNREADABLE:
+        # That nodes are missing changes what a verdict is worth, so it has a line of its own.
+        if gap.source in _KINDS - {"nodes"} and gap.cause is not Cause.UNREADABLE:
             kinds[gap.cause].append(gap)
         else:
             others.append(gap)

@@ -171,7 +171,8 @@ def _odd_last_lines(case: Case) -> list[Observation]:
     if len(groups) != 2 or not odd:
         return []
     text = f"Its log ends otherwise than those of {count(len(groups[-1].pods), 'other pod')}"
-    last = (case.last_lines[pod] for pod in odd[0].pods)
+    launchers = {m.pod.name for m in case.attempt.members if relays(case.attempt, m)}
+    last = (case.last_lines[pod] for pod in odd[0].pods if pod not in launchers)
     return [
         Observation(
             SOURCE,

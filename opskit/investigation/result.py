@@ -27,8 +27,8 @@ from opskit.investigation.wording import who
 from opskit.model.gaps import Gap
 from opskit.model.kinds import NODES
 from opskit.support.frames import Row, frame
-from opskit.support.redaction import redact
-from opskit.support.text import count, some, stamp, to_text
+from opskit.support.redaction import redact, redact_log
+from opskit.support.text import count, some, stamp
 
 FilePath = str | os.PathLike[str]
 _MOST_EVIDENCE = 6
@@ -154,7 +154,7 @@ class Investigation:
         tails = dict.fromkeys(chosen, "The log could not be read in time.")
         for log in self._cluster.logs(requests[name] for name in chosen):
             gap = as_gap(log)
-            tail = redact(to_text(log.text)).splitlines(keepends=True)[-lines:]
+            tail = redact_log(log.text).decode(errors="replace").splitlines(keepends=True)[-lines:]
             text = "".join(stamp_of(line)[1] or "\n" for line in tail)
             tails[log.request.pod.name] = (
                 f"The log could not be read. {gap.detail}" if gap else text

@@ -1,20 +1,22 @@
 """Taking credentials out of text that programs wrote, by their names and their shapes."""
 
+import re
+
 from opskit.support.patterns import compile_pattern
 
-_HIDDEN = b"[redacted]"
+_HIDDEN = "[redacted]"
 _NAME = (
-    r"[\w.-]*(?:passw(?:or)?d|passphrase|secret|token|credentials?|signature|cookie"
+    r"(?:passw(?:or)?d|passphrase|secret|token|credentials?|signature|cookie"
     r"|(?:api|access|private|account|secret|auth|license)[-_.]?key)(?:[-_.](?:key|id|value))?"
 )
 _VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"',;&]+)"""
 # In each of these, the first group is kept and the rest of the match is hidden.
 _SECRETS = (
-    r"(?s)()-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)",
-    r"""(?i)(authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?|\bbearer[ \t]+)[^\n"',;]{8,}""",
-    rf"""(?i)({_NAME}\\?["']?[ \t]*[:=][ \t]*\\?){_VALUE}""",
-    rf"(?i)(--{_NAME}[ \t]+){_VALUE}",
-    r"""(?i)([?&](?:sig|key)=)[^\s"'&]+""",
+    r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+    r"""((?i:authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?|\bbearer[ \t]+))[^\n"',;]{8,}""",
+    rf"""((?i:{_NAME})\\?["']?[ \t]*[:=][ \t]*\\?){_VALUE}""",
+    rf"(--[\w-]{{0,30}}?(?i:{_NAME})[ \t]+){_VALUE}",
+    r"""([?&](?:sig|key)=)[^\s"'&]+""",
     r"(://[^/\s:@]*:)[^/\s]+@",
     r"()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_\w{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
     r"|glpat-[\w-]{16,}|sk-[\w-]{20,}|xox[a-z]-[\w-]{10,}|nvapi-[\w-]{20,}|AIza[\w-]{30,}"
@@ -23,13 +25,17 @@ _SECRETS = (
 _ANY = "|".join(f"(?:{secret})" for secret in _SECRETS)
 
 
-def redact_bytes(text: bytes) -> bytes:
-    if not compile_pattern(_ANY).search(text):  # One pass, since most text has none.
-        return text
-    for secret in _SECRETS:
-        text = compile_pattern(secret).sub(lambda found: found[1] + _HIDDEN, text)
+def redact(text: str) -> str:
+    """For a message. Watch threads call this, and one that is in RE2 at exit aborts Python."""
+    if re.search(_ANY, text, re.ASCII):  # One pass, since most text has none.
+        for secret in _SECRETS:
+            text = re.sub(secret, rf"\1{_HIDDEN}", text, flags=re.ASCII)
     return text
 
 
-def redact(text: str) -> str:
-    return redact_bytes(text.encode(errors="replace")).decode(errors="replace")
+def redact_log(text: bytes) -> bytes:
+    """The same, many times faster on megabytes."""
+    if compile_pattern(_ANY).search(text):
+        for secret in _SECRETS:
+            text = compile_pattern(secret).sub(lambda found: found[1] + _HIDDEN.encode(), text)
+    return text

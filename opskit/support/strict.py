@@ -39,13 +39,26 @@ def convert(value: object, into: type[T], source: object) -> T:
             keys = _keys_at(mi.type_info(into), place)
             hint = did_you_mean(unknown[1], keys) or f" The keys there are: {', '.join(keys)}."
             raise InvalidInput(f"{source}: unknown key {unknown[1]!r}{where}.{hint}") from None
+        if problem.startswith("Invalid enum value") and (choices := _choices_at(into, place)):
+            raise InvalidInput(f"{source}: {problem}{where}. Use one of {choices}.") from None
         raise InvalidInput(f"{source}: {problem}{where}. Correct it and try again.") from None
 
 
 def _keys_at(info: Any, place: str) -> list[str]:
+    return [field.encode_name for field in _struct(_type_at(info, place)).fields]
+
+
+def _choices_at(into: type, place: str) -> str:
+    info = _type_at(mi.type_info(into), place)
+    info = info.types[0] if isinstance(info, mi.UnionType) else info
+    values = info.cls if isinstance(info, mi.EnumType) else getattr(info, "values", ())
+    return ", ".join(str(value) for value in values if value)
+
+
+def _type_at(info: Any, place: str) -> Any:
     for name in re.findall(r"\.(\w+)", place):
         info = next(field.type for field in _struct(info).fields if field.encode_name == name)
-    return [field.encode_name for field in _struct(info).fields]
+    return info
 
 
 def _struct(info: Any) -> Any:

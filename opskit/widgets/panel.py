@@ -1,8 +1,10 @@
 """What all views share: live updates, error states, a saved copy, and one life for each cell."""
 
+import atexit
 import logging
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,6 +21,7 @@ from opskit.widgets.view import Gesture, View
 _BEAT_SECONDS, _RETRY_SECONDS = 2, 5
 _STATES = ((NotInstalled, "idle"), (NotCaptured, "warn"), (Forbidden, "warn"))
 _by_cell: dict[str, tuple[str, list["Panel"]]] = {}
+_all_panels: "weakref.WeakSet[Panel]" = weakref.WeakSet()
 
 
 class Panel(ipywidgets.VBox):
@@ -43,6 +46,7 @@ class Panel(ipywidgets.VBox):
         self.children = [self._top, self._body]
         self.add_class("opskit")
         _supersede(self)
+        _all_panels.add(self)
 
     def _open(self, *children: ipywidgets.Widget) -> None:
         """Draw once here and now, so that the saved copy has data. Then follow the cluster."""
@@ -194,6 +198,15 @@ def _describe(error: Exception) -> str:
     return (
         f"Unexpected {error!r}. This is a bug in opskit; run the same call in a cell to see more."
     )
+
+
+@atexit.register
+def _stop_drawing() -> None:
+    """A thread that is inside RE2 when Python shuts down aborts the process."""
+    for panel in list(_all_panels):
+        panel._closed.set()
+        with panel._drawing:
+            pass
 
 
 def _supersede(panel: Panel) -> None:

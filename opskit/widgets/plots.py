@@ -1,8 +1,10 @@
-"""Plotly figures. Each is made once, since it weighs megabytes, and then updated in place."""
+"""Plotly figures. Each is made once, and then updated in place."""
 
 import html
 import math
+import threading
 from collections.abc import Callable, Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -35,10 +37,16 @@ def _text(value: object) -> str:
     return html.escape(str(value)[:200], quote=False).replace("$", "&#36;")
 
 
+class _Figure(go.FigureWidget):
+    """The browser asks for plotly's script, and for the figure's state once it has that."""
+
+    _esm = Path(__file__).with_name("static") / "figure.js"
+
+
 class Plot:
     def __init__(self, title: str, on_node: Callable[[str], None] | None = None) -> None:
         axis = {"gridcolor": _GRID, "zeroline": False, "automargin": True}
-        self.widget = go.FigureWidget(
+        self.widget = _Figure(
             layout={
                 "template": "none",
                 "title": {"text": title, "x": 0, "y": 0.99, "font": {"size": 13, "weight": 600}},
@@ -63,8 +71,23 @@ class Plot:
         self._on_node = on_node
         self._traces: list[Trace] = []
         self._layout: Trace = {}
+        self._lock = threading.Lock()
+        self.widget.on_msg(self._answer)
 
     def draw(self, traces: list[Trace], layout: Trace) -> None:
+        with self._lock:
+            self._update(traces, layout)
+
+    def _answer(self, figure: _Figure, message: dict[str, str], _: object) -> None:
+        if message.get("ask") == "script":
+            figure.send({"answer": "script"}, [str(go.FigureWidget._esm).encode()])
+        elif message.get("ask") == "state":
+            with self._lock:
+                figure._repr_mimebundle_()  # Here plotly brings its synced state up to date.
+                figure.send_state(["_widget_data", "_widget_layout"])
+                figure.send({"answer": "state"})
+
+    def _update(self, traces: list[Trace], layout: Trace) -> None:
         figure = self.widget
         if [t["name"] for t in traces] != [t["name"] for t in self._traces]:
             figure.data = ()

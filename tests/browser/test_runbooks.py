@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect
 
+from opskit.cli.scaffold import copy_missing, runbooks
 from opskit.sandbox.process import until
+from opskit.sandbox.stories.incidents import write_dumps
 from opskit.testing import Sandbox
 from tests.support.browser import Lab, command, fill_in, grid, panel, press, row
 
@@ -28,9 +30,11 @@ def lab(browser, demo, tmp_path_factory):
 def run_all(lab, demo):
     with contextlib.ExitStack() as stack:
 
-        def open_(name):
+        def open_(name, **size):
+            (lab.folder / f"{name}.ipynb").unlink()  # An earlier test may have saved it.
+            copy_missing(runbooks(), lab.folder)
             before = demo.writes()
-            page = stack.enter_context(lab.open(f"{name}.ipynb"))
+            page = stack.enter_context(lab.open(f"{name}.ipynb", **size))
             assert demo.writes() == before, "Run All changed the cluster"
             return page
 
@@ -87,6 +91,25 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
         False,
         True,
     )
+
+
+def test_jobs_that_no_failed_pod_explains(run_all, demo, lab):
+    write_dumps(lab.folder)
+    view = panel(run_all("01-job-triage", height=800), "Job triage")
+    enter(view, "Find", "research/whisper-v4")
+    expect(view.locator("pre:visible").first).to_contain_text("uncorrectable ECC error")
+    expect(view).to_contain_text("whisper-v4-2 differs")
+    enter(view, "Find", "research/moe-pretrain")
+    expect(view).to_contain_text("Next: Attach the flight-recorder dumps")
+    enter(view, "Attach", "flight-recorder")
+    expect(view).to_contain_text("moe-pretrain-2 (rank 19): It never arrived")
+    enter(view, "Find", "research/gemma-sft")
+    expect(view).to_contain_text("gpu-055 killed it. XID 79")
+    expect(view.get_by_label("Attach", exact=True)).to_have_value("")
+    expect(row(view, "Placement", "gpu-055")).to_contain_text("kubelet event")
+    act(view, "Reboot", "gpu-055", "Verified. New boot ID, Ready, 8 of 8 GPUs.")
+    expect(view).to_contain_text("gpu-055 has been rebooted or repaired since")
+    assert demo.signals("gpu-055") == [("SendRebootSignal", "gpu-055")]
 
 
 def test_fleet_health(run_all):

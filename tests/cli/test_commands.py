@@ -12,6 +12,7 @@ from opskit.cli import main
 from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
 from opskit.sandbox import manifests as m
+from opskit.sandbox.stories.incidents import write_dumps
 from tests.support.objects import as_list, node
 
 
@@ -52,7 +53,7 @@ def test_readers_give_rows(run, demo, source):
         == 32
     )
     assert rows("placement", "research/llama-70b", "--live") == rows("actions") == []
-    assert {row["node"] for row in rows("scan")} == {"gpu-005", "gpu-017", "gpu-039"}
+    assert {row["node"] for row in rows("scan")} == {"gpu-005", "gpu-017", "gpu-039", "gpu-055"}
     assert len(rows("scan", "--cel", "node.metadata.name == 'gpu-001'")) == 1
     assert [row["job"] for row in rows("jobs", "--node", "gpu-033")] == ["bert-finetune"]
     assert [rows("why", f"research/{job}")[0]["verdict"] for job in ("llama-70b", "tokenizer")] == [
@@ -70,6 +71,15 @@ def test_why_in_words(run, demo, tmp_path):
         "GPU is lost" in out,
     ) == (0, True, True)
     assert "gpu-017" in (tmp_path / "r.md").read_text()
+
+
+def test_why_with_files_and_logs_on_a_recording(run, tmp_path):
+    write_dumps(tmp_path)
+    flags = ("--from", RECORDING, "--attach", tmp_path / "flight-recorder", "--logs")
+    code, out, _ = run("why", "research/moe-pretrain", *flags)
+    assert (code, out.partition(".")[0]) == (0, "research/moe-pretrain: hung")
+    assert "--- moe-pretrain-2\nstep 41200" in out
+    assert "\nNext: " in out
 
 
 def test_snapshot_of_one_namespace(run, demo, tmp_path):

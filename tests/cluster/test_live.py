@@ -184,7 +184,7 @@ def test_lists_are_paged_and_an_expired_token_starts_over(bed, monkeypatch):
 
 def test_a_snapshot_gives_the_same_answers(cluster, tmp_path):
     path = tmp_path / "s.json.gz"
-    assert opskit.snapshot(cluster, path) == {}
+    assert opskit.snapshot(cluster, path, logs=True) == {}
     saved = opskit.load(path)
     assert saved.nodes() == cluster.nodes()
     for ask in (

@@ -29,7 +29,7 @@ def test_the_demo_story(cluster):
     logs = why.logs(pods=2, lines=1)
     assert list(logs) == ["llama-70b-node-0-17", "llama-70b-node-0-9"]
     assert logs["llama-70b-node-0-17"] == "[rank139]: NVML reports: GPU is lost\n"
-    assert "needs 32 nodes with 8 GPUs free; 53 healthy" in why.room_to_restart()
+    assert "needs 32 nodes with 8 GPUs free; 52 healthy" in why.room_to_restart()
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,9 @@ def test_the_demo_story(cluster):
         ("diffusion-xl", "disruption"),
         ("vision-train", "inconclusive"),
         ("rlhf", "not-failed"),
+        ("gemma-sft", "node"),
+        ("whisper-v4", "node"),
+        ("moe-pretrain", "inconclusive"),
     ],
 )
 def test_the_other_stories(cluster, job, verdict):
@@ -52,7 +55,7 @@ def test_a_misspelt_job_suggests_the_right_one(cluster):
 
 def test_synthetic_incidents():
     share = evaluate(range(300), [investigate])[0]["investigate"]
-    assert min(share["verdict"], share["suspect"]) >= 0.95
+    assert min(share["verdict"], share["suspect"]) >= 0.99
     assert share["false"] <= 0.01
 
 

@@ -155,9 +155,8 @@ def test_a_drain_that_evicts_nothing_lifts_no_earlier_cordon_and_takes_no_blame(
     running.cancel()
     assert (running.wait().state, bed.cordoned(node)) == ("cancelled", True)
     bed.admin.delete("Pod", key)
-    assert (
-        opskit.investigate(bed.connect(watch=23), bed.namespace, "train").verdict == "inconclusive"
-    )
+    found = opskit.investigate(bed.connect(watch=23), bed.namespace, "train")
+    assert "evicted" not in found.summary
 
 
 def test_a_refused_clean_up_is_named_and_frees_the_node(bed):

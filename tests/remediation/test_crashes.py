@@ -11,7 +11,6 @@ import pytest
 import opskit
 from opskit.errors import ActionRefused, NotFound, Unreachable
 from opskit.remediation import abort, resume
-from opskit.remediation.recipes import KINDS
 from opskit.remediation.takeover import find
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
@@ -112,7 +111,7 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
     points = [(number, after) for number in range(1, len(writes) + 1) for after in (False, True)]
     if not every:
         # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
-        points = points[1 :: 2 if case == "reboot" else 4 if case in KINDS else 12]
+        points = points[1::2] if case == "reboot" else points[len(points) // 3 :: len(points) // 3]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(one, [point for point in points if point != (1, False)]))
 

@@ -178,7 +178,7 @@ class Bed:
         for pod in admin.items("Pod", self.namespace):
             if pod["metadata"].get("finalizers"):
                 admin.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
-        here = ("DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod")
+        here = ("Job", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod")
         scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
         kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
         for kind, scope in zip(

@@ -48,12 +48,13 @@ def listens(port):
 
 
 class Lab:
-    """`opskit lab` in a folder of runbooks. Each `open` gets a new page and a new kernel."""
+    """`opskit lab` in a folder of runbooks. Each `open` gets a new kernel, on one page."""
 
     def __init__(
         self, browser, folder, environment, flags=(), program=(sys.executable, "-m", "opskit")
     ):
-        self.context, self.folder = browser.new_context(), Path(folder)  # One, for its cache.
+        self.context, self.folder = browser.new_context(), Path(folder)
+        self._page = None
         self.problems = []
         copy_missing(runbooks(), self.folder)
         self.url, self.token = f"http://127.0.0.1:{free_ports(1)[0]}", secrets.token_hex()
@@ -93,27 +94,35 @@ class Lab:
 
     @contextlib.contextmanager
     def open(self, name, width=1280, height=2600):
-        self._set("apputils-extension/themes", theme="JupyterLab Light")
-        self._set("apputils-extension/notification", fetchNews="false")
-        self._set("notebook-extension/tracker", windowingMode="none")
-        self._set("docmanager-extension/plugin", autosave=False)
-        with self.context.new_page() as page:
-            page.set_viewport_size({"width": width, "height": height})
-            watch(page, self.problems)
-            page.set_default_timeout(90_000)
-            workspace = f"lab/workspaces/{secrets.token_hex(4)}"
-            page.goto(f"{self.url}/{workspace}/tree/{name}?token={self.token}")
-            idle(page)
-            command(page, "application:toggle-left-area")
+        page = self._page = self._page or self._load(name)
+        page.set_viewport_size({"width": width, "height": height})
+        page.on("console", page.on_console)
+        page.evaluate("(path) => { jupyterapp.commands.execute('docmanager:open', {path}) }", name)
+        idle(page, name)
+        try:
             command(page, "notebook:run-all-cells")
             expect(page.locator(".opskit-saved:visible")).to_have_count(0)
             failures = "[data-mime-type$=stderr], [data-mime-type$=error]"
             expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_count(0)
-            try:
-                yield page
-            finally:
-                page.remove_listener("console", page.on_console)
-                page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+            yield page
+        finally:
+            page.remove_listener("console", page.on_console)
+            page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+            page.evaluate("jupyterapp.shell.currentWidget.dispose()")
+
+    def _load(self, name):
+        self._set("apputils-extension/themes", theme="JupyterLab Light")
+        self._set("apputils-extension/notification", fetchNews="false")
+        self._set("notebook-extension/tracker", windowingMode="none")
+        self._set("docmanager-extension/plugin", autosave=False)
+        page = self.context.new_page()
+        watch(page, self.problems)
+        page.set_default_timeout(90_000)
+        page.goto(f"{self.url}/lab/tree/{name}?token={self.token}")
+        idle(page, name)
+        command(page, "application:toggle-left-area")
+        page.remove_listener("console", page.on_console)
+        return page
 
 
 def watch(page, problems):
@@ -134,8 +143,9 @@ def watch(page, problems):
     )
 
 
-def idle(page):
+def idle(page, name):
     session = "window.jupyterapp?.shell.currentWidget?.sessionContext"
+    page.wait_for_function(f"(name) => {session}?.path === name", arg=name)
     page.wait_for_function(f"{session}?.isReady && {session}.session?.kernel?.status === 'idle'")
     page.locator("#jupyterlab-splash").wait_for(state="detached")
 

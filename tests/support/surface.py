@@ -30,6 +30,7 @@ OURS = {
     for owner in ("Cluster", "Reader")
     for member in ("lock_namespace", "read", "require", "fetch", "past", "logs", "subscribe")
 }
+ATTEMPT = ("namespace", "job", "key", "number", "nodes", "pods", "started")
 
 
 def parameters(name, function):
@@ -57,6 +58,11 @@ def members(name, item):
         yield from parameters(name, item)
         return
     yield name
+    if item is opskit.evidence.Attempt:
+        yield from (
+            f"{name}.{member}" for member in ATTEMPT if member in {*dir(item), *attributes(item)}
+        )
+        return
     yield from (f"{name}.{field}" for field in getattr(item, "__dataclass_fields__", ()))
     ours = [base for base in reversed(item.__mro__) if base.__module__.startswith("opskit")]
     yield from (f"{name}.{each}" for base in ours for each in attributes(base))
@@ -118,6 +124,8 @@ def tables(bed):
         "repeat_offenders": opskit.repeat_offenders(demo),
         "scan": opskit.scan(demo),
         "node_timeline": opskit.investigation.node_timeline(demo, "gpu-017"),
+        "Investigation.evidence": why.evidence,
+        "Investigation.log_groups": why.log_groups,
         "Investigation.placement": why.placement,
         "Investigation.suspects": why.suspects,
         "Investigation.timeline": why.timeline,

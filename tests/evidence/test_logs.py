@@ -1,0 +1,338 @@
+"""Verdicts that only the logs can give."""
+
+import gzip
+import json
+import tarfile
+
+import pytest
+
+import opskit
+from opskit.cluster.importers import logs as imported
+from opskit.evidence.sources import logs as source
+from opskit.sandbox import manifests as m
+from tests.support.incidents import (
+    BEGAN,
+    ECC,
+    INDEX,
+    STEPS,
+    TIMEOUT,
+    Rank,
+    answer,
+    closed_by,
+    dump,
+    marked,
+    no_answer_from,
+    stamped,
+    why,
+    write_dump,
+)
+from tests.support.objects import as_list, at, node, rows
+
+OWN = "[rank9]: KeyError: 'labels'"
+STOP = "Received 15 death signal, shutting down workers"
+PORT = "NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: port error"
+NOT_READY = "RuntimeError: Error 802: system not yet initialized"
+ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
+CRASH = "failed (exitcode: -11) local_rank: 0 (pid: 4) of binary: python"
+
+
+def logs(*texts):
+    return [text if isinstance(text, Rank) else Rank(text) for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        pytest.param(
+            [closed_by(1), ECC, closed_by(0)], ("node", "n1", ["n1"]), id="a device's own report"
+        ),
+        pytest.param(
+            [OWN, ECC, closed_by(0)], ("node", "n1", ["n1"]), id="a device outranks the job"
+        ),
+        pytest.param(
+            [closed_by(1), OWN, closed_by(1)], ("workload", "n1", []), id="the job's own error"
+        ),
+        pytest.param([TIMEOUT, PORT, TIMEOUT], ("node", "n1", ["n1"]), id="one node's port"),
+        pytest.param([PORT, PORT, TIMEOUT], ("network", "n0", []), id="several nodes' ports"),
+        pytest.param([TIMEOUT, NOT_READY, TIMEOUT], ("node", "n1", ["n1"]), id="one node's driver"),
+        pytest.param([NOT_READY] * 3, ("environment", "n0", []), id="every node's driver"),
+        pytest.param(
+            [None, NOT_READY, None], ("environment", "n1", []), id="a driver, with no witness"
+        ),
+        pytest.param([closed_by(1), ILLEGAL, ""], ("inconclusive", "n1", []), id="code or GPU"),
+        pytest.param(
+            [ILLEGAL, ILLEGAL, ""], ("workload", "n0", []), id="the same on two nodes is code"
+        ),
+        pytest.param(
+            [closed_by(1), closed_by(2), ""], ("inconclusive", "n2", []), id="a chain of peers"
+        ),
+        pytest.param(
+            [closed_by(1), closed_by(0), CRASH], ("inconclusive", "n2", []), id="innocent peers"
+        ),
+        pytest.param([closed_by(0), "", ""], ("inconclusive", None, []), id="a pod's own proxy"),
+        pytest.param([TIMEOUT] * 3, ("inconclusive", None, []), id="timeouts blame nobody"),
+        pytest.param(
+            [TIMEOUT, Rank(STEPS, None), TIMEOUT], ("hung", "n1", []), id="the silent one"
+        ),
+        pytest.param(
+            [TIMEOUT, Rank(None, None), TIMEOUT], ("hung", "n1", []), id="silent and unread"
+        ),
+        pytest.param(
+            [TIMEOUT, "", "", ""], ("inconclusive", None, []), id="most were killed first"
+        ),
+        pytest.param([Rank(TIMEOUT, None)] * 2, ("hung", None, []), id="every pod still runs"),
+        pytest.param(
+            ["bye 1", "bye 2", "oops", "bye 4"], ("inconclusive", "n2", []), id="another last line"
+        ),
+        pytest.param(
+            [no_answer_from(1), no_answer_from(0)],
+            ("network", "n0", []),
+            id="neither reaches the other",
+        ),
+        pytest.param([no_answer_from(1), None], ("inconclusive", "n1", []), id="one witness"),
+        pytest.param(
+            [no_answer_from(2), no_answer_from(2), Rank("", None)],
+            ("node", "n2", ["n2"]),
+            id="a live peer",
+        ),
+        pytest.param(
+            [no_answer_from(2), no_answer_from(2), Rank("", ended=-40)],
+            ("inconclusive", "n2", []),
+            id="a dead peer",
+        ),
+        pytest.param(
+            [no_answer_from(2), no_answer_from(2), Rank(None, None)],
+            ("inconclusive", "n2", []),
+            id="an unread peer",
+        ),
+        pytest.param(
+            ["Ranks 17, 18 failed to pass monitoredBarrier in 5 ms", "", ""],
+            ("hung", "n2", []),
+            id="named ranks",
+        ),
+        pytest.param(
+            [f"{TIMEOUT}\nCUDA out of memory. Tried to allocate 2 GiB", TIMEOUT],
+            ("inconclusive", None, []),
+            id="only the first error",
+        ),
+        pytest.param(
+            [f"{stamped(-9, STOP)}", stamped(-5, closed_by(0))],
+            ("disruption", "n0", []),
+            id="a signal first",
+        ),
+        pytest.param(
+            [stamped(-9, CRASH), stamped(-5, STOP)], ("inconclusive", "n0", []), id="a signal after"
+        ),
+        pytest.param(
+            [Rank("", ended=-9), STOP], ("inconclusive", "n0", []), id="a signal after an exit"
+        ),
+        pytest.param(
+            [stamped(-300, ILLEGAL), stamped(-2, OWN)],
+            ("inconclusive", "n0", []),
+            id="an error long after a crash",
+        ),
+    ],
+)
+def test_how_to_judge(texts, expected):
+    found = why(logs(*texts))
+    assert answer(found) == expected
+    assert found.next_step
+
+
+@pytest.mark.parametrize(
+    ("log", "verdict"),
+    [
+        pytest.param(
+            stamped(-900, OWN) + stamped(-10, STEPS), "inconclusive", id="caught long before"
+        ),
+        pytest.param(
+            stamped(-3, OWN) + stamped(-1, STEPS), "workload", id="output flushed at exit"
+        ),
+        pytest.param(f"{OWN}\n{STEPS}", "workload", id="the same with no times"),
+        pytest.param(f"{OWN}\n{STEPS}{TIMEOUT}\n", "inconclusive", id="something else ended it"),
+        pytest.param(
+            stamped(-5000, ECC) + stamped(-5, "saving"), "inconclusive", id="over an hour before"
+        ),
+    ],
+)
+def test_an_error_that_the_job_outlived_explains_nothing(log, verdict):
+    assert why([Rank(log), Rank("")]).verdict == verdict
+
+
+@pytest.mark.parametrize("after", [STEPS, "serving\n" * 200, stamped(0, "serving")])
+def test_a_running_job_that_got_over_its_errors_has_not_failed(after):
+    assert why([Rank(stamped(-600, f"{TIMEOUT}\n{ECC}") + after, None)]).verdict == "not-failed"
+
+
+def test_ranks_that_time_out_in_different_calls_are_a_bug():
+    def timed_out(rank, call, number=None):
+        within = rank if number is None else number
+        return f"[rank{rank}]: [Rank {within}] {TIMEOUT.replace('ALLREDUCE', call)}"
+
+    calls = ["ALLREDUCE", "BROADCAST", "ALLREDUCE"]
+    assert answer(why(logs(*(timed_out(8 * n, c) for n, c in enumerate(calls))))) == (
+        "workload",
+        "n1",
+        [],
+    )
+    in_other_groups = (timed_out(8 * n, call, 0) for n, call in enumerate(calls))
+    assert why(logs(*in_other_groups)).verdict == "inconclusive"
+
+
+def test_a_rank_with_nothing_outstanding_never_entered():
+    def dumped(rank, enqueued):
+        counts = f"Last enqueued NCCL work: {enqueued}, last completed NCCL work: 8"
+        return f"[rank{rank}]: Received a dump signal from rank 0. {counts}\n{TIMEOUT}"
+
+    assert answer(why(logs(dumped(0, 9), dumped(8, 9), dumped(16, 8)))) == ("hung", "n2", [])
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (f"[1,9]<stderr>:{ECC}", ("node", "n2", ["n2"])),
+        (f"(Worker pid=5, ip=10.0.0.2) {ECC}", ("node", "n2", ["n2"])),
+        (f"train-2: {ECC}", ("node", "n2", ["n2"])),
+        (f"[rank9]: {ECC}", ("node", "n2", ["n2"])),
+        (ECC, ("inconclusive", None, [])),
+    ],
+)
+def test_a_launchers_lines_belong_to_whoever_printed_them(line, expected):
+    def role(name, index):
+        keys = ("operator-name", "job-name", "job-role", "replica-index")
+        return {
+            f"training.kubeflow.org/{k}": v
+            for k, v in zip(keys, ("mpi-operator", "train", name, index), strict=True)
+        }
+
+    launcher = Rank(line, labels=role("launcher", "") | {INDEX: ""}, gpus=0)
+    workers = [Rank("", labels=role("worker", str(n))) for n in range(2)]
+    assert answer(why([launcher, *workers])) == expected
+
+
+def test_the_deciding_line_is_quoted_with_its_pod_rank_and_time():
+    found = why(logs(closed_by(1), stamped(-3, f"[rank9]: {ECC}"), closed_by(1)))
+    assert rows(found.evidence, "pod", "rank", "time", "quote")[0] == (
+        "train-1",
+        9,
+        at(-3),
+        f"[rank9]: {ECC}",
+    )
+    assert rows(found.log_groups, "names", "differs") == [
+        ("train-1", True),
+        ("train-0, train-2", False),
+    ]
+    assert found.next_step == "Reset the GPUs of n1, then restart the job."
+    assert "Read the logs of 3 of 3 pods." in found.notes
+
+
+def test_inconclusive_says_what_was_missing_and_what_would_settle_it():
+    found = why(logs(closed_by(1), None))
+    assert found.next_step.startswith("Attach the log of train-1")
+    assert ("logs", "not captured") in [gap[:2] for gap in found.gaps]
+    assert "flight-recorder" in why(logs(TIMEOUT, TIMEOUT)).next_step
+
+
+def test_logs_can_be_left_out():
+    assert why(logs(ECC), logs=False).verdict == "inconclusive"
+
+
+def test_a_named_peer_is_read_before_the_limit_is_reached(monkeypatch):
+    monkeypatch.setattr(source, "MOST_BYTES", 100)
+    found = why([Rank(closed_by(7), ended=-5), *logs(*["x" * 50] * 6), Rank(ECC, ended=9)])
+    assert answer(found) == ("node", "n7", ["n7"])
+    assert "The logs of 6 pods were past the limit" in repr(found)
+
+
+def as_folder(folder):
+    return write_dump(folder / "dump", logs("{}", ECC))
+
+
+def as_output(folder):
+    objects = (write_dump(folder, logs(None, None)) / "all.json").read_text()
+    text = (
+        f"{objects}\n{marked('train-0', json.dumps(as_list(node('fake'))))}{marked('train-1', ECC)}"
+    )
+    (folder / "out.txt").write_text(text.replace("\n", "\r\n"), "utf-16")
+    return folder / "out.txt"
+
+
+def with_log_at(path):
+    def write(folder):
+        bundle = write_dump(folder / "bundle", logs(None, None))
+        (bundle / path).parent.mkdir(parents=True)
+        (bundle / path).write_text(ECC)
+        with tarfile.open(folder / "bundle.tgz", "w:gz") as archive:
+            archive.add(bundle, "bundle")
+        return folder / "bundle.tgz"
+
+    return write
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        as_folder,
+        as_output,
+        with_log_at("cluster-resources/pods/logs/ml/train-1/main.log"),
+        with_log_at("x/namespaces/ml/pods/train-1/main/main/logs/current.log"),
+    ],
+)
+def test_every_kind_of_dump_gives_its_logs(tmp_path, write):
+    cluster = opskit.load(write(tmp_path))
+    found = opskit.investigate(cluster, "ml", "train")
+    assert (answer(found), len(cluster.nodes())) == (("node", "n1", ["n1"]), 2)
+    assert found.logs(pods=1)["train-1"].strip() == ECC
+
+
+def test_a_large_dumps_logs_are_read_from_disk_when_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(imported, "_MOST_COPIED", 0)
+    cluster = opskit.load(as_folder(tmp_path))
+    assert opskit.investigate(cluster, "ml", "train").verdict == "node"
+    (tmp_path / "dump/ml/train-1/logs.txt").unlink()
+    assert "Load the dump again" in repr(opskit.investigate(cluster, "ml", "train"))
+
+
+def test_what_a_kubelet_prints_in_place_of_a_log_is_a_gap():
+    found = why(logs("unable to retrieve container logs for containerd://1f"))
+    assert ("logs", "unreadable") in [gap[:2] for gap in found.gaps]
+
+
+SECRETS = [
+    "HF_TOKEN={}",
+    '"api_key": "{}"',
+    "--password {}",
+    "Authorization: Bearer {}",
+    "https://user:{}@git.example.com/x",
+    "https://b.example.com/o?X-Amz-Signature={}&a=1",
+    "AWS_SECRET_ACCESS_KEY: {}",
+    "logged in with hf_{}",
+]
+
+
+@pytest.mark.parametrize("shape", SECRETS)
+def test_no_secret_in_a_log_leaves(tmp_path, shape):
+    secret = "Zq8" * 8
+    line = f"ValueError: bad login {shape.format(secret)}"
+    status = m.exited(1, "", at(BEGAN), at(0))
+    status["containerStatuses"][0]["state"]["terminated"]["message"] = line
+    cluster = dump([Rank(f"private words\n{line}\n", status=status), Rank(shape.format(secret))])
+    found = opskit.investigate(cluster, "ml", "train")
+    opskit.snapshot(cluster, tmp_path / "s.gz", logs=True)
+    reports = [found.report(tmp_path / name).read_text() for name in ("r.html", "r.md")]
+    tables = (found.evidence, found.log_groups, found.timeline, found.suspects)
+    outputs = [*reports, repr(found), *found.logs().values(), *(t.to_csv() for t in tables)]
+    outputs.append(gzip.decompress((tmp_path / "s.gz").read_bytes()).decode())
+    assert [text for text in outputs if secret in text] == []
+    assert [("bad login" in text, "private words" in text) for text in reports] == [
+        (True, False)
+    ] * 2
+
+
+def test_a_snapshot_holds_logs_only_when_asked(tmp_path):
+    cluster = dump(logs(closed_by(1), ECC))
+    verdicts = []
+    for with_logs in (False, True):
+        opskit.snapshot(cluster, tmp_path / "s.gz", logs=with_logs)
+        verdicts.append(opskit.investigate(opskit.load(tmp_path / "s.gz"), "ml", "train").verdict)
+    assert verdicts == ["inconclusive", "node"]
