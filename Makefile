@@ -1,17 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := --quiet --constraint constraints.txt --editable '.[dev]'
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
 PROTOS := $(wildcard protos/opskit/*/*.proto)
 # Modules are compiled when first imported, which is quicker than compiling them all at install.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo test unit cluster e2e soak lint browser protos notebooks screenshots bench
+.PHONY: setup demo test tiers unit cluster e2e soak lint browser protos notebooks screenshots bench
 .PHONY: evaluate test-installs
 
 setup: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	@# uv takes a sixth of pip's time, but knows nothing of a mirror that only pip is told about.
+	$(BIN)/pip install --quiet --constraint constraints.txt uv \
+	  && $(BIN)/uv pip install --python .venv $(INSTALL) || $(BIN)/pip install --no-compile $(INSTALL)
 	@# jsonschema works without this, and with it every kernel and Jupyter process starts 2 s later.
 	$(BIN)/pip uninstall --quiet --yes rfc3987-syntax
 	touch $@
@@ -19,17 +23,16 @@ setup: .venv/installed
 demo: setup
 	$(BIN)/opskit lab --demo
 
-test: lint browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+test: lint tiers
 
-unit: setup
-	$(BIN)/pytest --numprocesses 2 -m unit
+tiers: browser
+	$(PYTEST)
 
-cluster soak: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m $@
+unit cluster soak: setup
+	$(PYTEST) -m $@
 
 e2e: browser
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m e2e
+	$(PYTEST) -m e2e
 
 lint: setup
 	$(BIN)/ruff check

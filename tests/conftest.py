@@ -28,10 +28,13 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(items):
     """A test that names no tier gets the one that its fixtures call for."""
     for item in items:
+        fixtures = {"notebook"} if item.path.suffix == ".ipynb" else set(item.fixturenames)
         if not any(item.get_closest_marker(tier) for tier in TIERS):
-            fixtures = set(getattr(item, "fixturenames", ()))
-            whole = item.path.suffix == ".ipynb" or "browser" in fixtures
+            whole = fixtures & {"notebook", "browser"}
             item.add_marker("e2e" if whole else "cluster" if fixtures & SERVERS else "unit")
+        # What is slow to start is started on one worker only.
+        for shared in sorted(fixtures & {"notebook", "browser", "sandbox", "own"})[:1]:
+            item.add_marker(pytest.mark.xdist_group(shared))
 
 
 @pytest.hookimpl(wrapper=True)

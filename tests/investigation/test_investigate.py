@@ -53,10 +53,11 @@ def test_a_misspelt_job_suggests_the_right_one(cluster):
         opskit.investigate(cluster, "research", "lama-70b")
 
 
-def test_synthetic_incidents():
-    share = evaluate(range(300), [investigate])[0]["investigate"]
-    assert min(share["verdict"], share["suspect"]) >= 0.99
-    assert share["false"] <= 0.01
+@pytest.mark.parametrize("incidents", [100, pytest.param(2000, marks=pytest.mark.soak)])
+def test_synthetic_incidents(incidents):
+    share = evaluate(range(incidents), [investigate])[0]["investigate"]
+    assert min(share["verdict"], share["suspect"]) >= 0.999
+    assert share["false"] <= 0.002
 
 
 def failed(name, host, seconds, labels=JOB, **meta):

@@ -57,6 +57,8 @@ def _answer(pod: Json, query: dict[str, str]) -> tuple[int, str]:
     text = annotations.get(manifests.PREVIOUS_LOG if query.get("previous") else manifests.LOG, "")
     conditions = pod.get("status", {}).get("conditions", ())
     changed = max((each.get("lastTransitionTime") or "" for each in conditions), default="")
+    if query.get("previous"):
+        changed = pod["status"]["containerStatuses"][0]["lastState"]["terminated"]["finishedAt"]
     lines = []
     for line in text.splitlines(keepends=True)[-int(query.get("tailLines", 0)) :]:
         stamped = _STAMPED.match(line)
