@@ -39,7 +39,7 @@ def xid_line(code, rest=""):
         ("journal", f"2026-03-01T02:59:40+0000 n1 kernel: {OFF_THE_BUS}"),
         (
             "nvidia-bug-report.log.gz",
-            gzip.compress(f"uname: Linux n1 6.8.0\n{kernel(OFF_THE_BUS)}".encode()),
+            gzip.compress(f"uname: Linux n1 6.8.0\n{kernel(OFF_THE_BUS)}".encode(), mtime=0),
         ),
     ],
 )
@@ -116,7 +116,7 @@ def record(**fields):
     ("name", "content"),
     [
         ("train-1.log", ECC),
-        ("ml_train-1_main.txt.gz", gzip.compress(ECC.encode())),
+        ("ml_train-1_main.txt.gz", gzip.compress(ECC.encode(), mtime=0)),
         ("train-1/main.log", f"2026-03-01T02:59:58.1Z stderr F {ECC}"),
         ("all.log", f"[pod/train-0/main] fine\n[pod/train-1/main] {ECC}\n[pod/other/main] x"),
         (
@@ -168,7 +168,7 @@ def test_the_log_of_a_pod_that_left_no_trace_still_says_what_happened(tmp_path):
             "several nodes",
         ),
         ("n1.dmesg", "", "is empty"),
-        ("n1.dmesg.gz", gzip.compress(b"x" * 999)[:20], "damaged or cut"),
+        ("n1.dmesg.gz", gzip.compress(b"x" * 999, mtime=0)[:20], "damaged or cut"),
         ("trace_1", pickle.dumps({"version": "2.9"})[:-3], "not a flight-recorder dump"),
         ("trace", pickle.dumps({"version": "2.9"}), "only a dump's name gives its rank"),
     ],
