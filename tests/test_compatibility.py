@@ -33,6 +33,13 @@ def test_snapshot_format_1():
     assert len(opskit.nodeclaims.audit(cluster)) == len(opskit.reservations.holds(cluster)) == 1
 
 
+def test_snapshot_format_1_with_a_deleted_pod_and_its_log():
+    cluster = opskit.load(FIXTURES / "snapshot-1-logs.json.gz")
+    found = opskit.investigate(cluster, "ml", "train")
+    assert (len(cluster.pods()), len(found.placement)) == (2, 3)
+    assert (found.verdict, found.suspects["node"][0]) == ("node", "n1")
+
+
 def test_journal_and_rollout_format_1_lose_nothing():
     cluster = opskit.load(FIXTURES / "snapshot-1.json.gz")
     stored = [
