@@ -1,5 +1,6 @@
 """One run of one job: its pods, whether or not they still exist, and what owns them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -42,6 +43,11 @@ class Member:
     def slot(self) -> tuple[str, int, int | None]:
         """Its place in the job, which a replacement takes over."""
         return self.role, self.replica, self.index
+
+
+def one_pod_a_slot(members: Iterable[Member]) -> list[Pod]:
+    """So that a pod and its replacement are not both counted."""
+    return [*{m.pod.name if m.index is None else m.slot: m.pod for m in members}.values()]
 
 
 class Owner(NamedTuple):

@@ -20,7 +20,7 @@ from opskit.support.text import count, some
 NAME = "flight recorder"
 _RANK_IN_NAME = re.compile(r"(\d{1,7})(?:\.[A-Za-z]+)*$")
 _EQUAL_SIZES = re.compile(r"all_?reduce|broadcast|_base$")
-_ADVICE = "Take its stack with py-spy if it still runs, and attach its node's kernel log."
+STUCK_ADVICE = "Take its stack with py-spy if it still runs, and attach its node's kernel log."
 
 
 class _Entry(msgspec.Struct):
@@ -185,7 +185,7 @@ def _compare_group(group: str, ranks: set[int], dumps: dict[int, Dump]) -> Itera
 
     def stuck(rank: int, code: str, text: str) -> Observation:
         return Observation(
-            NAME, code, Meaning.STUCK, f"{text}, while {others}", rank=rank, advice=_ADVICE
+            NAME, code, Meaning.STUCK, f"{text}, while {others}", rank=rank, advice=STUCK_ADVICE
         )
 
     for rank in sorted(ranks):

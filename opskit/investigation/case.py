@@ -49,7 +49,7 @@ class Case:
         self.first = _earliest(self.endings) or _earliest(stalls)
         reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
         spread = self._widespread([*reports, *filter(self.is_timely, signs)])
-        self.reports = sorted(_as_spread(reports, spread), key=self._order)
+        self.reports = sorted(_as_spread(reports, spread), key=self.order)
         self.reported_on = by_node(self.reports)
         self.signs = by_node(_as_spread(signs, spread))
         self.last_lines = {s.pod: s for s in lasting if s.meaning is Meaning.LOG_END and s.pod}
@@ -99,7 +99,8 @@ class Case:
         offset, start = self.offset(sign.time), self.start_on(sign.node)
         return offset is None or start is None or offset >= start
 
-    def _order(self, seen: Observation) -> tuple[bool, float]:
+    def order(self, seen: Observation) -> tuple[bool, float]:
+        """A sort key: the earliest first, and the undated last."""
         moment = self.moment(seen)
         return moment is None, moment or 0
 

@@ -20,12 +20,7 @@ def explicit_cause(case: Case) -> Observation | None:
     setup = setup_failures(case)
     if not is_singled_out(case, setup):
         causes += setup
-
-    def order(seen: Observation) -> tuple[bool, float]:
-        moment = case.moment(seen)
-        return moment is None, moment or 0
-
-    return min(causes, key=order, default=None)
+    return min(causes, key=case.order, default=None)
 
 
 def _needs_no_machine(case: Case, ending: Observation) -> bool:

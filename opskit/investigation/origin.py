@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
+from opskit.evidence.flight_recorder import STUCK_ADVICE
 from opskit.evidence.log_scan import relays
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import CLOSE, Case
@@ -100,7 +101,7 @@ def _silent_among_waiting(case: Case) -> list[Observation]:
     for member in silent:
         pod, ending = member.pod, case.ending_of.get(member.pod.name)
         meaning, text = Meaning.STUCK, f"It alone logged no timeout, {others}"
-        advice = "Take its stack with py-spy if it still runs, and attach its node's kernel log."
+        advice = STUCK_ADVICE
         if pod.phase == "Pending":
             text, advice = f"It never started, {others}", "Find out why that pod is still Pending."
         elif ending and ending.meaning is Meaning.EXIT and case.offset(ending.time) == 0:

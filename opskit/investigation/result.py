@@ -11,7 +11,7 @@ from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.detection.detector import Detector
 from opskit.detection.findings import validated
-from opskit.discovery.attempts import Attempt
+from opskit.discovery.attempts import Attempt, one_pod_a_slot
 from opskit.discovery.lookup import Discovered, require_attempts
 from opskit.discovery.tables import placement_of
 from opskit.evidence.collect import Collector, Extras, quotable
@@ -166,9 +166,8 @@ class Investigation:
         attempt, nodes = self._case.attempt, fleet(self._cluster)
         if unknown := nodes.attrs["unchecked"].get("usage"):
             return f"Free GPUs cannot be counted. {unknown}"
-        slots = {m.pod.name if m.index is None else m.slot: m.pod for m in attempt.members}
         per_node = Counter[str]()
-        for pod in slots.values():
+        for pod in one_pod_a_slot(attempt.members):
             per_node[pod.node_name or pod.name] += pod.gpus
         if not (each := max(per_node.values(), default=0)) and not attempt.pods:
             return "Its pods are gone, and with them the record of how many GPUs they asked for."

@@ -85,7 +85,8 @@ def judge(case: Case) -> Judgement:
         suspects = _ranked(found, guilty)
         blaming = (c for s in suspects if s.blamed for c in s.clues if c.blames)
         deciding = [clue.seen for clue in blaming if clue.seen]
-        deciding += (seen for seen in origin if seen.node in guilty and seen.quote)
+        quoted = {"", *(seen.quote for seen in deciding)}
+        deciding += (seen for seen in origin if seen.node in guilty and seen.quote not in quoted)
         return Judgement(Verdict.NODE, tuple(dict.fromkeys(deciding)), suspects)
     verdict, deciding = _without_a_node(case, found, cause, origin)
     for place, seen in enumerate(deciding):

@@ -226,6 +226,10 @@ def test_the_deciding_line_is_quoted_with_its_pod_rank_and_time():
     assert "Read the logs of 3 of 3 pods." in found.notes
 
 
+def test_a_line_that_decides_in_two_ways_is_quoted_once():
+    assert list(why(logs(closed_by(1), ECC, TIMEOUT)).evidence["quote"]) == [ECC]
+
+
 def test_inconclusive_says_what_was_missing_and_what_would_settle_it():
     found = why(logs(closed_by(1), None))
     assert found.next_step.startswith("Attach the log of train-1")

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
-from opskit.discovery.attempts import Attempt, Member
+from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
 from opskit.errors import Unavailable
 from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import Meaning, Observation, Window
@@ -77,8 +77,8 @@ def _of_own_node(
         yield from (replace(each, action="") for each in seen if each.time and each.time < made)
         return
     known = bool(members) and all(member.pod.spec.containers for member in members)
-    by_slot = {m.pod.name if m.index is None else m.slot: m.pod for m in members}
-    held = sum(p.gpus for p in by_slot.values() if p.status.reason != "UnexpectedAdmissionError")
+    pods = one_pod_a_slot(members)
+    held = sum(p.gpus for p in pods if p.status.reason != "UnexpectedAdmissionError")
     for each in seen:
         if (
             node
