@@ -1,6 +1,5 @@
 """From one pod's log to the few observations that matter in it."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -8,19 +7,11 @@ from datetime import datetime, timedelta
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.discovery.directory import Directory, ranks_in
 from opskit.evidence.collectives import Wait, compare_waits
+from opskit.evidence.log_times import first_line_from, last_lines, stamp_of, time_at
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 from opskit.evidence.signatures import Hit, Signatures
+from opskit.evidence.speakers import speaker_of
 
-_STAMP = re.compile(
-    r"(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d))"
-    r"(?:\s|$)(?:std(?:out|err) [FP] )?"
-)
-_RANK = re.compile(r"\[rank(\d{1,7})\]")
-_MPI_RANK = re.compile(r"\[(?:\d+,)?(\d{1,7})\]<std(?:out|err)>")
-_RAY = re.compile(r"\((?:[^()]{1,80} )?pid=(\d+)(?:, ip=([\w.:]+))?[^()]{0,200}\)")
-_LOCAL_RANK = re.compile(r"\[default(\d+)\]")
-_HOST = re.compile(r"([\w.-]+):(?:\d+:\d+ \[| )")
-_RELAYS = ("launcher", "submitter", "head", "driver")
 _ABOUT_A_DEVICE = (Meaning.FAULT, Meaning.SETUP, Meaning.LINK, Meaning.AMBIGUOUS, Meaning.STUCK)
 _SHADOWING = SYMPTOMS | {Meaning.FAULT, Meaning.STOPPED, Meaning.SETUP}
 _NEVER_AFTER_A_CRASH = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.AMBIGUOUS, Meaning.STOPPED)
@@ -32,23 +23,6 @@ _FLUSH = timedelta(seconds=60)
 _RECENT_LINES = 100
 _START_UP = timedelta(minutes=10)
 _MOST_LAST_WORDS = 4096
-
-
-def stamp_of(line: str) -> tuple[datetime | None, str]:
-    """The kubelet's or the log store's time, and the rest. A program's own clock has no zone."""
-    found = _STAMP.match(line)
-    if not found:
-        return None, line
-    try:
-        return datetime.fromisoformat(found["time"]), line[found.end() :]
-    except ValueError:
-        return None, line
-
-
-def relays(attempt: Attempt, member: Member) -> bool:
-    """Whether the pod prints the lines of processes that run in other pods."""
-    runs_mpirun = member.role == "master" and member.rank is None and not member.pod.gpus
-    return len(attempt.members) > 1 and (member.role in _RELAYS or runs_mpirun)
 
 
 @dataclass
@@ -120,9 +94,9 @@ class LogScanner:
             return hits if hits and self._still_last(text, hits) else []
         if progress is None:
             return hits
-        time = _time_at(text, progress)
+        time = time_at(text, progress)
         if time is not None:
-            return search(_first_line_from(text, time - _FLUSH, progress), progress) + hits
+            return search(first_line_from(text, time - _FLUSH, progress), progress) + hits
         # With no times, an error before the last progress counts only if nothing else explains
         # the exit, and the process then ended by itself.
         exit_ = member.pod.exit
@@ -130,23 +104,23 @@ class LogScanner:
             return hits
         if exit_ and exit_.exit_code in (0, 137, 143):
             return hits
-        return search(_last_lines(text, progress, 20 * _RECENT_LINES), progress) + hits
+        return search(last_lines(text, progress, 20 * _RECENT_LINES), progress) + hits
 
     def _still_last(self, text: bytes, hits: list[Hit]) -> bool:
         """A process that still runs has outlived its errors, unless it has said little since."""
-        start = _last_lines(text, len(text), _RECENT_LINES)
+        start = last_lines(text, len(text), _RECENT_LINES)
         recent = list(self.signatures.search(text, start))
         if not recent:
             return False
         last_error = stamp_of(recent[-1].line)[0]
-        last_line = _time_at(text, _last_lines(text, len(text), 1))
+        last_line = time_at(text, last_lines(text, len(text), 1))
         return not (last_error and last_line and last_line - last_error > _FLUSH)
 
     def _observed(self, source: str, member: Member, hit: Hit) -> tuple[Observation, str]:
         """The observation, and something that tells its process from the pod's others."""
         signature = hit.match.signature
         time, line = stamp_of(hit.line)
-        speaker, rank, process = self._speaker(member, line)
+        speaker, rank, process = speaker_of(self.attempt, self.directory, member, line)
         if speaker is None and not process and signature.meaning not in _ABOUT_A_DEVICE:
             speaker = member
         meaning = signature.meaning
@@ -164,25 +138,6 @@ class LogScanner:
         )
         return observed, process
 
-    def _speaker(self, member: Member, line: str) -> tuple[Member | None, int | None, str]:
-        """The pod in which the line's process ran, if that is known, and its rank and identity."""
-        relayed = relays(self.attempt, member)
-        own = _RANK.search(line)
-        rank = int(own[1]) if own else None
-        if mpi := _MPI_RANK.search(line):
-            return self.directory.rank(int(mpi[1])).member, int(mpi[1]), mpi[0]
-        if ray := _RAY.search(line):
-            if ray[2]:
-                return self.directory.host(ray[2]).member, rank, f"{ray[2]}/{ray[1]}"
-            return (None if member.role == "submitter" else member), rank, ray[1]
-        local = _LOCAL_RANK.match(line)
-        process = (own[0] if own else "") or (local[0] if local else "")
-        if not relayed:
-            return member, rank, process
-        if (host := _HOST.match(line)) and (named := self.directory.host(host[1]).member):
-            return named, rank, process or host[0]
-        return (None if rank is None else self.directory.rank(rank).member), rank, process
-
     def _about_named_ranks(self, observed: Observation, hit: Hit) -> list[Observation]:
         """Some lines are one rank's report about others."""
         named = ranks_in(hit.match.fields.get("ranks", ""))
@@ -193,28 +148,3 @@ def _at_start(member: Member, time: datetime | None) -> bool:
     exit_ = member.pod.exit
     began, time = started(member.pod), time or (exit_.finished_at if exit_ else None)
     return bool(began and time and time - began < _START_UP)
-
-
-def _time_at(text: bytes, position: int) -> datetime | None:
-    return stamp_of(text[position : position + 48].decode(errors="replace"))[0]
-
-
-def _last_lines(text: bytes, end: int, count: int) -> int:
-    """Where the last `count` lines before `end` begin."""
-    for _ in range(count):
-        if end <= 0:
-            break
-        end = text.rfind(b"\n", 0, end - 1) + 1
-    return end
-
-
-def _first_line_from(text: bytes, time: datetime, end: int) -> int:
-    """Where the first line of that time or later begins. A log is in order of time."""
-    low, high = 0, end
-    while low < high:
-        line = text.rfind(b"\n", 0, (low + high) // 2) + 1
-        if (_time_at(text, line) or time) < time:
-            low = text.find(b"\n", line) + 1 or high
-        else:
-            high = line
-    return min(low, end)

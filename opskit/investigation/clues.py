@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from opskit.evidence.log_scan import relays
 from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.speakers import relays
 from opskit.investigation.case import CLOSE, LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
 from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
 from opskit.investigation.origin import named_by

@@ -5,8 +5,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from opskit.evidence.flight_recorder import STUCK_ADVICE
-from opskit.evidence.log_scan import relays
 from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.speakers import relays
 from opskit.investigation.case import CLOSE, Case
 from opskit.support.text import count
 

@@ -15,7 +15,7 @@ from opskit.discovery.attempts import Attempt, one_pod_a_slot
 from opskit.discovery.lookup import Discovered, require_attempts
 from opskit.discovery.tables import placement_of
 from opskit.evidence.collect import Collector, Extras, quotable
-from opskit.evidence.log_scan import stamp_of
+from opskit.evidence.log_times import stamp_of
 from opskit.evidence.observations import EvidenceSource, Meaning, Observation
 from opskit.evidence.sources.logs import as_gap, log_requests
 from opskit.investigation import advice, notes, origin, report

@@ -8,10 +8,11 @@ from datetime import UTC, datetime
 from opskit.cluster.reader import Log, LogRequest, Reader
 from opskit.discovery.attempts import Attempt, KnownFrom, Member
 from opskit.discovery.directory import Directory
-from opskit.evidence.log_scan import LogScanner, relays
+from opskit.evidence.log_scan import LogScanner
 from opskit.evidence.observations import Observation, Window
 from opskit.evidence.signatures import Vocabulary, Where
 from opskit.evidence.sources.pods import bad_exit
+from opskit.evidence.speakers import relays
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES
 from opskit.model.pod import ContainerStatus
