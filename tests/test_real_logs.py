@@ -69,5 +69,5 @@ def test_nvidias_flight_recorder_dumps(data):
             p.name: p.read_bytes()
             for p in (data / "incidents" / "nccl-dumps" / name).glob("_dump_*")
         }
-        found = why([Rank(gpus=1)] * 16, files=files)
+        found = why([Rank(gpus=1)] * 16, began=-2 * 365 * 86400, files=files)
         assert (found.verdict, set(found.suspects["node"])) == ("hung", stuck)

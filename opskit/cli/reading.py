@@ -19,6 +19,7 @@ from opskit.cli.options import (
     source,
 )
 from opskit.cli.output import say, show
+from opskit.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -113,6 +114,7 @@ def scan(
 @app.command()
 def why(
     job: Job,
+    more: Annotated[list[Path] | None, Argument(hidden=True, metavar="[--attach FILE...]")] = None,
     attempt: Attempt = None,
     logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
     attach: Annotated[
@@ -127,9 +129,15 @@ def why(
     output: Output = Format.TABLE,
 ) -> None:
     """Say why a job failed, and which node is to blame, if any."""
+    if more and not attach:
+        raise InvalidInput(f"{more[0]} is one word too many. Give NS/JOB, and --attach for files.")
+    files = [*(attach or ()), *(more or ())]  # The shell expands `--attach logs/*` to many words.
     cluster = source(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
-    found = opskit.investigate(cluster, *names, attempt=attempt, attach=attach or ())
+    found = opskit.investigate(cluster, *names, attempt=attempt, attach=files)
+    for path in files:
+        if not path.expanduser().exists():
+            say(f"Warning: {path} does not exist, so the verdict is without it.", sys.stderr)
     if report:
         found.report(report)
     if output is not Format.TABLE:
@@ -172,9 +180,14 @@ def snapshot(
     """Save everything that the runbooks read, without secrets."""
     cluster = source(kubeconfig, context, dump)
     missing = opskit.snapshot(cluster, out, namespaces=namespace or (), logs=logs)
-    for kind, reason in missing.items():
-        say(f"Not captured ({kind}): {reason}", sys.stderr)
+    if dump and missing:
+        say(f"Not captured, because {dump} lacks them: {', '.join(missing)}.", sys.stderr)
+    else:
+        for kind, reason in missing.items():
+            say(f"Not captured ({kind}): {reason}", sys.stderr)
     say(f"Saved {out}.")
+    if not logs:
+        say("It has no logs, which a verdict often needs. Add --logs to save them.", sys.stderr)
 
 
 @app.command()

@@ -30,6 +30,8 @@ from opskit.support.text import some
 _GROUP_NODES = "nvcre.nvidia.com/group-nodes"
 # These are found by name, and are not listed: they are services, or stand for another object.
 _UNLISTED = (kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.KUEUE_WORKLOADS)
+_MOST_SUFFIXES = 5
+"""JobSet adds four to a job's name."""
 _Seen = dict[tuple[str, str], tuple[Pod, KnownFrom]]
 
 
@@ -69,7 +71,8 @@ def discover(
     if not namespace:
         raise InvalidInput("A job is found within one namespace. Give its name, such as 'default'.")
     search = _Search(reader, namespace, Catalog(reader, namespace, events=events))
-    found = _with_nvcre_record(search.catalog, namespace, name, search.by_any_name(name))
+    found = search.by_any_name(name) or search.by_deleted_pod(name)
+    found = _with_nvcre_record(search.catalog, namespace, name, found)
     if number is not None and found and number not in (each.number for each in found):
         raise NotFound(f"{namespace}/{name} has no attempt {number}. {_choices(found)}")
     chosen = [each for each in found if number in (None, each.number)]
@@ -84,6 +87,7 @@ def require_attempts(
     if found.attempts:
         return found
     advice = did_you_mean(name, (each.job for each in all_attempts(reader, namespace).attempts))
+    advice = _elsewhere(reader, name) or advice
     advice = advice or " It may have been deleted; `opskit jobs` lists what is left."
     if found.gaps:
         advice += f" These could not be read: {some(dict.fromkeys(g.source for g in found.gaps))}."
@@ -94,6 +98,13 @@ def all_attempts(reader: Reader, namespace: str | None = None) -> Discovered:
     """Oldest first within each job. Pods of no job are left out."""
     search = _Search(reader, namespace, Catalog(reader, namespace))
     return Discovered(search.everything(), search.gaps)
+
+
+def _elsewhere(reader: Reader, name: str) -> str:
+    names = frameworks(reader.config.jobs).names
+    pods = reader.read(PODS).all()
+    keys = {key for pod in pods for key in (*names(pod), *_by_name(pod)) if key[1] == name}
+    return f" Did you mean {some(sorted(map('/'.join, keys)))}?" if keys else ""
 
 
 def _choices(found: list[Attempt]) -> str:
@@ -153,6 +164,15 @@ class _Search:
         for key in list(jobs):  # An alias may name only a part of the job.
             jobs[key] = self._with_pods(key[1]).get(key, jobs[key])
         return self._finish(jobs) if jobs else self._by_workload(name)
+
+    def by_deleted_pod(self, name: str) -> list[Attempt]:
+        """Only events know such a pod, and controllers begin its name with the job's."""
+        for cut in range(1, min(name.count("-"), _MOST_SUFFIXES) + 1):
+            attempts = self.by_any_name(name.rsplit("-", cut)[0])
+            jobs = {a.job for a in attempts if any(m.pod.name == name for m in a.members)}
+            if jobs:
+                return [attempt for attempt in attempts if attempt.job in jobs]
+        return []
 
     def everything(self) -> list[Attempt]:
         journals = read_journals(self._reader)[0]

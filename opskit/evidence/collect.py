@@ -13,7 +13,7 @@ from opskit.discovery.attempts import Attempt
 from opskit.discovery.directory import Directory
 from opskit.errors import InvalidInput, OpskitError
 from opskit.evidence.observations import EvidenceSource, Meaning, Observation, Window
-from opskit.evidence.signatures import Vocabulary, load_signatures, vocabulary
+from opskit.evidence.signatures import MOST_QUOTED, Vocabulary, load_signatures, vocabulary
 from opskit.evidence.sources.attached import Attached
 from opskit.evidence.sources.logs import Logs
 from opskit.evidence.sources.nodes import Nodes
@@ -25,7 +25,6 @@ from opskit.support.plugins import load_plugins
 from opskit.support.redaction import redact
 
 Paths = Sequence[str | os.PathLike[str]]
-_MOST_QUOTED = 400
 
 
 class Evidence(NamedTuple):
@@ -74,8 +73,12 @@ class Collector:
 
     def collect(self, attempt: Attempt, window: Window, *, logs: bool) -> Evidence:
         found: list[Observation | Gap] = []
-        for source in (*self._sources, self._logs) if logs else self._sources:
+        for source in self._sources:
             found += source.observe(self._reader, attempt, window)
+        if logs:
+            ours = (each for each in found if isinstance(each, Observation))
+            attached = {each.pod for each in ours if each.meaning is Meaning.LOG_END}
+            found += self._logs.observe(self._reader, attempt, window, attached)
         for source in self._teams:
             found += _guarded(source, self._reader, attempt, window)
         seen = [each for each in found if isinstance(each, Observation)]
@@ -102,7 +105,7 @@ def as_source(source: object) -> EvidenceSource:
 def quotable(text: str) -> str:
     """Redacted first, because a cut could leave a secret that no longer looks like one."""
     line = " ".join(redact(text).split())
-    return line if len(line) <= _MOST_QUOTED else f"{line[: _MOST_QUOTED - 1]}…"
+    return line if len(line) <= MOST_QUOTED else f"{line[: MOST_QUOTED - 1]}…"
 
 
 def _as_gaps(failures: dict[str, str]) -> list[Gap]:
@@ -116,7 +119,7 @@ def _guarded(
     try:
         found: Iterable[object] = source.observe(reader, attempt, window)
         for each in found:
-            yield _checked(each)
+            yield _on_a_known_node(source.name, _checked(each), reader, attempt)
     except Exception as error:
         why = str(error) if isinstance(error, OpskitError) else repr(error)
         detail = quotable(f"The source {source.name!r} failed: {why}")
@@ -128,7 +131,7 @@ def _checked(found: object) -> Observation | Gap:
         return Gap(found.source, Cause(found.cause), quotable(found.detail))
     if not isinstance(found, Observation):
         raise InvalidInput(f"it gave a {type(found).__name__}. Yield Observations and Gaps.")
-    for time in (found.time, found.until):
+    for time in (found.time, found.until, found.latest):
         if time is not None and not (isinstance(time, datetime) and time.tzinfo):
             raise InvalidInput(
                 f"{found.code!r} has the time {time!r}. Give a datetime with a zone."
@@ -137,6 +140,26 @@ def _checked(found: object) -> Observation | Gap:
     return replace(
         found, meaning=Meaning(found.meaning), widespread=widespread, text=quotable(found.text)
     )
+
+
+def _on_a_known_node(
+    source: str, found: Observation | Gap, reader: Reader, attempt: Attempt
+) -> Observation | Gap:
+    """Another system may know a node by its host name or address."""
+    if isinstance(found, Gap) or not found.node or found.node in attempt.nodes:
+        return found
+    nodes = reader.read(NODES)
+    if nodes.get(found.node):
+        return found
+    directory = Directory(attempt, filter(None, map(nodes.get, attempt.nodes)))
+    if member := directory.host(found.node).member:
+        return replace(found, node=member.pod.node_name)
+    if attempt.unplaced:  # It may be one that has been deleted since.
+        return found
+    detail = (
+        f"The source {source!r} speaks of {found.node!r}, which is no known node: {found.text}."
+    )
+    return Gap(source, Cause.PARTIAL, quotable(detail))
 
 
 def _attributed(seen: Observation, directory: Directory) -> Observation:

@@ -1,26 +1,25 @@
 """PyTorch's flight-recorder dumps: which ranks the others are waiting for."""
 
-import io
-import pickle
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import msgspec
 
 from opskit.errors import InvalidInput
 from opskit.evidence.collectives import MISMATCH_ADVICE
+from opskit.evidence.log_times import Lifetime
 from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.unpickling import PickleReader
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import count, some
+from opskit.support.text import count, some, stamp
 
 NAME = "flight recorder"
 _RANK_IN_NAME = re.compile(r"(\d{1,7})(?:\.[A-Za-z]+)*$")
 _EQUAL_SIZES = re.compile(r"all_?reduce|broadcast|_base$")
-STUCK_ADVICE = "Take its stack with py-spy if it still runs, and attach its node's kernel log."
 
 
 class _Entry(msgspec.Struct):
@@ -53,7 +52,7 @@ class Call(NamedTuple):
     """Empty for an operation whose sizes may differ between ranks."""
 
     def __str__(self) -> str:
-        return f"{self.operation} #{self.number}" + (f" of {self.size}" if self.size else "")
+        return f"{self.operation} #{self.number}" + (f" (size {self.size})" if self.size else "")
 
 
 @dataclass
@@ -69,13 +68,6 @@ class Dump:
     busy: bool = False
     """It has any operation outstanding, also a point-to-point one."""
     written: datetime | None = None
-
-
-class _PlainData(pickle.Unpickler):
-    """A pickle can run only what it can name, and here it can name nothing."""
-
-    def find_class(self, module: str, name: str) -> NoReturn:
-        raise pickle.UnpicklingError(f"it asks for the code {module}.{name}, which is never run")
 
 
 def is_dump(data: bytes) -> bool:
@@ -94,18 +86,20 @@ def rank_of(name: str) -> int:
     )
 
 
-def read_dump(name: str, data: bytes) -> Dump:
+def ranks_of_the_like(names: Iterable[str], dumps: Iterable[str]) -> set[int]:
+    """The ranks of the files that are named as those dumps are."""
+    stems = {_RANK_IN_NAME.sub("", name) for name in dumps}
+    like = (name for name in names if _RANK_IN_NAME.sub("", name) in stems)
+    return {int(found[1]) for found in map(_RANK_IN_NAME.search, like) if found}
+
+
+def read_dump(name: str, data: bytes, pickles: PickleReader) -> Dump:
     try:
-        plain: Any = (
-            _PlainData(io.BytesIO(data)).load()
-            if data[:1] == b"\x80"
-            else msgspec.json.decode(data)
-        )
-        file = msgspec.convert(plain, _File, strict=False)
-    except Exception as error:  # A damaged pickle can raise nearly anything.
-        why = str(error) or type(error).__name__
+        plain = pickles.as_json(data) if data[:1] == b"\x80" else data
+        file = msgspec.json.decode(plain, type=_File, strict=False)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InvalidInput(
-            f"{name} is not a flight-recorder dump that can be read ({why})."
+            f"{name} is not a flight-recorder dump that can be read ({error}). Copy it again."
         ) from None
     dump = Dump()
     for group, config in file.pg_config.items():
@@ -145,7 +139,36 @@ def _add(dump: Dump, entry: _Entry) -> None:
         dump.finished[group] = max(dump.finished.get(group, 0), number)
 
 
-def compare_dumps(dumps: dict[int, Dump]) -> Iterator[Observation | Gap]:
+def judge_dumps(
+    dumps: dict[int, Dump], damaged: set[int], life: Lifetime
+) -> Iterator[Observation | Gap]:
+    """A volume keeps the dumps of earlier runs, wherever this one wrote none over them."""
+    dated = {rank: dump.written for rank, dump in dumps.items() if dump.written}
+    stale = {rank for rank, written in dated.items() if not life.holds(written)}
+    if stale and len(stale) == len(dated):
+        when = f"end at {stamp(max(dated.values()))}, when this attempt was not running"
+        yield Gap(NAME, Cause.STALE, f"The flight-recorder dumps {when}. They decide nothing.")
+        for seen in _compare(dumps, damaged):
+            if isinstance(seen, Observation) and seen.rank is not None:
+                text = f"{seen.text}, by dumps that {when}"
+                advice = "Check that the dumps are this attempt's, and that its clocks are right."
+                yield replace(seen, meaning=Meaning.HINT, text=text, advice=advice)
+        return
+    if stale:
+        ranks = some(map(str, sorted(stale)))
+        yield Gap(
+            NAME, Cause.STALE, f"The dump of rank {ranks} is another run's, and was left out."
+        )
+    fresh = {rank: dump for rank, dump in dumps.items() if rank not in stale}
+    latest = max((dated[rank] for rank in dated.keys() - stale), default=None)
+    for seen in _compare(fresh, damaged):
+        yield replace(seen, latest=latest) if isinstance(seen, Observation) else seen
+    until = f", which end at {stamp(latest)}" if latest else ""
+    text = f"Read the flight-recorder dumps of {count(len(fresh), 'rank')}{until}"
+    yield Observation(NAME, "dumps-read", Meaning.NOTE, text)
+
+
+def _compare(dumps: dict[int, Dump], damaged: set[int]) -> Iterator[Observation | Gap]:
     """Ranks are joined by the name of their group, since its id is each process's own."""
     members: dict[str, set[int]] = defaultdict(set)
     for rank, dump in dumps.items():
@@ -155,19 +178,19 @@ def compare_dumps(dumps: dict[int, Dump]) -> Iterator[Observation | Gap]:
     found: dict[int, Observation] = {}
     excused: dict[int, Observation] = {}
     for group, ranks in sorted(members.items(), key=lambda item: -len(item[1])):
-        for seen in _compare_group(group, ranks, dumps):
+        for seen in _compare_group(group, ranks - (damaged - dumps.keys()), dumps):
             rank = seen.rank or 0
             waits_elsewhere = seen.code == "never-arrived" and rank in dumps and dumps[rank].busy
             (excused if waits_elsewhere else found).setdefault(rank, seen)
     # If every absent rank only waits in another group, they wait for each other.
     yield from (found or excused).values()
     world = set().union(*members.values(), *(r for d in dumps.values() for r in d.members.values()))
-    if lacking := sorted(world - dumps.keys()):
+    if lacking := sorted(world - dumps.keys() - damaged):
         detail = f"No flight-recorder dump of rank {some(map(str, lacking))} was attached."
         yield Gap(NAME, Cause.PARTIAL, detail)
     if not (found or excused):
         text = f"The dumps of {count(len(dumps), 'rank')} show no rank that is behind the others"
-        advice = "They cannot tell the fabric from a GPU. Attach the nodes' kernel logs."
+        advice = "They cannot tell the fabric from a GPU."
         yield Observation(NAME, "dumps-agree", Meaning.NOTE, text, advice=advice)
 
 
@@ -184,9 +207,7 @@ def _compare_group(group: str, ranks: set[int], dumps: dict[int, Dump]) -> Itera
     few_are_missing = 4 * len(ranks - dumps.keys()) <= max(len(ranks), 4) and len(dumps) > 1
 
     def stuck(rank: int, code: str, text: str) -> Observation:
-        return Observation(
-            NAME, code, Meaning.STUCK, f"{text}, while {others}", rank=rank, advice=STUCK_ADVICE
-        )
+        return Observation(NAME, code, Meaning.STUCK, f"{text}, while {others}", rank=rank)
 
     for rank in sorted(ranks):
         call, dump = calls.get(rank), dumps.get(rank)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from opskit.detection.gpu_faults import read_fault
@@ -11,46 +11,95 @@ from opskit.evidence.signatures import Hit, Signatures
 from opskit.evidence.xids import xid_meaning
 from opskit.model.gaps import Cause, Gap
 
-_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
-_CLOCK = re.compile(r"([A-Z][a-z]{2}) +(\d{1,2}) (\d\d):(\d\d):(\d\d)(?:\.\d+)?(?: (\d{4}))?")
+_ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?")
+_CLOCK = re.compile(r"([A-Z][a-z]{2}) +(\d{1,2}) (\d\d):(\d\d):(\d\d)(?:\.\d+)?(?: (20\d\d))?")
+_UPTIME = re.compile(r"\[ *(\d{1,9}\.\d+)\]")
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
-_HOST = re.compile(rb"(?m)^(?:[^\n]{15,60}? (\S+) kernel: |uname: +Linux (\S+) )")
+_HOST = re.compile(
+    # journalctl and syslog put it after the time, and pdsh and clush before.
+    r".{0,80}?(?:\d\d:\d\d:\d\d\S*(?: UTC)?|\.\d{6}\]) (?!UTC )(\S+) kernel: "
+    r"|(?!kernel|NVRM)([\w.-]+): (?=\[ *\d|\[?[A-Z][a-z]{2} [A-Z\d ]|\d{4}-|kern\b|NVRM: )"
+)
+_UNAME = re.compile(r"(?m)^uname: +Linux (\S+) ")
 _WIDEST_ZONE = timedelta(hours=14)
 _MARGIN = timedelta(minutes=35)
 _USE_ISO = "Save it with `journalctl -k -o short-iso` or `dmesg --time-format iso`."
 
 
-def hosts_in(text: bytes) -> set[str]:
-    """The host names that the log gives for itself."""
-    found = _HOST.findall(text[: 2**18]) + _HOST.findall(text[-(2**16) :])
-    return {(journal or uname).decode(errors="replace") for journal, uname in found}
+@dataclass
+class HostLog:
+    """One machine's lines of a file."""
+
+    hits: list[Hit]
+    uptime: float = 0
+    """Of its last line, in seconds."""
+
+
+def by_host(text: bytes, signatures: Signatures) -> dict[str, HostLog]:
+    """With "" for the lines that nothing in the file ties to a host."""
+    head, tail = text[: 2**18].decode(errors="replace"), text[-(2**16) :].decode(errors="replace")
+    hits = list(signatures.search(text))
+    lines = (*head.splitlines(), *(hit.line for hit in hits), *tail.splitlines())
+    hosts = [host for host in dict.fromkeys(map(_host_of, lines)) if host]
+    owners = _UNAME.findall(head) or hosts
+    owner = owners[0] if len(owners) == 1 else ""
+    logs = {host: HostLog([]) for host in filter(None, (owner, *hosts))} or {"": HostLog([])}
+    for hit in hits:
+        logs.setdefault(_host_of(hit.line) or owner, HostLog([])).hits.append(hit)
+    for line in tail.splitlines():
+        if (log := logs.get(_host_of(line) or owner)) and (uptime := _uptime_of(line)):
+            log.uptime = uptime
+    return logs
+
+
+def is_only_a_message(text: bytes) -> bool:
+    """As when dmesg was not permitted, and its complaint was saved in place of the log."""
+    lines = text[:4096].decode(errors="replace").strip().splitlines()
+    stamps = (pattern.search(line[:96]) for line in lines for pattern in (_ISO, _CLOCK, _UPTIME))
+    return len(lines) <= 5 and not any(stamps)
 
 
 def read_kernel_log(
-    name: str, node: str, text: bytes, signatures: Signatures, window: Window
+    name: str, node: str, log: HostLog, window: Window, now: datetime
 ) -> Iterator[Observation | Gap]:
     """Each error once a minute within the attempt, and the last of each kind outside it."""
     kept: dict[object, Observation] = {}
-    unzoned = undated = False
-    for hit in signatures.search(text):
-        time = _time_of(hit.line, window.end)
-        if time and time.tzinfo is None:
-            unzoned, time = True, time.replace(tzinfo=UTC)
-            if not _within(time, window, _MARGIN) and _within(time, window, _WIDEST_ZONE):
-                time = None  # In the node's own zone, it may well have been during the attempt.
-        elif time is None:
-            undated = True
-        seen = replace(_observed(name, hit), time=time, node=node)
-        if time and _within(time, window, _MARGIN):
+    caveat = ""
+    for hit in log.hits:
+        seen = replace(_observed(name, hit), time=_time_of(hit.line, window.end), node=node)
+        if seen.time is None:
+            caveat = "counts its times from boot, so its errors have no date"
+            if 0 < (uptime := _uptime_of(hit.line)) < log.uptime:  # The log went on for this long.
+                seen = replace(seen, latest=now - timedelta(seconds=log.uptime - uptime))
+        elif seen.time.tzinfo is None:
+            as_utc = seen.time.replace(tzinfo=UTC)
+            # In the node's own zone, it may well have been during the attempt.
+            if not _within(as_utc, window, _MARGIN) and _within(as_utc, window, _WIDEST_ZONE):
+                caveat = "has no time zone, and may not be in UTC, so some errors have no date"
+                seen = replace(seen, time=None)
+            else:
+                caveat = caveat or "has no time zone, and was read as UTC"
+                seen = replace(seen, time=as_utc)
+        if (time := seen.time) is None:
+            kept[seen.text, seen.gpu, None] = replace(seen, advice=seen.advice or _USE_ISO)
+        elif _within(time, window, _MARGIN):
             kept.setdefault((seen.text, seen.gpu, time.replace(second=0, microsecond=0)), seen)
         else:
-            kept[seen.text, seen.gpu, time is None] = seen
+            kept[seen.text, seen.gpu] = seen
     yield from kept.values()
-    if undated:
-        detail = f"{name} counts its times from boot, so its errors have no date. {_USE_ISO}"
-        yield Gap(name, Cause.PARTIAL, detail)
-    elif unzoned:
-        yield Gap(name, Cause.PARTIAL, f"{name} has no time zone, and was read as UTC. {_USE_ISO}")
+    if caveat:
+        yield Gap(name, Cause.PARTIAL, f"{name} {caveat}. {_USE_ISO}")
+
+
+def _host_of(line: str) -> str:
+    found = _HOST.match(line)
+    host = (found[1] or found[2]) if found else ""
+    return "" if host.startswith("localhost") else host
+
+
+def _uptime_of(line: str) -> float:
+    found = _UPTIME.search(line[:128])
+    return float(found[1]) if found else 0
 
 
 def _observed(source: str, hit: Hit) -> Observation:

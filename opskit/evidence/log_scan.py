@@ -3,16 +3,18 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.discovery.directory import Directory, ranks_in
 from opskit.evidence.collectives import Wait, compare_waits
-from opskit.evidence.log_times import first_line_from, last_lines, stamp_of, time_at
+from opskit.evidence.log_times import Lifetime, first_line_from, last_lines, stamp_of, time_at
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 from opskit.evidence.signatures import Hit, Signatures
-from opskit.evidence.speakers import speaker_of
+from opskit.evidence.speakers import first_raiser, speaker_of
 
 _ABOUT_A_DEVICE = (Meaning.FAULT, Meaning.SETUP, Meaning.LINK, Meaning.AMBIGUOUS, Meaning.STUCK)
+_RAISED_AGAIN = (*_ABOUT_A_DEVICE, Meaning.WORKLOAD, Meaning.ENVIRONMENT)
 _SHADOWING = SYMPTOMS | {Meaning.FAULT, Meaning.STOPPED, Meaning.SETUP}
 _NEVER_AFTER_A_CRASH = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.AMBIGUOUS, Meaning.STOPPED)
 
@@ -23,6 +25,10 @@ _FLUSH = timedelta(seconds=60)
 _RECENT_LINES = 100
 _START_UP = timedelta(minutes=10)
 _MOST_LAST_WORDS = 4096
+_MOST_LEAD_UP = 2**14
+"""Bytes before a line that can bear on it, such as its traceback."""
+_STRAY_PROGRESS = 2
+"""A dying process still draws its progress bar once or twice."""
 
 
 @dataclass
@@ -37,32 +43,40 @@ class LogScanner:
     def scan(
         self, source: str, member: Member, text: bytes, *, ended: bool
     ) -> Iterator[Observation]:
-        """The errors that the process did not outlive, in order, and then its last line."""
-        yield from self.errors(source, member, text, ended=ended)
+        """The errors that the process did not outlive, its last progress, and its last line."""
+        progress = self.signatures.last_progress(text, len(text))
+        yield from self._errors(source, member, text, ended, progress)
+        about = partial(Observation, source, node=member.pod.node_name, pod=member.pod.name)
+        if progress is not None:
+            time = _believed(member, time_at(text, progress))
+            yield about("progress", Meaning.PROGRESS, "It got work done", time=time)
         last = text[-_MOST_LAST_WORDS:].rstrip().rpartition(b"\n")[2]
         time, line = stamp_of(last.decode(errors="replace"))
         line = line.rpartition("\r")[2]
-        match = self.signatures.match(line)
-        busy = match and match.signature.meaning is Meaning.PROGRESS
-        yield Observation(
-            source,
-            "progress" if busy else "last-line",
+        yield about(
+            "last-line",
             Meaning.LOG_END,
             "Its log ends with no known error",
-            time=time,
-            node=member.pod.node_name,
-            pod=member.pod.name,
-            quote="" if busy else line,
+            time=_believed(member, time),
+            quote="" if self._is_progress(line) else line,
         )
 
     def errors(
         self, source: str, member: Member, text: bytes, *, ended: bool
     ) -> Iterator[Observation]:
+        progress = self.signatures.last_progress(text, len(text))
+        return self._errors(source, member, text, ended, progress)
+
+    def _errors(
+        self, source: str, member: Member, text: bytes, ended: bool, progress: int | None
+    ) -> Iterator[Observation]:
         seen: set[tuple[object, ...]] = set()
         troubled: set[str] = set()
-        for hit in self._final_hits(text, ended, member):
+        previous = 0
+        for hit in self._final_hits(text, ended, member, progress):
             signature = hit.match.signature
-            observed, process = self._observed(source, member, hit)
+            observed, process = self._observed(source, member, hit, text, previous)
+            previous = hit.start
             # A fatal error is repeated by later calls, and brings on others. The first one counts.
             follows = process in troubled or (troubled and not process)
             if signature.only_first and follows and signature.meaning in _NEVER_AFTER_A_CRASH:
@@ -84,11 +98,12 @@ class LogScanner:
     def comparisons(self) -> Iterator[Observation]:
         return compare_waits(self._waits)
 
-    def _final_hits(self, text: bytes, ended: bool, member: Member) -> list[Hit]:
+    def _final_hits(
+        self, text: bytes, ended: bool, member: Member, progress: int | None
+    ) -> list[Hit]:
         def search(start: int, end: int | None = None) -> list[Hit]:
             return list(self.signatures.search(text, start, end, most=_EACH_SIGNATURE))
 
-        progress = self.signatures.last_progress(text, len(text))
         hits = search(progress or 0)
         if not ended:
             return hits if hits and self._still_last(text, hits) else []
@@ -98,13 +113,30 @@ class LogScanner:
         if time is not None:
             return search(first_line_from(text, time - _FLUSH, progress), progress) + hits
         # With no times, an error before the last progress counts only if nothing else explains
-        # the exit, and the process then ended by itself.
+        # the exit, and the process then ended by itself. Symptoms do not explain one just before.
         exit_ = member.pod.exit
-        if any(hit.match.signature.meaning is not Meaning.EXIT for hit in hits):
+        after = {hit.match.signature.meaning for hit in hits} - {Meaning.EXIT}
+        if after - SYMPTOMS:
             return hits
-        if exit_ and exit_.exit_code in (0, 137, 143):
-            return hits
+        if after or (exit_ and exit_.exit_code in (0, 137, 143)):
+            return search(self._before_stray_progress(text, progress), progress) + hits
         return search(last_lines(text, progress, 20 * _RECENT_LINES), progress) + hits
+
+    def _before_stray_progress(self, text: bytes, progress: int) -> int:
+        """Where the last stretch begins that has no more than stray progress in it."""
+        position = text.find(b"\n", progress) + 1 or len(text)
+        shown = 0
+        start = max(last_lines(text, position, _RECENT_LINES), position - _MOST_LEAD_UP)
+        for line in reversed(text[start:position].splitlines(keepends=True)):
+            shown += self._is_progress(line)
+            if shown > _STRAY_PROGRESS:
+                break
+            position -= len(line)
+        return position
+
+    def _is_progress(self, line: str | bytes) -> bool:
+        match = self.signatures.match(line)
+        return match is not None and match.signature.meaning is Meaning.PROGRESS
 
     def _still_last(self, text: bytes, hits: list[Hit]) -> bool:
         """A process that still runs has outlived its errors, unless it has said little since."""
@@ -116,18 +148,27 @@ class LogScanner:
         last_line = time_at(text, last_lines(text, len(text), 1))
         return not (last_error and last_line and last_line - last_error > _FLUSH)
 
-    def _observed(self, source: str, member: Member, hit: Hit) -> tuple[Observation, str]:
+    def _observed(
+        self, source: str, member: Member, hit: Hit, text: bytes, previous: int
+    ) -> tuple[Observation, str]:
         """The observation, and something that tells its process from the pod's others."""
         signature = hit.match.signature
         time, line = stamp_of(hit.line)
-        speaker, rank, process = speaker_of(self.attempt, self.directory, member, line)
+        time = _believed(member, time)
+        start = max(hit.start - _MOST_LEAD_UP, 0)
+        raiser = None
+        if signature.meaning in _RAISED_AGAIN:  # The error before it ended any earlier traceback.
+            raiser = first_raiser(self.directory, text[max(start, previous) : hit.start])
+        speaker, rank, process = raiser or speaker_of(
+            self.attempt, self.directory, member, line, text[start : hit.start]
+        )
         if speaker is None and not process and signature.meaning not in _ABOUT_A_DEVICE:
             speaker = member
         meaning = signature.meaning
         if signature.at_start and _at_start(member, time):
             meaning = signature.at_start
         observed = replace(
-            signature.observed(source, line),
+            signature.observed(source, self.signatures.excerpt(line)),
             meaning=meaning,
             time=time,
             node=speaker.pod.node_name if speaker else "",
@@ -135,6 +176,7 @@ class LogScanner:
             rank=rank,
             gpu=hit.match.fields.get("gpu", ""),
             peer=hit.match.fields.get("peer", ""),
+            witness=member.pod.name,
         )
         return observed, process
 
@@ -142,6 +184,11 @@ class LogScanner:
         """Some lines are one rank's report about others."""
         named = ranks_in(hit.match.fields.get("ranks", ""))
         return [replace(observed, node="", pod="", rank=rank) for rank in named] or [observed]
+
+
+def _believed(member: Member, time: datetime | None) -> datetime | None:
+    """The log is this pod's, so a time outside its life comes from a program's wrong clock."""
+    return time if time and Lifetime.of(member).holds(time) else None
 
 
 def _at_start(member: Member, time: datetime | None) -> bool:

@@ -1,12 +1,70 @@
 """The times at the start of a log's lines, and places in a log."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, Self
 
+from opskit.discovery.attempts import Attempt, Member, started
+from opskit.evidence.observations import Window
+from opskit.model.base import Metadata
+from opskit.model.pod import Pod
+
+# Another century is some program's zero value.
 _STAMP = re.compile(
-    r"(?P<time>\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d))"
+    r"(?P<time>20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d))"
     r"(?:\s|$)(?:std(?:out|err) [FP] )?"
 )
+_ANY_STAMP = re.compile(b"(?m)^" + _STAMP.pattern.encode())
+
+
+_SKEW = timedelta(seconds=5)
+_LATE = timedelta(minutes=5)
+"""A log store may date a line by its arrival."""
+
+
+class Lifetime(NamedTuple):
+    """When a pod can have logged. Its name may be another pod's before and after."""
+
+    start: datetime
+    end: datetime
+
+    @classmethod
+    def of(cls, member: Member, window: Window | None = None) -> Self:
+        pod, began = member.pod, started(member.pod)
+        ends = [datetime.max.replace(tzinfo=UTC)]
+        if pod.finished:
+            exits = (status.state.terminated for status in pod.status.containers)
+            last = max((end.finished_at for end in exits if end and end.finished_at), default=None)
+            ends += [last + _LATE] if last else []
+        if window and window.superseded:
+            ends.append(window.end + _SKEW)
+        began = began or (window.start if window else None)
+        return cls(began - _SKEW if began else datetime.min.replace(tzinfo=UTC), min(ends))
+
+    @classmethod
+    def of_all(cls, attempt: Attempt, window: Window) -> Self:
+        members = attempt.members or (Member(Pod(Metadata("")), "", None, None),)
+        lives = [cls.of(member, window) for member in members]
+        return cls(min(life.start for life in lives), max(life.end for life in lives))
+
+    def holds(self, time: datetime) -> bool:
+        return self.start <= time <= self.end
+
+    def part_of(self, text: bytes) -> bytes:
+        """Without the lines of other times. A line with no time goes with the one before it."""
+        ends = (time_at(text, 0), time_at(text, last_lines(text, len(text), 1)))
+        if all(time and self.holds(time) for time in ends) or not _ANY_STAMP.search(text):
+            return text
+        kept: list[bytes] = []
+        inside = None
+        for line in text.split(b"\n"):
+            if time := time_at(line, 0):
+                if inside is None and not self.holds(time):
+                    kept.clear()
+                inside = self.holds(time)
+            if inside is not False:
+                kept.append(line)
+        return b"\n".join(kept)
 
 
 def stamp_of(line: str) -> tuple[datetime | None, str]:

@@ -73,6 +73,8 @@ class Meaning(StrEnum):
     """The pod fails again soon after each restart."""
 
     # Neither.
+    HINT = "hint"
+    """It points at a pod, but may be of another run. It is a lead only where there is no other."""
     PROGRESS = "progress"
     """The job got work done, so it outlived whatever it logged before."""
     LOG_END = "log-end"
@@ -104,9 +106,11 @@ class Observation:
         gpu: The GPU's UUID or PCI id, if it concerns one GPU and not the whole machine.
         peer: An address, a host name or "rank N" that it points at.
         quote: The original text. It is redacted before anyone sees it.
+        witness: The pod whose log has the quote. A launcher or a peer speaks of other pods.
         action: The repair that it calls for, as in a rule file.
         advice: The next step, if this decides the verdict.
         until: For a state that lasts, the latest time at which it is known to have held.
+        latest: With no `time`, the latest at which it can have happened.
         widespread: What it means instead, when several of the job's nodes show the same code.
         ending: It is how a pod or the whole job ended, or why it cannot start.
     """
@@ -123,9 +127,11 @@ class Observation:
     gpu: str = ""
     peer: str = ""
     quote: str = ""
+    witness: str = ""
     action: str = ""
     advice: str = ""
     until: datetime | None = None
+    latest: datetime | None = None
     widespread: Meaning | None = None
     ending: bool = False
 

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -14,16 +15,18 @@ from opskit.cluster.importers.logs import sections
 from opskit.support.text import to_text
 
 _PREFIXED = re.compile(rb"(?m)^\[pod/([^/\s]+)/[^\]\s]+\] (.*\n?)")
+_STERN = rb"(?m)^%s([a-z0-9][a-z0-9.-]*) [a-z0-9][a-z0-9-]*(?: |$)(.*\n?)"
 # The last part of each key, as Fluent Bit, Loki, Elasticsearch and the clouds' stores name it.
 _MESSAGE = ("log", "line", "message", "textpayload", "logmessage", "body", "content", "msg")
 _TIME = ("timestamp", "time", "timegenerated", "date", "ts")
 _POD = ("pod_name", "podname", "pod", "pod.name")
 
 
-def by_pod(text: bytes) -> dict[str, bytes]:
-    """Each pod's lines, with "" for those that name none."""
+def by_pod(text: bytes, pods: Container[str]) -> dict[str, bytes]:
+    """Each pod's lines, with "" for those that name none. `pods` are the names to expect."""
     marked = [(section.pod, bytes(section.text)) for section in sections(text)]
-    lines = marked or [(pod.decode(errors="replace"), line) for pod, line in _prefixed(text)]
+    prefixed = (_prefixed(text) or _from_stern(text, pods)) if not marked else []
+    lines = marked or [(pod.decode(errors="replace"), line) for pod, line in prefixed]
     lines = lines or _in_time_order(list(_records(text)))
     grouped: dict[str, list[bytes]] = defaultdict(list)
     for pod, line in lines:
@@ -34,6 +37,30 @@ def by_pod(text: bytes) -> dict[str, bytes]:
 def _prefixed(text: bytes) -> list[tuple[bytes, bytes]]:
     """From `kubectl logs --prefix`."""
     return _PREFIXED.findall(text) if b"[pod/" in text[:4096] else []
+
+
+def _from_stern(text: bytes, pods: Container[str]) -> list[tuple[bytes, bytes]]:
+    """It begins every line with the pod and the container, and with -A the namespace first."""
+    head = [line for line in text[: 2**16].split(b"\n")[:200] if line[:1] not in b"+-"]
+    for namespace in (b"", rb"[a-z0-9-]+ "):
+        pattern = re.compile(_STERN % namespace)
+        names = [found[1].decode() for found in map(pattern.match, head) if found]
+        if len(names) >= 0.9 * len(head) and any(name in pods for name in names):
+            return pattern.findall(text)
+    return []
+
+
+def journal_as_text(text: bytes) -> bytes:
+    """`journalctl -o json` as `-o short-iso` prints it. Anything else stays as it is."""
+    if b'"__REALTIME_TIMESTAMP"' not in text[: 2**16]:
+        return text
+    lines = (
+        f"{time.isoformat()} {row.get('_HOSTNAME', 'localhost')} kernel: {row.get('MESSAGE')}\n"
+        for row in _rows(text)
+        if row.get("_TRANSPORT", "kernel") == "kernel"
+        if (time := _time(row.get("__REALTIME_TIMESTAMP")))
+    )
+    return "".join(lines).encode(errors="replace") or text
 
 
 def _in_time_order(records: list[tuple[datetime | None, str, str]]) -> list[tuple[str, bytes]]:
@@ -50,11 +77,25 @@ def _in_time_order(records: list[tuple[datetime | None, str, str]]) -> list[tupl
 
 
 def _records(text: bytes) -> Iterator[tuple[datetime | None, str, str]]:
-    for row in _rows(text):
+    for row in chain.from_iterable(map(_unpacked, _rows(text))):
         fields = dict(_flat(row))
         message = _field(fields, _MESSAGE)
         if isinstance(message, str):
             yield _time(_field(fields, _TIME)), str(_field(fields, _POD) or ""), message
+
+
+def _unpacked(row: Any) -> Iterator[dict[str, Any]]:
+    """The APIs of Loki and Elasticsearch answer with all of the lines in one object."""
+    match row:
+        case {"data": {"result": [*streams]}}:
+            yield from (each for stream in streams for each in _unpacked(stream))
+        case {"stream": dict(labels), "values": [*values]}:
+            pairs = (value for value in values if isinstance(value, list) and len(value) > 1)
+            yield from (labels | {"timestamp": pair[0], "log": pair[1]} for pair in pairs)
+        case {"hits": {"hits": [*hits]}}:
+            yield from (hit for hit in hits if isinstance(hit, dict))
+        case dict():
+            yield row
 
 
 def _rows(text: bytes) -> list[Any]:
@@ -105,4 +146,4 @@ def _time(value: object) -> datetime | None:
         time = datetime.fromisoformat(str(value))
     except ValueError:
         return None
-    return time if time.tzinfo else None
+    return time if time.tzinfo and time.year // 100 == 20 else None

@@ -12,10 +12,12 @@ from typing import Literal, NamedTuple
 from opskit.errors import InvalidInput, InvalidRule
 from opskit.evidence.observations import Meaning, Observation
 from opskit.support.patterns import Pattern, PatternSet, compile_pattern
+from opskit.support.redaction import redact
 from opskit.support.strict import Strict, convert, read_text
 from opskit.support.yaml_text import versioned_document
 
 FORMAT = 1
+MOST_QUOTED = 400
 # The first signature that matches a line wins, so the catch-alls come last.
 _BUILT_IN = ("kubernetes", "kernel", "cuda", "network", "storage", "launchers", "job")
 _SHORTHAND = {
@@ -80,8 +82,8 @@ class Match(NamedTuple):
 class Hit(NamedTuple):
     match: Match
     line: str
-    end: int
-    """Where its line ends in the text."""
+    start: int
+    """Where its line begins in the text."""
 
 
 class Signatures:
@@ -126,12 +128,22 @@ class Signatures:
                 continue
             code = match.signature.code
             if code not in dropped:
-                yield Hit(match, line.decode(errors="replace"), stop)
+                yield Hit(match, line.decode(errors="replace"), begin)
             counts[code] += 1
             if most and counts[code] == most:
                 dropped |= {code}
             if most and counts.total() > 50 * most:  # A catch-all keeps finding dropped lines.
                 return
+
+    def excerpt(self, line: str) -> str:
+        """A long line from shortly before its match, so that a quote of it shows what matched."""
+        if len(line) <= MOST_QUOTED:
+            return line
+        data = " ".join(redact(line).split()).encode(errors="replace")
+        place = self._set.first_match(data)
+        end = 0 if place is None else compile_pattern(self._each[place][1]).search(data).end()
+        begin = end - MOST_QUOTED // 2 if end > MOST_QUOTED - 50 else 0
+        return "…" * bool(begin) + data[begin:].decode(errors="ignore")
 
     def last_progress(self, text: bytes, end: int) -> int | None:
         """Where the last line that shows progress begins, before `end`."""

@@ -1,10 +1,11 @@
 """A judgement in words: what happened, and what to do next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import Case
+from opskit.investigation.clues import Weight
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.wording import sentence, who
 from opskit.support.text import count, some
@@ -20,7 +21,7 @@ _USUAL = {
     Verdict.ENVIRONMENT: "Restarting on other nodes is unlikely to help.",
     Verdict.DISRUPTION: "Find out who stopped it if that was not planned, and restart the job.",
     Verdict.NETWORK: "Give the nodes and the time to whoever runs the network. Reboot nothing.",
-    Verdict.HUNG: "That locates the stall, and proves no fault of the machine's.",
+    Verdict.HUNG: "A stall proves no fault of the machine's.",
 }
 _ONE_OR_ALL = "If the same image runs well on other nodes, the fault is this one's."
 _DUMPS = (
@@ -38,14 +39,17 @@ def summary(case: Case, judged: Judgement) -> str:
     if judged.verdict is Verdict.NOT_FAILED:
         return _unfailed(case, judged.suspects)
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:
-        return f"Not enough evidence. {_best_lead(case, lead)}"
+        undated = _undated_fault(judged)
+        also = f" {undated.node} has a fault with no date: {undated.text}." if undated else ""
+        return f"Not enough evidence. {_best_lead(case, lead)}{also}"
     if judged.verdict is Verdict.NETWORK:
         nodes = [seen.node for seen in judged.deciding if seen.node]
         where = f"{count(len(nodes), 'node')}: {some(nodes)}"
         return f"{lead.text} on {where}. No one of them is to blame."
     if judged.verdict is Verdict.HUNG:
         rest = list(dict.fromkeys(map(who, judged.deciding)))[1:]
-        return f"The job hung. {sentence(lead)}" + (f" Likewise {some(rest)}." if rest else "")
+        where = f"It stalled on {lead.node}." if lead.node else "Its ranks gave up waiting."
+        return f"{where} {sentence(lead)}" + (f" Likewise {some(rest)}." if rest else "")
     if lead.meaning is Meaning.NOTICE:
         return f"{lead.node} was taken away with notice: {lead.text}."
     return f"{sentence(lead)} No node is to blame."
@@ -60,11 +64,20 @@ def _unfailed(case: Case, suspects: Sequence[Suspect]) -> str:
     return text
 
 
+def _undated_fault(judged: Judgement) -> Observation | None:
+    """One that would be blamed, if it were known to have come at the right time."""
+    clues = (c for s in judged.suspects for c in s.clues if c.weight >= Weight.POSSIBLE)
+    seen = (clue.seen for clue in clues if clue.seen and not clue.seen.pod)
+    return next((each for each in seen if each.meaning is Meaning.FAULT and not each.time), None)
+
+
 def _best_lead(case: Case, lead: Observation | None) -> str:
     if not case.failed:
         return "Its pods are gone, and how they ended is not on record."
     if lead and lead.meaning is Meaning.FAULT and not lead.node:
         return f"{sentence(lead)} Nothing says on which node."
+    if lead and lead.meaning is Meaning.HINT:
+        return sentence(lead)
     if lead and lead.node:
         return f"It began on {lead.node}, which may not be at fault. {sentence(lead)}"
     if lead:
@@ -103,6 +116,8 @@ def next_step(case: Case, judged: Judgement) -> str:
         return _what_would_settle_it(case, judged)
     if judged.verdict is Verdict.HUNG and lead.meaning is Meaning.TIMEOUT:
         return lead.advice or _DUMPS
+    if judged.verdict is Verdict.HUNG and not lead.advice:
+        return " ".join([*_for_a_stall(case, lead), _USUAL[Verdict.HUNG]])
     if lead.meaning is Meaning.SETUP:
         return f"{lead.advice} {_ONE_OR_ALL}".lstrip()
     return quotable(f"{lead.advice} {_USUAL[judged.verdict]}")
@@ -121,12 +136,31 @@ def _for_a_node(case: Case, suspect: Suspect) -> str:
     return _INSPECT.format(node=node)
 
 
+def _for_a_stall(case: Case, lead: Observation) -> Iterator[str]:
+    if any(pod.name == lead.pod and not pod.finished for pod in case.attempt.pods):
+        yield f"Take the stack of {who(lead)} with py-spy, before it is stopped."
+    else:
+        yield f"Ask the job's owner what {who(lead)} was doing then."
+    if lead.node:
+        yield _kernel_logs(case, [lead.node])
+
+
+def _kernel_logs(case: Case, nodes: Sequence[str]) -> str:
+    if unread := [node for node in nodes if node not in case.kernel_logs]:
+        return f"Attach the kernel log of {some(unread) if len(unread) < 4 else 'its nodes'}."
+    return f"Nothing in the kernel log of {some(nodes)} explains it."
+
+
 def _for_no_failure(case: Case) -> str:
     if case.attempt.state == "Running":
         return "If it has stopped making progress, attach its flight-recorder dumps."
     if case.attempt.state in ("Pending", "Suspended"):
         return "To see what it waits for, look at its queue, or use `explain_pending`."
     return "There is nothing to do."
+
+
+def _dumps_agree(case: Case) -> bool:
+    return any(seen.code == "dumps-agree" for seen in case.observations)
 
 
 def _what_would_settle_it(case: Case, judged: Judgement) -> str:
@@ -139,9 +173,15 @@ def _what_would_settle_it(case: Case, judged: Judgement) -> str:
         steps.insert(0, f"Attach the log of {lead.pod} from your log store.")
     elif len(case.last_lines) < max(len(case.attempt.members), case.attempt.expected, 1):
         steps.append("Attach the pod logs that are missing, from your log store.")
-    if not steps:
-        nodes = some(suspect.node for suspect in judged.suspects[:3]) or "its nodes"
-        steps.append(f"Attach the kernel log of {nodes}, and look for repeat offenders.")
+    if undated := _undated_fault(judged):
+        date = undated.advice or "Its monitor's own records may say."
+        steps.insert(0, quotable(f"Find out when {undated.node} had that fault. {date}"))
+    elif lead and lead.node and lead.meaning is Meaning.AMBIGUOUS:
+        steps.insert(0, _kernel_logs(case, [lead.node]))
+    elif not steps or _dumps_agree(case):
+        nodes = [suspect.node for suspect in judged.suspects[:3]] or case.attempt.nodes
+        steps += [_kernel_logs(case, nodes)] if nodes else []
+        steps.append("Look for repeat offenders among its nodes.")
     if case.attempt.unplaced:
         steps.append("Next time, save a snapshot before its events expire.")
     return " ".join(steps)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
@@ -19,8 +19,10 @@ START_UP = 600  # A job that outlives this has shown that it can run where it is
 _SEPARATE_INCIDENT = 45 * 60
 
 # With no pod failed, only these say that a job has stopped working.
-_STALLS = (Meaning.TIMEOUT, Meaning.STUCK, Meaning.FAULT)
-_SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS)
+_STALLS = (Meaning.TIMEOUT, Meaning.STUCK)
+_SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS, Meaning.HINT)
+_SURVIVABLE = (Meaning.STUCK, Meaning.LINK, Meaning.NETWORK)
+_FLUSH = timedelta(seconds=60)  # A process that ends prints the progress that it had buffered.
 
 
 class Case:
@@ -29,6 +31,7 @@ class Case:
         endings: One for each pod that did not end well, and the job's own; earliest first.
         reports: What the job's own processes said that bears on the failure; earliest first.
         signs: By node, what the machine has shown at any time.
+        kernel_logs: The nodes whose kernel log was read.
         first: When the first failure was.
     """
 
@@ -42,17 +45,25 @@ class Case:
         self.ending_of = {seen.pod: seen for seen in self.endings if seen.pod}
         self.ended_on = by_node(self.endings)
         lasting = [seen for seen in observations if not seen.ending]
+        self.progress = [seen for seen in lasting if seen.meaning is Meaning.PROGRESS]
+        self._worked_until = _worked_until(self.progress, _earliest(self.endings))
+        self.last_lines = {s.pod: s for s in lasting if s.meaning is Meaning.LOG_END and s.pod}
+        self.kernel_logs = {s.node for s in lasting if s.meaning is Meaning.LOG_END and not s.pod}
         signs = [seen for seen in lasting if seen.node and not seen.pod]
         reports = [s for s in lasting if (s.pod or not s.node) and s.meaning not in _SAY_NOTHING]
+        reports = [seen for seen in reports if not self.outlived(seen)]
         stalls = [seen for seen in reports if seen.meaning in _STALLS]
+        # A fault in a running pod's log is no failure by itself, any more than one on its node.
+        if stalls or not attempt.pods:
+            stalls += [seen for seen in reports if seen.meaning is Meaning.FAULT]
         self.failed = bool(self.endings or (stalls and attempt.state != "Succeeded"))
         self.first = _earliest(self.endings) or _earliest(stalls)
         reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
-        spread = self._widespread([*reports, *filter(self.is_timely, signs)])
-        self.reports = sorted(_as_spread(reports, spread), key=self.order)
+        timely = (sign for sign in signs if self.is_timely(sign) and not self.outlived(sign))
+        spread = self._widespread([*reports, *timely])
+        self.reports = sorted(self._without_echoes(_as_spread(reports, spread)), key=self.order)
         self.reported_on = by_node(self.reports)
         self.signs = by_node(_as_spread(signs, spread))
-        self.last_lines = {s.pod: s for s in lasting if s.meaning is Meaning.LOG_END and s.pod}
         self.looping = any(seen.meaning is Meaning.LOOP for seen in lasting)
         self.symptoms = [seen for seen in self.reports if seen.meaning in SYMPTOMS]
 
@@ -68,6 +79,11 @@ class Case:
         """Whether it came while the job held the node, and around the failure."""
         offset, start = self.offset(sign.time), self.start_on(sign.node)
         return offset is not None and -LEAD <= offset <= LAG and (start is None or offset >= start)
+
+    def outlived(self, seen: Observation) -> bool:
+        """Whether the job went on working after a stall or a lost link."""
+        time, worked = seen.time or seen.latest, self._worked_until
+        return seen.meaning in _SURVIVABLE and bool(time and worked and worked - time > _FLUSH)
 
     def near(self, node: str, lag: float, *meanings: Meaning) -> list[Observation]:
         signs = (sign for sign in self.signs.get(node, ()) if sign.meaning in meanings)
@@ -113,6 +129,20 @@ class Case:
                 nodes[seen.code].add(seen.node)
         return {code for code, showing in nodes.items() if len(showing) > 1}
 
+    def _without_echoes(self, reports: list[Observation]) -> list[Observation]:
+        """Most machines do not break at once. Their logs repeat one's error, or only its words."""
+        nodes: dict[str, set[str]] = defaultdict(set)
+        for seen in reports:
+            if seen.meaning is Meaning.FAULT and seen.witness and seen.node:
+                nodes[seen.code].add(seen.node)
+        read = {seen.node for seen in self.last_lines.values()}
+        echoed = {code for code, showing in nodes.items() if len(showing) > max(len(read) / 2, 1)}
+        advice = "Most nodes logged it, so they probably only repeat it."
+        return [
+            replace(seen, meaning=Meaning.AMBIGUOUS, advice=advice) if seen.code in echoed else seen
+            for seen in reports
+        ]
+
 
 def by_node(observations: Iterable[Observation]) -> dict[str, list[Observation]]:
     grouped: dict[str, list[Observation]] = {}
@@ -123,6 +153,11 @@ def by_node(observations: Iterable[Observation]) -> dict[str, list[Observation]]
 
 def _earliest(observations: Iterable[Observation]) -> datetime | None:
     return min(filter(None, (seen.time for seen in observations)), default=None)
+
+
+def _worked_until(progress: list[Observation], first: datetime | None) -> datetime | None:
+    times = filter(None, (seen.time for seen in progress))
+    return max((time for time in times if not first or first - time > _FLUSH), default=None)
 
 
 def _as_spread(observations: list[Observation], codes: set[str]) -> list[Observation]:

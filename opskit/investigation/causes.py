@@ -1,9 +1,11 @@
 """Explanations that need no broken machine."""
 
-from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
+from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import CLOSE, TIE, Case
 
 _EXPLICIT = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.DISRUPTION)
+_ON_A_GPU = ("watchdog-timeout", "watchdog-stuck")
+"""Waits that need a working driver. One for the rendezvous or the store comes before that."""
 
 
 def explicit_cause(case: Case) -> Observation | None:
@@ -47,8 +49,8 @@ def is_singled_out(case: Case, setup: list[Observation]) -> bool:
         ]
         running = {pod.node_name for pod in case.attempt.pods if pod.phase == "Running"}
         return bool(({seen.node for seen in ran} | running) - affected)
-    waited = {seen.node for seen in case.reports if seen.meaning in SYMPTOMS - {Meaning.AMBIGUOUS}}
-    worked = {seen.node for seen in case.last_lines.values() if seen.code == "progress"}
+    waited = {s.node for s in case.reports if s.meaning is Meaning.FABRIC or s.code in _ON_A_GPU}
+    worked = {seen.node for seen in case.progress}
     return bool((waited | worked) - affected - {""})
 
 
@@ -105,7 +107,7 @@ def outside_stop(case: Case) -> Observation | None:
 def network_cause(case: Case) -> list[Observation]:
     """Port errors on several nodes, or nodes that cannot reach each other with no one in common."""
     signs = (sign for node in case.attempt.nodes for sign in case.signs.get(node, ()))
-    timely = [*case.reports, *filter(case.is_timely, signs)]
+    timely = [*case.reports, *(s for s in signs if case.is_timely(s) and not case.outlived(s))]
     if shown := [seen for seen in timely if seen.meaning is Meaning.NETWORK]:
         return shown
     unanswered = [s for s in case.reports if s.meaning in (Meaning.UNREACHABLE, Meaning.FABRIC)]

@@ -54,6 +54,9 @@ class Clue:
 
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
 _NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
+_NO_ANSWER = (Meaning.FABRIC, Meaning.UNREACHABLE)
+_RETRIES = 30
+"""Seconds for which an RDMA adapter tries again, by default."""
 
 
 class Clues:
@@ -71,6 +74,7 @@ class Clues:
         case = self._case
         faults = [sign for sign in case.signs.get(node, ()) if sign.meaning in _FAULTS]
         if not case.failed:
+            faults += (s for s in case.reported_on.get(node, ()) if s.meaning is Meaning.FAULT)
             yield from (Clue(Weight.REMARK, f"{sign.text}.", sign) for sign in faults)
             return
         dated = any(case.offset(sign.time) is not None for sign in faults)
@@ -173,6 +177,9 @@ class Clues:
         """With no time of its own, a fault needs something else to tie it to this job."""
         if dated:
             return Clue(Weight.FAR - 2, f"{sign.text}.", sign)
+        if (latest := self._case.offset(sign.latest) or 0) < -LEAD:
+            text = f"{sign.text}, at least {relative(latest)}. That is too long before."
+            return Clue(Weight.FAR, text, sign)
         if sign.meaning is Meaning.MISSING_GPU:
             return Clue(Weight.LIKELY - 2 * (not self._was_first(sign.node)), f"{sign.text}.", sign)
         if sign.node in self._origin:
@@ -181,7 +188,7 @@ class Clues:
         if self._was_first(sign.node):
             text = f"{sign.text}, since an unknown time, and the first pod failed there."
             return Clue(Weight.UNTIED + 5, text, sign)
-        return Clue(Weight.POSSIBLE, f"{sign.text}.", sign)
+        return Clue(Weight.POSSIBLE, f"{sign.text}, at an unknown time.", sign)
 
     def _reported(self, node: str) -> Iterator[Clue]:
         case = self._case
@@ -204,16 +211,26 @@ class Clues:
         case = self._case
         signs = [sign for sign in case.signs.get(node, ()) if case.is_timely(sign)]
         ports = [*case.reported_on.get(node, ()), *signs]
-        down = next((seen for seen in ports if seen.meaning is Meaning.LINK), None)
-        if down is None:
+        downs = [seen for seen in ports if seen.meaning is Meaning.LINK]
+        if not downs:
             return
-        felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
-        recovered = any(seen.meaning is Meaning.LINK_UP for seen in ports)
+        down = max(downs, key=case.order)
         offset = case.offset(down.time)
-        recent = bool(down.pod) or (offset or 0) >= -CLOSE
-        counts = len(case.attempt.nodes) > 1 and (felt or (recent and not recovered))
-        weight = Weight.RETURNED if counts else Weight.UNTIED
-        yield Clue(weight, sentence(down), down, offset, circumstantial=not felt)
+        if case.outlived(down):
+            yield Clue(Weight.FAR, f"{sentence(down)} The job went on working.", down, offset)
+            return
+        ups = (seen for seen in ports if seen.meaning is Meaning.LINK_UP)
+        outages = ((case.offset(up.time) or 0) - (offset or 0) for up in ups)
+        outage = min((seconds for seconds in outages if seconds >= 0), default=None)
+        felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
+        unanswered = any(seen.meaning in _NO_ANSWER for seen in case.symptoms)
+        if outage is None:
+            firm, counts = felt, felt or bool(down.pod) or (offset or 0) >= -CLOSE
+        else:
+            firm, counts = unanswered, unanswered or (felt and outage >= _RETRIES)
+        weight = Weight.RETURNED if counts and len(case.attempt.nodes) > 1 else Weight.UNTIED
+        back = "" if outage is None else " It came back."
+        yield Clue(weight, sentence(down) + back, down, offset, circumstantial=not firm)
 
     def _repairs(self, node: str) -> Iterator[Clue]:
         """The condition is cleared by now. An agent asks for its repair once the pods have left."""

@@ -43,9 +43,7 @@ def about_the_evidence(case: Case) -> Iterator[str]:
         if seen.meaning is Meaning.LOOP:
             yield f"{seen.pod} {seen.text}, so the failure that is on record is not the first."
             break
-    kernels = {
-        seen.node for seen in case.observations if seen.meaning is Meaning.LOG_END and not seen.pod
-    }
+    kernels = case.kernel_logs
     pods = max(len(case.attempt.members), case.attempt.expected, len(case.last_lines))
     also = f", and the kernel log of {some(sorted(kernels))}" if kernels else ""
     yield f"Read the logs of {len(case.last_lines)} of {count(pods, 'pod')}{also}."

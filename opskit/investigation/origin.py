@@ -4,7 +4,6 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 
-from opskit.evidence.flight_recorder import STUCK_ADVICE
 from opskit.evidence.observations import Meaning, Observation
 from opskit.evidence.speakers import relays
 from opskit.investigation.case import CLOSE, Case
@@ -101,15 +100,11 @@ def _silent_among_waiting(case: Case) -> list[Observation]:
     for member in silent:
         pod, ending = member.pod, case.ending_of.get(member.pod.name)
         meaning, text = Meaning.STUCK, f"It alone logged no timeout, {others}"
-        advice = STUCK_ADVICE
+        advice = ""
         if pod.phase == "Pending":
             text, advice = f"It never started, {others}", "Find out why that pod is still Pending."
         elif ending and ending.meaning is Meaning.EXIT and case.offset(ending.time) == 0:
-            meaning, text, advice = (
-                Meaning.NOTE,
-                f"It exited first, with no known error, {others}",
-                "",
-            )
+            meaning, text = Meaning.NOTE, f"It exited first, with no known error, {others}"
         last = case.last_lines.get(pod.name)
         found.append(
             Observation(
@@ -159,6 +154,7 @@ def _ends_of_the_pointers(case: Case) -> list[Observation]:
             node=nodes[pod],
             pod=pod,
             quote=naming[pod][0].quote,
+            witness=naming[pod][0].witness,
             advice=naming[pod][0].advice,
         )
         for pod in chosen

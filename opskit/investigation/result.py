@@ -23,7 +23,7 @@ from opskit.investigation.examination import Examined, examine, latest_failure, 
 from opskit.investigation.overview import fleet
 from opskit.investigation.timeline import timeline
 from opskit.investigation.verdict import Suspect, Verdict, judge
-from opskit.investigation.wording import who
+from opskit.investigation.wording import is_hearsay, quoted_from
 from opskit.model.gaps import Gap
 from opskit.model.kinds import NODES
 from opskit.support.frames import Row, frame
@@ -105,7 +105,8 @@ class Investigation:
             `blamed`, `action` and `evidence`.
         log_groups: Pods whose logs say the same, the smallest group first: `pods`, `differs`,
             `says`, `names`, and a redacted `line`.
-        timeline: `time`, `offset` from the first failure, `kind`, `node`, `pod`, `what` and `tie`.
+        timeline: `time`, `offset` from the first failure, `kind`, `node`, `pod`, `what`, and
+            `tie`, which marks rows of one second, whose true order is not known.
         placement: As `opskit.placement` gives it.
         gaps: A `Gap` for each thing that could not be read.
         notes: The attempt, what was read and the gaps, in sentences.
@@ -196,8 +197,8 @@ class Investigation:
             "What decided it": self.evidence,
             "Evidence": self.suspects,
             "What the logs say": self.log_groups.drop(columns="line"),
-            "Timeline (UTC)": self.timeline,
-            "Placement": self.placement.drop(columns="uid"),
+            "Timeline (UTC)": self.timeline.drop(columns="tie"),
+            "Placement": self.placement.drop(columns="uid").rename(columns={"rank": "node rank"}),
             "Actions taken": frame(
                 done, "started node kind user reason state result", times="started"
             ),
@@ -259,7 +260,8 @@ class Investigation:
             if seen.quote:
                 when = f" at {stamp(seen.time)}" if seen.time else ""
                 lines.append(f"  > {quotable(seen.quote)}")
-                lines.append(f"    from {who(seen) or 'the job'}{when} ({seen.source})")
+                where = "" if seen.source == origin.SOURCE else f" ({seen.source})"
+                lines.append(f"    from {quoted_from(seen)}{when}{where}")
         for row in self.suspects.head(_MOST_SUSPECTS_IN_WORDS).itertuples():
             lines.append(
                 f"  {row.node} ({'blamed' if row.blamed else 'not blamed'}): {row.evidence}"
@@ -280,7 +282,7 @@ class Investigation:
 def _evidence_row(seen: Observation) -> Row:
     return {
         "time": seen.time,
-        "source": seen.source,
+        "source": f"log of {seen.witness}" if is_hearsay(seen) else seen.source,
         "node": seen.node,
         "pod": seen.pod,
         "rank": seen.rank,

@@ -195,5 +195,6 @@ def _without_a_node(
         if stalled:
             return Verdict.HUNG, [replace(stalled[0], node="")]
     unplaced = [seen for seen in case.reports if seen.meaning is Meaning.FAULT]
-    leads = [*unplaced[:1], *origin] or [replace(seen, node="") for seen in case.symptoms[:1]]
-    return Verdict.INCONCLUSIVE, leads
+    hints = [seen for seen in case.observations if seen.meaning is Meaning.HINT]
+    symptom = [replace(seen, node="") for seen in case.symptoms[:1]]
+    return Verdict.INCONCLUSIVE, [*unplaced[:1], *origin] or hints or symptom

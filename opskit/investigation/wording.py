@@ -10,6 +10,17 @@ def who(seen: Observation) -> str:
     return seen.pod or seen.node or ("" if seen.rank is None else f"Rank {seen.rank}")
 
 
+def is_hearsay(seen: Observation) -> bool:
+    """Whether its quote is from the log of a pod other than the one that it is about."""
+    return bool(seen.witness) and seen.witness != seen.pod
+
+
+def quoted_from(seen: Observation) -> str:
+    if not is_hearsay(seen):
+        return who(seen) or "the job"
+    return f"{seen.witness}, about {who(seen)}" if who(seen) else seen.witness
+
+
 def sentence(seen: Observation) -> str:
     if seen.ending:
         return f"{seen.pod} {seen.text}.".lstrip()

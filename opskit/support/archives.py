@@ -50,9 +50,12 @@ class Visitor(Protocol):
         """Hear of a member that could not be read."""
 
 
-def walk(path: Path, visitor: Visitor) -> None:
-    """Raises `InvalidInput` if `path` itself cannot be read, or a limit is passed."""
-    walker = _Walker(visitor)
+def walk(path: Path, visitor: Visitor, most_each: int = MOST_BYTES) -> None:
+    """Raises `InvalidInput` if `path` itself cannot be read, or a limit is passed.
+
+    A file of more than `most_each` bytes is skipped, and is inflated no further than that.
+    """
+    walker = _Walker(visitor, most_each)
     try:
         if path.is_dir():
             walker.folder(path)
@@ -84,8 +87,9 @@ def _files(folder: Path) -> Iterator[Path]:
 
 
 class _Walker:
-    def __init__(self, visitor: Visitor) -> None:
+    def __init__(self, visitor: Visitor, most_each: int) -> None:
         self._visitor = visitor
+        self._most_each = most_each
         self._on_disk = self._expanded = self._files = 0
 
     def folder(self, folder: Path) -> None:
@@ -110,6 +114,9 @@ class _Walker:
         gzipped = data[:2] == b"\x1f\x8b"
         zipped = data[:4] == b"PK\x03\x04"
         if not (gzipped or zipped or data[257:262] == b"ustar"):
+            if len(data) > self._most_each:
+                limit = f"{self._most_each // 2**20} MiB"
+                raise InvalidInput(f"{name} is over {limit}. Keep its end, as `tail -c` cuts it.")
             return self._visitor.visit(name, data)
         if depth == MOST_ARCHIVE_DEPTH:
             raise OverLimit(f"{name} is an archive {depth} archives deep. Unpack the outer one.")
@@ -158,9 +165,9 @@ class _Walker:
                 wanted = info.isfile() and self._wanted(info.name)
                 if wanted and (file := archive.extractfile(info)):
                     yield info.name, self._expand(file, info.name)
-                else:  # Skipping a member still inflates it.
-                    self._expanded += info.size + 512
-                    self._check(0, self._room(), info.name)
+                # Skipping a member, or the rest of one, still inflates it.
+                self._expanded += max(info.size - self._most_each, 0) if wanted else info.size + 512
+                self._check(0, self._room(), info.name)
 
     def _room(self) -> int:
         return min(MOST_BYTES, _FREE_EXPANSION + MOST_EXPANSION * self._on_disk) - self._expanded
@@ -172,7 +179,7 @@ class _Walker:
 
     def _drain(self, stream: IO[bytes], name: str, room: int) -> bytes:
         buffer = io.BytesIO()
-        while chunk := stream.read(2**22):
+        while buffer.tell() <= self._most_each and (chunk := stream.read(2**22)):
             buffer.write(chunk)
             self._check(buffer.tell(), room, name)
         return buffer.getvalue()

@@ -6,19 +6,28 @@ from opskit.support.patterns import compile_pattern
 
 _HIDDEN = "[redacted]"
 _NAME = (
-    r"(?:passw(?:or)?d|passphrase|secret|token|credentials?|signature|cookie"
-    r"|(?:api|access|private|account|secret|auth|license)[-_.]?key)(?:[-_.](?:key|id|value))?"
+    r"(?:(?i:(?:passw(?:or)?d|passphrase|secret|token|credentials?|signature|cookie|[_;]pwd|_pass"
+    r"|(?:api|access|private|account|secret|auth|license|wandb)[-_.]?key)(?:[-_.](?:key|id|value))?)"
+    r"|[A-Z0-9]_KEY)"
 )
-_VALUE = r"""(?:"[^"\n]*"|'[^'\n]*'|[^\s"',;&]+)"""
+_COLOUR = r"(?:\x1b\[[\d;]{0,20}m){0,3}"
+_QUOTE = r"""\\?["']?"""
+# An assignment, or the row of dots in Megatron's table of arguments.
+_IS = rf"{_COLOUR}{_QUOTE}{_COLOUR}(?:[ \t]*[:=]|[ \t]+\.{{3,}}){_COLOUR}[ \t]*{_COLOUR}"
+_VALUE = r"""\\?(?:b?"[^"\n]*"|b?'[^'\n]*'|[^\s"',;&]+)"""
 # In each of these, the first group is kept and the rest of the match is hidden.
 _SECRETS = (
     r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
     r"""((?i:authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?|\bbearer[ \t]+))[^\n"',;]{8,}""",
-    rf"""((?i:{_NAME})\\?["']?[ \t]*[:=][ \t]*\\?){_VALUE}""",
-    rf"(--[\w-]{{0,30}}?(?i:{_NAME})[ \t]+){_VALUE}",
+    rf"({_NAME}{_IS}){_VALUE}",
+    # A container's env, whose name and value are two fields.
+    rf"({_NAME}{_QUOTE}[,\s]+{_QUOTE}value{_IS}){_VALUE}",
+    # An option, in a command or in a list of arguments.
+    rf"""(--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|\\?["'], ?)){_VALUE}""",
     r"""([?&](?:sig|key)=)[^\s"'&]+""",
     r"(://[^/\s:@]*:)[^/\s]+@",
-    r"()\b(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_\w{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
+    r"(https?://)[\w.~%-]{8,}@",
+    r"(\x1b\[[\d;]{0,20}m|\b)(?:(?:AKIA|ASIA)[A-Z0-9]{16}|hf_\w{20,}|gh[pousr]_\w{20,}|github_pat_\w{20,}"
     r"|glpat-[\w-]{16,}|sk-[\w-]{20,}|xox[a-z]-[\w-]{10,}|nvapi-[\w-]{20,}|AIza[\w-]{30,}"
     r"|ya29\.[\w-]{20,}|wandb_v1_\w{20,}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
 )

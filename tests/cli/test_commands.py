@@ -13,6 +13,7 @@ from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
 from opskit.sandbox import manifests as m
 from opskit.sandbox.stories.incidents import write_dumps
+from tests.support.incidents import Rank, write_dump
 from tests.support.objects import as_list, node
 
 
@@ -80,6 +81,31 @@ def test_why_with_files_and_logs_on_a_recording(run, tmp_path):
     assert (code, out.partition(".")[0]) == (0, "research/moe-pretrain: hung")
     assert "--- moe-pretrain-2\nstep 41200" in out
     assert "\nNext: " in out
+
+
+def test_why_takes_what_a_glob_expands_to_and_warns_of_a_missing_file(run, tmp_path):
+    write_dumps(tmp_path)
+    files = (*(tmp_path / "flight-recorder").iterdir(), tmp_path / "typo")
+    code, out, err = run("why", "research/moe-pretrain", "--from", RECORDING, "--attach", *files)
+    assert (code, "It never arrived" in out, "typo does not exist" in err) == (0, True, True)
+    assert "one word too many" in run("why", "research", "moe-pretrain", "--from", RECORDING)[2]
+
+
+def test_why_suggests_the_namespace_that_has_the_job(run):
+    assert "Did you mean research/whisper-v4?" in run("why", "whisper-v4", "--from", RECORDING)[2]
+
+
+def test_why_takes_the_name_of_a_deleted_pod(run):
+    pods = opskit.placement(opskit.load(RECORDING), "research", "gemma-sft")
+    deleted = pods["pod"][pods["source"] != "pod"].iloc[0]
+    out = run("why", f"research/{deleted}", "--from", RECORDING)[1]
+    assert out.startswith("research/gemma-sft: node.")
+
+
+def test_a_snapshot_of_a_dump_says_briefly_what_it_lacks(run, tmp_path):
+    folder = write_dump(tmp_path / "dump", [Rank("")])
+    code, _, err = run("snapshot", tmp_path / "s.gz", "--from", folder)
+    assert (code, len(err.splitlines()), "Add --logs" in err) == (0, 2, True)
 
 
 def test_snapshot_of_one_namespace(run, demo, tmp_path):

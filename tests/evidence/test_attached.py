@@ -1,15 +1,27 @@
-"""Kernel logs, saved pod logs and flight-recorder dumps."""
+"""Kernel logs and saved pod logs."""
 
 import gzip
 import json
 import pickle
-from pathlib import Path
 
 import pytest
 
 import opskit
+from opskit.evidence.sources import attached
 from opskit.sandbox import manifests as m
-from tests.support.incidents import ECC, TIMEOUT, Rank, answer, closed_by, dump, member, why
+from opskit.support import archives
+from tests.support.incidents import (
+    ECC,
+    STEPS,
+    TIMEOUT,
+    Rank,
+    answer,
+    closed_by,
+    dump,
+    member,
+    stamped,
+    why,
+)
 from tests.support.objects import at, node, recording
 
 TWO = [Rank(), Rank()]
@@ -37,6 +49,24 @@ def xid_line(code, rest=""):
         ("n1.txt", kernel(OFF_THE_BUS)),
         ("out.txt", f"Mar 01 02:59:40 n1 kernel: {OFF_THE_BUS}"),
         ("journal", f"2026-03-01T02:59:40+0000 n1 kernel: {OFF_THE_BUS}"),
+        ("n0.dmesg", f"2026-03-01T02:59:40+0000 n1.example.com kernel: {OFF_THE_BUS}"),
+        ("n1.dmesg", f"2026-03-01T02:59:40+0000 localhost kernel: {OFF_THE_BUS}"),
+        ("n1.dmesg", f"Sun 2026-03-01 02:59:40 UTC kernel: {OFF_THE_BUS}"),
+        ("n0.dmesg", f"n0: {kernel('eth0: renamed')}n1: {kernel(OFF_THE_BUS)}n0: {kernel('ok')}"),
+        (
+            "syslog",
+            "".join(f"Mar 01 02:59:40 {host} kernel: {OFF_THE_BUS}\n" for host in ("n1", "far")),
+        ),
+        (
+            "journal.json",
+            json.dumps(
+                {
+                    "__REALTIME_TIMESTAMP": "1772333980000000",
+                    "_HOSTNAME": "n1",
+                    "MESSAGE": OFF_THE_BUS,
+                }
+            ),
+        ),
         (
             "nvidia-bug-report.log.gz",
             gzip.compress(f"uname: Linux n1 6.8.0\n{kernel(OFF_THE_BUS)}".encode(), mtime=0),
@@ -108,6 +138,68 @@ def test_a_fault_with_no_usable_time_needs_a_log_to_point_at_its_node(stamp, not
     assert answer(why([Rank(closed_by(1)), Rank()], files=files)) == N1
 
 
+def test_an_undated_fault_is_in_the_headline_with_the_way_to_date_it():
+    found = why(TWO, files={"n1.dmesg": f"[8812.123456] {OFF_THE_BUS}"})
+    assert "n1 has a fault with no date: XID 79" in found.summary
+    assert "--time-format iso" in found.next_step
+
+
+@pytest.mark.parametrize(("later", "verdict"), [(60, "node"), (86400, "inconclusive")])
+def test_the_lines_after_an_undated_fault_show_its_least_age(later, verdict):
+    text = f"[100.000000] {OFF_THE_BUS}\n[{100 + later}.000000] eth0: renamed\n"
+    assert why([Rank(closed_by(1)), Rank()], files={"n1.dmesg": text}).verdict == verdict
+
+
+DOWN, UP = (f"mlx5_core 0000:5e:00.0 ens1: Link {state}" for state in ("down", "up"))
+HANG = [Rank(TIMEOUT), Rank(TIMEOUT), Rank("", None)]
+WORKED_ON = [Rank(stamped(-700, STEPS) + stamped(-9, TIMEOUT))] * 3
+
+
+@pytest.mark.parametrize(
+    ("ranks", "log", "expected"),
+    [
+        (HANG, kernel(DOWN, -1900) + kernel(UP, -1898), ("hung", "n2", [])),
+        (HANG, kernel(DOWN, -1900) + kernel(UP, -1700), ("hung", "n2", [])),
+        (HANG[:2], kernel(DOWN, -620) + kernel(UP, -618), ("inconclusive", "n1", [])),
+        (HANG[:2], kernel(DOWN, -620) + kernel(UP, -500), N1),
+        (HANG[:2], kernel(DOWN, -900) + kernel(UP, -898) + kernel(DOWN, -620), N1),
+        (WORKED_ON, kernel(DOWN, -1900), ("inconclusive", "n1", [])),
+        (WORKED_ON, kernel(DOWN, -690), N1),
+    ],
+)
+def test_a_link_counts_unless_the_job_survived_its_loss(ranks, log, expected):
+    assert answer(why(ranks, files={"n1.dmesg": log})) == expected
+
+
+def test_what_is_attached_is_not_asked_for():
+    crashed = [Rank(), Rank("CUDA error: unspecified launch failure")]
+    assert why(crashed).next_step.startswith("Attach the kernel log of n1.")
+    found = why(crashed, files={"n1.dmesg": kernel("eth0: renamed"), "train-0.log": "bye"})
+    assert ("Attach" in found.next_step, "No log of" in repr(found)) == (False, False)
+
+
+def test_a_file_is_tied_by_the_kubelets_own_folders(tmp_path):
+    (log := tmp_path / "ml_train-1_4f1c" / "main" / "0.log").parent.mkdir(parents=True)
+    log.write_text(ECC)
+    assert answer(opskit.investigate(dump(TWO), "ml", "train", attach=log)) == N1
+
+
+def test_the_lines_of_an_earlier_pod_of_that_name_are_left_out():
+    earlier = stamped(-70, "Traceback") + f"{ECC}\n"
+    files = {"train-1.log": earlier + stamped(-2, "KeyError: 'x'")}
+    found = why(TWO, began=-60, files=files)
+    assert (found.verdict, "Some lines of train-1.log" in repr(found)) == ("workload", True)
+
+
+@pytest.mark.parametrize("pack", [bytes, lambda data: gzip.compress(data, 1)])
+def test_a_file_past_the_limit_is_named_and_the_rest_are_read(monkeypatch, pack):
+    monkeypatch.setattr(attached, "MOST_FILE_BYTES", 2**20)
+    # Inflated whole, it would pass the limit that ends the reading of every file.
+    monkeypatch.setattr(archives, "MOST_EXPANSION", 1)
+    found = why(TWO, files={"n0.dmesg": pack(bytes(40 * 2**20)), "train-1.log": ECC})
+    assert (answer(found), "n0.dmesg is over 1 MiB" in repr(found)) == (N1, True)
+
+
 def record(**fields):
     return json.dumps(fields) + "\n"
 
@@ -133,6 +225,29 @@ def record(**fields):
         (
             "export.csv",
             f'@timestamp,kubernetes.pod.name,message\n2026-03-01T02:59:58Z,train-1,"{ECC}"\n',
+        ),
+        ("train-0.log", f"+ train-0 > main\ntrain-0 main fine\ntrain-1 main {ECC}\n"),
+        ("stern.txt", f"ml train-0 main fine\nml train-1 main {stamped(-2, ECC)}"),
+        ("train-0.log", f"train-0: fine\ntrain-1: {ECC}\n"),
+        ("train-1.log", f"train-1 is up\n{STEPS.title()}{ECC}\n"),
+        (
+            "query.json",
+            json.dumps(
+                {
+                    "data": {
+                        "result": [
+                            {"stream": {"pod": "train-1"}, "values": [["1772333998000000000", ECC]]}
+                        ]
+                    }
+                },
+                indent=2,
+            ),
+        ),
+        (
+            "search.json",
+            record(
+                hits={"hits": [{"_source": {"log": ECC, "kubernetes": {"pod_name": "train-1"}}}]}
+            ),
         ),
         ("export.csv", f"\ufeffTime;Pod;Line\r\n2026-03-01 02:59:58;train-1;{ECC}\r\n"),
     ],
@@ -162,11 +277,13 @@ def test_the_log_of_a_pod_that_left_no_trace_still_says_what_happened(tmp_path):
         ("n10.dmesg", kernel(OFF_THE_BUS), "names no node"),
         ("notes.txt", ECC, "names no pod"),
         ("train-11.log", ECC, "names no pod"),
-        (
-            "journal",
-            "".join(f"Mar 01 02:59:40 n{n} kernel: {OFF_THE_BUS}\n" for n in (0, 1)),
-            "several nodes",
-        ),
+        ("n1.dmesg", f"Mar 01 02:59:40 stranger kernel: {OFF_THE_BUS}", "no known node"),
+        ("n1/journal", f"Mar 01 02:59:40 stranger kernel: {OFF_THE_BUS}", "no known node"),
+        ("n1.dmesg", "dmesg: read kernel buffer failed: Operation not permitted", "holds no log"),
+        ("n1.dmesg", "-- No entries --", "holds no log"),
+        ("train-1.log", 'Error from server (NotFound): pods "train-1" not found', "holds no log"),
+        ("train-1.log", stamped(-5 * 86400, ECC), "was not running"),
+        ("train-1.log", stamped(3 * 3600, ECC), "was not running"),
         ("n1.dmesg", "", "is empty"),
         ("n1.dmesg.gz", gzip.compress(b"x" * 999, mtime=0)[:20], "damaged or cut"),
         ("trace_1", pickle.dumps({"version": "2.9"})[:-3], "not a flight-recorder dump"),
@@ -182,103 +299,3 @@ def test_a_file_that_cannot_be_used_is_named(name, content, note):
 def test_a_path_that_is_missing_is_named(tmp_path):
     found = opskit.investigate(dump(TWO), "ml", "train", attach=[tmp_path / "nowhere", tmp_path])
     assert ("nowhere: No such file" in repr(found), "holds no files" in repr(found)) == (True, True)
-
-
-def test_a_pickle_runs_nothing(tmp_path):
-    class Touches:
-        def __reduce__(self):
-            return Path.touch, (tmp_path / "ran",)
-
-    found = why(TWO, files={"trace_0": pickle.dumps({"version": "2.9", "entries": Touches()})})
-    assert ("never run" in repr(found), (tmp_path / "ran").exists()) == (True, False)
-
-
-def entry(number, group="0", call="nccl:all_reduce", state="scheduled", size=8, **more):
-    named = {"process_group": (group, ""), "profiling_name": call, "input_sizes": [[size]]}
-    return named | {"collective_seq_id": number, "state": state} | more
-
-
-def dumps(*ranks, groups=None, save=pickle.dumps):
-    groups = {"0": list(range(len(ranks)))} | (groups or {})
-    config = {name: {"ranks": str(members)} for name, members in groups.items()}
-    return {
-        f"trace_rank_{rank}": save({"version": "2.10", "pg_config": config, "entries": entries})
-        for rank, entries in enumerate(ranks)
-        if entries is not None
-    }
-
-
-WAITS = [entry(7)]
-GLOO = {"call": "gloo:all_reduce"}
-
-
-@pytest.mark.parametrize("save", [pickle.dumps, json.dumps])
-@pytest.mark.parametrize(
-    ("ranks", "verdict", "first"),
-    [
-        pytest.param([WAITS, WAITS, [], WAITS], "hung", "n2", id="never arrived"),
-        pytest.param([WAITS, None, WAITS, WAITS], "hung", "n1", id="no file"),
-        pytest.param([WAITS, None, None, WAITS], "inconclusive", None, id="few were attached"),
-        pytest.param(
-            [WAITS, WAITS, WAITS, [entry(5), entry(7)]], "hung", "n3", id="stuck on its GPU"
-        ),
-        pytest.param(
-            [WAITS, [entry(7, call="nccl:broadcast")], WAITS, WAITS],
-            "workload",
-            "n1",
-            id="another call",
-        ),
-        pytest.param(
-            [WAITS, [entry(7, size=9)], WAITS, WAITS], "workload", "n1", id="another size"
-        ),
-        pytest.param(
-            [[entry(7, call="nccl:all_to_all", size=n)] for n in range(4)],
-            "inconclusive",
-            None,
-            id="all-to-all",
-        ),
-        pytest.param(
-            [WAITS, WAITS, WAITS, [entry(7, state="completed")]],
-            "inconclusive",
-            None,
-            id="one is ahead",
-        ),
-        pytest.param(
-            [WAITS, WAITS, WAITS, [entry(2, is_p2p=True), entry(7)]],
-            "inconclusive",
-            None,
-            id="point to point",
-        ),
-        pytest.param(
-            [WAITS, WAITS, [entry(3, "pair")], []],
-            "hung",
-            "n3",
-            id="one only waits in another group",
-        ),
-        pytest.param(
-            [[entry(5, **GLOO), entry(6, **GLOO)]] * 3 + [[entry(5, **GLOO)]],
-            "hung",
-            "n3",
-            id="gloo",
-        ),
-    ],
-)
-def test_flight_recorder_dumps(ranks, verdict, first, save):
-    found = why([Rank(gpus=1)] * 4, files=dumps(*ranks, groups={"pair": [2, 3]}, save=save))
-    assert answer(found) == (verdict, first, [])
-    assert len(found.suspects) == bool(first)
-
-
-def test_dumps_that_agree_say_that_they_cannot_tell():
-    found = why([Rank(gpus=1)] * 2, files=dumps(WAITS, WAITS))
-    assert "cannot tell the fabric from a GPU" in found.next_step
-
-
-def test_a_rank_is_placed_by_the_logs_where_they_show_ranks():
-    pods = [Rank(f"[rank{2 * n}]: {TIMEOUT}") for n in range(2)]
-    assert answer(why(pods, files=dumps(WAITS, WAITS, WAITS, []))) == ("hung", "n1", [])
-
-
-def test_a_fault_on_the_stuck_ranks_node_is_the_verdict():
-    files = dumps(WAITS, []) | {"n1.dmesg": kernel(OFF_THE_BUS, -620)}
-    assert answer(why([Rank(gpus=1)] * 2, files=files)) == N1

@@ -124,3 +124,17 @@ def test_one_that_cannot_be_loaded_is_a_gap(tmp_path, part):
 def test_a_wrong_argument_is_an_error():
     with pytest.raises(InvalidInput, match="not an evidence source"):
         why(RANKS, sources=["logs"])
+
+
+@pytest.mark.parametrize(
+    ("name", "blamed", "gaps"), [("N1.example.com", ["n1"], []), ("n77", [], ["power"])]
+)
+def test_a_sources_name_for_a_node_is_resolved_or_reported(name, blamed, gaps):
+    class Power:
+        name = "power"
+
+        def observe(self, reader, attempt, window):
+            yield Observation("power", "psu", Meaning.FAULT, "It failed", time=at(-5), node=name)
+
+    found = why([Rank(""), Rank("")], sources=[Power()])
+    assert (answer(found)[2], [g.source for g in found.gaps if name in g.detail]) == (blamed, gaps)

@@ -1,6 +1,5 @@
 """Verdicts that only the logs can give."""
 
-import gzip
 import json
 import tarfile
 
@@ -9,9 +8,7 @@ import pytest
 import opskit
 from opskit.cluster.importers import logs as imported
 from opskit.evidence.sources import logs as source
-from opskit.sandbox import manifests as m
 from tests.support.incidents import (
-    BEGAN,
     ECC,
     INDEX,
     STEPS,
@@ -33,6 +30,8 @@ STOP = "Received 15 death signal, shutting down workers"
 PORT = "NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: port error"
 NOT_READY = "RuntimeError: Error 802: system not yet initialized"
 ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
+BAR = "41%|####| 41/100 [00:08<00:12, 4.91it/s]\r"
+TRACEBACK = "Traceback (most recent call last):"
 CRASH = "failed (exitcode: -11) local_rank: 0 (pid: 4) of binary: python"
 
 
@@ -55,6 +54,12 @@ def logs(*texts):
         pytest.param([TIMEOUT, PORT, TIMEOUT], ("node", "n1", ["n1"]), id="one node's port"),
         pytest.param([PORT, PORT, TIMEOUT], ("network", "n0", []), id="several nodes' ports"),
         pytest.param([TIMEOUT, NOT_READY, TIMEOUT], ("node", "n1", ["n1"]), id="one node's driver"),
+        pytest.param(
+            ["RendezvousTimeoutError", NOT_READY, "DistNetworkError: the store is gone"],
+            ("environment", "n1", []),
+            id="a driver that no other pod came to try",
+        ),
+        pytest.param([ECC, ECC, ECC], ("inconclusive", "n0", []), id="most nodes do not break"),
         pytest.param([NOT_READY] * 3, ("environment", "n0", []), id="every node's driver"),
         pytest.param(
             [None, NOT_READY, None], ("environment", "n1", []), id="a driver, with no witness"
@@ -149,6 +154,10 @@ def test_how_to_judge(texts, expected):
             stamped(-3, OWN) + stamped(-1, STEPS), "workload", id="output flushed at exit"
         ),
         pytest.param(f"{OWN}\n{STEPS}", "workload", id="the same with no times"),
+        pytest.param(f"{ECC}\n\r{BAR}\n{TIMEOUT}\n", "node", id="a bar drawn as it died"),
+        pytest.param(f"{OWN}\n{BAR * 50}\n{TIMEOUT}\n", "inconclusive", id="a bar that went on"),
+        pytest.param(f"0001-01-01T00:00:00Z {STEPS}{ECC}", "node", id="a time that was never set"),
+        pytest.param(stamped(-9 * 3600, ECC), "node", id="a clock in the wrong zone"),
         pytest.param(f"{OWN}\n{STEPS}{TIMEOUT}\n", "inconclusive", id="something else ended it"),
         pytest.param(
             stamped(-5000, ECC) + stamped(-5, "saving"), "inconclusive", id="over an hour before"
@@ -208,6 +217,57 @@ def test_a_launchers_lines_belong_to_whoever_printed_them(line, expected):
     launcher = Rank(line, labels=role("launcher", "") | {INDEX: ""}, gpus=0)
     workers = [Rank("", labels=role("worker", str(n))) for n in range(2)]
     assert answer(why([launcher, *workers])) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "blamed"),
+    [
+        (f"train-2: {ECC}", ["n2"]),
+        (f"10.0.0.2: [rank17]: {ECC}", ["n2"]),
+        (f"worker-a1: starting\nworker-a2: {ECC}", []),
+        (f"worker-a1: starting\nworker-a1: {ECC}", ["n0"]),
+        (
+            f"RayTaskError(RuntimeError): ray::W.run() (pid=5, ip=10.0.0.2, repr=W)\n  f()\n{ECC}",
+            ["n2"],
+        ),
+        (f"[rank0]: {TRACEBACK} (RANK 17)\n[rank0]:   f()\n[rank0]: {ECC}", ["n2"]),
+        (f"{TRACEBACK} (RANK 17)\n  f()\nOSError: no\n  what(): {ECC}", ["n0"]),
+        (f"{TRACEBACK} (RANK 17)\n  f()\n{TRACEBACK}\n  g()\n{ECC}", ["n0"]),
+    ],
+)
+def test_a_pod_with_gpus_of_its_own_may_repeat_anothers_error(text, blamed):
+    assert answer(why(logs(text, "", "")))[2] == blamed
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "preflight: uncorrectable ECC error count: 0",
+        "no uncorrectable NVLink error detected",
+        "retry_on=['uncorrectable ECC error encountered', 'GPU is lost']",
+        "it restarts when a GPU is lost",
+        f'request 7: prompt: "explain {ECC}"',
+    ],
+)
+def test_the_mention_of_a_fault_blames_nobody(line):
+    assert answer(why(logs(f"{line}\n{OWN}", closed_by(0)))) == ("workload", "n0", [])
+
+
+def test_a_fault_in_a_running_pods_log_is_shown_and_fails_nothing():
+    found = why([Rank(ECC, None), Rank("", None)])
+    assert (answer(found), "n0" in found.summary) == (("not-failed", "n0", []), True)
+    assert answer(why([Rank(ECC, None), Rank(TIMEOUT, None)])) == ("node", "n0", ["n0"])
+
+
+def test_a_quote_is_credited_to_the_log_that_has_it():
+    found = why(logs(closed_by(1), ""))
+    assert "from train-0, about train-1" in repr(found)
+    assert rows(found.evidence, "source", "pod") == [("log of train-0", "train-1")]
+
+
+def test_the_quote_of_a_long_line_shows_what_matched():
+    (quote,) = why(logs(f"{'frame ' * 250}token={'Zq8' * 90} {ECC}", "")).evidence["quote"]
+    assert (ECC in quote, "Zq8" in quote) == (True, False)
 
 
 def test_the_deciding_line_is_quoted_with_its_pod_rank_and_time():
@@ -300,37 +360,6 @@ def test_a_large_dumps_logs_are_read_from_disk_when_needed(tmp_path, monkeypatch
 def test_what_a_kubelet_prints_in_place_of_a_log_is_a_gap():
     found = why(logs("unable to retrieve container logs for containerd://1f"))
     assert ("logs", "unreadable") in [gap[:2] for gap in found.gaps]
-
-
-SECRETS = [
-    "HF_TOKEN={}",
-    '"api_key": "{}"',
-    "--password {}",
-    "Authorization: Bearer {}",
-    "https://user:{}@git.example.com/x",
-    "https://b.example.com/o?X-Amz-Signature={}&a=1",
-    "AWS_SECRET_ACCESS_KEY: {}",
-    "logged in with hf_{}",
-]
-
-
-@pytest.mark.parametrize("shape", SECRETS)
-def test_no_secret_in_a_log_leaves(tmp_path, shape):
-    secret = "Zq8" * 8
-    line = f"ValueError: bad login {shape.format(secret)}"
-    status = m.exited(1, "", at(BEGAN), at(0))
-    status["containerStatuses"][0]["state"]["terminated"]["message"] = line
-    cluster = dump([Rank(f"private words\n{line}\n", status=status), Rank(shape.format(secret))])
-    found = opskit.investigate(cluster, "ml", "train")
-    opskit.snapshot(cluster, tmp_path / "s.gz", logs=True)
-    reports = [found.report(tmp_path / name).read_text() for name in ("r.html", "r.md")]
-    tables = (found.evidence, found.log_groups, found.timeline, found.suspects)
-    outputs = [*reports, repr(found), *found.logs().values(), *(t.to_csv() for t in tables)]
-    outputs.append(gzip.decompress((tmp_path / "s.gz").read_bytes()).decode())
-    assert [text for text in outputs if secret in text] == []
-    assert [("bad login" in text, "private words" in text) for text in reports] == [
-        (True, False)
-    ] * 2
 
 
 def test_a_snapshot_holds_logs_only_when_asked(tmp_path):

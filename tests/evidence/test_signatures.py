@@ -52,7 +52,7 @@ def test_lines_that_only_look_like_errors():
 
 
 def test_a_flood_of_one_error_hides_no_other():
-    text = b"device-side assert triggered\n" * 5000 + b"GPU is lost\n"
+    text = b"device-side assert triggered\n" * 5000 + b"NVMLError: GPU is lost\n"
     hits = vocabulary(())[Where.LOG].search(text, most=8)
     assert [hit.match.signature.code for hit in hits] == ["device-assert"] * 8 + ["gpu-lost"]
 

@@ -2,32 +2,50 @@
 # "device-side assertions" follows every CUDA error, so nothing here may match it.
 version: 1
 signatures:
+  # A health check, a list of errors to retry on or a user's prompt has the words and not the fault.
+  - code: fault-mentioned
+    meaning: note
+    says: The log only mentions a GPU fault
+    pattern:
+      - '(?i)(?:[:=] ?\[ ?|(?:prompt|content|question|query)["'']?[:=] ?)["''].*(?:uncorrectable|GPU.?is.?lost|off the bus)'
+      - '(?i)\bno uncorrectable (?:ECC|NVLink)'
+      - '(?i)(?:(?:ECC|NVLink)_?uncorrectable|uncorrectable (?:ECC|NVLink) error \w+|GPU_?is_?lost)["'']? ?[:=] ?(?:0|false|none)(?:[,}\s]|$)'
+    examples:
+      - "retry_on: ['CUDA error: uncorrectable ECC error encountered', 'GPU is lost']"
+      - "Received request 7: prompt: 'What is CUDA error: uncorrectable ECC error encountered?'"
+      - "preflight: no uncorrectable ECC error detected"
+      - "CUDA_ERROR_ECC_UNCORRECTABLE: 0"
+
   - code: cuda-ecc
     meaning: fault
     says: Uncorrectable ECC error
     action: gpu-reset
-    pattern: '(?i)uncorrectable ECC error(?:[^s]|$)|Error_?ECC_?Uncorrectable'
+    pattern: '(?i)uncorrectable ECC error (?:encountered|detected|occurred)|error\W{1,3}uncorrectable ECC error|Error_?ECC_?Uncorrectable'
     examples:
       - "torch.AcceleratorError: CUDA error: uncorrectable ECC error encountered"
       - "cuStreamSynchronize failed: CUDA_ERROR_ECC_UNCORRECTABLE"
-    counterexamples: ["| GPU  Name | Bus-Id  Disp.A | Volatile Uncorr. ECC |", "Uncorrectable ECC errors: 0"]
+    counterexamples: ["| GPU  Name | Bus-Id  Disp.A | Volatile Uncorr. ECC |", "Uncorrectable ECC error count: 0"]
 
   - code: cuda-nvlink
     meaning: fault
     says: Uncorrectable NVLink error
     action: inspect
     widespread: network
-    pattern: '(?i)uncorrectable NVLink error|NVLINK_?Uncorrectable'
+    pattern: '(?i)uncorrectable NVLink error (?:detected|encountered)|error\W{1,3}uncorrectable NVLink error|Error_?NVLINK_?Uncorrectable'
     examples: ["[rank2]: RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution"]
+    counterexamples: ["uncorrectable NVLink errors so far: 0"]
 
   - code: gpu-lost
     meaning: fault
     says: The GPU is lost
     action: reboot
-    pattern: '(?i)GPU is lost|GPU_?Is_?Lost|has fallen off the bus|Unable to determine the device handle for GPU|GPU requires reset'
+    pattern:
+      - '(?i)(?:error|fail|exception|NVRM).*: (?:GPU is lost|GPU requires reset)|GPU is lost\. +Reboot|Error_?GPU_?Is_?Lost'
+      - 'Unable to determine the device handle for GPU|GPU has fallen off the bus|\[GPU (?:is lost|requires reset)\]'
     examples:
       - "pynvml.NVMLError_GpuIsLost: GPU is lost"
       - "Unable to determine the device handle for GPU 0000:3B:00.0: Unknown Error"
+    counterexamples: ["the job restarts if a GPU is lost"]
 
   - code: fabric-manager
     meaning: setup
@@ -111,7 +129,7 @@ signatures:
   - code: peer-gpu-memory
     meaning: ambiguous
     says: An invalid access over NVLink, which spreads across an NVLink domain
-    advice: Attach the kernel log of the node that printed it first, and look for an Xid or SXid.
+    advice: The node that printed it first is the likeliest, if it has an Xid or SXid.
     pattern: 'Invalid access of peer GPU memory'
     examples: ["CUDA error: Invalid access of peer GPU memory over nvlink or a hardware error"]
 
@@ -127,7 +145,7 @@ signatures:
   - code: cuda-error
     meaning: ambiguous
     says: A CUDA error that the code or the GPU may have caused
-    advice: Attach that node's kernel log; an Xid at that time would settle it.
+    advice: Run it again on other nodes. The same step failing there means the code.
     only_first: true
     pattern:
       - '(?:CUDA|HIP|cuDNN|cuBLAS) (?:runtime |driver )?error(?: \(\d+\))? ?: \w|Cuda failure|CUDA unknown error'

@@ -80,7 +80,7 @@ signatures:
   - code: process-killed
     meaning: ambiguous
     says: A process was killed with SIGKILL
-    advice: That is most often the kernel's OOM killer. Attach that node's kernel log to see.
+    advice: That is most often the kernel's OOM killer. Compare the pod's use of memory with its limit.
     pattern:
       - 'failed \(exitcode: -9\)|exits with return code = -9|terminated with signal SIGKILL|is killed by signal: Killed'
       - 'process rank (?P<ranks>\d+) with PID \d+ on node \S+ exited on signal 9\b'

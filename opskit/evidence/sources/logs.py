@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 
 from opskit.cluster.reader import Log, LogRequest, Reader
@@ -61,8 +61,9 @@ class Logs:
         self._signatures = vocabulary[Where.LOG]
 
     def observe(
-        self, reader: Reader, attempt: Attempt, window: Window
+        self, reader: Reader, attempt: Attempt, window: Window, attached: Container[str] = ()
     ) -> Iterator[Observation | Gap]:
+        """The log of a pod in `attached` is not missed."""
         now = reader.now()
         nodes = list(filter(None, map(reader.read(NODES).get, attempt.nodes)))
         directory = Directory(attempt, nodes)
@@ -72,7 +73,8 @@ class Logs:
         for log in reader.logs(queue):
             member = queue.member(log.request)
             if gap := as_gap(log):
-                if not member.gone:  # That it is deleted is said elsewhere.
+                # That a pod is deleted is said elsewhere.
+                if not (member.gone or member.pod.name in attached):
                     missing[gap].append(member.pod.name)
                 continue
             queue.bytes_read += len(log.text)

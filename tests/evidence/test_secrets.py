@@ -1,0 +1,65 @@
+"""Credentials that programs print."""
+
+import gzip
+
+import pytest
+
+import opskit
+from opskit.sandbox import manifests as m
+from opskit.support.redaction import redact, redact_log
+from tests.support.incidents import BEGAN, Rank, dump
+from tests.support.objects import at
+
+SECRETS = [
+    "HF_TOKEN={}",
+    '"api_key": "{}"',
+    "--password {}",
+    "Authorization: Bearer {}",
+    "https://user:{}@git.example.com/x",
+    "https://b.example.com/o?X-Amz-Signature={}&a=1",
+    "AWS_SECRET_ACCESS_KEY: {}",
+    "logged in with hf_{}",
+    "argv=['train.py', '--password', '{}']",
+    "wandb_api_key ............ {}",
+    "WANDB_KEY={}",
+    "DB_PASS={}",
+    "Server=db;Uid=me;Pwd={};",
+    '{{"name": "HF_TOKEN", "value": "{}"}}',
+    "https://{}@git.example.com/x",
+    "token=b'{}'",
+    "\x1b[1mpassword\x1b[0m: \x1b[32m{}\x1b[0m",
+    "\x1b[32mhf_{}",
+]
+
+
+@pytest.mark.parametrize("shape", SECRETS)
+def test_no_secret_in_a_log_leaves(tmp_path, shape):
+    secret = "Zq8" * 8
+    line = f"ValueError: bad login {shape.format(secret)}"
+    status = m.exited(1, "", at(BEGAN), at(0))
+    status["containerStatuses"][0]["state"]["terminated"]["message"] = line
+    cluster = dump([Rank(f"private words\n{line}\n", status=status), Rank(shape.format(secret))])
+    found = opskit.investigate(cluster, "ml", "train")
+    opskit.snapshot(cluster, tmp_path / "s.gz", logs=True)
+    reports = [found.report(tmp_path / name).read_text() for name in ("r.html", "r.md")]
+    tables = (found.evidence, found.log_groups, found.timeline, found.suspects)
+    outputs = [*reports, repr(found), *found.logs().values(), *(t.to_csv() for t in tables)]
+    outputs.append(gzip.decompress((tmp_path / "s.gz").read_bytes()).decode())
+    assert [text for text in outputs if secret in text] == []
+    assert [("bad login" in text, "private words" in text) for text in reports] == [
+        (True, False)
+    ] * 2
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "KeyError: 'labels'",
+        "tokenizer_type ............ GPT2BPETokenizer",
+        "max_tokens=512 key: value",
+        "forward pass: 12 ms",
+        "git@git.example.com:team/repo.git",
+    ],
+)
+def test_what_is_no_secret_stays(line):
+    assert (redact(line), redact_log(line.encode())) == (line, line.encode())
