@@ -111,10 +111,10 @@ def scan(
     show(table, output, "No findings.", wide="reason xid gpu_uuid pci_id raw")
 
 
-@app.command()
+@app.command(context_settings={"allow_extra_args": True})
 def why(
+    command: typer.Context,
     job: Job,
-    more: Annotated[list[Path] | None, Argument(hidden=True, metavar="[--attach FILE...]")] = None,
     attempt: Attempt = None,
     logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
     attach: Annotated[
@@ -129,9 +129,10 @@ def why(
     output: Output = Format.TABLE,
 ) -> None:
     """Say why a job failed, and which node is to blame, if any."""
+    more = list(map(Path, command.args))  # The shell expands `--attach logs/*` to many words.
     if more and not attach:
         raise InvalidInput(f"{more[0]} is one word too many. Give NS/JOB, and --attach for files.")
-    files = [*(attach or ()), *(more or ())]  # The shell expands `--attach logs/*` to many words.
+    files = [*(attach or ()), *more]
     cluster = source(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
     found = opskit.investigate(cluster, *names, attempt=attempt, attach=files)

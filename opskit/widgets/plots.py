@@ -188,7 +188,11 @@ def timeline(events: pd.DataFrame, selected: Collection[str]) -> tuple[list[Trac
     traces = [_markers(name, style, 10, points[name]) for name, style in _EVENT_STYLES.items()]
     traces.append(_markers("selected", ("square-open", _BLUE), 19, points["selected"]))
     lanes = {"type": "category", "categoryarray": list(_EVENT_STYLES)}
-    return traces, {"showlegend": False, "xaxis": {"type": "date"}, "yaxis": lanes}
+    xaxis: Trace = {"type": "date"}
+    if dated["time"].dt.floor("s").nunique() == 1:  # Plotly would zoom in to a millisecond.
+        moment, margin = dated["time"].iloc[0], pd.Timedelta(seconds=30)
+        xaxis["range"] = [f"{moment + side * margin:%Y-%m-%d %H:%M:%S}" for side in (-1, 1)]
+    return traces, {"showlegend": False, "xaxis": xaxis, "yaxis": lanes}
 
 
 def bars(series: Mapping[str, Mapping[str, float]], unit: str) -> tuple[list[Trace], Trace]:

@@ -100,16 +100,21 @@ class JobTriage(Selecting):
         files = [self._attached] if self._attached else []
         why = investigate(self._cluster, namespace, name, attempt=self._attempt, attach=files)
         self._why = why
+        # Not a node that has since been repaired, or whose name is now another machine's.
+        to_repair = why.suspects.loc[
+            why.suspects["blamed"] & (why.suspects["action"] != ""), "node"
+        ]
         nodes = self._nodes()
+        # No monitor may have seen what the job's own log says.
+        unnoticed = nodes["node"].isin(to_repair) & (nodes["health"] == "healthy")
+        nodes.loc[unnoticed, ["health", "findings"]] = ["failed", "Blamed for this job"]
         rows = why.placement.merge(nodes[["node", "health", "findings"]], how="left", on="node")
         rows = rows.fillna({"health": "unknown"})[_PLACEMENT]
         self._grid.show(rows[rows["phase"].isin(["Running", "Pending"])] if self._live else rows)
         if self._shown != (why.job, why.attempt):
             self._shown, self._extra = (why.job, why.attempt), []
             self._jobs.select("uid", [f"{why.job}#{why.attempt}"])
-            # Not a node that has since been repaired, or whose name is now another machine's.
-            to_repair = why.suspects["blamed"] & (why.suspects["action"] != "")
-            self._grid.select("node", why.suspects.loc[to_repair, "node"].head(1))
+            self._grid.select("node", to_repair.head(1))
         selected = self._grid.values_of("node")
         racks = nodes[nodes["rack"].isin(why.placement["rack"])] if len(nodes) > 256 else nodes
         self._racks.draw(*plots.rack_map(racks, selected, set(why.placement["node"])))
@@ -191,7 +196,7 @@ class JobTriage(Selecting):
 
 def _verdict(why: Investigation) -> list[Child]:
     suspects = why.suspects
-    finding = suspects["blamed"].map({True: "blamed", False: "not to blame"})
+    finding = suspects["blamed"].map({True: "blamed", False: "not blamed"})
     gaps = list(about_the_gaps(why.gaps))
     facts = [note for note in why.notes if note not in gaps]
     return [
@@ -209,7 +214,8 @@ def _quotes(why: Investigation) -> Iterator[Child]:
     for row in quoted.to_dict("records"):
         rank = "" if pd.isna(row["rank"]) else f"rank {row['rank']}"
         time = "" if pd.isna(row["time"]) else stamp(row["time"])
-        where = " · ".join(filter(None, (row["source"], row["pod"], rank, row["node"], time)))
+        about = ", ".join(filter(None, (row["pod"], rank, row["node"])))
+        where = " · ".join(filter(None, (row["source"], about and f"about {about}", time)))
         yield h("", h("p.muted", where), h("pre", row["quote"]))
 
 

@@ -99,6 +99,7 @@ def test_jobs_that_no_failed_pod_explains(run_all, demo, lab):
     enter(view, "Find", "research/whisper-v4")
     expect(view.locator("pre:visible").first).to_contain_text("uncorrectable ECC error")
     expect(view).to_contain_text("whisper-v4-2 differs")
+    expect(grid(view, "Placement")).to_contain_text("Blamed for this job")
     enter(view, "Find", "research/moe-pretrain")
     expect(view).to_contain_text("Next: Attach the flight-recorder dumps")
     enter(view, "Attach", "flight-recorder")
