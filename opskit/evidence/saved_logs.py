@@ -110,9 +110,8 @@ def _rows(text: bytes) -> list[Any]:
         for delimiter in ",;\t":
             names = [_short(name) for name in next(csv.reader([heading], delimiter=delimiter), [])]
             if len(names) > 1 and not set(names).isdisjoint(_MESSAGE):
-                return list(
-                    csv.DictReader(io.StringIO(to_text(text), newline=""), delimiter=delimiter)
-                )
+                lines = io.StringIO(to_text(text), newline="")
+                return list(csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True))
     except (msgspec.DecodeError, csv.Error, RecursionError, UnicodeError):
         return []
     return []

@@ -208,6 +208,8 @@ def record(**fields):
     ("name", "content"),
     [
         ("train-1.log", ECC),
+        ("train-1.log", ECC.replace(" ", "\N{NO-BREAK SPACE}")),
+        ("export.csv", f'pod, message\rtrain-1, "{ECC}"\r'),
         ("ml_train-1_main.txt.gz", gzip.compress(ECC.encode(), mtime=0)),
         ("train-1/main.log", f"2026-03-01T02:59:58.1Z stderr F {ECC}"),
         ("all.log", f"[pod/train-0/main] fine\n[pod/train-1/main] {ECC}\n[pod/other/main] x"),
@@ -276,6 +278,7 @@ def test_the_log_of_a_pod_that_left_no_trace_still_says_what_happened(tmp_path):
         ("dmesg.txt", kernel(OFF_THE_BUS), "names no node"),
         ("n10.dmesg", kernel(OFF_THE_BUS), "names no node"),
         ("notes.txt", ECC, "names no pod"),
+        ("cut.jsonl", record(pod="train-1", log=ECC)[:-9], "must be valid JSON"),
         ("train-11.log", ECC, "names no pod"),
         ("n1.dmesg", f"Mar 01 02:59:40 stranger kernel: {OFF_THE_BUS}", "no known node"),
         ("n1/journal", f"Mar 01 02:59:40 stranger kernel: {OFF_THE_BUS}", "no known node"),

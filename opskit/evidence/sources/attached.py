@@ -117,7 +117,7 @@ class _Files:
             return self._add_dump(name, text)
         if not text.strip():
             raise InvalidInput(f"{name} is empty. Save it again.")
-        text = journal_as_text(text)
+        text = journal_as_text(_as_printed(text))
         path = f"{self._folder}/{name}"
         member = _named_in(path, self._members)
         if _KERNEL_NAME.search(name.rpartition("/")[2]) and not _named_in(name, self._members):
@@ -181,7 +181,8 @@ class _Files:
         if not any(members.values()):
             raise InvalidInput(
                 f"{name} names no pod of this attempt, and no node. If it is one pod's or one "
-                "node's, call it POD.log or NODE.dmesg."
+                "node's, call it POD.log or NODE.dmesg. An export must be valid JSON, JSON lines, "
+                "or CSV with its heading first, and have a pod and a message field."
             )
         for pod, member in members.items():
             if member:
@@ -205,6 +206,12 @@ class _Files:
         detail = f"Nothing is left to say on which node {pod} ran."
         self.found.append(Gap(pod, Cause.PARTIAL, detail))
         return Member(Pod(Metadata(pod, attempt.namespace)), "", None, None, KnownFrom.CONTROLLER)
+
+
+def _as_printed(text: bytes) -> bytes:
+    """Text copied from a web page has no-break spaces, and some editors end lines with CR."""
+    text = text.replace("\N{NO-BREAK SPACE}".encode(), b" ")
+    return text if b"\n" in text else text.replace(b"\r", b"\n")
 
 
 def _failed_capture(name: str, text: bytes) -> InvalidInput:
