@@ -15,5 +15,5 @@ def tell_stories(plane: ControlPlane, kubelet_port: int) -> None:
     serving.deploy(admin)
     claims.provision(admin, now)
     fleet.settle(admin)
+    incidents.await_the_clean_up(admin)  # Or the scheduler's dump would hold those pods too.
     ghost.haunt(plane)
-    incidents.await_the_clean_up(admin)
