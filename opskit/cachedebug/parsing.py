@@ -59,6 +59,7 @@ class _Parser:
         self._node: CachedNode | None = None
         self._into: list[CachedPod] | None = None
         self._promised: list[tuple[str, int, object]] = []
+        self._named: list[CachedNode] = []
         self._sections: set[str] = set()
         self._block = ""
         self._queue = ""
@@ -141,9 +142,8 @@ class _Parser:
         if text.startswith("Node name: "):
             if self._dump is None or self._queue:
                 self._begin(line, "Its beginning is missing.")
-            assert self._dump is not None
             self._node, self._into = CachedNode(text.removeprefix("Node name: ")), None
-            self._dump.nodes[self._node.name] = self._node
+            self._named.append(self._node)
         elif text.startswith(">") and self._block:
             block, self._block = self._block, ""
             if block == "pods":
@@ -168,10 +168,17 @@ class _Parser:
                 if _is_number(n.removeprefix("-")) and (key in FIELDS or not key[:1].isupper())
             }
             setattr(node, resources[1].lower(), amounts)
+            self._keep(node)
         elif section := _SECTION.fullmatch(text):
             self._into = node.pods if section[1] == "Scheduled" else node.nominated
             self._promised.append((node.name, int(section[2]), self._into))
             self._sections.add(node.name)
+            self._keep(node)
+
+    def _keep(self, node: CachedNode) -> None:
+        """Only a later line proves a name whole: "gpu-1" may be what a cut left of "gpu-10"."""
+        if self._dump:
+            self._dump.nodes[node.name] = node
 
     def _damage(self, why: str) -> None:
         if self._dump:
@@ -181,9 +188,9 @@ class _Parser:
         for what, number, held in self._promised:
             if isinstance(held, list | dict) and len(held) != number:
                 self._damage(f"It announces {number} entries for {what}, and has {len(held)}.")
-        for name, node in self._dump.nodes.items() if self._dump else ():
-            if not (name in self._sections and node.requested and node.allocatable):
-                self._damage(f"The entry of {name} is cut or garbled.")
+        for node in self._named:
+            if not (node.name in self._sections and node.requested and node.allocatable):
+                self._damage(f"The entry of {node.name} is cut or garbled.")
         self._damage(damage)
         self._dump = None
         self._reset()

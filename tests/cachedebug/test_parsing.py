@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from opskit.cachedebug import (
     CachedNode,
     CachedPod,
+    Dump,
     compare_nodes,
     compare_pods,
     parse_dump,
@@ -136,6 +137,28 @@ def test_of_several_dumps_the_last_complete_one_counts(real):
     log = f"{head_lost}{real}{real.replace('gpu-001', 'renamed')}{tail_lost}"
     assert [dump.complete for dump in parse_dumps(log)] == [False, True, True, False]
     assert "renamed" in parse_dump(log).nodes
+
+
+def test_a_cut_at_any_character_invents_no_node_and_changes_none():
+    amounts = {"cpu": 1, "memory": 2, "ephemeral-storage": 0, "pods": 0}
+    nodes = [
+        CachedNode("gpu-1", False, amounts, amounts, [CachedPod("p", "ns", "U1")]),
+        CachedNode("gpu-10", True, amounts, amounts),
+    ]
+    whole = Dump({node.name: node for node in nodes})
+    text = str(whole)
+    for end in range(text.index("Node name"), text.index("Dump of scheduling queue")):
+        cut = parse_dump(text[:end])
+        assert not cut.complete
+        assert set(cut.nodes) <= set(whole.nodes)
+        assert all(node.deleted == whole.nodes[name].deleted for name, node in cut.nodes.items())
+        if end >= text.index("Node name: gpu-10"):
+            assert cut.nodes["gpu-1"] == whole.nodes["gpu-1"]
+
+
+def test_a_node_of_which_only_the_name_is_left_makes_the_dump_incomplete():
+    text = str(Dump()).replace("NodeInfo", "NodeInfo\nNode name: gpu-1\nDeleted: false")
+    assert parse_dump(text).incomplete == "The entry of gpu-1 is cut or garbled."
 
 
 def godel(binder):
