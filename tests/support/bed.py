@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 import opskit
-from opskit.errors import Conflict
+from opskit.errors import Conflict, NotFound
 from opskit.sandbox import manifests as m
 from opskit.sandbox.admin import key_of
 from opskit.sandbox.control_plane import CONTEXT
@@ -173,11 +173,8 @@ class Bed:
         for cluster in self._clusters:
             cluster.close()
         admin = self.admin
-        for each in admin.items("NodeClaim"):
-            admin.patch("NodeClaim", key_of(each), {"metadata": {"finalizers": None}})
-        for pod in admin.items("Pod", self.namespace):
-            if pod["metadata"].get("finalizers"):
-                admin.patch("Pod", key_of(pod), {"metadata": {"finalizers": None}})
+        self._drop_finalizers("NodeClaim")
+        self._drop_finalizers("Pod", self.namespace)
         here = ("Job", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod")
         scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
         kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
@@ -188,3 +185,9 @@ class Bed:
         ):
             body = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
             admin.transport.request("DELETE", admin._path(kind, scope), None, body)
+
+    def _drop_finalizers(self, kind, namespace=""):
+        for each in self.admin.items(kind, namespace):
+            if each["metadata"].get("finalizers"):
+                with contextlib.suppress(NotFound):  # Its controller may have just finished it.
+                    self.admin.patch(kind, key_of(each), {"metadata": {"finalizers": None}})
