@@ -3,9 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from opskit.cluster.reader import Reader
 from opskit.discovery.attempts import Attempt, Member
+from opskit.model.kinds import NODES
 from opskit.model.node import Node
 
 _RANDOM_SUFFIX = re.compile(r"-[a-z0-9]{5}$")
@@ -44,6 +46,12 @@ class Directory:
         gpus = max((member.pod.gpus for member in self._by_rank.values()), default=0)
         self._each = processes_per_pod or self._fitting(gpus or 1)
         self._hosts = self._index_hosts(members, nodes)
+
+    @classmethod
+    def of(cls, reader: Reader, attempt: Attempt, seen: Mapping[int, str] | None = None) -> Self:
+        """One that also knows the addresses of the attempt's nodes."""
+        nodes = filter(None, map(reader.read(NODES).get, attempt.nodes))
+        return cls(attempt, nodes, seen)
 
     def pod(self, name: str) -> Member | None:
         return self._by_name.get(name)

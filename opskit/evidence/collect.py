@@ -86,9 +86,8 @@ class Collector:
         return Evidence(self._attributed(attempt, seen), list(dict.fromkeys(gaps)))
 
     def _attributed(self, attempt: Attempt, seen: list[Observation]) -> list[Observation]:
-        nodes = filter(None, map(self._reader.read(NODES).get, attempt.nodes))
         ranks = {each.rank: each.pod for each in seen if each.rank is not None and each.pod}
-        directory = Directory(attempt, nodes, ranks)
+        directory = Directory.of(self._reader, attempt, ranks)
         return [_attributed(each, directory) for each in seen]
 
 
@@ -116,10 +115,11 @@ def _guarded(
     source: EvidenceSource, reader: Reader, attempt: Attempt, window: Window
 ) -> Iterator[Observation | Gap]:
     """A team's source may raise or yield anything. The verdict goes on without the rest of it."""
+    directory = Directory.of(reader, attempt)
     try:
         found: Iterable[object] = source.observe(reader, attempt, window)
         for each in found:
-            yield _on_a_known_node(source.name, _checked(each), reader, attempt)
+            yield _on_a_known_node(source.name, _checked(each), reader, attempt, directory)
     except Exception as error:
         why = str(error) if isinstance(error, OpskitError) else repr(error)
         detail = quotable(f"The source {source.name!r} failed: {why}")
@@ -143,15 +143,13 @@ def _checked(found: object) -> Observation | Gap:
 
 
 def _on_a_known_node(
-    source: str, found: Observation | Gap, reader: Reader, attempt: Attempt
+    source: str, found: Observation | Gap, reader: Reader, attempt: Attempt, directory: Directory
 ) -> Observation | Gap:
     """Another system may know a node by its host name or address."""
     if isinstance(found, Gap) or not found.node or found.node in attempt.nodes:
         return found
-    nodes = reader.read(NODES)
-    if nodes.get(found.node):
+    if reader.read(NODES).get(found.node):
         return found
-    directory = Directory(attempt, filter(None, map(nodes.get, attempt.nodes)))
     if member := directory.host(found.node).member:
         return replace(found, node=member.pod.node_name)
     if attempt.unplaced:  # It may be one that has been deleted since.

@@ -1,8 +1,11 @@
 """A team's own sources, detectors and signatures, by argument, by config and by entry point."""
 
+from unittest.mock import create_autospec
+
 import pytest
 
 import opskit
+from opskit.discovery.directory import Directory
 from opskit.errors import InvalidInput
 from opskit.evidence import Meaning, Observation
 from opskit.support import plugins
@@ -138,3 +141,21 @@ def test_a_sources_name_for_a_node_is_resolved_or_reported(name, blamed, gaps):
 
     found = why([Rank(""), Rank("")], sources=[Power()])
     assert (answer(found)[2], [g.source for g in found.gaps if name in g.detail]) == (blamed, gaps)
+
+
+def test_the_jobs_hosts_are_not_indexed_again_for_each_observation(monkeypatch):
+    def indexings(observations):
+        class Chatty:
+            name = "chatty"
+
+            def observe(self, reader, attempt, window):
+                seen = Observation("chatty", "ok", Meaning.NOTE, "Fine", node="n1.example.com")
+                return [seen] * observations
+
+        index = create_autospec(Directory._index_hosts, side_effect=Directory._index_hosts)
+        with monkeypatch.context() as patch:
+            patch.setattr(Directory, "_index_hosts", index)
+            why(RANKS, sources=[Chatty()])
+        return index.call_count
+
+    assert indexings(50) == indexings(1) > 0

@@ -70,11 +70,10 @@ class _Files:
         self.found: list[Observation | Gap] = []
         self._vocabulary, self._attempt, self._window = vocabulary, attempt, window
         self._pickles, self._now = pickles, reader.now()
-        nodes = reader.read(NODES)
-        directory = Directory(attempt, filter(None, map(nodes.get, attempt.nodes)))
+        directory = Directory.of(reader, attempt)
         self._scanner = LogScanner(vocabulary[Where.LOG], attempt, directory)
         self._members = {member.pod.name: member for member in attempt.members}
-        self._nodes = _by_host_name(attempt.nodes, nodes.all())
+        self._nodes = _by_host_name(attempt.nodes, reader.read(NODES).all())
         self._dumps: dict[int, flight_recorder.Dump] = {}
         self._dump_names: list[str] = []
         self._folder = ""
