@@ -70,9 +70,12 @@ class Dump:
     written: datetime | None = None
 
 
+def is_pickle(data: bytes) -> bool:
+    return data[:1] == b"\x80"
+
+
 def is_dump(data: bytes) -> bool:
-    is_pickle = data[:1] == b"\x80"
-    return is_pickle or (
+    return is_pickle(data) or (
         data.lstrip()[:1] == b"{" and (b'"pg_config"' in data or b'"pg_status"' in data)
     )
 
@@ -95,7 +98,7 @@ def ranks_of_the_like(names: Iterable[str], dumps: Iterable[str]) -> set[int]:
 
 def read_dump(name: str, data: bytes, pickles: PickleReader) -> Dump:
     try:
-        plain = pickles.as_json(data) if data[:1] == b"\x80" else data
+        plain = pickles.as_json(data) if is_pickle(data) else data
         file = msgspec.json.decode(plain, type=_File, strict=False)
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
         raise InvalidInput(

@@ -8,7 +8,14 @@ from functools import partial
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.discovery.directory import Directory, ranks_in
 from opskit.evidence.collectives import Wait, compare_waits
-from opskit.evidence.log_times import Lifetime, first_line_from, last_lines, stamp_of, time_at
+from opskit.evidence.log_times import (
+    FLUSH,
+    Lifetime,
+    first_line_from,
+    last_lines,
+    stamp_of,
+    time_at,
+)
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 from opskit.evidence.signatures import Hit, Signatures
 from opskit.evidence.speakers import first_raiser, speaker_of
@@ -20,8 +27,6 @@ _NEVER_AFTER_A_CRASH = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.AMBIGUOUS
 
 _EACH_SIGNATURE = 8
 """Lines that are read of one signature in one log. A node has 8 GPUs, and so 8 ranks."""
-_FLUSH = timedelta(seconds=60)
-"""Buffered output appears as a process exits, so progress this soon after an error is older."""
 _RECENT_LINES = 100
 _START_UP = timedelta(minutes=10)
 _MOST_LAST_WORDS = 4096
@@ -111,7 +116,7 @@ class LogScanner:
             return hits
         time = time_at(text, progress)
         if time is not None:
-            return search(first_line_from(text, time - _FLUSH, progress), progress) + hits
+            return search(first_line_from(text, time - FLUSH, progress), progress) + hits
         # With no times, an error before the last progress counts only if nothing else explains
         # the exit, and the process then ended by itself. Symptoms do not explain one just before.
         exit_ = member.pod.exit
@@ -146,7 +151,7 @@ class LogScanner:
             return False
         last_error = stamp_of(recent[-1].line)[0]
         last_line = time_at(text, last_lines(text, len(text), 1))
-        return not (last_error and last_line and last_line - last_error > _FLUSH)
+        return not (last_error and last_line and last_line - last_error > FLUSH)
 
     def _observed(
         self, source: str, member: Member, hit: Hit, text: bytes, previous: int

@@ -16,7 +16,8 @@ _STAMP = re.compile(
 )
 _ANY_STAMP = re.compile(b"(?m)^" + _STAMP.pattern.encode())
 
-
+FLUSH = timedelta(seconds=60)
+"""Buffered output appears as a process exits, so progress this soon after an error is older."""
 _SKEW = timedelta(seconds=5)
 _LATE = timedelta(minutes=5)
 """A log store may date a line by its arrival."""

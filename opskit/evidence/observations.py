@@ -85,6 +85,7 @@ class Meaning(StrEnum):
 SYMPTOMS = frozenset(
     {Meaning.AMBIGUOUS, Meaning.PEER, Meaning.UNREACHABLE, Meaning.FABRIC, Meaning.TIMEOUT}
 )
+NO_ANSWER = frozenset({Meaning.UNREACHABLE, Meaning.FABRIC})
 UNNAMED_GPU = "unnamed"
 
 

@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from opskit.discovery.attempts import Attempt, Member, started
+from opskit.evidence.log_times import FLUSH
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 
 # All in seconds from the first failure.
@@ -22,7 +23,6 @@ _SEPARATE_INCIDENT = 45 * 60
 _STALLS = (Meaning.TIMEOUT, Meaning.STUCK)
 _SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS, Meaning.HINT)
 _SURVIVABLE = (Meaning.STUCK, Meaning.LINK, Meaning.NETWORK)
-_FLUSH = timedelta(seconds=60)  # A process that ends prints the progress that it had buffered.
 
 
 class Case:
@@ -59,8 +59,7 @@ class Case:
         self.failed = bool(self.endings or (stalls and attempt.state != "Succeeded"))
         self.first = _earliest(self.endings) or _earliest(stalls)
         reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
-        timely = (sign for sign in signs if self.is_timely(sign) and not self.outlived(sign))
-        spread = self._widespread([*reports, *timely])
+        spread = self._widespread([*reports, *filter(self.bears_on_it, signs)])
         self.reports = sorted(self._without_echoes(_as_spread(reports, spread)), key=self.order)
         self.reported_on = by_node(self.reports)
         self.signs = by_node(_as_spread(signs, spread))
@@ -83,7 +82,10 @@ class Case:
     def outlived(self, seen: Observation) -> bool:
         """Whether the job went on working after a stall or a lost link."""
         time, worked = seen.time or seen.latest, self._worked_until
-        return seen.meaning in _SURVIVABLE and bool(time and worked and worked - time > _FLUSH)
+        return seen.meaning in _SURVIVABLE and bool(time and worked and worked - time > FLUSH)
+
+    def bears_on_it(self, sign: Observation) -> bool:
+        return self.is_timely(sign) and not self.outlived(sign)
 
     def near(self, node: str, lag: float, *meanings: Meaning) -> list[Observation]:
         signs = (sign for sign in self.signs.get(node, ()) if sign.meaning in meanings)
@@ -157,7 +159,7 @@ def _earliest(observations: Iterable[Observation]) -> datetime | None:
 
 def _worked_until(progress: list[Observation], first: datetime | None) -> datetime | None:
     times = filter(None, (seen.time for seen in progress))
-    return max((time for time in times if not first or first - time > _FLUSH), default=None)
+    return max((time for time in times if not first or first - time > FLUSH), default=None)
 
 
 def _as_spread(observations: list[Observation], codes: set[str]) -> list[Observation]:

@@ -1,6 +1,6 @@
 """Explanations that need no broken machine."""
 
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import NO_ANSWER, Meaning, Observation
 from opskit.investigation.case import CLOSE, TIE, Case
 
 _EXPLICIT = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.DISRUPTION)
@@ -107,10 +107,10 @@ def outside_stop(case: Case) -> Observation | None:
 def network_cause(case: Case) -> list[Observation]:
     """Port errors on several nodes, or nodes that cannot reach each other with no one in common."""
     signs = (sign for node in case.attempt.nodes for sign in case.signs.get(node, ()))
-    timely = [*case.reports, *(s for s in signs if case.is_timely(s) and not case.outlived(s))]
+    timely = [*case.reports, *filter(case.bears_on_it, signs)]
     if shown := [seen for seen in timely if seen.meaning is Meaning.NETWORK]:
         return shown
-    unanswered = [s for s in case.reports if s.meaning in (Meaning.UNREACHABLE, Meaning.FABRIC)]
+    unanswered = [s for s in case.reports if s.meaning in NO_ANSWER]
     reporters = {seen.pod for seen in unanswered}
     crashed = any(seen.meaning is Meaning.AMBIGUOUS for seen in case.symptoms)
     if len({seen.node for seen in unanswered} - {""}) < 2 or crashed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import IntEnum
 
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import NO_ANSWER, Meaning, Observation
 from opskit.evidence.speakers import relays
 from opskit.investigation.case import CLOSE, LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
 from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
@@ -54,7 +54,6 @@ class Clue:
 
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
 _NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
-_NO_ANSWER = (Meaning.FABRIC, Meaning.UNREACHABLE)
 _RETRIES = 30
 """Seconds for which an RDMA adapter tries again, by default."""
 
@@ -223,7 +222,7 @@ class Clues:
         outages = ((case.offset(up.time) or 0) - (offset or 0) for up in ups)
         outage = min((seconds for seconds in outages if seconds >= 0), default=None)
         felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
-        unanswered = any(seen.meaning in _NO_ANSWER for seen in case.symptoms)
+        unanswered = any(seen.meaning in NO_ANSWER for seen in case.symptoms)
         if outage is None:
             firm, counts = felt, felt or bool(down.pod) or (offset or 0) >= -CLOSE
         else:

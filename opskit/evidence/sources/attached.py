@@ -111,7 +111,7 @@ class _Files:
     def visit(self, name: str, data: Data) -> None:
         self._visited += 1
         raw = data[:]
-        text = raw if raw[:1] == b"\x80" else as_utf8(raw)
+        text = raw if flight_recorder.is_pickle(raw) else as_utf8(raw)
         if flight_recorder.is_dump(text):
             return self._add_dump(name, text)
         if not text.strip():
