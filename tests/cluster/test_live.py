@@ -57,12 +57,19 @@ def test_getting_many_nodes_does_not_stop_at_the_first_error(cluster):
     }
 
 
-def test_connecting_again_adds_no_watcher_and_closing_ends_them(bed):
-    before = set(threading.enumerate())
+def test_connecting_again_adds_no_watcher_and_closing_ends_them(bed, monkeypatch):
+    started, start = [], threading.Thread.start
+
+    def noting_ours(thread):
+        # The sandbox's simulated controllers start watchers too, from a thread of their own.
+        if threading.current_thread().name != "sandbox-simulation":
+            started.append(thread)
+        start(thread)
 
     def watchers():
-        return [t for t in set(threading.enumerate()) - before if t.name.startswith("opskit-watch")]
+        return [t for t in started if t.is_alive() and t.name.startswith("opskit-watch")]
 
+    monkeypatch.setattr(threading.Thread, "start", noting_ours)
     clusters = [bed.connect(watch=29) for _ in range(5)]
     for cluster in clusters:
         cluster.nodes()
