@@ -30,6 +30,7 @@ _EVENT_STYLES = {
     "fault": ("x", _RED),
 }
 _BAR_STYLES = ((_BLUE, ""), (_AMBER, "/"), (_GREEN, "."), (_RED, "x"), (_GREY, "-"))
+_LEAST_MARGIN = pd.Timedelta(seconds=5)
 
 
 def _text(value: object) -> str:
@@ -178,21 +179,26 @@ def timeline(events: pd.DataFrame, selected: Collection[str]) -> tuple[list[Trac
     dated = events[events["time"].notna()]
     last_exit = dated.loc[dated["kind"].isin(["exit", "disruption"]), "offset"].max()
     near = dated[dated["offset"].between(-2400, last_exit + 300).fillna(False)]
+    shown = near if len(near) else dated
     points: dict[str, list[tuple[Any, ...]]] = {name: [] for name in (*_EVENT_STYLES, "selected")}
-    for time, kind, node, pod, what in (near if len(near) else dated)[
-        ["time", "kind", "node", "pod", "what"]
-    ].values:
+    for time, kind, node, pod, what in shown[["time", "kind", "node", "pod", "what"]].values:
         tip = f"{time:%H:%M:%S} {_text(node)}<br>{_text(f'{pod} {what}'.strip())}"
         for name in (kind, "selected") if node in selected else (kind,):
             points[name].append((f"{time:%Y-%m-%d %H:%M:%S}", kind, node, tip))
     traces = [_markers(name, style, 10, points[name]) for name, style in _EVENT_STYLES.items()]
     traces.append(_markers("selected", ("square-open", _BLUE), 19, points["selected"]))
-    lanes = {"type": "category", "categoryarray": list(_EVENT_STYLES)}
-    xaxis: Trace = {"type": "date"}
-    if dated["time"].dt.floor("s").nunique() == 1:  # Plotly would zoom in to a millisecond.
-        moment, margin = dated["time"].iloc[0], pd.Timedelta(seconds=30)
-        xaxis["range"] = [f"{moment + side * margin:%Y-%m-%d %H:%M:%S}" for side in (-1, 1)]
-    return traces, {"showlegend": False, "xaxis": xaxis, "yaxis": lanes}
+    lanes = {"type": "category", "categoryarray": list(_EVENT_STYLES), "autorange": True}
+    return traces, {"showlegend": False, "xaxis": _time_axis(shown["time"]), "yaxis": lanes}
+
+
+def _time_axis(times: "pd.Series[pd.Timestamp]") -> Trace:
+    """The range is always stated, or the figure would keep the last job's range or zoom."""
+    if times.empty:
+        return {"type": "date", "autorange": True}
+    first, last = times.min(), times.max()
+    margin = max((last - first) / 20, _LEAST_MARGIN)
+    ends = [f"{end:%Y-%m-%d %H:%M:%S}" for end in (first - margin, last + margin)]
+    return {"type": "date", "autorange": False, "range": ends}
 
 
 def bars(series: Mapping[str, Mapping[str, float]], unit: str) -> tuple[list[Trace], Trace]:

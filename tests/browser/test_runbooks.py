@@ -56,6 +56,16 @@ def enter(scope, label, text):
     scope.get_by_label(label, exact=True).press("Enter")
 
 
+def wait_until_the_timeline_shows(view, node):
+    plot = view.locator(".js-plotly-plot", has_text="Timeline").element_handle()
+    in_range = """([plot, node]) => {
+        const [start, end] = plot.layout.xaxis.range;
+        return plot.data.some((trace) =>
+            trace.x.some((x, i) => trace.customdata[i] === node && start < x && x < end));
+    }"""
+    view.page.wait_for_function(in_range, arg=[plot, node])
+
+
 def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
     page = run_all("01-job-triage")
     view = panel(page, "Job triage")
@@ -107,6 +117,7 @@ def test_jobs_that_no_failed_pod_explains(run_all, demo, lab):
     enter(view, "Find", "research/gemma-sft")
     expect(view).to_contain_text("gpu-055 killed it. XID 79")
     expect(view.get_by_label("Attach", exact=True)).to_have_value("")
+    wait_until_the_timeline_shows(view, "gpu-055")
     expect(row(view, "Placement", "gpu-055")).to_contain_text("kubelet event")
     act(view, "Reboot", "gpu-055", "Verified. New boot ID, Ready, 8 of 8 GPUs.")
     expect(view).to_contain_text("gpu-055 has been rebooted or repaired since")
