@@ -4,8 +4,8 @@ import pytest
 
 import opskit
 from opskit.sandbox import manifests as m
-from tests.support.incidents import Rank, answer, dump, member, why, xid
-from tests.support.objects import at, event, node, pod
+from tests.support.incidents import BEGAN, Rank, answer, dump, member, why, xid
+from tests.support.objects import at, event, node, pod, recording
 
 N1, NOBODY = ("node", "n1", ["n1"]), []
 FOUR = [Rank(ended=5), Rank(), Rank(ended=6), Rank(ended=7)]
@@ -264,6 +264,19 @@ def test_a_replacement_of_the_same_name_is_not_the_machine_that_failed():
     assert (answer(found), found.suspects["action"][0]) == (N1, "")
     assert ("XID" in repr(found), "already gone" in found.next_step) == (False, True)
     assert why(TIED, successor).verdict == "inconclusive"
+
+
+def waited_for_its_node(index, rank):
+    """A pod, and the Node that an autoscaler made for it."""
+    pending = with_meta(member(index, rank), creationTimestamp=m.at(at(BEGAN - 300)))
+    faults = [xid(79, -20)] if index == 1 else []
+    return pending, with_meta(node(f"n{index}", *faults), creationTimestamp=m.at(at(BEGAN - 90)))
+
+
+def test_a_node_that_was_made_for_the_job_is_no_replacement():
+    objects = [each for pair in map(waited_for_its_node, range(4), FOUR) for each in pair]
+    found = opskit.investigate(recording(*objects), "ml", "train")
+    assert (answer(found), "XID 79" in found.summary) == (N1, True)
 
 
 @pytest.mark.parametrize(

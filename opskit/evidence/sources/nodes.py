@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
-from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
+from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot, started
 from opskit.errors import Unavailable
 from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import Meaning, Observation, Window
@@ -70,7 +70,8 @@ def _of_own_node(
 ) -> Iterator[Observation | Gap]:
     node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
     made = node.metadata.creation_timestamp if node else None
-    newest = max(filter(None, (m.pod.metadata.creation_timestamp for m in members)), default=None)
+    # Not by the pods' creation: an autoscaler makes a Node for pods that already wait.
+    newest = max(filter(None, (started(member.pod) for member in members)), default=None)
     if made and newest and made > newest and all(m.gone or m.pod.finished for m in members):
         text = f"Its name has been another machine's since {stamp(made)}"
         yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
