@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from opskit.evidence.collect import quotable
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import Case
-from opskit.investigation.clues import Weight
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
+from opskit.investigation.weights import Weight
 from opskit.investigation.wording import sentence, who
 from opskit.support.text import count, some
 

@@ -1,61 +1,17 @@
 """What speaks for and against each machine."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from enum import IntEnum
 
-from opskit.evidence.observations import NO_ANSWER, Meaning, Observation
-from opskit.evidence.speakers import relays
-from opskit.investigation.case import CLOSE, LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
+from opskit.evidence.observations import Meaning, Observation
+from opskit.investigation.case import LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
 from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
-from opskit.investigation.origin import named_by
+from opskit.investigation.fabric import port_clues, unanswering
+from opskit.investigation.weights import Clue, Weight
 from opskit.investigation.wording import relative, sentence
 from opskit.support.text import count, span
 
-
-class Weight(IntEnum):
-    FAULT = 100
-    """A dated fault around the failure. It loses up to 40 as it lies further from it."""
-    OWN_REPORT = 90
-    """The job's process met a hardware error. A monitor's fault says the same more exactly."""
-    REFUSED = 85
-    """The machine could not give the job its devices, or could not start it."""
-    VANISHED = 80
-    RETURNED = 70
-    """It went down under its pod, which is how a crash looks afterwards."""
-    LIKELY = 56
-    """It fits, though nothing ties it to the moment of the failure."""
-    ENOUGH = 50
-    """From here up, a node is blamed."""
-    ORIGIN = 45
-    """The failure began there. That outranks whatever was considered and cleared."""
-    UNTIED = 35
-    POSSIBLE = 30
-    FAR = 10
-    """Too early or too late. It gains up to 20 as it lies nearer."""
-    GONE_LATER = 6
-    FIRST_EXIT = 5
-    REMARK = 3
-
-
-@dataclass(frozen=True, slots=True)
-class Clue:
-    weight: float
-    text: str
-    seen: Observation | None = None
-    offset: float | None = None
-    circumstantial: bool = False
-    """It gives way to any other explanation, and to an origin on another node."""
-
-    @property
-    def blames(self) -> bool:
-        return self.weight >= Weight.ENOUGH
-
-
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
 _NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
-_RETRIES = 30
-"""Seconds for which an RDMA adapter tries again, by default."""
 
 
 class Clues:
@@ -67,7 +23,7 @@ class Clues:
         self._gone = {node for node in case.attempt.nodes if case.is_gone(node)}
         setup = setup_failures(case)
         self._bad_setup = {seen.node: seen for seen in setup} if is_singled_out(case, setup) else {}
-        self._unanswering = _unanswering(case, origin)
+        self._unanswering = unanswering(case, origin)
 
     def about(self, node: str) -> Iterator[Clue]:
         case = self._case
@@ -81,7 +37,7 @@ class Clues:
             offset = case.offset(sign.time)
             yield self._undated(sign, dated) if offset is None else self._dated(sign, offset)
         yield from self._reported(node)
-        yield from self._links(node)
+        yield from port_clues(case, node)
         yield from self._repairs(node)
         yield from self._losses(node)
         yield from self._rejections(node, bool(faults))
@@ -205,32 +161,6 @@ class Clues:
             )
             yield Clue(Weight.LIKELY, text, lines[0], circumstantial=True)
 
-    def _links(self, node: str) -> Iterator[Clue]:
-        """Jobs survive a flap, and a node has ports that they never use."""
-        case = self._case
-        signs = [sign for sign in case.signs.get(node, ()) if case.is_timely(sign)]
-        ports = [*case.reported_on.get(node, ()), *signs]
-        downs = [seen for seen in ports if seen.meaning is Meaning.LINK]
-        if not downs:
-            return
-        down = max(downs, key=case.order)
-        offset = case.offset(down.time)
-        if case.outlived(down):
-            yield Clue(Weight.FAR, f"{sentence(down)} The job went on working.", down, offset)
-            return
-        ups = (seen for seen in ports if seen.meaning is Meaning.LINK_UP)
-        outages = ((case.offset(up.time) or 0) - (offset or 0) for up in ups)
-        outage = min((seconds for seconds in outages if seconds >= 0), default=None)
-        felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
-        unanswered = any(seen.meaning in NO_ANSWER for seen in case.symptoms)
-        if outage is None:
-            firm, counts = felt, felt or bool(down.pod) or (offset or 0) >= -CLOSE
-        else:
-            firm, counts = unanswered, unanswered or (felt and outage >= _RETRIES)
-        weight = Weight.RETURNED if counts and len(case.attempt.nodes) > 1 else Weight.UNTIED
-        back = "" if outage is None else " It came back."
-        yield Clue(weight, sentence(down) + back, down, offset, circumstantial=not firm)
-
     def _repairs(self, node: str) -> Iterator[Clue]:
         """The condition is cleared by now. An agent asks for its repair once the pods have left."""
         case = self._case
@@ -312,22 +242,3 @@ class Clues:
         else:
             text = "Its kubelet could not give the job's pod its devices."
             yield Clue(Weight.REFUSED, text, ending, offset)
-
-
-def _unanswering(case: Case, origin: list[Observation]) -> dict[str, list[Observation]]:
-    """The one node whose adapter several others could not reach, while its process lived.
-
-    An adapter is also silent once its process has died, so that has to be ruled out.
-    """
-    if len(origin) != 1 or origin[0].meaning is Meaning.AMBIGUOUS:
-        return {}
-    pod, node, attempt = origin[0].pod, origin[0].node, case.attempt
-    lines = [seen for seen in named_by(case, Meaning.FABRIC).get(pod, ()) if seen.node != node]
-    # Under a launcher, a worker's pod runs on when its process has died.
-    launched = any(relays(attempt, member) for member in attempt.members)
-    if len({seen.node for seen in lines}) < 2 or launched or pod not in case.last_lines:
-        return {}
-    complaint = min(case.moment(seen) or 0 for seen in lines)
-    own = [seen for seen in case.reported_on.get(node, ()) if seen.meaning is not Meaning.FABRIC]
-    own += case.ended_on.get(node, ())
-    return {} if any((case.moment(seen) or 0) <= complaint for seen in own) else {node: lines}
