@@ -80,12 +80,13 @@ def read_kernel_log(
             else:
                 caveat = caveat or "has no time zone, and was read as UTC"
                 seen = replace(seen, time=as_utc)
+        kind = (seen.text, seen.gpu, seen.port)
         if (time := seen.time) is None:
-            kept[seen.text, seen.gpu, None] = replace(seen, advice=seen.advice or _USE_ISO)
+            kept[kind, None] = replace(seen, advice=seen.advice or _USE_ISO)
         elif _within(time, window, _MARGIN):
-            kept.setdefault((seen.text, seen.gpu, time.replace(second=0, microsecond=0)), seen)
+            kept.setdefault((kind, time.replace(second=0, microsecond=0)), seen)
         else:
-            kept[seen.text, seen.gpu] = seen
+            kept[kind] = seen
     yield from kept.values()
     if caveat:
         yield Gap(name, Cause.PARTIAL, f"{name} {caveat}. {_USE_ISO}")
@@ -104,11 +105,12 @@ def _uptime_of(line: str) -> float:
 
 def _observed(source: str, hit: Hit) -> Observation:
     signature, fields = hit.match
-    seen = replace(signature.observed(source, hit.line), gpu=fields.get("gpu", ""))
+    seen = signature.observed(source, hit.line)
+    seen = replace(seen, gpu=fields.get("gpu", ""), port=fields.get("port", ""))
     if "xid" not in fields:
         return seen
     fault = read_fault(f"Xid {fields['xid']}")
-    meaning = Meaning.NOTE if "nonfatal" in fields else xid_meaning(fault)
+    meaning = xid_meaning(fault, hit.line)
     action = fault.repair if meaning is Meaning.FAULT and fault.repair != "none" else ""
     return replace(
         seen, code=f"xid-{fields['xid']}", meaning=meaning, text=fault.summary, action=action

@@ -29,6 +29,8 @@ _EACH_SIGNATURE = 8
 """Lines that are read of one signature in one log. A node has 8 GPUs, and so 8 ranks."""
 _RECENT_LINES = 100
 _START_UP = timedelta(minutes=10)
+_SEPARATE_TROUBLE = timedelta(minutes=35)
+"""Longer than NCCL's timeout, so the earlier trouble did not bring on the later."""
 _MOST_LAST_WORDS = 4096
 _MOST_LEAD_UP = 2**14
 """Bytes before a line that can bear on it, such as its traceback."""
@@ -53,8 +55,12 @@ class LogScanner:
         yield from self._errors(source, member, text, ended, progress)
         about = partial(Observation, source, node=member.pod.node_name, pod=member.pod.name)
         if progress is not None:
-            time = _believed(member, time_at(text, progress))
-            yield about("progress", Meaning.PROGRESS, "It got work done", time=time)
+            for place in self._with_earlier_progress(text, progress):
+                step = text[place : place + _MOST_LAST_WORDS].partition(b"\n")[0]
+                match = self.signatures.match(step)
+                code = match.signature.code if match else "progress-bar"
+                time = _believed(member, time_at(text, place))
+                yield about(code, Meaning.PROGRESS, "It got work done", time=time)
         last = text[-_MOST_LAST_WORDS:].rstrip().rpartition(b"\n")[2]
         time, line = stamp_of(last.decode(errors="replace"))
         line = line.rpartition("\r")[2]
@@ -66,6 +72,13 @@ class LogScanner:
             quote="" if self._is_progress(line) else line,
         )
 
+    def _with_earlier_progress(self, text: bytes, last: int) -> list[int]:
+        """The last may be old output that was flushed at exit. One well before it is not."""
+        if (time := time_at(text, last)) is None:
+            return [last]
+        earlier = self.signatures.last_progress(text, first_line_from(text, time - 2 * FLUSH, last))
+        return [last] if earlier is None else [earlier, last]
+
     def errors(
         self, source: str, member: Member, text: bytes, *, ended: bool
     ) -> Iterator[Observation]:
@@ -76,24 +89,26 @@ class LogScanner:
         self, source: str, member: Member, text: bytes, ended: bool, progress: int | None
     ) -> Iterator[Observation]:
         seen: set[tuple[object, ...]] = set()
-        troubled: set[str] = set()
+        troubled: dict[str, datetime | None] = {}
         previous = 0
         for hit in self._final_hits(text, ended, member, progress):
             signature = hit.match.signature
             observed, process = self._observed(source, member, hit, text, previous)
             previous = hit.start
             # A fatal error is repeated by later calls, and brings on others. The first one counts.
-            follows = process in troubled or (troubled and not process)
+            earlier = (time for who, time in troubled.items() if process in (who, ""))
+            follows = any(not _far_apart(time, observed.time) for time in earlier)
             if signature.only_first and follows and signature.meaning in _NEVER_AFTER_A_CRASH:
                 continue
             if observed.meaning in _SHADOWING:
-                troubled.add(process)
+                troubled[process] = observed.time
             self._waits += Wait.from_fields(observed, hit.match.fields)
             for each in self._about_named_ranks(observed, hit):
                 key = (
                     each.code,
                     each.pod,
                     each.peer,
+                    each.port,
                     each.rank if each.pod != member.pod.name else 0,
                 )
                 if key not in seen:
@@ -181,6 +196,7 @@ class LogScanner:
             rank=rank,
             gpu=hit.match.fields.get("gpu", ""),
             peer=hit.match.fields.get("peer", ""),
+            port=hit.match.fields.get("port", ""),
             witness=member.pod.name,
         )
         return observed, process
@@ -194,6 +210,10 @@ class LogScanner:
 def _believed(member: Member, time: datetime | None) -> datetime | None:
     """The log is this pod's, so a time outside its life comes from a program's wrong clock."""
     return time if time and Lifetime.of(member).holds(time) else None
+
+
+def _far_apart(earlier: datetime | None, later: datetime | None) -> bool:
+    return bool(earlier and later and later - earlier > _SEPARATE_TROUBLE)
 
 
 def _at_start(member: Member, time: datetime | None) -> bool:

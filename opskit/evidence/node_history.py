@@ -111,7 +111,7 @@ def _of_finding(
         elif finding.reason == "CloudMaintenance":
             meaning = Meaning.NOTICE
         elif fault.xids:
-            meaning = xid_meaning(fault)
+            meaning = xid_meaning(fault, statement.raw)
         yield Observation(
             RULES,
             finding.reason or finding.detector,
@@ -187,7 +187,7 @@ def _of_event(event: Event, signatures: Signatures) -> Iterator[Observation]:
     if meaning is Meaning.PROGRESS:
         return
     if not match and fault.xids and not event.reason.endswith("IsHealthy"):
-        meaning = xid_meaning(fault)
+        meaning = xid_meaning(fault, line)
     seen = Observation(
         EVENTS,
         match.signature.code if match else event.reason,

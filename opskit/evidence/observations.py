@@ -106,6 +106,7 @@ class Observation:
         rank: The global process rank that it is about.
         gpu: The GPU's UUID or PCI id, if it concerns one GPU and not the whole machine.
         peer: An address, a host name or "rank N" that it points at.
+        port: For a link that went down or came back, which of the node's ports.
         quote: The original text. It is redacted before anyone sees it.
         witness: The pod whose log has the quote. A launcher or a peer speaks of other pods.
         action: The repair that it calls for, as in a rule file.
@@ -127,6 +128,7 @@ class Observation:
     rank: int | None = None
     gpu: str = ""
     peer: str = ""
+    port: str = ""
     quote: str = ""
     witness: str = ""
     action: str = ""

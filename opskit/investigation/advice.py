@@ -118,7 +118,7 @@ def next_step(case: Case, judged: Judgement) -> str:
         return lead.advice or _DUMPS
     if judged.verdict is Verdict.HUNG and not lead.advice:
         return " ".join([*_for_a_stall(case, lead), _USUAL[Verdict.HUNG]])
-    if lead.meaning is Meaning.SETUP:
+    if lead.meaning is Meaning.SETUP or lead.code == "no-gpu":
         return f"{lead.advice} {_ONE_OR_ALL}".lstrip()
     return quotable(f"{lead.advice} {_USUAL[judged.verdict]}")
 

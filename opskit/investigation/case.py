@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.evidence.log_times import FLUSH
@@ -18,11 +18,17 @@ TIE = 30  # Clocks differ, and a peer may exit before the kubelet has reaped the
 CLOSE = 120  # A fault this soon before an OOM or a preemption still comes first.
 START_UP = 600  # A job that outlives this has shown that it can run where it is.
 _SEPARATE_INCIDENT = 45 * 60
+_ROUNDING = timedelta(seconds=2)
+"""An exit is dated to the second."""
 
+NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
 # With no pod failed, only these say that a job has stopped working.
 _STALLS = (Meaning.TIMEOUT, Meaning.STUCK)
 _SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS, Meaning.HINT)
 _SURVIVABLE = (Meaning.STUCK, Meaning.LINK, Meaning.NETWORK)
+_CATCHABLE = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, *SYMPTOMS)
+_ON_A_GPU = ("watchdog-timeout", "watchdog-stuck")
+"""Waits that need a working driver. One for the rendezvous or the store comes before that."""
 
 
 class Case:
@@ -32,6 +38,7 @@ class Case:
         reports: What the job's own processes said that bears on the failure; earliest first.
         signs: By node, what the machine has shown at any time.
         kernel_logs: The nodes whose kernel log was read.
+        without_gpus: In a job that has GPUs, the pods that hold none, such as its launcher.
         first: When the first failure was.
     """
 
@@ -48,10 +55,13 @@ class Case:
         self.progress = [seen for seen in lasting if seen.meaning is Meaning.PROGRESS]
         self._worked_until = _worked_until(self.progress, _earliest(self.endings))
         self.last_lines = {s.pod: s for s in lasting if s.meaning is Meaning.LOG_END and s.pod}
-        self.kernel_logs = {s.node for s in lasting if s.meaning is Meaning.LOG_END and not s.pod}
+        kernel_logs = [s for s in lasting if s.meaning is Meaning.LOG_END and not s.pod]
+        self.kernel_logs = {seen.node for seen in kernel_logs}
+        self._kernel_sources = {seen.source for seen in kernel_logs}
+        self.without_gpus = _without_gpus(attempt)
         signs = [seen for seen in lasting if seen.node and not seen.pod]
         reports = [s for s in lasting if (s.pod or not s.node) and s.meaning not in _SAY_NOTHING]
-        reports = [seen for seen in reports if not self.outlived(seen)]
+        reports = _without_optional_imports([seen for seen in reports if not self.outlived(seen)])
         stalls = [seen for seen in reports if seen.meaning in _STALLS]
         # A fault in a running pod's log is no failure by itself, any more than one on its node.
         if stalls or not attempt.pods:
@@ -60,7 +70,9 @@ class Case:
         self.first = _earliest(self.endings) or _earliest(stalls)
         reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
         spread = self._widespread([*reports, *filter(self.bears_on_it, signs)])
-        self.reports = sorted(self._without_echoes(_as_spread(reports, spread)), key=self.order)
+        reports = self._without_echoes(_as_spread(reports, spread))
+        # Logs arrive in any order, and the same case must give the same words.
+        self.reports = sorted(reports, key=lambda seen: (self.order(seen), seen.pod))
         self.reported_on = by_node(self.reports)
         self.signs = by_node(_as_spread(signs, spread))
         self.looping = any(seen.meaning is Meaning.LOOP for seen in lasting)
@@ -80,9 +92,30 @@ class Case:
         return offset is not None and -LEAD <= offset <= LAG and (start is None or offset >= start)
 
     def outlived(self, seen: Observation) -> bool:
-        """Whether the job went on working after a stall or a lost link."""
-        time, worked = seen.time or seen.latest, self._worked_until
-        return seen.meaning in _SURVIVABLE and bool(time and worked and worked - time > FLUSH)
+        """Whether the job got over a stall, a lost link or an error that it caught."""
+        if seen.meaning in _CATCHABLE and (last := self.last_lines.get(seen.pod)):
+            # Often one rank alone logs its steps. The others only show that they lived on.
+            return self.worked_after(seen) and _well_after(last.time, seen.time)
+        return seen.meaning in _SURVIVABLE and self.worked_after(seen)
+
+    def worked_after(self, seen: Observation) -> bool:
+        return _well_after(self._worked_until, seen.time or seen.latest)
+
+    def came_after_the_exit(self, sign: Observation) -> bool:
+        """Whether its node's pods had all told how they ended by then.
+
+        A monitor dates a fault when it notices it, so the caller must know that the time is exact.
+        """
+        ended = self.ended_on.get(sign.node, ())
+        told = (
+            seen.meaning not in NO_EXIT_OF_ITS_OWN
+            and bool(seen.time and sign.time and sign.time - seen.time > _ROUNDING)
+            for seen in ended
+        )
+        return bool(ended) and all(told)
+
+    def is_from_the_kernel(self, sign: Observation) -> bool:
+        return sign.source in self._kernel_sources
 
     def bears_on_it(self, sign: Observation) -> bool:
         return self.is_timely(sign) and not self.outlived(sign)
@@ -151,6 +184,32 @@ def by_node(observations: Iterable[Observation]) -> dict[str, list[Observation]]
     for seen in observations:
         grouped.setdefault(seen.node, []).append(seen)
     return grouped
+
+
+def waited_on_a_gpu(seen: Observation) -> bool:
+    """Whether the process had got as far as a collective."""
+    return seen.meaning is Meaning.FABRIC or seen.code in _ON_A_GPU
+
+
+def _without_gpus(attempt: Attempt) -> set[str]:
+    pods = [member.pod for member in attempt.members if member.pod.spec.containers]
+    return {pod.name for pod in pods if not pod.gpus} if any(pod.gpus for pod in pods) else set()
+
+
+def _without_optional_imports(reports: list[Observation]) -> list[Observation]:
+    """Libraries print a failed import and go on. A pod that then reached a collective shows it."""
+
+    def at_start_up(seen: Observation) -> bool:  # A line has a rank once the ranks have met.
+        return seen.code == "missing-package" and seen.rank is None
+
+    went_on = {seen.pod for seen in reports if waited_on_a_gpu(seen)}
+    if any(at_start_up(seen) and seen.pod in went_on for seen in reports):
+        return [seen for seen in reports if not at_start_up(seen)]
+    return reports
+
+
+def _well_after(time: datetime | None, other: datetime | None) -> bool:
+    return bool(time and other and time - other > FLUSH)
 
 
 def _earliest(observations: Iterable[Observation]) -> datetime | None:

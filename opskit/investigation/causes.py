@@ -1,23 +1,25 @@
 """Explanations that need no broken machine."""
 
 from opskit.evidence.observations import NO_ANSWER, Meaning, Observation
-from opskit.investigation.case import CLOSE, TIE, Case
+from opskit.investigation.case import CLOSE, TIE, Case, waited_on_a_gpu
 
 _EXPLICIT = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, Meaning.DISRUPTION)
-_ON_A_GPU = ("watchdog-timeout", "watchdog-stuck")
-"""Waits that need a working driver. One for the rendezvous or the store comes before that."""
+_KILLED_FOR_MEMORY = ("cgroup-oom", "node-oom")
 
 
-def explicit_cause(case: Case) -> Observation | None:
+def explicit_cause(case: Case, origin: list[Observation]) -> Observation | None:
     """The first thing that the job or the control plane said which explains the failure."""
     early = [seen for seen in case.endings if (case.offset(seen.time) or 0) <= TIE]
     causes = [seen for seen in early if _needs_no_machine(case, seen)]
     dated = (case.offset(seen.time) for seen in case.symptoms)
     onset = min([0, *(offset for offset in dated if offset is not None)])
+    began_in = {seen.pod for seen in origin}
     for seen in case.reports:
         latest = (onset if seen.time else 0) + TIE
         moment = case.moment(seen)
-        if seen.meaning in _EXPLICIT and (moment is None or moment <= latest):
+        # A pod can take minutes to exit, so its exit does not date a line that the others point to.
+        pointed_to = seen.time is None and seen.pod in began_in
+        if seen.meaning in _EXPLICIT and (moment is None or moment <= latest or pointed_to):
             causes.append(seen)
     setup = setup_failures(case)
     if not is_singled_out(case, setup):
@@ -41,17 +43,18 @@ def is_singled_out(case: Case, setup: list[Observation]) -> bool:
     affected = {seen.node for seen in setup}
     if not setup or "" in affected or 2 * len(affected) > len(case.attempt.nodes):
         return False
+    if any(seen.pod in case.without_gpus and not seen.ending for seen in setup):
+        return False  # It is given no driver, and its node may rightly have none.
     if all(seen.ending for seen in setup):  # Their containers started.
-        ran = [
-            seen
-            for seen in case.endings
-            if seen.pod and seen.meaning in (Meaning.EXIT, Meaning.STOPPED)
-        ]
-        running = {pod.node_name for pod in case.attempt.pods if pod.phase == "Running"}
-        return bool(({seen.node for seen in ran} | running) - affected)
-    waited = {s.node for s in case.reports if s.meaning is Meaning.FABRIC or s.code in _ON_A_GPU}
-    worked = {seen.node for seen in case.progress}
-    return bool((waited | worked) - affected - {""})
+        ran = (s for s in case.endings if s.pod and s.meaning in (Meaning.EXIT, Meaning.STOPPED))
+        further = {seen.pod: seen.node for seen in ran}
+        further |= {pod.name: pod.node_name for pod in case.attempt.pods if pod.phase == "Running"}
+    else:
+        # A bare progress bar is as likely to be a download's.
+        trained = (seen for seen in case.progress if seen.code != "progress-bar")
+        further = {s.pod: s.node for s in (*filter(waited_on_a_gpu, case.reports), *trained)}
+    others = {node for pod, node in further.items() if pod not in case.without_gpus}
+    return bool(others - affected - {""})
 
 
 def cause_on_a_node(case: Case) -> Observation | None:
@@ -69,6 +72,8 @@ def touched_the_job(case: Case, sign: Observation) -> bool:
     offset = case.offset(sign.time)
     signs = case.signs.get(sign.node, ())
     own = [*case.ended_on.get(sign.node, ()), *case.reported_on.get(sign.node, ())]
+    if sign.code in _KILLED_FOR_MEMORY and _only_waited(own):
+        return False
     if offset is None or not own:
         return case.is_hanging(sign.node) or offset is None or abs(offset) <= CLOSE
     if sign.gpu and any(seen.meaning in (Meaning.AMBIGUOUS, Meaning.STUCK) for seen in own):
@@ -77,6 +82,12 @@ def touched_the_job(case: Case, sign: Observation) -> bool:
     neighbours = (case.offset(each.time) for each in signs if each.meaning is Meaning.SHARED)
     theirs = min((abs(other - offset) for other in neighbours if other is not None), default=CLOSE)
     return ours <= CLOSE and ours <= theirs + TIE / 2
+
+
+def _only_waited(own: list[Observation]) -> bool:
+    """Its processes lived to give up waiting, and none was killed."""
+    meanings = {seen.meaning for seen in own}
+    return Meaning.TIMEOUT in meanings and Meaning.AMBIGUOUS not in meanings
 
 
 def outside_stop(case: Case) -> Observation | None:

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 
 from opskit.evidence.observations import Meaning, Observation
-from opskit.investigation.case import LAG, LEAD, LOSS_LAG, RETURN_LAG, START_UP, TIE, Case
+from opskit.investigation.case import (
+    CLOSE,
+    LAG,
+    LEAD,
+    LOSS_LAG,
+    NO_EXIT_OF_ITS_OWN,
+    RETURN_LAG,
+    START_UP,
+    TIE,
+    Case,
+)
 from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
 from opskit.investigation.fabric import port_clues, unanswering
 from opskit.investigation.weights import Clue, Weight
@@ -11,18 +21,19 @@ from opskit.investigation.wording import relative, sentence
 from opskit.support.text import count, span
 
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
-_NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
 
 
 class Clues:
     def __init__(self, case: Case, origin: list[Observation]) -> None:
         self._case = case
+        self._began_with = origin
         self._origin = {seen.node for seen in origin}
         exits = (e for e in case.endings if e.node and e.meaning is not Meaning.STOPPED)
         self._first = {seen.node for seen in exits if seen.time == case.first}
         self._gone = {node for node in case.attempt.nodes if case.is_gone(node)}
         setup = setup_failures(case)
         self._bad_setup = {seen.node: seen for seen in setup} if is_singled_out(case, setup) else {}
+        self._blipped = {node for node in case.attempt.nodes if self._had_a_blip(node)}
         self._unanswering = unanswering(case, origin)
 
     def about(self, node: str) -> Iterator[Clue]:
@@ -37,7 +48,7 @@ class Clues:
             offset = case.offset(sign.time)
             yield self._undated(sign, dated) if offset is None else self._dated(sign, offset)
         yield from self._reported(node)
-        yield from port_clues(case, node)
+        yield from port_clues(case, node, self._began_with)
         yield from self._repairs(node)
         yield from self._losses(node)
         yield from self._rejections(node, bool(faults))
@@ -84,12 +95,51 @@ class Clues:
             return Clue(weight, f"{said} That is too late to explain it.", sign, offset)
         if before_start or offset < -LEAD:
             return self._earlier(sign, offset, start if before_start else None, said)
+        if doubt := self._doubted(sign, offset, said):
+            return doubt
         shares = [each for each in case.signs[sign.node] if each.meaning is Meaning.SHARED]
         if sign.gpu and shares and not touched_the_job(case, sign):
             text = f"{said} {shares[0].text}, and nothing shows that this was one of them."
             return Clue(Weight.UNTIED, text, sign, offset)
         weight = Weight.FAULT + 40 * offset / LEAD if offset <= 0 else 92 - 20 * offset / LAG
         return Clue(weight, said, sign, offset, circumstantial=bool(sign.gpu and shares))
+
+    def _doubted(self, sign: Observation, offset: float, said: str) -> Clue | None:
+        """It came around the failure, but the order of events speaks against it."""
+        case, node = self._case, sign.node
+        down, after = sign.meaning is Meaning.DOWN, case.came_after_the_exit(sign)
+        tied = node in self._origin or self._was_first(node)
+        if down and offset > 0 and self._was_cleared_away(sign):
+            why, tied = "That was meant, and the job had left.", False
+        elif after and (down or case.is_from_the_kernel(sign)):
+            why = "The job's pod had ended by then."
+        elif case.worked_after(sign) and not (down and sign.until):
+            why, tied = "The job went on working.", not down and (tied or case.is_hanging(node))
+        elif down and node in self._blipped:
+            most = len(self._blipped) > max(len(case.attempt.nodes) / 2, 1)
+            why = "It came back, as did most of the job's nodes." if most else "It came back."
+            tied = not most
+        else:
+            return None
+        return Clue(Weight.LIKELY if tied else Weight.UNTIED, f"{said} {why}", sign, offset, True)
+
+    def _was_cleared_away(self, down: Observation) -> bool:
+        """Autoscalers, kured and our own repairs may stop a node as soon as a job has left it."""
+        case, node = self._case, down.node
+        deleted = node not in case.ended_on and not case.is_hanging(node)
+        before = case.near(node, case.offset(down.time) or 0, Meaning.NOTICE, Meaning.ACTION)
+        meant = any(s.meaning is Meaning.NOTICE or (case.offset(s.time) or 0) > 0 for s in before)
+        return meant and (deleted or case.came_after_the_exit(down))
+
+    def _had_a_blip(self, node: str) -> bool:
+        """It was Ready again well before the failure, on the same boot, and its pod had lived."""
+        case = self._case
+        changes = case.near(node, LAG, Meaning.DOWN, Meaning.RETURN, Meaning.REBOOT)
+        meanings = {seen.meaning for seen in (*changes, *case.ended_on.get(node, ()))}
+        if Meaning.DOWN not in meanings or meanings & {Meaning.REBOOT, *NO_EXIT_OF_ITS_OWN}:
+            return False
+        last = max(changes, key=case.order)
+        return last.meaning is Meaning.RETURN and (case.offset(last.time) or 0) < -CLOSE
 
     def _earlier(self, sign: Observation, offset: float, start: float | None, said: str) -> Clue:
         """A fault from before the job's `start` there, or else from long before the failure."""
@@ -187,9 +237,7 @@ class Clues:
         hanging = not ended and any(not member.pod.finished for member in present)
         # No exit of its own was ever reported, as happens when the machine stops under the pod.
         silent = (
-            hanging
-            or not (present or ended)
-            or any(e.meaning in _NO_EXIT_OF_ITS_OWN for e in ended)
+            hanging or not (present or ended) or any(e.meaning in NO_EXIT_OF_ITS_OWN for e in ended)
         )
         gone = next((s for s in case.signs.get(node, ()) if s.meaning is Meaning.GONE), None)
         gone = gone if node in self._gone else None
@@ -198,6 +246,7 @@ class Clues:
         if gone and not silent:
             # An autoscaler takes a dead job's nodes alike, and not just the first to fail.
             alone = len(case.attempt.nodes) > 2 and len(self._gone) == 1 and self._was_first(node)
+            alone = alone and not any(s.meaning is Meaning.NOTICE for s in case.signs[node])
             yield Clue(
                 Weight.LIKELY if alone else Weight.GONE_LATER, f"{gone.text}.", gone, None, True
             )

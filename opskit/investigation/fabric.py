@@ -13,30 +13,50 @@ _RETRIES = 30
 """Seconds for which an RDMA adapter tries again, by default."""
 
 
-def port_clues(case: Case, node: str) -> Iterator[Clue]:
+def port_clues(case: Case, node: str, origin: list[Observation]) -> Iterator[Clue]:
     """Jobs survive a flap, and a node has ports that they never use."""
     signs = [sign for sign in case.signs.get(node, ()) if case.is_timely(sign)]
-    ports = [*case.reported_on.get(node, ()), *signs]
-    downs = [seen for seen in ports if seen.meaning is Meaning.LINK]
-    if not downs:
-        return
-    down = max(downs, key=case.order)
+    lines = sorted((*case.reported_on.get(node, ()), *signs), key=case.order)
+    latest = {seen.port: seen for seen in lines if seen.meaning is Meaning.LINK}
+    ups = [seen for seen in lines if seen.meaning is Meaning.LINK_UP]
+    for down in latest.values():
+        offset = case.offset(down.time)
+        if case.outlived(down):
+            yield Clue(Weight.FAR, f"{sentence(down)} The job went on working.", down, offset)
+        elif case.is_from_the_kernel(down) and case.came_after_the_exit(down):
+            # A pod's virtual function is taken down when the pod ends.
+            yield Clue(Weight.FAR, f"{sentence(down)} The pod had ended by then.", down, offset)
+        else:
+            yield _port_clue(case, down, _outage(case, down, ups), origin)
+
+
+def _outage(case: Case, down: Observation, ups: list[Observation]) -> float | None:
+    """Seconds until the port came back, if it did."""
+
+    def is_another_port(up: Observation) -> bool:  # NCCL and the kernel name a port differently.
+        return bool(up.source == down.source and up.port and down.port and up.port != down.port)
+
+    since = case.offset(down.time) or 0
+    outages = ((case.offset(up.time) or 0) - since for up in ups if not is_another_port(up))
+    return min((seconds for seconds in outages if seconds >= 0), default=None)
+
+
+def _port_clue(
+    case: Case, down: Observation, outage: float | None, origin: list[Observation]
+) -> Clue:
     offset = case.offset(down.time)
-    if case.outlived(down):
-        yield Clue(Weight.FAR, f"{sentence(down)} The job went on working.", down, offset)
-        return
-    ups = (seen for seen in ports if seen.meaning is Meaning.LINK_UP)
-    outages = ((case.offset(up.time) or 0) - (offset or 0) for up in ups)
-    outage = min((seconds for seconds in outages if seconds >= 0), default=None)
     felt = any(seen.meaning is not Meaning.AMBIGUOUS for seen in case.symptoms)
     unanswered = any(seen.meaning in NO_ANSWER for seen in case.symptoms)
     if outage is None:
-        firm, counts = felt, felt or bool(down.pod) or (offset or 0) >= -CLOSE
+        # A line with no time may be hours old, so a crash is the better reason for the symptoms.
+        crashed = down.time is None and any(seen.meaning is Meaning.AMBIGUOUS for seen in origin)
+        firm = unanswered or (felt and not crashed)
+        counts = felt or bool(down.pod) or (offset or 0) >= -CLOSE
     else:
         firm, counts = unanswered, unanswered or (felt and outage >= _RETRIES)
     weight = Weight.RETURNED if counts and len(case.attempt.nodes) > 1 else Weight.UNTIED
     back = "" if outage is None else " It came back."
-    yield Clue(weight, sentence(down) + back, down, offset, circumstantial=not firm)
+    return Clue(weight, sentence(down) + back, down, offset, circumstantial=not firm)
 
 
 def unanswering(case: Case, origin: list[Observation]) -> dict[str, list[Observation]]:
@@ -55,4 +75,8 @@ def unanswering(case: Case, origin: list[Observation]) -> dict[str, list[Observa
     complaint = min(case.moment(seen) or 0 for seen in lines)
     own = [seen for seen in case.reported_on.get(node, ()) if seen.meaning is not Meaning.FABRIC]
     own += case.ended_on.get(node, ())
-    return {} if any((case.moment(seen) or 0) <= complaint for seen in own) else {node: lines}
+    # A line with no time may be far older than its pod's exit, and a clean exit is no ending.
+    moments = [case.offset(seen.time) for seen in own]
+    exits = (member.pod.exit for member in case.members[node])
+    moments += (case.offset(end.finished_at) for end in exits if end)
+    return {} if any(each is None or each <= complaint for each in moments) else {node: lines}

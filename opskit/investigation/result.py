@@ -173,6 +173,7 @@ class Investigation:
         if not (each := max(per_node.values(), default=0)) and not attempt.pods:
             return "Its pods are gone, and with them the record of how many GPUs they asked for."
         usable = nodes[(nodes["health"] != "failed") & (nodes["state"] == "Ready")]
+        usable = usable[~usable["node"].isin(self.suspects.query("blamed & action != ''")["node"])]
         fitting = int((usable["gpus"] - usable["used"] >= max(each, 1)).sum())
         needed = count(len(attempt.nodes) + attempt.unplaced, "node")
         return (

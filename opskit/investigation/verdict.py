@@ -79,7 +79,8 @@ def judge(case: Case) -> Judgement:
         return Judgement(
             verdict, (), _ranked({n: list(clues.about(n)) for n in case.attempt.nodes})
         )
-    cause, origin = explicit_cause(case), find_origin(case)
+    origin = find_origin(case)
+    cause = explicit_cause(case, origin)
     clues = Clues(case, origin)
     found = {node: list(clues.about(node)) for node in case.attempt.nodes}
     if guilty := _guilty(case, found, cause, origin):
@@ -127,23 +128,25 @@ def _ranked(
 def _guilty(
     case: Case, found: dict[str, list[Clue]], cause: Observation | None, origin: list[Observation]
 ) -> frozenset[str]:
+    began_on = {seen.node for seen in origin} - {""}
     blaming = [
         (node, clue)
         for node, clues in found.items()
         for clue in clues
-        if clue.blames and (cause is None or _outranks(case, node, clue, cause))
+        if clue.blames and (cause is None or _outranks(case, node, clue, cause, began_on))
         if _notice(case, node) is None
     ]
     if firm := frozenset(node for node, clue in blaming if not clue.circumstantial):
         return firm
     if cause_on_a_node(case) or outside_stop(case):
         return frozenset()
-    began_on = {seen.node for seen in origin} - {""}
     return frozenset(node for node, _ in blaming if node in began_on or not began_on)
 
 
-def _outranks(case: Case, node: str, clue: Clue, cause: Observation) -> bool:
+def _outranks(case: Case, node: str, clue: Clue, cause: Observation, began_on: set[str]) -> bool:
     """Whether a fault comes before an explanation that needs no broken machine."""
+    if cause.code == "no-gpu" and cause.node == node and clue.seen:
+        return clue.seen.meaning in (Meaning.FAULT, Meaning.MISSING_GPU)  # That is why it saw none.
     if clue.circumstantial:
         return False
     own_report = (
@@ -154,7 +157,11 @@ def _outranks(case: Case, node: str, clue: Clue, cause: Observation) -> bool:
     if clue.offset is None:
         return False
     if not cause.ending:  # A fault can surface as any error at all, and monitors lag.
-        return min(case.moment(cause) or 0, 0) - CLOSE <= clue.offset <= LAG
+        # While ranks wait out a timeout, they log errors that have no part in it.
+        waited = any(s.meaning is Meaning.TIMEOUT for s in case.reported_on.get(cause.node, ()))
+        aside = cause.node != node and (waited or node in began_on)
+        earliest = -LEAD if aside else min(case.moment(cause) or 0, 0) - CLOSE
+        return earliest <= clue.offset <= LAG
     # A faulty node is drained, or shuts down, because of its fault. It is not preempted for it.
     outside = cause.meaning in (Meaning.DISRUPTION, Meaning.LOST) and cause.code != "preempted-pod"
     if outside and cause.node == node:

@@ -42,7 +42,7 @@ def test_no_example_is_taken_by_an_earlier_signature():
 @pytest.mark.parametrize("prefix", PREFIXES)
 def test_a_prefix_hides_no_line(prefix):
     for signature in builtin_signatures():
-        if signature.where is Where.LOG and signature.code != "progress":
+        if signature.where is Where.LOG and signature.meaning != "progress":
             for line in signature.examples:
                 assert codes(f"before\n{prefix}{line}\r\nafter") == [signature.code], line
 

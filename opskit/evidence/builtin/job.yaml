@@ -43,5 +43,11 @@ signatures:
   - code: progress
     meaning: progress
     says: Training made progress
-    pattern: '(?i)\b(?:step|iter|iteration|epoch|global_step)\W{1,4}\d+.*\b\w*loss|\bloss\W{1,4}\d+\.\d|\d(?:it/s|s/it)\b|throughput\W{1,3}\d'
-    examples: ["step 4120 | loss 1.871", " iteration  120/ 5000 | lm loss: 6.1E+00", "41%|####| 41/100 [00:08<00:12, 4.91it/s]"]
+    pattern: '(?i)\b(?:step|iter|iteration|epoch|global_step)\W{1,4}\d+.*\b\w*loss|\bloss\W{1,4}\d+\.\d|throughput\W{1,3}\d'
+    examples: ["step 4120 | loss 1.871", " iteration  120/ 5000 | lm loss: 6.1E+00"]
+
+  - code: progress-bar
+    meaning: progress
+    says: A progress bar moved
+    pattern: '(?i)\d(?:it/s|s/it)\b'
+    examples: ["41%|####| 41/100 [00:08<00:12, 4.91it/s]"]

@@ -8,7 +8,7 @@ signatures:
     says: Xid
     pattern:
       - 'NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9a-fA-F:.]+)[^)]*\): 45,.*caused by previous Xid (?P<xid>\d+)'
-      - 'NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9a-fA-F:.]+)[^)]*\): (?P<xid>\d+)(?:.*(?P<nonfatal>(?i:non-?fatal)))?'
+      - 'NVRM: Xid \((?:PCI:)?(?P<gpu>[0-9a-fA-F:.]+)[^)]*\): (?P<xid>\d+)'
     examples:
       - "[812.5] NVRM: Xid (PCI:0000:1b:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus."
       - "NVRM: Xid (PCI:0000:1b:00 GPU-I:03): 45, pid=7, name=python, Ch 08 caused by previous Xid 48"
@@ -89,7 +89,7 @@ signatures:
     says: A network port went down
     action: inspect
     widespread: network
-    pattern: 'mlx5_core .*(?:Link down|Port module event.*(?:Cable unplugged|Cable error))'
+    pattern: 'mlx5_core (?P<port>[0-9a-f:]+\.\d)?.*(?:Link down|Port module event.*(?:Cable unplugged|Cable error))'
     examples: ["mlx5_core 0000:5e:00.0 ens1np0: Link down", "mlx5_core 0000:5e:00.0: Port module event: module 0, Cable unplugged"]
     counterexamples: ["mlx5_core 0000:5e:00.0: Port module event: module 0, Cable plugged"]
 
@@ -97,7 +97,7 @@ signatures:
     where: kernel
     meaning: link-up
     says: A network port came back
-    pattern: 'mlx5_core .*Link up'
+    pattern: 'mlx5_core (?P<port>[0-9a-f:]+\.\d)?.*Link up'
     examples: ["mlx5_core 0000:5e:00.0 ens1np0: Link up"]
 
   - code: cgroup-oom
@@ -123,6 +123,14 @@ signatures:
     advice: Check the file server and the network to it.
     pattern: 'nfs: server \S+ not responding|LustreError: .*was evicted|Lustre: .*Connection to \S+ .*was lost'
     examples: ["nfs: server filer not responding, still trying"]
+
+  - code: volume-failed
+    where: kernel
+    meaning: environment
+    says: A network volume failed
+    advice: Check the storage system and the network to it.
+    pattern: '\((?:rbd|nbd|drbd)\d\w*\): Remounting filesystem read-only'
+    examples: ["EXT4-fs (rbd0): Remounting filesystem read-only"]
 
   - code: disk-failed
     where: kernel

@@ -7,7 +7,7 @@ signatures:
     says: An InfiniBand port went down
     action: inspect
     widespread: network
-    pattern: '(?i)Got (?:non-fatal )?async (?:error )?event ?(?:on \S+)?: port error'
+    pattern: '(?i)(?:(?P<port>\w+:\d+) )?Got (?:non-fatal )?async (?:error )?event ?(?:on \S+)?: port error'
     examples:
       - "h:7:90 [0] NCCL WARN NET/IB : mlx5_3:1 Got non-fatal async event: port error"
       - "NCCL WARN NET/IB : Got async event : port error"
@@ -15,7 +15,7 @@ signatures:
   - code: ib-port-up
     meaning: link-up
     says: An InfiniBand port came back
-    pattern: '(?i)async (?:error )?event ?: port active'
+    pattern: '(?i)(?:(?P<port>\w+:\d+) Got (?:non-fatal )?)?async (?:error )?event ?: port active'
     examples: ["NCCL WARN NET/IB : mlx5_3:1 Got non-fatal async event: port active"]
 
   - code: ib-queue-fatal

@@ -33,10 +33,18 @@ signatures:
     pattern: '{start}(?:botocore|boto3|s3fs|gcsfs|google\.(?:api_core|auth|cloud)|azure\.core|huggingface_hub|requests|urllib3?|wandb)\.[\w.]*(?:Error|Exception|Forbidden|Unavailable|TooManyRequests|Timeout):'
     examples: ["botocore.exceptions.ClientError: An error occurred (SlowDown) when calling the PutObject operation"]
 
+  - code: missing-package
+    meaning: environment
+    says: The container lacks a package
+    advice: Check the image.
+    only_first: true
+    pattern: '{start}ModuleNotFoundError: '
+    examples: ["ModuleNotFoundError: No module named 'flash_attn'"]
+
   - code: not-permitted
     meaning: environment
-    says: The container lacks a permission, a limit or a package
+    says: The container lacks a permission, or is past a limit
     advice: Check the image, the pod's security context and its volumes.
     only_first: true
-    pattern: '{start}(?:PermissionError|ModuleNotFoundError): |(?:Error|errno).*(?:Too many open files|Address already in use)|EADDRINUSE'
-    examples: ["ModuleNotFoundError: No module named 'flash_attn'", "OSError: [Errno 24] Too many open files"]
+    pattern: '{start}PermissionError: |(?:Error|errno).*(?:Too many open files|Address already in use)|EADDRINUSE'
+    examples: ["OSError: [Errno 24] Too many open files"]
