@@ -3,10 +3,12 @@
 from datetime import datetime
 
 from msgspec import field
+from msgspec.structs import force_setattr
 
 from opskit.model.base import Condition, Record, Reference, Resource, Time
 from opskit.model.node import Taint
 from opskit.model.selectors import LabelSelector
+from opskit.support.redaction import redact
 
 
 class EventSeries(Record, frozen=True):
@@ -38,6 +40,12 @@ class Event(Resource, frozen=True):
     reporting_component: str = ""
     reporting_controller: str = ""
     reporting_instance: str = ""
+
+    def __post_init__(self) -> None:
+        # A failed hook or probe is reported with its command and its output.
+        if self.type == "Warning" and self.subject.kind == "Pod" and self.kubelet:
+            force_setattr(self, "message", redact(self.message))
+            force_setattr(self, "note", redact(self.note))
 
     @property
     def kubelet(self) -> str:

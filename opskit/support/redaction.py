@@ -7,23 +7,32 @@ from opskit.support.patterns import compile_pattern
 _HIDDEN = "[redacted]"
 _NAME = (
     r"(?:(?i:(?:passw(?:or)?d|passphrase|secret|token|credentials?|signature|cookie|[_;]pwd|_pass"
-    r"|(?:api|access|private|account|secret|auth|license|wandb)[-_.]?key)(?:[-_.](?:key|id|value))?)"
-    r"|[A-Z0-9]_KEY)"
+    r"|(?:api|access|private|account|secret|auth|license|wandb)[-_.]?keys?|secrets|passwords"
+    r"|api key(?: provided)?)(?:[-_.](?:key|id|value))?)"
+    # An environment variable, which may go on to say which of several it is.
+    r"|(?:[A-Z0-9]_KEY|TOKEN|SECRET|PASSWORD)(?:_[A-Z0-9]{1,20}){0,3})"
 )
 _COLOUR = r"(?:\x1b\[[\d;]{0,20}m){0,3}"
 _QUOTE = r"""\\?["']?"""
 # An assignment, or the row of dots in Megatron's table of arguments.
-_IS = rf"{_COLOUR}{_QUOTE}{_COLOUR}(?:[ \t]*[:=]|[ \t]+\.{{3,}}){_COLOUR}[ \t]*{_COLOUR}"
-_VALUE = r"""\\?(?:b?"[^"\n]*"|b?'[^'\n]*'|[^\s"',;&]+)"""
+_IS = rf"{_COLOUR}{_QUOTE}{_COLOUR}(?:[ \t]*(?::|=>?)|[ \t]+\.{{3,}}){_COLOUR}[ \t]*{_COLOUR}"
+_BRACKETED = r"\[[^\[\]\n]*\]|\{[^{}\n]*\}|\w{1,30}\([^()\n]*\)"
+_VALUE = rf"""\\?(?:b?"[^"\n]*"|b?'[^'\n]*'|(?:{_BRACKETED})[^\s"',;]*|[^\s"',;]+)"""
 # In each of these, the first group is kept and the rest of the match is hidden.
 _SECRETS = (
     r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
-    r"""((?i:authorization\\?["']?[ \t]*[:=][ \t]*\\?["']?|\bbearer[ \t]+))[^\n"',;]{8,}""",
+    r"""((?i:authorization\\?["']?[ \t]*[:=][ \t]*(?:b?\\?["'])?|\bbearer[ \t]+))[^\n"',;]{8,}""",
     rf"({_NAME}{_IS}){_VALUE}",
     # A container's env, whose name and value are two fields.
     rf"({_NAME}{_QUOTE}[,\s]+{_QUOTE}value{_IS}){_VALUE}",
     # An option, in a command or in a list of arguments.
     rf"""(--[\w-]{{0,30}}?{_NAME}(?:[ \t]+|\\?["'], ?)){_VALUE}""",
+    # A pair, as in a list of a dictionary's items.
+    rf"""(\(["']\w{{0,40}}?{_NAME}["'], ?){_VALUE}""",
+    # Commands that a shell's trace prints.
+    r"""(\bwandb["', ]+login["', ]+(?:--[\w-]+["', ]+)*)\w{16,}""",
+    rf"(\blogin [^\n]{{0,80}}?-p ){_VALUE}",
+    rf"""(\bcurl [^\n]{{0,80}}?(?:-u|--user) ["']?[^\s:]{{1,80}}:){_VALUE}""",
     r"""([?&](?:sig|key)=)[^\s"'&]+""",
     r"(://[^/\s:@]*:)[^/\s]+@",
     r"(https?://)[\w.~%-]{8,}@",

@@ -8,7 +8,7 @@ import opskit
 from opskit.sandbox import manifests as m
 from opskit.support.redaction import redact, redact_log
 from tests.support.incidents import BEGAN, Rank, dump
-from tests.support.objects import at
+from tests.support.objects import at, event
 
 SECRETS = [
     "HF_TOKEN={}",
@@ -29,6 +29,22 @@ SECRETS = [
     "token=b'{}'",
     "\x1b[1mpassword\x1b[0m: \x1b[32m{}\x1b[0m",
     "\x1b[32mhf_{}",
+    "HF_TOKEN_READ={}",
+    "OPENAI_API_KEY_2={}",
+    "SECRET_KEY_BASE={}",
+    "[('HF_TOKEN', '{}')]",
+    "api_keys=['a', '{}']",
+    "secrets={{'db': '{}'}}",
+    "api_key=SecretStr('{}')",
+    "Incorrect API key provided: {}",
+    "{{'Authorization': b'Basic {}'}}",
+    "password => {}",
+    "PASSWORD=ab&{}",
+    "PASSWORD=[ab]{}",
+    "+ curl -s -u me:{} https://example.com",
+    "+ docker login -u me -p {} example.com",
+    "+ wandb login --relogin {}",
+    "['wandb', 'login', '{}']",
 ]
 
 
@@ -51,6 +67,14 @@ def test_no_secret_in_a_log_leaves(tmp_path, shape):
     ] * 2
 
 
+def test_no_secret_in_a_failed_hooks_event_is_saved(tmp_path):
+    hook = event("Pod", "train-0", "FailedPostStartHook", "[login --token=Zq8Zq8] failed", at(-1))
+    hook["source"] = {"component": "kubelet", "host": "n0"}
+    opskit.snapshot(dump([Rank()], hook), tmp_path / "s.gz")
+    saved = gzip.decompress((tmp_path / "s.gz").read_bytes()).decode()
+    assert ("Zq8" in saved, "login --token" in saved) == (False, True)
+
+
 @pytest.mark.parametrize(
     "line",
     [
@@ -58,6 +82,8 @@ def test_no_secret_in_a_log_leaves(tmp_path, shape):
         "tokenizer_type ............ GPT2BPETokenizer",
         "max_tokens=512 key: value",
         "forward pass: 12 ms",
+        "MAX_TOKENS=512 TOKENIZERS_PARALLELISM=false",
+        "mkdir -p /data",
         "git@git.example.com:team/repo.git",
     ],
 )
