@@ -193,7 +193,8 @@ def _compare(dumps: dict[int, Dump], damaged: set[int]) -> Iterator[Observation 
         yield Gap(NAME, Cause.PARTIAL, detail)
     if not (found or excused):
         text = f"The dumps of {count(len(dumps), 'rank')} show no rank that is behind the others"
-        advice = "They cannot tell the fabric from a GPU."
+        advice = "The dumps cannot tell the fabric from a GPU."
+        advice = "Attach the other ranks' dumps." if lacking else advice
         yield Observation(NAME, "dumps-agree", Meaning.NOTE, text, advice=advice)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
 from opskit.detection.gpu_faults import read_fault
+from opskit.evidence.log_times import WIDEST_ZONE
 from opskit.evidence.observations import Meaning, Observation, Window
 from opskit.evidence.signatures import Hit, Signatures
 from opskit.evidence.xids import xid_meaning
@@ -18,11 +19,11 @@ _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM
 _HOST = re.compile(
     # journalctl and syslog put it after the time, and pdsh and clush before.
     r".{0,80}?(?:\d\d:\d\d:\d\d\S*(?: UTC)?|\.\d{6}\]) (?!UTC )(\S+) kernel: "
-    r"|(?!kernel|NVRM)([\w.-]+): (?=\[ *\d|\[?[A-Z][a-z]{2} [A-Z\d ]|\d{4}-|kern\b|NVRM: )"
+    r"|(?!kernel|NVRM|Date)([\w.-]+): (?=\[ *\d|\[?[A-Z][a-z]{2} [A-Z\d ]|\d{4}-|kern\b|NVRM: )"
 )
 _UNAME = re.compile(r"(?m)^uname: +Linux (\S+) ")
-_WIDEST_ZONE = timedelta(hours=14)
 _MARGIN = timedelta(minutes=35)
+EARLIER_BOOT = "For the boot before, use `journalctl -k -b -1 -o short-iso`."
 _USE_ISO = "Save it with `journalctl -k -o short-iso` or `dmesg --time-format iso`."
 
 
@@ -33,6 +34,7 @@ class HostLog:
     hits: list[Hit]
     uptime: float = 0
     """Of its last line, in seconds."""
+    first_line: str = ""
 
 
 def by_host(text: bytes, signatures: Signatures) -> dict[str, HostLog]:
@@ -46,6 +48,9 @@ def by_host(text: bytes, signatures: Signatures) -> dict[str, HostLog]:
     logs = {host: HostLog([]) for host in filter(None, (owner, *hosts))} or {"": HostLog([])}
     for hit in hits:
         logs.setdefault(_host_of(hit.line) or owner, HostLog([])).hits.append(hit)
+    for line in reversed(head.splitlines()):
+        if (log := logs.get(_host_of(line) or owner)) and (_ISO.match(line) or " kernel: " in line):
+            log.first_line = line
     for line in tail.splitlines():
         if (log := logs.get(_host_of(line) or owner)) and (uptime := _uptime_of(line)):
             log.uptime = uptime
@@ -68,13 +73,13 @@ def read_kernel_log(
     for hit in log.hits:
         seen = replace(_observed(name, hit), time=_time_of(hit.line, window.end), node=node)
         if seen.time is None:
-            caveat = "counts its times from boot, so its errors have no date"
+            caveat = "has no full dates, as when it counts from boot, so its errors have none"
             if 0 < (uptime := _uptime_of(hit.line)) < log.uptime:  # The log went on for this long.
                 seen = replace(seen, latest=now - timedelta(seconds=log.uptime - uptime))
         elif seen.time.tzinfo is None:
             as_utc = seen.time.replace(tzinfo=UTC)
             # In the node's own zone, it may well have been during the attempt.
-            if not _within(as_utc, window, _MARGIN) and _within(as_utc, window, _WIDEST_ZONE):
+            if not _within(as_utc, window, _MARGIN) and _within(as_utc, window, WIDEST_ZONE):
                 caveat = "has no time zone, and may not be in UTC, so some errors have no date"
                 seen = replace(seen, time=None)
             else:
@@ -88,6 +93,9 @@ def read_kernel_log(
         else:
             kept[kind] = seen
     yield from kept.values()
+    if (began := _time_of(log.first_line, window.end)) and began.tzinfo:
+        text = "Its attached kernel log begins"
+        yield Observation(name, "kernel-log-begins", Meaning.NOTE, text, time=began, node=node)
     if caveat:
         yield Gap(name, Cause.PARTIAL, f"{name} {caveat}. {_USE_ISO}")
 

@@ -14,10 +14,12 @@ _STAMP = re.compile(
     r"(?P<time>20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d))"
     r"(?:\s|$)(?:std(?:out|err) [FP] )?"
 )
-_ANY_STAMP = re.compile(b"(?m)^" + _STAMP.pattern.encode())
+_ANY_TIME = re.compile(rb"(?m)^\[?(20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d)")
+"""With a zone after it or not."""
 
 FLUSH = timedelta(seconds=60)
 """Buffered output appears as a process exits, so progress this soon after an error is older."""
+WIDEST_ZONE = timedelta(hours=14)
 _SKEW = timedelta(seconds=5)
 _LATE = timedelta(minutes=5)
 """A log store may date a line by its arrival."""
@@ -54,18 +56,27 @@ class Lifetime(NamedTuple):
     def part_of(self, text: bytes) -> bytes:
         """Without the lines of other times. A line with no time goes with the one before it."""
         ends = (time_at(text, 0), time_at(text, last_lines(text, len(text), 1)))
-        if all(time and self.holds(time) for time in ends) or not _ANY_STAMP.search(text):
+        if all(time and self.holds(time) for time in ends) or not _ANY_TIME.search(text):
             return text
         kept: list[bytes] = []
         inside = None
         for line in text.split(b"\n"):
-            if time := time_at(line, 0):
-                if inside is None and not self.holds(time):
+            if (holds := self._may_hold(line)) is not None:
+                if inside is None and not holds:
                     kept.clear()
-                inside = self.holds(time)
+                inside = holds
             if inside is not False:
                 kept.append(line)
         return b"\n".join(kept)
+
+    def _may_hold(self, line: bytes) -> bool | None:
+        """In any zone, if the line gives none. None if it gives no time."""
+        if time := time_at(line, 0):
+            return self.holds(time)
+        found = _ANY_TIME.match(line)
+        if time := time_at(found[1] + b"Z", 0) if found else None:
+            return self.start <= time + WIDEST_ZONE and time - WIDEST_ZONE <= self.end
+        return None
 
 
 def stamp_of(line: str) -> tuple[datetime | None, str]:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,33 +20,61 @@ _STERN = rb"(?m)^%s([a-z0-9][a-z0-9.-]*) [a-z0-9][a-z0-9-]*(?: |$)(.*\n?)"
 _MESSAGE = ("log", "line", "message", "textpayload", "logmessage", "body", "content", "msg")
 _TIME = ("timestamp", "time", "timegenerated", "date", "ts")
 _POD = ("pod_name", "podname", "pod", "pod.name")
+_NAMESPACE = ("namespace_name", "podnamespace", "pod_namespace", "namespace.name", "namespace")
+_KIBANA_TIME = "%b %d, %Y @ %H:%M:%S.%f"
 
 
-def by_pod(text: bytes, pods: Container[str]) -> dict[str, bytes]:
-    """Each pod's lines, with "" for those that name none. `pods` are the names to expect."""
-    marked = [(section.pod, bytes(section.text)) for section in sections(text)]
-    prefixed = (_prefixed(text) or _from_stern(text, pods)) if not marked else []
-    lines = marked or [(pod.decode(errors="replace"), line) for pod, line in prefixed]
-    lines = lines or _in_time_order(list(_records(text)))
+class Saved(NamedTuple):
+    logs: dict[str, bytes]
+    """Each pod's lines, with "" for those that name none."""
+    elsewhere: set[str]
+    """The other namespaces in which pods of the expected names had lines."""
+
+
+class _Lines(NamedTuple):
+    namespace: str
+    pod: str
+    text: bytes
+
+
+class _Record(NamedTuple):
+    time: datetime | None
+    namespace: str
+    pod: str
+    message: str
+
+
+def by_pod(text: bytes, namespace: str, pods: Container[str]) -> Saved:
+    """`pods` are the names to expect. Another namespace may well have the same ones."""
+    found = [_Lines(each.namespace, each.pod, bytes(each.text)) for each in sections(text)]
+    found = found or _prefixed(text) or _from_stern(text, pods)
+    found = found or list(_in_time_order(list(_records(text))))
+    if not found:
+        return Saved({"": text}, set())
     grouped: dict[str, list[bytes]] = defaultdict(list)
-    for pod, line in lines:
-        grouped[pod].append(line)
-    return {pod: b"".join(parts) for pod, parts in grouped.items()} or {"": text}
+    elsewhere = set()
+    for lines in found:
+        if lines.namespace in ("", namespace) or not lines.pod:
+            grouped[lines.pod].append(lines.text)
+        elif lines.pod in pods:
+            elsewhere.add(lines.namespace)
+    return Saved({pod: b"".join(parts) for pod, parts in grouped.items()}, elsewhere)
 
 
-def _prefixed(text: bytes) -> list[tuple[bytes, bytes]]:
+def _prefixed(text: bytes) -> list[_Lines]:
     """From `kubectl logs --prefix`."""
-    return _PREFIXED.findall(text) if b"[pod/" in text[:4096] else []
+    found = _PREFIXED.findall(text) if b"[pod/" in text[:4096] else []
+    return [_Lines("", pod.decode(errors="replace"), line) for pod, line in found]
 
 
-def _from_stern(text: bytes, pods: Container[str]) -> list[tuple[bytes, bytes]]:
+def _from_stern(text: bytes, pods: Container[str]) -> list[_Lines]:
     """It begins every line with the pod and the container, and with -A the namespace first."""
     head = [line for line in text[: 2**16].split(b"\n")[:200] if line[:1] not in b"+-"]
-    for namespace in (b"", rb"[a-z0-9-]+ "):
+    for namespace in (b"()", rb"([a-z0-9-]+) "):
         pattern = re.compile(_STERN % namespace)
-        names = [found[1].decode() for found in map(pattern.match, head) if found]
+        names = [found[2].decode() for found in map(pattern.match, head) if found]
         if len(names) >= 0.9 * len(head) and any(name in pods for name in names):
-            return pattern.findall(text)
+            return [_Lines(a.decode(), b.decode(), line) for a, b, line in pattern.findall(text)]
     return []
 
 
@@ -63,25 +91,34 @@ def journal_as_text(text: bytes) -> bytes:
     return "".join(lines).encode(errors="replace") or text
 
 
-def _in_time_order(records: list[tuple[datetime | None, str, str]]) -> list[tuple[str, bytes]]:
+def _in_time_order(records: list[_Record]) -> Iterator[_Lines]:
     """A store's export usually has the newest line first."""
-    if all(time for time, _, _ in records):
-        if len(records) > 1 and records[0][0] > records[-1][0]:  # type: ignore[operator]
+
+    def moment(record: _Record) -> datetime:
+        time = record.time or datetime.min.replace(tzinfo=UTC)
+        return time if time.tzinfo else time.replace(tzinfo=UTC)
+
+    if records and all(record.time for record in records):
+        if moment(records[0]) > moment(records[-1]):
             records.reverse()
-        records.sort(key=lambda record: record[0] or datetime.min.replace(tzinfo=UTC))
-    return [
-        (pod, f"{time.isoformat() if time else ''} {line}\n".lstrip(" ").encode(errors="replace"))
-        for time, pod, message in records
-        for line in message.splitlines()
-    ]
+        records.sort(key=moment)
+    hours: dict[tuple[str, str], str] = {}
+    for time, namespace, pod, message in records:
+        stamp = f"{time.isoformat()} " if time and time.tzinfo else ""
+        text = "".join(f"{stamp}{line}\n".lstrip(" ") for line in message.splitlines())
+        # A time with no zone dates no line. As a heading, it still tells one day from another.
+        if time and not stamp and hours.get((namespace, pod)) != (hour := f"{time:%F %H}:00:00\n"):
+            hours[namespace, pod], text = hour, hour + text
+        yield _Lines(namespace, pod, text.encode(errors="replace"))
 
 
-def _records(text: bytes) -> Iterator[tuple[datetime | None, str, str]]:
+def _records(text: bytes) -> Iterator[_Record]:
     for row in chain.from_iterable(map(_unpacked, _rows(text))):
         fields = dict(_flat(row))
         message = _field(fields, _MESSAGE)
         if isinstance(message, str):
-            yield _time(_field(fields, _TIME)), str(_field(fields, _POD) or ""), message
+            namespace, pod = (str(_field(fields, names) or "") for names in (_NAMESPACE, _POD))
+            yield _Record(_time(_field(fields, _TIME)), namespace, pod, message)
 
 
 def _unpacked(row: Any) -> Iterator[dict[str, Any]]:
@@ -119,7 +156,8 @@ def _rows(text: bytes) -> list[Any]:
 
 def _short(key: object) -> str:
     name = str(key).strip().lower().lstrip("@_")
-    return "pod.name" if name.endswith("pod.name") else name.rpartition(".")[2]
+    kept_whole = (each for each in ("pod.name", "namespace.name") if name.endswith(each))
+    return next(kept_whole, name.rpartition(".")[2])
 
 
 def _flat(row: dict[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -137,12 +175,15 @@ def _field(fields: dict[str, Any], names: tuple[str, ...]) -> Any:
 
 
 def _time(value: object) -> datetime | None:
-    """RFC 3339, or Unix time in any unit. A time with no zone could be anyone's, so is none."""
+    """RFC 3339, Kibana's form, or Unix time in any unit. It has a zone only if it gave one."""
     try:
         if re.fullmatch(r"\d{10,19}(\.\d+)?", str(value)):
             digits = len(str(value).partition(".")[0])
             return datetime.fromtimestamp(float(str(value)) / 10 ** (digits - 10), UTC)
-        time = datetime.fromisoformat(str(value))
+        if " @ " in str(value):
+            time = datetime.strptime(str(value), _KIBANA_TIME)  # noqa: DTZ007
+        else:
+            time = datetime.fromisoformat(str(value))
     except ValueError:
         return None
-    return time if time.tzinfo and time.year // 100 == 20 else None
+    return time if time.year // 100 == 20 else None

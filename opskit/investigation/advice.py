@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
+from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
@@ -148,6 +149,14 @@ def _for_a_stall(case: Case, lead: Observation) -> Iterator[str]:
 def _kernel_logs(case: Case, nodes: Sequence[str]) -> str:
     if unread := [node for node in nodes if node not in case.kernel_logs]:
         return f"Attach the kernel log of {some(unread) if len(unread) < 4 else 'its nodes'}."
+    if late := [node for node in nodes if node in case.late_kernel_logs]:
+        return f"Attach a kernel log of {some(late)} that covers the failure. {EARLIER_BOOT}"
+    signs = (sign for node in nodes for sign in case.signs.get(node, ()))
+    read = (s for s in signs if case.is_from_the_kernel(s) and s.quote)
+    if leads := [sign for sign in read if sign.time is None or case.is_timely(sign)]:
+        said = " ".join(list(dict.fromkeys(f"{sign.text}." for sign in leads))[:3])
+        whose = some(sorted({sign.node for sign in leads}))
+        return quotable(f"Follow up what the kernel log of {whose} shows: {said}")
     return f"Nothing in the kernel log of {some(nodes)} explains it."
 
 

@@ -38,6 +38,7 @@ class Case:
         reports: What the job's own processes said that bears on the failure; earliest first.
         signs: By node, what the machine has shown at any time.
         kernel_logs: The nodes whose kernel log was read.
+        late_kernel_logs: By node, the name of one that begins only after the failure.
         without_gpus: In a job that has GPUs, the pods that hold none, such as its launcher.
         first: When the first failure was.
     """
@@ -68,6 +69,11 @@ class Case:
             stalls += [seen for seen in reports if seen.meaning is Meaning.FAULT]
         self.failed = bool(self.endings or (stalls and attempt.state != "Succeeded"))
         self.first = _earliest(self.endings) or _earliest(stalls)
+        begins = (seen for seen in signs if seen.code == "kernel-log-begins")
+        self.late_kernel_logs = {
+            s.node: s.source for s in begins if (self.offset(s.time) or 0) > TIE
+        }
+        signs = [seen for seen in signs if seen.code != "kernel-log-begins"]
         reports = [seen for seen in reports if (self.offset(seen.time) or 0) >= -LEAD]
         spread = self._widespread([*reports, *filter(self.bears_on_it, signs)])
         reports = self._without_echoes(_as_spread(reports, spread))

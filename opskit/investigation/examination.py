@@ -6,9 +6,10 @@ from datetime import timedelta
 from opskit.cluster.reader import Reader
 from opskit.discovery.attempts import Attempt
 from opskit.evidence.collect import Collector
+from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import Meaning, Observation, Window
 from opskit.investigation.case import Case
-from opskit.model.gaps import Gap
+from opskit.model.gaps import Cause, Gap
 
 _RESUBMITTED_WITHIN = timedelta(hours=1)
 _RECENT_RESTART = timedelta(hours=2)
@@ -24,7 +25,11 @@ def examine(
     reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None, *, logs: bool
 ) -> Examined:
     seen, gaps = collector.collect(attempt, _window(reader, attempt, following), logs=logs)
-    return Examined(Case(attempt, [*seen, *_restart(attempt, following)]), gaps)
+    case = Case(attempt, [*seen, *_restart(attempt, following)])
+    for node, name in case.late_kernel_logs.items():
+        detail = f"The kernel log of {node} in {name} begins after the failure. {EARLIER_BOOT}"
+        gaps.append(Gap(name, Cause.PARTIAL, detail))
+    return Examined(case, gaps)
 
 
 def _window(reader: Reader, attempt: Attempt, following: Attempt | None) -> Window:

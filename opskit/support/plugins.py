@@ -27,7 +27,7 @@ def load_plugins(
         except Exception as error:  # Importing runs someone else's code, which may raise anything.
             why = str(error) if isinstance(error, OpskitError) else repr(error)
             failures[point.name] = (
-                f"{point.value} could not be loaded: {why} Check that it is installed, and named "
-                "as module:attribute."
+                f"{point.value} could not be loaded: {why} Check that it is installed or on "
+                "PYTHONPATH, and named as module:attribute."
             )
     return loaded, failures

@@ -10,7 +10,7 @@ from opskit.discovery import jobs, locate
 from opskit.errors import Forbidden, Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
 from opskit.investigation.notes import about_the_gaps
-from opskit.support.text import count, stamp, utcnow
+from opskit.support.text import count, some, stamp, utcnow
 from opskit.widgets import plots
 from opskit.widgets.acting import ActionPanel
 from opskit.widgets.elements import Child, button, field, h, listing, notice
@@ -35,7 +35,7 @@ class JobTriage(Selecting):
         self._cluster, self._typed, self._live = cluster, job, False
         self._namespace = job.rpartition("/")[0] or None
         self._attempt: int | None = None
-        self._attached = attach
+        self._attached = [attach] if attach else []
         self._shown: tuple[str, int] | None = None
         self._why: Investigation | None = None
         self._extra: list[Child] = []
@@ -60,7 +60,7 @@ class JobTriage(Selecting):
     def _on_find(self, gesture: Gesture) -> None:
         self._working("Loading")
         self._typed, self._attempt = gesture.values["job"].strip(), None
-        self._attached = ""
+        self._attached = []
         self._namespace = self._namespace and (self._typed.rpartition("/")[0] or None)
         self._redraw()
 
@@ -69,7 +69,7 @@ class JobTriage(Selecting):
             picked = f"{row['namespace']}/{row['job']}", int(row["attempt"])
             if picked != self._shown:
                 self._typed, self._attempt = picked
-                self._attached = ""
+                self._attached = []
                 self._wake()
 
     def _node_clicked(self, node: str) -> None:
@@ -97,7 +97,7 @@ class JobTriage(Selecting):
         namespace = namespace or next(
             iter(table.loc[table["job"] == name, "namespace"]), self._cluster.namespace
         )
-        files = [self._attached] if self._attached else []
+        files = self._attached
         why = investigate(self._cluster, namespace, name, attempt=self._attempt, attach=files)
         self._why = why
         # Not a node that has since been repaired, or whose name is now another machine's.
@@ -130,6 +130,7 @@ class JobTriage(Selecting):
 
     def _toolbar(self, why: Investigation) -> list[Child]:
         hint = "Paste an NCCL error with a rank or an IP address, then Enter"
+        latest = self._attached[-1] if self._attached else ""
         return [
             h(
                 ".row",
@@ -143,7 +144,9 @@ class JobTriage(Selecting):
             ),
             h(
                 ".row",
-                field("Attach", "files", self._attached, action="attach", hint=_ATTACH_HINT),
+                field("Attach", "files", latest, action="attach", hint=_ATTACH_HINT),
+                h("span.muted", f"Attached: {some(self._attached)}") if latest else None,
+                button("Detach all", "detach") if latest else None,
                 data_key=f"attach {why.job}",
             ),
             _log_groups(why),
@@ -156,7 +159,13 @@ class JobTriage(Selecting):
         ]
 
     def _on_attach(self, gesture: Gesture) -> None:
-        self._attached = gesture.values["files"].strip()
+        # Evidence adds up. Only a path that led nowhere gives way to the next.
+        path = gesture.values["files"].strip()
+        kept = [old for old in self._attached if old != path and Path(old).expanduser().exists()]
+        self._attached = [*kept, path] if path else kept
+
+    def _on_detach(self, _: Gesture) -> None:
+        self._attached = []
 
     def _on_scope(self, gesture: Gesture) -> None:
         self._live = gesture.argument == "live"

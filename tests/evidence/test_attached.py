@@ -18,6 +18,7 @@ from tests.support.incidents import (
     answer,
     closed_by,
     dump,
+    marked,
     member,
     stamped,
     why,
@@ -302,3 +303,58 @@ def test_a_file_that_cannot_be_used_is_named(name, content, note):
 def test_a_path_that_is_missing_is_named(tmp_path):
     found = opskit.investigate(dump(TWO), "ml", "train", attach=[tmp_path / "nowhere", tmp_path])
     assert ("nowhere: No such file" in repr(found), "holds no files" in repr(found)) == (True, True)
+
+
+def exports(namespace):
+    stream = {"stream": {"namespace": namespace, "pod": "train-1"}, "values": [["", ECC]]}
+    return [
+        f"{namespace} train-1 main {ECC}\n",
+        json.dumps(
+            {"log": ECC, "kubernetes": {"pod_name": "train-1", "namespace_name": namespace}}
+        ),
+        json.dumps({"data": {"result": [stream]}}),
+        f"k8s.namespace.name,k8s.pod.name,body\n{namespace},train-1,{ECC}\n",
+        marked("train-1", f"{ECC}\n").replace("ml/", f"{namespace}/"),
+    ]
+
+
+@pytest.mark.parametrize(("ours", "theirs"), list(zip(exports("ml"), exports("test"), strict=True)))
+def test_a_pod_of_the_same_name_in_another_namespace_is_left_out(ours, theirs):
+    assert answer(why(TWO, files={"saved": ours})) == N1
+    found = why(TWO, files={"saved": theirs})
+    assert (found.verdict, "same names in test" in repr(found)) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("saved.csv", "timestamp,pod,message\n{:%F %T},train-1,{}\n"),
+        ("saved.csv", '@timestamp,pod,message\n"{:%b %d, %Y @ %T}.123",train-1,{}\n'),
+        ("train-1.log", "{:%F %T},123 ERROR {}\n"),
+        ("train-1.log", "[{:%F %T}] {}\n"),
+    ],
+)
+def test_a_time_with_no_zone_still_tells_one_day_from_another(name, form):
+    assert answer(why(TWO, files={name: form.format(at(-8 * 3600), ECC)})) == N1
+    found = why(TWO, files={name: form.format(at(-3 * 86400), ECC)})
+    assert (found.verdict, "was not running" in repr(found)) == ("inconclusive", True)
+
+
+@pytest.mark.parametrize(
+    ("log", "words", "gaps"),
+    [
+        (kernel("eth0: renamed", -900), "Nothing in the kernel log of n2", 0),
+        (kernel("nfs: server a not responding", -600), "A file server stopped answering", 0),
+        (kernel("Linux version 6.8.0", 120), "journalctl -k -b -1", 1),
+    ],
+)
+def test_a_kernel_log_is_called_clean_only_if_it_is(log, words, gaps):
+    found = why([Rank(TIMEOUT), Rank(TIMEOUT), Rank("", ended=9)], files={"n2.dmesg": log})
+    assert words in found.next_step
+    assert sum(gap.source == "n2.dmesg" for gap in found.gaps) == gaps
+
+
+def test_the_date_of_a_bug_report_is_no_host():
+    report = f"Date: Sun Mar  1 03:10:00 UTC 2026\nuname: Linux n1 6.8.0\n{kernel(OFF_THE_BUS)}"
+    found = why(TWO, files={"nvidia-bug-report.log": report})
+    assert (answer(found), "no known node" in repr(found)) == (N1, False)

@@ -123,7 +123,12 @@ class _Files:
             return self._add_kernel_log(name, path, text)
         if member is None and _KERNEL_LINE.search(text[: 2**16]):
             return self._add_kernel_log(name, path, text)
-        logs = by_pod(text, self._members)
+        logs, elsewhere = by_pod(text, self._attempt.namespace, self._members)
+        if elsewhere:
+            detail = f"{name} has pods of the same names in {some(sorted(elsewhere))}."
+            self.found.append(Gap(name, Cause.PARTIAL, f"{detail} Their lines were left out."))
+        if elsewhere and not logs:
+            return None
         node = _named_in(path, self._nodes)
         if member is None and node and "" in logs:
             return self._add_kernel_log(name, path, text)
