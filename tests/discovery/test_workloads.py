@@ -419,3 +419,12 @@ def test_koordinators_gang_and_gpus(amount, gpus):
     ours = pod("p", "a", {"pod-group.scheduling.sigs.k8s.io": "gang"}, gpus=0)
     ours["spec"]["containers"][0]["resources"] = {"limits": {"koordinator.sh/gpu": amount}}
     assert rows(opskit.placement(recording(ours), "ml", "gang"), "node", "gpus") == [("a", gpus)]
+
+
+def test_a_node_that_was_made_for_a_deleted_pod_is_no_replacement():
+    waited = event("Job", "train", "SuccessfulCreate", "Created pod: train-1-x7k2p", at(-7190))
+    provisioned = node("n1", xid(79, -20))
+    provisioned["metadata"]["creationTimestamp"] = m.at(at(-7150))
+    events = [waited, scheduled("train-1-x7k2p", "n1"), killed("train-1-x7k2p", "n1")]
+    why = opskit.investigate(recording(job(), OTHER, provisioned, *events), "ml", "train")
+    assert (answer(why), why.suspects["action"][0]) == (("node", "n1", ["n1"]), "reboot")

@@ -48,6 +48,18 @@ def test_the_other_stories(cluster, job, verdict):
     assert opskit.investigate(cluster, "research", job).verdict == verdict
 
 
+@pytest.mark.parametrize(
+    ("job", "step"),
+    [
+        ("llama-70b", "Reboot gpu-017"),
+        ("gemma-sft", "Reboot gpu-055"),
+        ("whisper-v4", "Reset the GPUs of gpu-022"),
+    ],
+)
+def test_a_story_of_a_broken_node_ends_in_its_repair(cluster, job, step):
+    assert opskit.investigate(cluster, "research", job).next_step.startswith(step)
+
+
 def test_a_misspelt_job_suggests_the_right_one(cluster):
     with pytest.raises(NotFound, match="Did you mean 'llama-70b'"):
         opskit.investigate(cluster, "research", "lama-70b")

@@ -279,6 +279,12 @@ def test_a_node_that_was_made_for_the_job_is_no_replacement():
     assert (answer(found), "XID 79" in found.summary) == (N1, True)
 
 
+def test_a_kubelets_slow_clock_makes_its_node_no_replacement():
+    early = Rank(status={"startTime": m.at(at(BEGAN - 120))})
+    own = with_meta(node("n1", xid(79, -20)), creationTimestamp=m.at(at(BEGAN - 60)))
+    assert why([Rank(ended=5), early], own).next_step.startswith("Reboot n1")
+
+
 @pytest.mark.parametrize(
     ("code", "action", "verdict", "repair"),
     [

@@ -3,10 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
-from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot, started
+from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
 from opskit.errors import Unavailable
 from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import Meaning, Observation, Window
@@ -70,8 +71,7 @@ def _of_own_node(
 ) -> Iterator[Observation | Gap]:
     node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
     made = node.metadata.creation_timestamp if node else None
-    # Not by the pods' creation: an autoscaler makes a Node for pods that already wait.
-    newest = max(filter(None, (started(member.pod) for member in members)), default=None)
+    newest = max(_arrivals(members), default=None)
     if made and newest and made > newest and all(m.gone or m.pod.finished for m in members):
         text = f"Its name has been another machine's since {stamp(made)}"
         yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
@@ -95,6 +95,17 @@ def _of_own_node(
     claims = any(member.pod.spec.resource_claims for member in members)
     if node and known and not claims and held < node.gpu_capacity:
         yield from _sharing(reader, node, members, held, suspect=any(each.gpu for each in seen))
+
+
+def _arrivals(members: list[Member]) -> Iterator[datetime]:
+    """Times that a Node must be younger than, to be another machine than the pods ran on.
+
+    Neither will do alone: an autoscaler makes a Node for pods that already wait, and a start is
+    stamped by the kubelet's clock, which may be behind the API server's.
+    """
+    for member in members:
+        pod = member.pod
+        yield from filter(None, (pod.metadata.creation_timestamp, pod.status.start_time))
 
 
 def _sharing(
