@@ -173,7 +173,7 @@ class Investigation:
         if not (each := max(per_node.values(), default=0)) and not attempt.pods:
             return "Its pods are gone, and with them the record of how many GPUs they asked for."
         usable = nodes[(nodes["health"] != "failed") & (nodes["state"] == "Ready")]
-        usable = usable[~usable["node"].isin(self.suspects.query("blamed & action != ''")["node"])]
+        usable = usable[~usable["node"].isin(nodes_to_repair(self))]
         fitting = int((usable["gpus"] - usable["used"] >= max(each, 1)).sum())
         needed = count(len(attempt.nodes) + attempt.unplaced, "node")
         return (
@@ -278,6 +278,12 @@ class Investigation:
             "Suspects": self.suspects,
         }
         return report.fragment(self.job, [*self._headline(), *self.notes], tables)
+
+
+def nodes_to_repair(why: Investigation) -> list[str]:
+    """The blamed nodes, but for those that have since been repaired or replaced."""
+    suspects = why.suspects
+    return list(suspects.loc[suspects["blamed"] & (suspects["action"] != ""), "node"])
 
 
 def _evidence_row(seen: Observation) -> Row:

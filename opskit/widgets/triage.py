@@ -10,6 +10,7 @@ from opskit.discovery import jobs, locate
 from opskit.errors import Forbidden, Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
 from opskit.investigation.notes import about_the_gaps
+from opskit.investigation.result import nodes_to_repair
 from opskit.support.text import count, some, stamp, utcnow
 from opskit.widgets import plots
 from opskit.widgets.acting import ActionPanel
@@ -100,10 +101,7 @@ class JobTriage(Selecting):
         files = self._attached
         why = investigate(self._cluster, namespace, name, attempt=self._attempt, attach=files)
         self._why = why
-        # Not a node that has since been repaired, or whose name is now another machine's.
-        to_repair = why.suspects.loc[
-            why.suspects["blamed"] & (why.suspects["action"] != ""), "node"
-        ]
+        to_repair = nodes_to_repair(why)
         nodes = self._nodes()
         # No monitor may have seen what the job's own log says.
         unnoticed = nodes["node"].isin(to_repair) & (nodes["health"] == "healthy")
@@ -114,7 +112,7 @@ class JobTriage(Selecting):
         if self._shown != (why.job, why.attempt):
             self._shown, self._extra = (why.job, why.attempt), []
             self._jobs.select("uid", [f"{why.job}#{why.attempt}"])
-            self._grid.select("node", to_repair.head(1))
+            self._grid.select("node", to_repair[:1])
         selected = self._grid.values_of("node")
         racks = nodes[nodes["rack"].isin(why.placement["rack"])] if len(nodes) > 256 else nodes
         self._racks.draw(*plots.rack_map(racks, selected, set(why.placement["node"])))
