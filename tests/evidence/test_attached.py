@@ -18,6 +18,7 @@ from tests.support.incidents import (
     answer,
     closed_by,
     dump,
+    kernel,
     marked,
     member,
     stamped,
@@ -28,12 +29,6 @@ from tests.support.objects import at, node, recording
 TWO = [Rank(), Rank()]
 OFF_THE_BUS = "NVRM: Xid (PCI:0000:1b:00): 79, pid=1, GPU has fallen off the bus."
 N1 = ("node", "n1", ["n1"])
-
-
-def kernel(text, seconds=-20):
-    return "".join(
-        f"{at(seconds):%Y-%m-%dT%H:%M:%S},000000+00:00 {line}\n" for line in text.splitlines()
-    )
 
 
 def xid_line(code, rest=""):

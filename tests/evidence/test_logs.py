@@ -9,8 +9,10 @@ import opskit
 from opskit.cluster.importers import logs as imported
 from opskit.evidence.sources import logs as source
 from tests.support.incidents import (
+    CRASH,
     ECC,
     INDEX,
+    OWN,
     STEPS,
     TIMEOUT,
     Rank,
@@ -25,14 +27,12 @@ from tests.support.incidents import (
 )
 from tests.support.objects import as_list, at, node, rows
 
-OWN = "[rank9]: KeyError: 'labels'"
 STOP = "Received 15 death signal, shutting down workers"
 PORT = "NCCL WARN NET/IB : mlx5_0:1 Got non-fatal async event: port error"
 NOT_READY = "RuntimeError: Error 802: system not yet initialized"
 ILLEGAL = "RuntimeError: CUDA error: an illegal memory access was encountered"
 BAR = "41%|####| 41/100 [00:08<00:12, 4.91it/s]\r"
 TRACEBACK = "Traceback (most recent call last):"
-CRASH = "failed (exitcode: -11) local_rank: 0 (pid: 4) of binary: python"
 
 
 def logs(*texts):

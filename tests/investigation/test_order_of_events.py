@@ -10,12 +10,15 @@ from opskit.evidence import Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.sandbox import manifests as m
 from tests.support.incidents import (
+    CRASH,
+    OWN,
     STEPS,
     TIMEOUT,
     Rank,
     answer,
     closed_by,
     dump,
+    kernel,
     member,
     no_answer_from,
     stamped,
@@ -24,8 +27,6 @@ from tests.support.incidents import (
 )
 from tests.support.objects import at, event, node, recording
 
-OWN = "[rank9]: KeyError: 'labels'"
-CRASH = "failed (exitcode: -11) local_rank: 0 (pid: 4) of binary: python"
 OLD_DRIVER = "RuntimeError: The NVIDIA driver on your system is too old"
 NO_TRITON = "ModuleNotFoundError: No module named 'triton'\nloading the model\n"
 PORT = "NCCL WARN NET/IB : mlx5_{}:1 Got non-fatal async event: port {}\n"
@@ -44,10 +45,6 @@ def events(name, **seconds):
 def trained(until, then):
     steps = "".join(stamped(second, "step 7 loss 2.1") for second in range(-2400, until + 1, 10))
     return Rank(steps + stamped(0, then))
-
-
-def kernel(seconds, line):
-    return f"{at(seconds):%Y-%m-%dT%H:%M:%S},000000+00:00 {line}\n"
 
 
 @pytest.mark.parametrize(
@@ -161,13 +158,13 @@ def test_a_peer_that_had_stopped_by_itself(complaint, peer, verdict):
     ],
 )
 def test_a_kernel_line_is_dated_by_the_clock_that_dated_the_exit(ranks, seconds, line, verdict):
-    assert why(ranks, files={"n1.dmesg": kernel(seconds, line)}).verdict == verdict
+    assert why(ranks, files={"n1.dmesg": kernel(line, seconds)}).verdict == verdict
 
 
 @pytest.mark.parametrize(("port", "expected"), [(1, []), (2, ["n1"])])
 def test_a_link_comes_back_only_on_its_own_port(port, expected):
-    lines = kernel(-606, "mlx5_core 0000:01:00.0 ens1: Link down")
-    lines += kernel(-600, f"mlx5_core 0000:0{port}:00.0 ens{port}: Link up")
+    lines = kernel("mlx5_core 0000:01:00.0 ens1: Link down", -606)
+    lines += kernel(f"mlx5_core 0000:0{port}:00.0 ens{port}: Link up", -600)
     assert blamed([Rank(TIMEOUT)] * 2, files={"n1.dmesg": lines}) == expected
     log = stamped(-606, PORT.format(1, "error")) + stamped(-600, PORT.format(port, "active"))
     assert blamed([Rank(TIMEOUT), Rank(log + TIMEOUT)]) == expected

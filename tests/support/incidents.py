@@ -13,6 +13,8 @@ BEGAN = -7200
 INDEX = "batch.kubernetes.io/job-completion-index"
 TIMEOUT = "Watchdog caught collective operation timeout: WorkNCCL(SeqNum=9, OpType=ALLREDUCE)"
 ECC = "RuntimeError: CUDA error: uncorrectable ECC error encountered"
+OWN = "[rank9]: KeyError: 'labels'"
+CRASH = "failed (exitcode: -11) local_rank: 0 (pid: 4) of binary: python"
 STEPS = "".join(f"step {n} loss 2.5\n" for n in range(5))
 
 
@@ -31,6 +33,12 @@ class Rank:
 
 def stamped(seconds, text):
     return "".join(f"{at(seconds):%Y-%m-%dT%H:%M:%S.%f}Z {line}\n" for line in text.splitlines())
+
+
+def kernel(text, seconds=-20):
+    return "".join(
+        f"{at(seconds):%Y-%m-%dT%H:%M:%S},000000+00:00 {line}\n" for line in text.splitlines()
+    )
 
 
 def closed_by(index):
