@@ -87,14 +87,14 @@ class Plot:
                 figure._repr_mimebundle_()  # Here plotly brings its synced state up to date.
                 figure.send_state(["_widget_data", "_widget_layout"])
                 figure.send({"answer": "state"})
+        elif "clicked" in message and self._on_node:
+            self._on_node(message["clicked"])
 
     def _update(self, traces: list[Trace], layout: Trace) -> None:
         figure = self.widget
         if [t["name"] for t in traces] != [t["name"] for t in self._traces]:
             figure.data = ()
             figure.add_traces(traces)
-            for trace in figure.data if self._on_node else ():
-                trace.on_click(self._clicked)
             self._traces = traces
         with figure.batch_update():
             for drawn, old, new in zip(figure.data, self._traces, traces, strict=True):
@@ -103,11 +103,6 @@ class Plot:
             if layout != self._layout:
                 figure.update_layout(layout)
         self._traces, self._layout = traces, layout
-
-    def _clicked(self, trace: Any, points: Any, _: object) -> None:
-        for index in points.point_inds[:1]:
-            if self._on_node and trace.customdata is not None:
-                self._on_node(str(trace.customdata[index]))
 
 
 def _markers(
@@ -121,7 +116,7 @@ def _markers(
         "name": name,
         "x": x,
         "y": y,
-        "customdata": nodes,
+        "customdata": [] if name == "selected" else nodes,  # A ring is not there to be clicked.
         "hovertext": tips,
         "hoverinfo": "skip" if name == "selected" else "text",
         "showlegend": bool(points) and name != "selected",

@@ -12,7 +12,7 @@ import opskit
 from opskit.cli.scaffold import runbooks
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import free_ports, until
-from tests.support.browser import listens, panel, press, watch
+from tests.support.browser import listens, panel, plot, point_at, press, watch
 from tests.support.objects import as_list, at, event, node, pod
 
 TEXT = "=1+1 <img src=x onerror=alert(1)><a href=x>**b** $x$"
@@ -94,7 +94,7 @@ def test_it_stays_text_on_screen_and_in_csv(browser, tmp_path):
                 expect(panel(page, title)).to_contain_text(TEXT)
             view = panel(page, "Fleet health")
             expect(view.locator(".xtick")).to_have_text("<b>x</b>")
-            view.locator(".scatterlayer .point").first.hover(force=True)
+            point_at(plot(view, "Racks"), TEXT)
             expect(view.locator(".hoverlayer")).to_contain_text(TEXT)
             with page.expect_download() as download:
                 press(view, "CSV")

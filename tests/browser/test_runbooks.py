@@ -11,7 +11,18 @@ from opskit.cli.scaffold import copy_missing, runbooks
 from opskit.sandbox.process import until
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.testing import Sandbox
-from tests.support.browser import Lab, command, fill_in, grid, panel, press, row
+from tests.support.browser import (
+    Lab,
+    command,
+    fill_in,
+    grid,
+    marker_of,
+    panel,
+    plot,
+    point_at,
+    press,
+    row,
+)
 
 
 @pytest.fixture(scope="module")
@@ -57,13 +68,13 @@ def enter(scope, label, text):
 
 
 def wait_until_the_timeline_shows(view, node):
-    plot = view.locator(".js-plotly-plot", has_text="Timeline").element_handle()
+    timeline = plot(view, "Timeline").element_handle()
     in_range = """([plot, node]) => {
         const [start, end] = plot.layout.xaxis.range;
         return plot.data.some((trace) =>
             trace.x.some((x, i) => trace.customdata[i] === node && start < x && x < end));
     }"""
-    view.page.wait_for_function(in_range, arg=[plot, node])
+    view.page.wait_for_function(in_range, arg=[timeline, node])
 
 
 def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
@@ -78,6 +89,8 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
     expect(view.locator("tr:visible", has_text="gpu-009")).to_contain_text("often a victim")
     enter(view, "Locate", "[rank26]: NCCL timeout")
     expect(panel(view, "Act")).to_contain_text("on gpu-003")
+    page.mouse.click(*point_at(plot(view, "Timeline"), "gpu-017"))
+    expect(panel(view, "Act")).to_contain_text("on gpu-017")
     press(view, "First logs")
     expect(view).to_contain_text("GPU is lost")
     press(view, "Live")
@@ -132,11 +145,47 @@ def test_jobs_that_no_failed_pod_explains(run_all, demo, lab):
     assert demo.signals("gpu-055") == [("SendRebootSignal", "gpu-055")]
 
 
+def drawn_fleet(page):
+    """The fleet's view, once all that could still push its map down the page is there."""
+    view = panel(page, "Fleet health")
+    expect(panel(page, "opskit-sandbox")).to_contain_text("writable")
+    expect(view).to_contain_text("GPUs in use")
+    expect(panel(page, "Rule workbench").locator(".ok-line").first).to_be_visible()
+    return view
+
+
+def test_a_click_selects_the_node_that_was_pressed_though_the_map_redraws(run_all, demo):
+    page = run_all("02-fleet-health", height=800)
+    view = drawn_fleet(page)
+    racks = plot(view, "Racks")
+    x, _ = point_at(racks, "gpu-033")
+    page.mouse.down()
+    moved = {"metadata": {"labels": {"topology.kubernetes.io/rack": "rack-0"}}}
+    demo._admin.patch("Node", "gpu-033", moved)
+    until(lambda: marker_of(racks, "gpu-034")[0] == x != marker_of(racks, "gpu-033")[0])
+    page.mouse.up()
+    expect(panel(view, "Act")).to_contain_text("on gpu-033")
+
+
+def test_zooming_the_map_or_missing_its_nodes_selects_nothing(run_all):
+    page = run_all("02-fleet-health", height=800)
+    view = drawn_fleet(page)
+    racks = plot(view, "Racks")
+    x, y = point_at(racks, "gpu-008")
+    page.mouse.click(x + 50, y)
+    point_at(racks, "gpu-008")
+    page.mouse.down()
+    page.mouse.move(x + 200, y + 60, steps=3)
+    page.mouse.up()
+    # The kernel takes messages in order, so once it has filtered it has heard of any click.
+    expect(row(view, "Nodes", "gpu-008")).to_be_visible()
+    expect(view).not_to_contain_text("1 selected")
+
+
 def test_fleet_health(run_all):
     page = run_all("02-fleet-health")
-    view, bench = panel(page, "Fleet health"), panel(page, "Rule workbench")
-    box = view.locator(".scatterlayer .point").first.bounding_box()
-    page.mouse.click(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2, delay=100)
+    view, bench = drawn_fleet(page), panel(page, "Rule workbench")
+    page.mouse.click(*point_at(plot(view, "Racks"), "gpu-000"))
     expect(panel(view, "Act")).to_contain_text("on gpu-000")
     row(view, "Nodes", "gpu-04").click()
     page.keyboard.press("Shift+ArrowDown")

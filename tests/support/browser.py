@@ -169,6 +169,36 @@ def row(scope, title, text):
     return grid(scope, title).locator(".ok-line", has_text=text).first
 
 
+def plot(scope, title):
+    return scope.locator(".js-plotly-plot:visible", has_text=title)
+
+
+def marker_of(figure, node):
+    """The middle of the node's topmost marker in the window, or None while it has none."""
+    find = """(figure, node) => {
+        const markers = [...figure.querySelectorAll(".scatterlayer .point")];
+        const marker = markers.findLast((each) => each.__data__.data === node);
+        marker?.scrollIntoView({ block: "center", behavior: "instant" });
+        const box = marker?.getBoundingClientRect();
+        return box && [box.x + box.width / 2, box.y + box.height / 2];
+    }"""
+    return figure.evaluate(find, node)
+
+
+def point_at(figure, node):
+    """Follows the node's marker, which moves as the page fills, until the tooltip names it."""
+
+    def arrived():
+        place = marker_of(figure, node)
+        if place is None:
+            return None
+        figure.page.mouse.move(*place)
+        named = node in figure.locator(".hoverlayer").text_content()
+        return place if named and marker_of(figure, node) == place else None
+
+    return until(arrived, f"the tooltip of {node}")
+
+
 def press(scope, label):
     scope.get_by_role("button", name=label, exact=True).click()
 

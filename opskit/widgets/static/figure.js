@@ -2,6 +2,8 @@
 // other views from starting in time. One figure fetches the script, and the whole page shares it.
 
 const ASK_AGAIN_MS = 10000; // The figure that asked may have been closed before the answer came.
+const REACH_PX = 20; // Plotly shows a marker's tooltip from this far away,
+const DRAG_PX = 8; // and zooms once the pointer has moved this far.
 const page = (globalThis.opskitPlotly ??= { module: null, asked: -Infinity });
 
 function ask(model, what, onAnswer) {
@@ -16,6 +18,40 @@ function ask(model, what, onAnswer) {
 
 function keep([script]) {
   page.module ??= import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
+}
+
+// The node of the marker that the tooltip describes: the nearest, and among equals the topmost.
+function nodeAt(el, { clientX, clientY }) {
+  let node;
+  let nearest = REACH_PX;
+  for (const marker of el.querySelectorAll(".scatterlayer .plotly-customdata")) {
+    const { data, mrc: radius } = marker.__data__;
+    const { e: x, f: y } = marker.getScreenCTM();
+    const gap = Math.max(Math.hypot(x - clientX, y - clientY) - radius, 0);
+    if (gap <= nearest) [node, nearest] = [data, gap];
+  }
+  return node;
+}
+
+// Plotly's own click is lost if the figure redraws between press and release. It also gives a
+// marker's place in a list, where the kernel may by then have another node.
+function onNodeClick(el, listener) {
+  const listening = new AbortController();
+  const options = { capture: true, signal: listening.signal };
+  let pressed;
+  const press = (event) => {
+    const inPlotArea = el.contains(event.target) && event.target.matches(".nsewdrag");
+    pressed = inPlotArea && { node: nodeAt(el, event), x: event.clientX, y: event.clientY };
+  };
+  const release = ({ clientX, clientY }) => {
+    if (pressed?.node && Math.hypot(pressed.x - clientX, pressed.y - clientY) < DRAG_PX) {
+      listener(pressed.node);
+    }
+  };
+  // During a press plotly covers the page, so the release never reaches the figure.
+  window.addEventListener("pointerdown", press, options);
+  window.addEventListener("pointerup", release, options);
+  return () => listening.abort();
 }
 
 export default () => {
@@ -46,9 +82,11 @@ export default () => {
         }
       };
       const timer = setInterval(look, 50);
+      const stopListening = onNodeClick(el, (node) => model.send({ clicked: node }));
       return () => {
         closed = true;
         clearInterval(timer);
+        stopListening();
         remove();
       };
     },
