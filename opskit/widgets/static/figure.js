@@ -20,14 +20,17 @@ function keep([script]) {
   page.module ??= import(URL.createObjectURL(new Blob([script], { type: "text/javascript" })));
 }
 
+// Plotly works in whole pixels, and a fraction can decide between two markers.
+const placeOf = (event) => ({ x: Math.floor(event.clientX), y: Math.floor(event.clientY) });
+
 // The node of the marker that the tooltip describes: the nearest, and among equals the topmost.
-function nodeAt(el, { clientX, clientY }) {
+function nodeAt(el, pointer) {
   let node;
   let nearest = REACH_PX;
   for (const marker of el.querySelectorAll(".scatterlayer .plotly-customdata")) {
     const { data, mrc: radius } = marker.__data__;
     const { e: x, f: y } = marker.getScreenCTM();
-    const gap = Math.max(Math.hypot(x - clientX, y - clientY) - radius, 0);
+    const gap = Math.max(Math.hypot(x - pointer.x, y - pointer.y) - radius, 0);
     if (gap <= nearest) [node, nearest] = [data, gap];
   }
   return node;
@@ -38,18 +41,22 @@ function nodeAt(el, { clientX, clientY }) {
 function onNodeClick(el, listener) {
   const listening = new AbortController();
   const options = { capture: true, signal: listening.signal };
-  let pressed;
+  let start;
+  let node;
   const press = (event) => {
     const inPlotArea = el.contains(event.target) && event.target.matches(".nsewdrag");
-    pressed = inPlotArea && { node: nodeAt(el, event), x: event.clientX, y: event.clientY };
+    start = placeOf(event);
+    node = inPlotArea && event.button === 0 && nodeAt(el, start);
   };
-  const release = ({ clientX, clientY }) => {
-    if (pressed?.node && Math.hypot(pressed.x - clientX, pressed.y - clientY) < DRAG_PX) {
-      listener(pressed.node);
-    }
+  const move = (event) => {
+    if (!node) return;
+    const { x, y } = placeOf(event);
+    if (Math.max(Math.abs(x - start.x), Math.abs(y - start.y)) >= DRAG_PX) node = undefined;
   };
-  // During a press plotly covers the page, so the release never reaches the figure.
+  const release = () => node && listener(node);
+  // During a press plotly covers the page, so what follows never reaches the figure.
   window.addEventListener("pointerdown", press, options);
+  window.addEventListener("pointermove", move, options);
   window.addEventListener("pointerup", release, options);
   return () => listening.abort();
 }
