@@ -37,18 +37,18 @@ class _Console(Panel):
         self._open(Header(cluster), self._tabs, self._pages)
 
     def _on_tab(self, gesture: Gesture) -> None:
-        self._working("Loading")
         self._current = gesture.argument
         self._redraw()
 
     def _draw(self) -> None:
         current = self._current
-        self._tabs.show(
-            h(".row", *(button(name, "tab", name, on=name == current) for name in _TABS))
-        )
+        tabs = [button(name, "tab", name, on=name == current) for name in _TABS]
         if current not in self._made:  # A view reads nothing until it is first opened.
+            # On a line of its own, this would move the tabs from under the pointer.
+            self._tabs.show(h(".row", *tabs, h("span.busy.muted", "Loading…", role="status")))
             self._made[current] = _TABS[current](self._cluster)
             self._pages.children = list(self._made.values())
+        self._tabs.show(h(".row", *tabs))
         for name, page in self._made.items():
             page.layout.display = None if name == current else "none"
 
