@@ -62,9 +62,18 @@ def act(scope, button, target, result):
     expect(actions).to_contain_text(result)
 
 
-def enter(scope, label, text):
-    scope.get_by_label(label, exact=True).fill(text)
-    scope.get_by_label(label, exact=True).press("Enter")
+def enter(scope, label, text, *, echoed=True):
+    field = scope.get_by_label(label, exact=True)
+    field.fill(text)
+    field.press("Enter")
+    if echoed:  # The kernel's answer replaces the field, with whatever is being typed into it.
+        expect(field).to_have_attribute("value", text)
+
+
+def restart_kernel(page):
+    """Fails unless every view then greys out."""
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+    expect(page.locator(".opskit:not(.ok-dead)")).to_have_count(0)
 
 
 def wait_until_the_timeline_shows(view, node):
@@ -87,7 +96,7 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
     expect(view).to_contain_text("gpu-017 killed it. XID 79")
     expect(view.locator("tr:visible", has_text="gpu-005")).to_contain_text("too long before")
     expect(view.locator("tr:visible", has_text="gpu-009")).to_contain_text("often a victim")
-    enter(view, "Locate", "[rank26]: NCCL timeout")
+    enter(view, "Locate", "[rank26]: NCCL timeout", echoed=False)
     expect(panel(view, "Act")).to_contain_text("on gpu-003")
     page.mouse.click(*point_at(plot(view, "Timeline"), "gpu-017"))
     expect(panel(view, "Act")).to_contain_text("on gpu-017")
@@ -96,6 +105,7 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo, lab):
     press(view, "Live")
     expect(view).to_contain_text("No pod is Running or Pending")
     press(view, "Placed")
+    expect(grid(view, "Placement").locator(".ok-line").first).to_be_visible()
     line = row(view, "Placement", "gpu-017")
     line.click()
     act(view, "Reboot", "gpu-017", "Verified. New boot ID, Ready, 8 of 8 GPUs.")
@@ -132,6 +142,7 @@ def test_jobs_that_no_failed_pod_explains(run_all, demo, lab):
     expect(view).to_contain_text("Follow up what the kernel log of gpu-026 shows")
     expect(view).to_contain_text("moe-pretrain-2 (rank 19): It never arrived")
     press(view, "Detach all")
+    expect(view.get_by_label("Attach", exact=True)).to_have_value("")
     expect(view).to_contain_text("Next: Attach the flight-recorder dumps")
     enter(view, "Attach", "flight-recorder")
     expect(view).to_contain_text("Attached: flight-recorder")
@@ -167,19 +178,30 @@ def test_a_click_selects_the_node_that_was_pressed_though_the_map_redraws(run_al
     expect(panel(view, "Act")).to_contain_text("on gpu-033")
 
 
-def test_zooming_the_map_or_missing_its_nodes_selects_nothing(run_all):
+def drag(page, *places):
+    page.mouse.down()
+    for place in places:
+        page.mouse.move(*place)
+    page.mouse.up()
+
+
+def test_only_a_click_on_a_node_of_a_live_map_selects_it(run_all):
     page = run_all("02-fleet-health", height=800)
     view = drawn_fleet(page)
     racks = plot(view, "Racks")
     x, y = point_at(racks, "gpu-008")
+    page.mouse.click(x, y, button="middle")
+    drag(page, (x + 200, y + 60), (x, y))  # A zoom, thought better of.
     page.mouse.click(x + 50, y)
-    point_at(racks, "gpu-008")
-    page.mouse.down()
-    page.mouse.move(x + 200, y + 60, steps=3)
-    page.mouse.up()
     # The kernel takes messages in order, so once it has filtered it has heard of any click.
     expect(row(view, "Nodes", "gpu-008")).to_be_visible()
     expect(view).not_to_contain_text("1 selected")
+    x, y = point_at(racks, "gpu-008")
+    drag(page, (x + 6, y + 6))  # An unsteady hand.
+    expect(panel(view, "Act")).to_contain_text("on gpu-008")
+    restart_kernel(page)
+    reached = "(figure, [x, y]) => figure.contains(document.elementFromPoint(x, y))"
+    assert not racks.evaluate(reached, marker_of(racks, "gpu-008"))
 
 
 def test_fleet_health(run_all):
@@ -273,12 +295,21 @@ def test_a_teams_own_table_and_a_dead_kernel(run_all, demo):
     page = run_all("09-write-your-own")
     row(page, "Our checks", "gpu-030").click()
     act(page, "Cordon", "gpu-030", "Cordoned.")
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-    expect(page.locator(".opskit:not(.ok-dead)")).to_have_count(0)
+    restart_kernel(page)
 
 
 def test_the_console(run_all):
     page = run_all("10-console")
+    expect(panel(page, "opskit-sandbox")).to_contain_text("writable")
+    note_heights = """(tab) => {
+        const panel = tab.closest(".opskit");
+        const heights = new Set();
+        const top = (element) => element.getBoundingClientRect().top;
+        const note = () => heights.add(Math.round(top(tab) - top(panel)));
+        new MutationObserver(note).observe(panel, { childList: true, subtree: true });
+        return heights;
+    }"""
+    heights = page.get_by_role("button", name="Rules", exact=True).evaluate_handle(note_heights)
     for tab, title in (
         ("Actions", "Actions"),
         ("Rules", "Rule workbench"),
@@ -286,5 +317,6 @@ def test_the_console(run_all):
     ):
         press(page, tab)
         expect(panel(page, title)).to_be_visible()
+    assert heights.evaluate("(heights) => heights.size") == 1, "The tabs moved under the pointer"
     press(page, "Save snapshot")
     expect(panel(page, "opskit-sandbox")).to_contain_text("Saved snapshots/")
