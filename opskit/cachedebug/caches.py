@@ -15,7 +15,6 @@ from opskit.model.kinds import LEASES, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import quantity
-from opskit.support.text import utcnow
 
 OWN = "opskit"
 
@@ -56,7 +55,7 @@ class OwnCache:
         self._cluster = cluster
 
     def dump(self) -> Dump:
-        dump = Dump(time=utcnow(), source=OWN)
+        dump = Dump(time=self._cluster.now(), source=OWN)
         mirrors = self._cluster.cache.mirrors()
         for node in (node for m in mirrors if m.kind is NODES for node in m.store.all()):
             amounts = {name: _amount(name, text) for name, text in node.status.allocatable.items()}
@@ -114,7 +113,7 @@ def read_truth(cluster: Reader) -> Truth:
 
 def read_cached_scopes(cluster: LiveCluster) -> Truth:
     """Consistent lists of just the scopes that the connection caches."""
-    time, mirrors = utcnow(), cluster.cache.mirrors()
+    time, mirrors = cluster.now(), cluster.cache.mirrors()
     nodes = [node for m in mirrors if m.kind is NODES for node in cluster.api.all(NODES)]
     pods = [pod for m in mirrors if m.kind is PODS for pod in cluster.api.all(PODS, m.namespace)]
     return Truth(time, {node.name: node for node in nodes}, {pod.uid: pod for pod in pods})

@@ -25,12 +25,12 @@ from opskit.errors import (
     Unreachable,
 )
 from opskit.kube.api import Api
-from opskit.kube.kubeconfig import Target, resolve
+from opskit.kube.kubeconfig import resolve
 from opskit.kube.transport import Transport
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
 from opskit.model.pod import Pod
-from opskit.support.text import stamp, utcnow
+from opskit.support.text import stamp
 
 JANITOR_NAMESPACE = "nvsentinel"
 # Re-running `connect` in a cell must add no watcher, so equal targets share a cache while in use.
@@ -48,7 +48,9 @@ def connect(
 
     The connection is read-only unless `writable` or the context's entry in opskit.toml allows.
     """
-    return LiveCluster(resolve(kubeconfig, context), load_config(config), writable)
+    target = resolve(kubeconfig, context)
+    settings = load_config(config)
+    return LiveCluster(Transport(target, settings.timeouts.request), settings, writable)
 
 
 def live(cluster: Reader) -> "LiveCluster":
@@ -63,8 +65,8 @@ def live(cluster: Reader) -> "LiveCluster":
 class LiveCluster(Cluster):
     live = True
 
-    def __init__(self, target: Target, config: Config, writable: bool | None) -> None:
-        transport = Transport(target, config.timeouts.request)
+    def __init__(self, transport: Transport, config: Config, writable: bool | None) -> None:
+        target = transport.target
         self.context, self.server, self.config = target.context, transport.server, config
         self.namespace = target.namespace
         self._settings = config.contexts.get(target.context, Context())
@@ -85,13 +87,13 @@ class LiveCluster(Cluster):
         )
 
     def now(self) -> datetime:
-        return utcnow()
+        return self._api.clock.now()
 
     def freshness(self) -> Freshness:
         if self._cache is None:
             return Freshness(self._closed_at, "The connection is closed.")
         each = [mirror.freshness() for mirror in self._cache.mirrors()]
-        return min(each, key=lambda f: (not f.stale, f.as_of), default=Freshness(utcnow()))
+        return min(each, key=lambda f: (not f.stale, f.as_of), default=Freshness(self.now()))
 
     def pods_on(self, node: str) -> Sequence[Pod]:
         if not node or self.cache.held(PODS, None):
@@ -99,7 +101,7 @@ class LiveCluster(Cluster):
         return self._api.pods_on(node)  # One node's pods are no reason to load the fleet's.
 
     def close(self) -> None:
-        self._cache, self._closed_at = None, utcnow()
+        self._cache, self._closed_at = None, self.now()
 
     @property
     def cache(self) -> Cache:

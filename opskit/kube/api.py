@@ -1,7 +1,8 @@
 """Typed verbs on one API server. Every write passes the read-only check here."""
 
+import copy
 import math
-import time
+from collections.abc import Callable
 from urllib.parse import quote
 
 import msgspec
@@ -24,9 +25,19 @@ _MEMORY_SECONDS = 10
 class Api:
     def __init__(self, transport: Transport, *, writable: bool, use_protobuf: bool = True) -> None:
         self.transport, self.writable = transport, writable
+        self.clock = transport.clock
+        self.fence: Callable[[], None] | None = None
+        self.on_write: Callable[[], None] = lambda: None
         self._use_protobuf = use_protobuf
         self._allowed: dict[tuple[str, ...], float] = {}
         self._served: dict[str, tuple[float, set[str]]] = {}
+
+    def fenced(self, fence: Callable[[], None], on_write: Callable[[], None]) -> "Api":
+        """A client that calls `fence` before each write leaves, and `on_write` once it is made."""
+        client = copy.copy(self)
+        client.fence = fence
+        client.on_write = on_write
+        return client
 
     def version_of(self, kind: Kind[Resource]) -> str:
         """The served version that opskit prefers."""
@@ -46,13 +57,13 @@ class Api:
 
     def _resources(self, api_version: str, age: float = _MEMORY_SECONDS) -> set[str]:
         asked, names = self._served.get(api_version, (-math.inf, set()))
-        if time.monotonic() - asked > age:
+        if self.clock.monotonic() - asked > age:
             try:
                 found = self._json("GET", f"/apis/{api_version}")
                 names = {resource["name"] for resource in found["resources"]}
             except NotFound:
                 names = set()
-            self._served[api_version] = time.monotonic(), names
+            self._served[api_version] = self.clock.monotonic(), names
         return names
 
     def path(self, kind: Kind[Resource], namespace: str | None = None, *names: str) -> str:
@@ -129,6 +140,11 @@ class Api:
         path = self.path(kind, body["metadata"].get("namespace"))
         return decode(kind.record, self._write("POST", path, self._typed(kind, body)))
 
+    def dry_run(self, kind: Kind[Resource], body: Json) -> None:
+        """Raise what `create` would, admission included. Nothing is stored."""
+        path = self.path(kind, body["metadata"].get("namespace"))
+        self._write("POST", path, self._typed(kind, body), dry_run=True)
+
     def replace(self, kind: Kind[R], body: Json, *subresource: str) -> R:
         meta = body["metadata"]
         path = self.path(kind, meta.get("namespace"), meta["name"], *subresource)
@@ -180,7 +196,7 @@ class Api:
     def allows(self, verb: str, kind: Kind[Resource], namespace: str = "", sub: str = "") -> bool:
         """A yes is remembered briefly, since a rollout asks the same for every node."""
         question = verb, str(kind), namespace, sub
-        if time.monotonic() < self._allowed.get(question, 0):
+        if self.clock.monotonic() < self._allowed.get(question, 0):
             return True
         attributes = {
             "verb": verb,
@@ -192,7 +208,7 @@ class Api:
         body = {"spec": {"resourceAttributes": attributes}}
         answer = self._review("authorization", "SelfSubjectAccessReview", body)
         if allowed := answer.get("allowed") is True:
-            self._allowed[question] = time.monotonic() + _MEMORY_SECONDS
+            self._allowed[question] = self.clock.monotonic() + _MEMORY_SECONDS
         return allowed
 
     def _review(self, group: str, kind: str, body: Json) -> Json:
@@ -212,13 +228,26 @@ class Api:
                 f"{self.transport.server} did not answer as an API server. Check the kubeconfig."
             ) from None
 
-    def _write(self, method: str, path: str, body: Json, content_type: str = JSON) -> bytes:
+    def _write(
+        self, method: str, path: str, body: Json, content_type: str = JSON, dry_run: bool = False
+    ) -> bytes:
         if not self.writable:
             raise ReadOnly(read_only_advice(self.transport.target.context))
-        params = {"fieldManager": FIELD_MANAGER, "fieldValidation": "Strict"}
-        return self.transport.request(
-            method, path, None if method == "DELETE" else params, body, content_type=content_type
+        params = {
+            "fieldManager": FIELD_MANAGER,
+            "fieldValidation": "Strict",
+            "dryRun": "All" if dry_run else None,
+        }
+        reply = self.transport.request(
+            method,
+            path,
+            None if method == "DELETE" else params,
+            body,
+            content_type=content_type,
+            fence=self.fence,
         )
+        self.on_write()
+        return reply
 
 
 def read_only_advice(context: str) -> str:

@@ -1,11 +1,10 @@
 """HTTP to one API server: routing, deadlines, retries, and errors that say what to do."""
 
 import contextlib
-import random
+import email.utils
 import threading
-import time
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -18,16 +17,28 @@ from opskit.kube.credentials import Credential, Credentials, tls_context
 from opskit.kube.kubeconfig import Target
 from opskit.kube.proxy import bypasses
 from opskit.model.decoding import Json
+from opskit.support.clock import Clock
+from opskit.support.retry import retry
 
 JSON = "application/json"
 Params = Mapping[str, str | int | None]
-_ATTEMPTS = 6
+WEBHOOK_DOWN = "WebhookDown"
+"""A cause of ours: admission could not ask a webhook, so the request was not carried out."""
+_TRIES_WHEN_THROTTLED = 6
+_TRIES_FOR_A_READ = 3
 _NETWORK = (urllib3.exceptions.HTTPError, OSError)
 
 
 class Transport:
-    def __init__(self, target: Target, timeout: float) -> None:
+    def __init__(
+        self,
+        target: Target,
+        timeout: float,
+        clock: Clock | None = None,
+        pool: urllib3.PoolManager | None = None,
+    ) -> None:
         self.target, self.timeout = target, timeout
+        self.clock = clock or Clock()
         try:
             self._url = urllib3.util.parse_url(target.server)._replace(auth=None)
         except ValueError:
@@ -37,7 +48,7 @@ class Transport:
         self.server = self._url.url
         self._credentials = Credentials(target, timeout)
         self._lock = threading.Lock()
-        self._pool: tuple[bytes, urllib3.PoolManager] | None = None
+        self._pool: tuple[bytes, urllib3.PoolManager] | None = (b"", pool) if pool else None
 
     def request(
         self,
@@ -49,27 +60,31 @@ class Transport:
         content_type: str = JSON,
         accept: str = JSON,
         timeout: float | None = None,
+        fence: Callable[[], None] | None = None,
     ) -> bytes:
-        """The response body. A write is repeated only when the server says that it never ran."""
-        deadline = time.monotonic() + (self.timeout if timeout is None else timeout)
+        """The response body. A write is repeated only when the server says that it never ran.
+
+        `fence` is called just before each attempt leaves, and may raise to stop it.
+        """
+        clock = self.clock
+        deadline = clock.monotonic() + (self.timeout if timeout is None else timeout)
         data = None if body is None else msgspec.json.encode(body)
         headers = {"Accept": accept, "Content-Type": content_type}
         if not (
             is_loopback(self._url.host or "") or self.target.cluster.get("disable-compression")
         ):
             headers["Accept-Encoding"] = "gzip"
-        attempt = 0
-        while True:
-            attempt += 1
-            try:
-                left = max(deadline - time.monotonic(), 0.1)
-                response = self.open(method, path, params, data, headers, left)
-                return b"".join(self.chunks(response, deadline))
-            except errors.Unavailable as error:
-                pause = _pause_before_retry(error, method, attempt)
-                if pause is None or attempt == _ATTEMPTS or time.monotonic() + pause > deadline:
-                    raise
-                time.sleep(pause)
+
+        def attempt() -> bytes:
+            left = max(deadline - clock.monotonic(), 0.1)
+            response = self.open(method, path, params, data, headers, left, fence)
+            return b"".join(self.chunks(response, deadline))
+
+        def worth_repeating(error: BaseException, attempts: int) -> bool:
+            in_time = clock.monotonic() + getattr(error, "retry_after", 0.1) < deadline
+            return in_time and attempts < _most_attempts(error, method)
+
+        return retry(attempt, worth_repeating, clock)
 
     def open(
         self,
@@ -79,12 +94,16 @@ class Transport:
         data: bytes | None,
         headers: Mapping[str, str],
         patience: float,
+        fence: Callable[[], None] | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """One attempt, with the body unread. `patience` is the longest silence to put up with."""
         query = urlencode({k: v for k, v in (params or {}).items() if v not in (None, "")})
         rejected = None
         while True:
-            credential = self._credentials.get(rejected)
+            credential = self._credentials.get(rejected)  # A login plugin may take a while.
+            if fence:
+                fence()
+            asked = self.clock.monotonic()
             with self._network():
                 response = self._pool_for(credential).urlopen(
                     method,
@@ -96,9 +115,12 @@ class Transport:
                     redirect=False,
                     preload_content=False,
                 )
+            with contextlib.suppress(ValueError):  # A reply need not be dated.
+                date = email.utils.parsedate_to_datetime(response.headers.get("Date", ""))
+                self.clock.correct(date, asked)
             if response.status < 300:
                 return response
-            body = b"".join(self.chunks(response, time.monotonic() + patience))
+            body = b"".join(self.chunks(response, self.clock.monotonic() + patience))
             if response.status != 401:
                 raise _refusal(response, body, f"{method} {path}")
             if rejected:
@@ -114,7 +136,7 @@ class Transport:
             with self._network():
                 while chunk := response.read1(2**20, decode_content=True):
                     yield chunk
-                    if time.monotonic() > deadline:
+                    if self.clock.monotonic() > deadline:
                         raise TimeoutError("the response took too long")
         except BaseException:
             response.close()
@@ -193,15 +215,13 @@ class _Throttled(errors.ApiError):
     retry_after = 1.0
 
 
-def _pause_before_retry(error: errors.Unavailable, method: str, attempt: int) -> float | None:
-    if isinstance(error, _Throttled):
-        return error.retry_after if error.status == 429 or method == "GET" else None
-    if method == "GET" and is_transient(error) and attempt < 3:
-        return 0.1 * attempt * (1 + random.random())
-    return None
+def _most_attempts(error: BaseException, method: str) -> int:
+    if isinstance(error, _Throttled) and (error.status == 429 or method == "GET"):
+        return _TRIES_WHEN_THROTTLED
+    return _TRIES_FOR_A_READ if method == "GET" and is_transient(error) else 1
 
 
-def is_transient(error: Exception) -> bool:
+def is_transient(error: BaseException) -> bool:
     """Whether the same request may well succeed a little later."""
     return isinstance(error, errors.Unreachable) or (
         isinstance(error, errors.ApiError) and (error.status == 429 or error.status >= 500)
@@ -231,7 +251,11 @@ def status_error(status: Json) -> errors.OpskitError:
     """The exception for a Kubernetes Status."""
     code, message = status.get("code", 0), str(status.get("message", "")).rstrip(".")
     causes = [cause.get("reason", "") for cause in status.get("details", {}).get("causes") or []]
+    if "failed calling webhook" in message:  # The server gives this no reason of its own.
+        causes.append(WEBHOOK_DOWN)
     match code:
+        case 403 if "denied the request" in message or "denied request" in message:
+            return errors.Forbidden(f"{message}.", code, causes)  # No permission would help.
         case 403:
             advice = "Ask for that permission; `opskit doctor` lists what you have."
             return errors.Forbidden(f"{message}. {advice}", code, causes)

@@ -1,7 +1,6 @@
 """One watch request, as a stream of typed changes."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from typing import Generic, cast
 
@@ -37,7 +36,7 @@ class Watch(Generic[R]):
         params = {**params, "watch": 1, "allowWatchBookmarks": 1, "timeoutSeconds": seconds}
         self._record = record
         self._response = transport.open("GET", path, params, None, {"Accept": accept}, patience)
-        self._chunks = transport.chunks(self._response, time.monotonic() + 2 * patience)
+        self._chunks = transport.chunks(self._response, transport.clock.monotonic() + 2 * patience)
 
     def __iter__(self) -> Iterator[tuple[str, R]]:
         framed = "protobuf" in self._response.headers.get("Content-Type", "")

@@ -32,7 +32,9 @@ class Header(Panel):
         if not cluster.live:
             age = h("span.chip", f"captured {stamp(freshness.as_of)}")
         elif freshness.stale:
-            age = h("span.chip.bad", f"{span((utcnow() - freshness.as_of).total_seconds())} old")
+            age = h(
+                "span.chip.bad", f"{span((cluster.now() - freshness.as_of).total_seconds())} old"
+            )
         else:
             age = h("span.chip.good", f"live, as of {stamp(freshness.as_of)}")
         why_not = "" if cluster.live else "This is a recording."

@@ -7,7 +7,6 @@ import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
-from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
@@ -18,6 +17,7 @@ from opskit.kube import kubeconfig
 from opskit.kube.proxy import bypasses
 from opskit.model.kinds import NODES
 from opskit.sandbox.process import until
+from opskit.support.clock import Clock
 from tests.support.faults import Relay
 
 
@@ -189,11 +189,16 @@ def test_retry_after_is_honoured(bed, monkeypatch):
                 b"Too many requests" if answers else b'{"status": {"userInfo": {"username": "u"}}}'
             )
 
-    clock = SimpleNamespace(monotonic=time.monotonic, sleep=pauses.append)
-    monkeypatch.setattr("opskit.kube.transport.time", clock)
+    monkeypatch.setattr(Clock, "sleep", lambda _, seconds, wake: pauses.append(seconds))
     with HTTPServer(("127.0.0.1", 0), Throttling) as fake:
         threading.Thread(target=fake.serve_forever, daemon=True).start()
         path = bed.kubeconfig(cluster={"server": f"http://127.0.0.1:{fake.server_port}"})
         assert bed.connect(path).identity == "u"
         fake.shutdown()
     assert pauses == [7, 7]
+
+
+@pytest.mark.parametrize("skew", [-7200, -3, 3, 600])
+def test_a_connection_tells_the_servers_time_however_the_laptop_is_set(bed, monkeypatch, skew):
+    monkeypatch.setattr(Clock, "wall", lambda _: time.time() + skew)
+    assert abs(bed.connect().now().timestamp() - time.time()) < 1.5
