@@ -1,24 +1,34 @@
 """Checks that need more than one Node object: pods, events, devices and the node's peers."""
 
+import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import DetectionResult, Evidence
+from opskit.detection.gpu_counts import (
+    Peers,
+    current_slices,
+    dra_gpus,
+    expected_gpus,
+    once_had_gpus,
+    short_of_labels,
+)
 from opskit.detection.gpu_faults import read_fault
 from opskit.model.base import Resource
 from opskit.model.kinds import FAILED_PODS, NODE_EVENTS, NODES, RESOURCE_SLICES, Kind
 from opskit.model.node import Node
-from opskit.model.objects import Event
+from opskit.model.objects import Event, ResourceSlice
 from opskit.model.pod import Pod
-from opskit.model.quantity import quantity
 from opskit.support.text import count
 
 # A node that has just restarted rejects a pod or two before its device plugin is back.
 _REJECTIONS_FOR_FAILURE = 3
 _SETTLING_SECONDS = 300
+_DEVICE_PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
+_FEWER = "Fewer GPUs are installed than the node's labels count"
 _EVENT_REASONS = re.compile(
     r"KernelOops|TaskHung|IOError|MemoryReadError|Ext4Error|CperHardwareError\w+"
     r"|(Freeze|Reboot|Redeploy|Terminate|Preempt)Scheduled|ScheduledEvent|SpotInterruption"
@@ -68,14 +78,7 @@ def _seconds(start: datetime | None, end: datetime | None, unknown: float) -> fl
 
 
 def device_taints(cluster: Reader) -> Iterator[DetectionResult]:
-    slices = [found.spec for found in cluster.require(RESOURCE_SLICES).all()]
-    newest: dict[tuple[str, str], int] = defaultdict(int)
-    for spec in slices:
-        pool = spec.driver, spec.pool.name
-        newest[pool] = max(newest[pool], spec.pool.generation)
-    for spec in slices:
-        if not spec.node_name or spec.pool.generation < newest[spec.driver, spec.pool.name]:
-            continue
+    for spec in current_slices(cluster.require(RESOURCE_SLICES).all()):
         for device, taint in ((d, t) for d in spec.devices for t in d.taints):
             if not taint.key.startswith("gpu.nvidia.com/"):
                 continue
@@ -113,39 +116,47 @@ def node_events(cluster: Reader) -> Iterator[DetectionResult]:
 def gpus_missing(cluster: Reader) -> Iterator[DetectionResult]:
     """GPUs that are not even in the node's capacity, going by its labels or else by its peers."""
     nodes = cluster.require(NODES).all()
-    usual: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
+    peers = Peers(nodes)
     for node in nodes:
-        usual[_shape(node)][node.gpu_capacity] += 1
-    for node in nodes:
-        if short := short_of_labels(node):
-            message = "Fewer GPUs are installed than the node's labels count"
-            yield _result(node.name, True, "GpuMissing", message, "reboot", Evidence(short))
-        elif _shape(node)[0] and node.gpu_capacity:
-            peers, agreeing = usual[_shape(node)].most_common(1)[0]
-            if node.gpu_capacity < peers and agreeing >= 3:
-                message = f"It has {count(node.gpu_capacity, 'GPU')}; nodes like it have {peers}"
-                yield _result(node.name, False, "FewerGpusThanPeers", message, "")
+        usual = peers.usual(node)
+        if not node.gpu_capacity:
+            yield from _without_gpus(cluster, node, usual)
+        elif short := short_of_labels(node):
+            yield _result(node.name, True, "GpuMissing", _FEWER, "reboot", Evidence(short))
+        elif node.gpu_capacity < usual:
+            message = f"It has {count(node.gpu_capacity, 'GPU')}; nodes like it have {usual}"
+            yield _result(node.name, False, "FewerGpusThanPeers", message, "")
 
 
-def _shape(node: Node) -> tuple[str, ...]:
-    keys = ("gpu.product", "gpu.replicas", "mig.config")
-    kind = node.labels.get("node.kubernetes.io/instance-type", "")
-    return (kind, *(node.labels.get(f"nvidia.com/{key}", "") for key in keys))
+def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[DetectionResult]:
+    short = short_of_labels(node)
+    if not short and usual and once_had_gpus(node):
+        short = f"Its GPU capacity is 0; nodes like it have {usual}"
+    if not (short and node.ready):  # A node that is down has its own finding.
+        return
+    slices = cluster.read(RESOURCE_SLICES)
+    if published := dra_gpus(slices.lookup(_by_node, node.name))[node.name]:
+        expected = expected_gpus(node)
+        if published < expected:
+            said = Evidence(f"Its ResourceSlices hold {published}; its labels count {expected}")
+            yield _result(node.name, True, "GpuMissing", _FEWER, "reboot", said)
+        return
+    ready = node.condition("Ready")
+    up_for = _seconds(ready.last_transition_time if ready else None, cluster.now(), math.inf)
+    switch = node.labels.get(_DEVICE_PLUGIN, "true")
+    excuse = ""
+    if switch != "true":
+        excuse = f"its device plugin is switched off ({_DEVICE_PLUGIN}={switch})"
+    elif up_for < _SETTLING_SECONDS:
+        excuse = "it has only just become Ready"
+    elif slices.gaps and not once_had_gpus(node):
+        excuse = "they may be in ResourceSlices, which could not be read"
+    message = f"The node offers no GPU, though {excuse}" if excuse else "The node offers no GPU"
+    yield _result(node.name, not excuse, "GpuMissing", message, "reboot", Evidence(short))
 
 
-def short_of_labels(node: Node) -> str:
-    labels, capacity = node.labels, node.status.capacity
-    mixed = labels.get("nvidia.com/mig.strategy") == "mixed"
-    for name in {name.removesuffix(".shared") for name in capacity if name.startswith("nvidia.")}:
-        counted, replicas = labels.get(f"{name}.count", ""), labels.get(f"{name}.replicas", "")
-        # Under mixed MIG the label counts cards, some of which are handed out only as slices.
-        if not counted.isdecimal() or (mixed and name == "nvidia.com/gpu"):
-            continue
-        whole, shared = (quantity(capacity.get(n, "0")) for n in (name, f"{name}.shared"))
-        expected = int(counted) * max(int(replicas) if replicas.isdecimal() else 1, 1)
-        if 0 < whole + shared < expected and not (whole and shared):
-            return f"{name} has capacity {whole + shared}; its labels count {expected}"
-    return ""
+def _by_node(found: ResourceSlice) -> tuple[str]:
+    return (found.spec.node_name,)
 
 
 Check = Callable[[Reader], Iterator[DetectionResult]]

@@ -78,7 +78,7 @@ rules:
     examples:
       no_match: [{spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}}]
 
-  # EKS has the opposite polarity: False means faulty.
+  # EKS has the opposite polarity: False means faulty. Its reason is that of the last entry alone.
   - name: eks
     reason: EksNodeFault
     message: The EKS node monitor reports a fault
@@ -87,7 +87,8 @@ rules:
       node.status.conditions.exists(c, has(c.type) && c.type in [
         'AcceleratedHardwareReady', 'KernelReady', 'NetworkingReady', 'StorageReady',
         'ContainerRuntimeReady'] && c.status == 'False'
-        && !(has(c.reason) && c.reason.matches('^DCGMError$|Warning$')))
+        && (!(has(c.reason) && c.reason.matches('^DCGMError$|Warning$'))
+          || has(c.message) && c.message.contains('; ')))
     examples:
       match: [{status: {conditions: [{type: KernelReady, status: "False"}]}}]
       no_match: [{status: {conditions: [{type: AcceleratedHardwareReady, status: "True"}]}}]

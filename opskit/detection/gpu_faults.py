@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
+from opskit.detection.monitors import EKS_CONDITION
 from opskit.model.gpus import GPU_UUID
 
 REPAIRS = ("none", "gpu-reset", "reboot", "inspect", "terminate")
@@ -28,6 +29,11 @@ _XID = re.compile(
     r'|ErrorCode:(\d{1,3})(?!\d)|[{,]\s*"(\d{1,3})"\s*:|(?<!\w)\[(\d{1,3})\]'
 )
 _PCI = re.compile(r"\b([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})(\.[0-9a-f])?\b", re.IGNORECASE)
+# The EKS agent appends each fatal message to one condition, and keeps only the last reason.
+_EKS = re.compile(rf"{EKS_CONDITION}=False (\w*):? ?(.*)", re.DOTALL)
+_NO_FAULT = re.compile(
+    r"^(DCGMError|\w+Warning):|(?i:host ?engine|(initiali[sz]e|connect|reach)\w* (to )?dcgm)"
+)
 _ENTITY = re.compile(r"\b(?:GPU_UUID|GPU|PCI):\S+")
 
 
@@ -82,23 +88,45 @@ def role_of(xid: int) -> XidRole:
 
 @functools.lru_cache(maxsize=4096)
 def read_fault(text: str) -> GpuFault:
-    pieces = _ENTRY_END.split(text)
-    entries = list(zip(pieces[::2], [*pieces[1::2], ""], strict=True))
-    if len(entries) > 1 and not _codes(entries[-1][0]):
-        entries.pop()
+    eks = _EKS.fullmatch(text)
+    entries = _eks_entries(eks[1], eks[2]) if eks else _entries(text)
     # An NVSwitch's SXIDs are not XIDs, though they are numbers too.
     numbered = not re.search("SX[Ii][Dd]", text) and bool(re.search("(?i)xid|ErrorCode:", text))
     judged = [(entry, *_judge(entry, stated, numbered)) for entry, stated in entries]
     broken = [item for item in judged if item[3]] or judged
     about = " ".join(" ".join(_ENTITY.findall(entry)) or entry for entry, *_ in broken)
+    repair = max((r for _, _, r, _ in broken if r), key=REPAIRS.index, default="")
+    if eks and repair == "gpu-reset":
+        repair = "reboot"  # That agent clears its condition only when it restarts.
     return GpuFault(
         xids=tuple(dict.fromkeys(xid for _, xids, _, _ in broken for xid in xids)),
         uuids=tuple(dict.fromkeys(GPU_UUID.findall(about))),
         # The kernel log leaves out the function, which for a GPU is always 0.
         pci_ids=tuple(dict.fromkeys(f"{a}{b or '.0'}".lower() for a, b in _PCI.findall(about))),
-        repair=max((r for _, _, r, _ in broken if r), key=REPAIRS.index, default=""),
+        repair=repair,
         hardware=any(hardware for *_, hardware in judged),
     )
+
+
+def _entries(text: str) -> list[tuple[str, str]]:
+    """Each entry of a message, with the action that it states."""
+    pieces = _ENTRY_END.split(text)
+    entries = list(zip(pieces[::2], [*pieces[1::2], ""], strict=True))
+    if len(entries) > 1 and not _codes(entries[-1][0]):
+        entries.pop()
+    return entries
+
+
+def _eks_entries(reason: str, message: str) -> list[tuple[str, str]]:
+    *earlier, last = message.split("; ")
+    entries = (*earlier, f"{reason}: {last}")
+    return [(entry, "") for entry in entries if _codes(entry) or not _NO_FAULT.search(entry)]
+
+
+def gpus_by_pci_id(text: str) -> dict[str, str]:
+    """The UUID of each GPU that an entry names in both ways."""
+    faults = (read_fault(entry) for entry, _ in _entries(text))
+    return {f.pci_ids[0]: f.uuids[0] for f in faults if len(f.pci_ids) == len(f.uuids) == 1}
 
 
 def _codes(text: str) -> list[int]:

@@ -3,8 +3,8 @@
 import time
 from collections.abc import Callable
 
-from opskit.detection.beyond_node import short_of_labels
 from opskit.detection.findings import faults_of
+from opskit.detection.gpu_counts import short_of_labels
 from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.remediation.context import Context, Stop, Task

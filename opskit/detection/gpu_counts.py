@@ -1,0 +1,100 @@
+"""How many GPUs a machine should have, and how many it offers."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from opskit.model.node import Node
+from opskit.model.objects import ResourceSlice, ResourceSliceSpec
+from opskit.model.quantity import is_gpu, quantity
+
+_WHOLE = "nvidia.com/gpu"
+_DRA_DRIVER = "gpu.nvidia.com"
+_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_ENOUGH_PEERS = 3
+
+
+def labelled(node: Node) -> dict[str, int]:
+    """By resource, the capacity that GPU Feature Discovery's labels call for."""
+    labels = node.labels
+    if labels.get("nvidia.com/gpu.workload.config", "container") != "container":
+        return {}  # Its GPUs go to virtual machines, under other names.
+    counts = {}
+    for key, value in labels.items():
+        name = key.removesuffix(".count")
+        if name != key and is_gpu(name) and value.isdecimal():
+            replicas = labels.get(f"{name}.replicas", "")
+            counts[name] = int(value) * max(int(replicas) if replicas.isdecimal() else 1, 1)
+    # Under mixed MIG the plain label counts cards, some of which are handed out only as slices.
+    if labels.get("nvidia.com/mig.strategy") == "mixed" and (len(counts) > 1 or node.gpu_capacity):
+        counts.pop(_WHOLE, None)
+    return counts
+
+
+def short_of_labels(node: Node) -> str:
+    """In words, the first resource whose capacity is below its labels' count."""
+    for name, expected in sorted(labelled(node).items()):
+        whole = quantity(node.status.capacity.get(name, "0"))
+        shared = quantity(node.status.capacity.get(f"{name}.shared", "0"))
+        # With only some cards shared, the labels do not say how many.
+        if whole + shared < expected and not (whole and shared):
+            return f"{name} has capacity {whole + shared}; its labels count {expected}"
+    return ""
+
+
+def expected_gpus(node: Node) -> int:
+    """Going by the Node alone. Its capacity falls to 0 when the device plugin dies."""
+    capacity = node.gpu_capacity
+    by_labels = sum(labelled(node).values()) if short_of_labels(node) else 0
+    return max(capacity, node.gpus, by_labels)
+
+
+def once_had_gpus(node: Node) -> bool:
+    """The kubelet keeps a resource's name after its count has gone to 0."""
+    return any(map(is_gpu, node.status.capacity))
+
+
+class Peers:
+    """The GPU capacity that most nodes of one shape have."""
+
+    def __init__(self, fleet: Iterable[Node]) -> None:
+        self._counts: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
+        for node in fleet:
+            if capacity := node.gpu_capacity:
+                self._counts[_shape(node)][capacity] += 1
+                self._counts[_shape(node)[:1]][capacity] += 1
+
+    def usual(self, node: Node) -> int:
+        """0 when too few agree."""
+        shape = _shape(node)
+        # A node that has lost every GPU may have lost the labels that describe them too.
+        counts = self._counts.get(shape if node.gpu_capacity else shape[:1])
+        if not (shape[0] and counts):
+            return 0
+        capacity, agreeing = counts.most_common(1)[0]
+        return capacity if agreeing >= _ENOUGH_PEERS else 0
+
+
+def _shape(node: Node) -> tuple[str, ...]:
+    keys = ("gpu.product", "gpu.replicas", "mig.config")
+    kind = node.labels.get(_INSTANCE_TYPE, "")
+    return (kind, *(node.labels.get(f"nvidia.com/{key}", "") for key in keys))
+
+
+def current_slices(slices: Iterable[ResourceSlice]) -> list[ResourceSliceSpec]:
+    """Those of a node, in the newest generation of their pool."""
+    specs = [each.spec for each in slices if each.spec.node_name]
+    newest: dict[tuple[str, str], int] = defaultdict(int)
+    for spec in specs:
+        pool = spec.driver, spec.pool.name
+        newest[pool] = max(newest[pool], spec.pool.generation)
+    return [spec for spec in specs if spec.pool.generation == newest[spec.driver, spec.pool.name]]
+
+
+def dra_gpus(slices: Iterable[ResourceSlice], *, usable: bool = False) -> Counter[str]:
+    """By node, the devices that NVIDIA's DRA driver publishes."""
+    counts = Counter[str]()
+    for spec in current_slices(slices):
+        if spec.driver == _DRA_DRIVER:
+            barred = [d for d in spec.devices if any(t.effect != "None" for t in d.taints)]
+            counts[spec.node_name] += len(spec.devices) - (len(barred) if usable else 0)
+    return counts
