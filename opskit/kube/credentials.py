@@ -5,6 +5,7 @@ carries on as the anonymous user.
 """
 
 import base64
+import hashlib
 import json
 import os
 import ssl
@@ -132,6 +133,12 @@ class Credentials:
                 f"The kubeconfig's auth-provider gave no token ({type(error).__name__}). "
                 "Log in with kubectl, then connect again."
             ) from None
+
+
+def authority_digest(cluster: Json) -> str:
+    """Tells one certificate authority from another. Empty if the kubeconfig names none."""
+    pem = b"".join(_material(cluster, "certificate-authority").split())
+    return hashlib.sha256(pem).hexdigest() if pem else ""
 
 
 def tls_context(cluster: Json, client_pem: bytes) -> ssl.SSLContext:

@@ -61,6 +61,8 @@ def _spec(spec: wire.PodSpec) -> model.PodSpec:
         _affinity(spec.affinity) if spec.HasField("affinity") else None,
         tuple(model.Named(gate.name) for gate in spec.scheduling_gates),
         tuple(model.Named(claim.name) for claim in spec.resource_claims),
+        spec.termination_grace_period_seconds,
+        spec.priority,
     )
 
 
@@ -116,6 +118,8 @@ def _volume(data: bytes) -> model.Volume:
     found = wire.Volume.FromString(data)
     if found.source.HasField("empty_dir"):
         return model.Volume(found.name, model.EmptyDir(found.source.empty_dir.medium))
+    if found.source.HasField("host_path"):
+        return model.Volume(found.name, host_path=model.HostPath())
     return model.Volume(found.name)
 
 

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16opskit/kube/wire.proto\x12\x0bopskit.kube\"\x17\n\x08\x45nvelope\x12\x0b\n\x03raw\x18\x02 \x01(\x0c\"\x1b\n\x0cRawExtension\x12\x0b\n\x03raw\x18\x01 \x01(\x0c\"E\n\nWatchEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12)\n\x06object\x18\x02 \x01(\x0b\x32\x19.opskit.kube.RawExtension\"\x1d\n\x0bStatusCause\x12\x0e\n\x06reason\x18\x01 \x01(\t\"9\n\rStatusDetails\x12(\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x18.opskit.kube.StatusCause\"T\n\x06Status\x12\x0f\n\x07message\x18\x03 \x01(\t\x12+\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32\x1a.opskit.kube.StatusDetails\x12\x0c\n\x04\x63ode\x18\x06 \x01(\x05\"Z\n\x08ListMeta\x12\x18\n\x10resource_version\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontinue_token\x18\x03 \x01(\t\x12\x1c\n\x14remaining_item_count\x18\x04 \x01(\x03\"S\n\x07PodList\x12\'\n\x08metadata\x18\x01 \x01(\x0b\x32\x15.opskit.kube.ListMeta\x12\x1f\n\x05items\x18\x02 \x03(\x0b\x32\x10.opskit.kube.Pod\"\x17\n\x04Time\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\"\x18\n\x08Quantity\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x80\x01\n\x0eOwnerReference\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x04 \x01(\t\x12\x13\n\x0b\x61pi_version\x18\x05 \x01(\t\x12\x12\n\ncontroller\x18\x06 \x01(\x08\x12\x1c\n\x14\x62lock_owner_deletion\x18\x07 \x01(\x08\"\x91\x03\n\nObjectMeta\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x05 \x01(\t\x12\x18\n\x10resource_version\x18\x06 \x01(\t\x12\x1a\n\x12\x63reation_timestamp\x18\x08 \x01(\x0c\x12\x1a\n\x12\x64\x65letion_timestamp\x18\t \x01(\x0c\x12\x33\n\x06labels\x18\x0b \x03(\x0b\x32#.opskit.kube.ObjectMeta.LabelsEntry\x12=\n\x0b\x61nnotations\x18\x0c \x03(\x0b\x32(.opskit.kube.ObjectMeta.AnnotationsEntry\x12\x18\n\x10owner_references\x18\r \x03(\x0c\x12\x12\n\nfinalizers\x18\x0e \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x85\x02\n\tResources\x12\x32\n\x06limits\x18\x01 \x03(\x0b\x32\".opskit.kube.Resources.LimitsEntry\x12\x36\n\x08requests\x18\x02 \x03(\x0b\x32$.opskit.kube.Resources.RequestsEntry\x1a\x44\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\x1a\x46\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\"D\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tresources\x18\x08 \x01(\x0c\x12\x16\n\x0erestart_policy\x18\x18 \x01(\t\"\x1a\n\x08\x45mptyDir\x12\x0e\n\x06medium\x18\x01 \x01(\t\"8\n\x0cVolumeSource\x12(\n\tempty_dir\x18\x02 \x01(\x0b\x32\x15.opskit.kube.EmptyDir\"A\n\x06Volume\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06source\x18\x02 \x01(\x0b\x32\x19.opskit.kube.VolumeSource\"J\n\nToleration\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\t\"<\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\t\"w\n\x10NodeSelectorTerm\x12\x33\n\x11match_expressions\x18\x01 \x03(\x0b\x32\x18.opskit.kube.Requirement\x12.\n\x0cmatch_fields\x18\x02 \x03(\x0b\x32\x18.opskit.kube.Requirement\"<\n\x0cNodeSelector\x12,\n\x05terms\x18\x01 \x03(\x0b\x32\x1d.opskit.kube.NodeSelectorTerm\";\n\x0cNodeAffinity\x12+\n\x08required\x18\x01 \x01(\x0b\x32\x19.opskit.kube.NodeSelector\"<\n\x08\x41\x66\x66inity\x12\x30\n\rnode_affinity\x18\x01 \x01(\x0b\x32\x19.opskit.kube.NodeAffinity\"\x15\n\x05Named\x12\x0c\n\x04name\x18\x01 \x01(\t\"\x96\x04\n\x07PodSpec\x12\x0f\n\x07volumes\x18\x01 \x03(\x0c\x12*\n\ncontainers\x18\x02 \x03(\x0b\x32\x16.opskit.kube.Container\x12=\n\rnode_selector\x18\x07 \x03(\x0b\x32&.opskit.kube.PodSpec.NodeSelectorEntry\x12\x11\n\tnode_name\x18\n \x01(\t\x12\x10\n\x08\x61\x66\x66inity\x18\x12 \x01(\x0c\x12\x16\n\x0escheduler_name\x18\x13 \x01(\t\x12/\n\x0finit_containers\x18\x14 \x03(\x0b\x32\x16.opskit.kube.Container\x12\x13\n\x0btolerations\x18\x16 \x03(\x0c\x12\x34\n\x08overhead\x18  \x03(\x0b\x32\".opskit.kube.PodSpec.OverheadEntry\x12,\n\x10scheduling_gates\x18& \x03(\x0b\x32\x12.opskit.kube.Named\x12+\n\x0fresource_claims\x18\' \x03(\x0b\x32\x12.opskit.kube.Named\x1a\x33\n\x11NodeSelectorEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x46\n\rOverheadEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\"h\n\tCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x1c\n\x14last_transition_time\x18\x04 \x01(\x0c\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\"*\n\x07Waiting\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\x0c\"i\n\nTerminated\x12\x11\n\texit_code\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\x0c\x12\x12\n\nstarted_at\x18\x05 \x01(\x0c\x12\x13\n\x0b\x66inished_at\x18\x06 \x01(\x0c\"d\n\x0e\x43ontainerState\x12%\n\x07waiting\x18\x01 \x01(\x0b\x32\x14.opskit.kube.Waiting\x12+\n\nterminated\x18\x03 \x01(\x0b\x32\x17.opskit.kube.Terminated\"Y\n\x0f\x43ontainerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\x0c\x12\x12\n\nlast_state\x18\x03 \x01(\x0c\x12\x15\n\rrestart_count\x18\x05 \x01(\x05\"\xec\x01\n\tPodStatus\x12\r\n\x05phase\x18\x01 \x01(\t\x12\x12\n\nconditions\x18\x02 \x03(\x0c\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0e\n\x06pod_ip\x18\x06 \x01(\t\x12\x12\n\nstart_time\x18\x07 \x01(\x0c\x12\x38\n\x12\x63ontainer_statuses\x18\x08 \x03(\x0b\x32\x1c.opskit.kube.ContainerStatus\x12=\n\x17init_container_statuses\x18\n \x03(\x0b\x32\x1c.opskit.kube.ContainerStatus\"|\n\x03Pod\x12)\n\x08metadata\x18\x01 \x01(\x0b\x32\x17.opskit.kube.ObjectMeta\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.opskit.kube.PodSpec\x12&\n\x06status\x18\x03 \x01(\x0b\x32\x16.opskit.kube.PodStatus')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16opskit/kube/wire.proto\x12\x0bopskit.kube\"\x17\n\x08\x45nvelope\x12\x0b\n\x03raw\x18\x02 \x01(\x0c\"\x1b\n\x0cRawExtension\x12\x0b\n\x03raw\x18\x01 \x01(\x0c\"E\n\nWatchEvent\x12\x0c\n\x04type\x18\x01 \x01(\t\x12)\n\x06object\x18\x02 \x01(\x0b\x32\x19.opskit.kube.RawExtension\"\x1d\n\x0bStatusCause\x12\x0e\n\x06reason\x18\x01 \x01(\t\"9\n\rStatusDetails\x12(\n\x06\x63\x61uses\x18\x04 \x03(\x0b\x32\x18.opskit.kube.StatusCause\"T\n\x06Status\x12\x0f\n\x07message\x18\x03 \x01(\t\x12+\n\x07\x64\x65tails\x18\x05 \x01(\x0b\x32\x1a.opskit.kube.StatusDetails\x12\x0c\n\x04\x63ode\x18\x06 \x01(\x05\"Z\n\x08ListMeta\x12\x18\n\x10resource_version\x18\x02 \x01(\t\x12\x16\n\x0e\x63ontinue_token\x18\x03 \x01(\t\x12\x1c\n\x14remaining_item_count\x18\x04 \x01(\x03\"S\n\x07PodList\x12\'\n\x08metadata\x18\x01 \x01(\x0b\x32\x15.opskit.kube.ListMeta\x12\x1f\n\x05items\x18\x02 \x03(\x0b\x32\x10.opskit.kube.Pod\"\x17\n\x04Time\x12\x0f\n\x07seconds\x18\x01 \x01(\x03\"\x18\n\x08Quantity\x12\x0c\n\x04text\x18\x01 \x01(\t\"\x80\x01\n\x0eOwnerReference\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x04 \x01(\t\x12\x13\n\x0b\x61pi_version\x18\x05 \x01(\t\x12\x12\n\ncontroller\x18\x06 \x01(\x08\x12\x1c\n\x14\x62lock_owner_deletion\x18\x07 \x01(\x08\"\x91\x03\n\nObjectMeta\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tnamespace\x18\x03 \x01(\t\x12\x0b\n\x03uid\x18\x05 \x01(\t\x12\x18\n\x10resource_version\x18\x06 \x01(\t\x12\x1a\n\x12\x63reation_timestamp\x18\x08 \x01(\x0c\x12\x1a\n\x12\x64\x65letion_timestamp\x18\t \x01(\x0c\x12\x33\n\x06labels\x18\x0b \x03(\x0b\x32#.opskit.kube.ObjectMeta.LabelsEntry\x12=\n\x0b\x61nnotations\x18\x0c \x03(\x0b\x32(.opskit.kube.ObjectMeta.AnnotationsEntry\x12\x18\n\x10owner_references\x18\r \x03(\x0c\x12\x12\n\nfinalizers\x18\x0e \x03(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x32\n\x10\x41nnotationsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x85\x02\n\tResources\x12\x32\n\x06limits\x18\x01 \x03(\x0b\x32\".opskit.kube.Resources.LimitsEntry\x12\x36\n\x08requests\x18\x02 \x03(\x0b\x32$.opskit.kube.Resources.RequestsEntry\x1a\x44\n\x0bLimitsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\x1a\x46\n\rRequestsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\"D\n\tContainer\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x11\n\tresources\x18\x08 \x01(\x0c\x12\x16\n\x0erestart_policy\x18\x18 \x01(\t\"\x1a\n\x08\x45mptyDir\x12\x0e\n\x06medium\x18\x01 \x01(\t\"\n\n\x08HostPath\"b\n\x0cVolumeSource\x12(\n\thost_path\x18\x01 \x01(\x0b\x32\x15.opskit.kube.HostPath\x12(\n\tempty_dir\x18\x02 \x01(\x0b\x32\x15.opskit.kube.EmptyDir\"A\n\x06Volume\x12\x0c\n\x04name\x18\x01 \x01(\t\x12)\n\x06source\x18\x02 \x01(\x0b\x32\x19.opskit.kube.VolumeSource\"J\n\nToleration\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\r\n\x05value\x18\x03 \x01(\t\x12\x0e\n\x06\x65\x66\x66\x65\x63t\x18\x04 \x01(\t\"<\n\x0bRequirement\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x10\n\x08operator\x18\x02 \x01(\t\x12\x0e\n\x06values\x18\x03 \x03(\t\"w\n\x10NodeSelectorTerm\x12\x33\n\x11match_expressions\x18\x01 \x03(\x0b\x32\x18.opskit.kube.Requirement\x12.\n\x0cmatch_fields\x18\x02 \x03(\x0b\x32\x18.opskit.kube.Requirement\"<\n\x0cNodeSelector\x12,\n\x05terms\x18\x01 \x03(\x0b\x32\x1d.opskit.kube.NodeSelectorTerm\";\n\x0cNodeAffinity\x12+\n\x08required\x18\x01 \x01(\x0b\x32\x19.opskit.kube.NodeSelector\"<\n\x08\x41\x66\x66inity\x12\x30\n\rnode_affinity\x18\x01 \x01(\x0b\x32\x19.opskit.kube.NodeAffinity\"\x15\n\x05Named\x12\x0c\n\x04name\x18\x01 \x01(\t\"\xd6\x04\n\x07PodSpec\x12\x0f\n\x07volumes\x18\x01 \x03(\x0c\x12*\n\ncontainers\x18\x02 \x03(\x0b\x32\x16.opskit.kube.Container\x12,\n termination_grace_period_seconds\x18\x04 \x01(\x03:\x02\x33\x30\x12=\n\rnode_selector\x18\x07 \x03(\x0b\x32&.opskit.kube.PodSpec.NodeSelectorEntry\x12\x11\n\tnode_name\x18\n \x01(\t\x12\x10\n\x08\x61\x66\x66inity\x18\x12 \x01(\x0c\x12\x16\n\x0escheduler_name\x18\x13 \x01(\t\x12/\n\x0finit_containers\x18\x14 \x03(\x0b\x32\x16.opskit.kube.Container\x12\x13\n\x0btolerations\x18\x16 \x03(\x0c\x12\x10\n\x08priority\x18\x19 \x01(\x05\x12\x34\n\x08overhead\x18  \x03(\x0b\x32\".opskit.kube.PodSpec.OverheadEntry\x12,\n\x10scheduling_gates\x18& \x03(\x0b\x32\x12.opskit.kube.Named\x12+\n\x0fresource_claims\x18\' \x03(\x0b\x32\x12.opskit.kube.Named\x1a\x33\n\x11NodeSelectorEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x1a\x46\n\rOverheadEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12$\n\x05value\x18\x02 \x01(\x0b\x32\x15.opskit.kube.Quantity:\x02\x38\x01\"h\n\tCondition\x12\x0c\n\x04type\x18\x01 \x01(\t\x12\x0e\n\x06status\x18\x02 \x01(\t\x12\x1c\n\x14last_transition_time\x18\x04 \x01(\x0c\x12\x0e\n\x06reason\x18\x05 \x01(\t\x12\x0f\n\x07message\x18\x06 \x01(\t\"*\n\x07Waiting\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\x0c\"i\n\nTerminated\x12\x11\n\texit_code\x18\x01 \x01(\x05\x12\x0e\n\x06reason\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\x0c\x12\x12\n\nstarted_at\x18\x05 \x01(\x0c\x12\x13\n\x0b\x66inished_at\x18\x06 \x01(\x0c\"d\n\x0e\x43ontainerState\x12%\n\x07waiting\x18\x01 \x01(\x0b\x32\x14.opskit.kube.Waiting\x12+\n\nterminated\x18\x03 \x01(\x0b\x32\x17.opskit.kube.Terminated\"Y\n\x0f\x43ontainerStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05state\x18\x02 \x01(\x0c\x12\x12\n\nlast_state\x18\x03 \x01(\x0c\x12\x15\n\rrestart_count\x18\x05 \x01(\x05\"\xec\x01\n\tPodStatus\x12\r\n\x05phase\x18\x01 \x01(\t\x12\x12\n\nconditions\x18\x02 \x03(\x0c\x12\x0f\n\x07message\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x0e\n\x06pod_ip\x18\x06 \x01(\t\x12\x12\n\nstart_time\x18\x07 \x01(\x0c\x12\x38\n\x12\x63ontainer_statuses\x18\x08 \x03(\x0b\x32\x1c.opskit.kube.ContainerStatus\x12=\n\x17init_container_statuses\x18\n \x03(\x0b\x32\x1c.opskit.kube.ContainerStatus\"|\n\x03Pod\x12)\n\x08metadata\x18\x01 \x01(\x0b\x32\x17.opskit.kube.ObjectMeta\x12\"\n\x04spec\x18\x02 \x01(\x0b\x32\x14.opskit.kube.PodSpec\x12&\n\x06status\x18\x03 \x01(\x0b\x32\x16.opskit.kube.PodStatus')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -81,42 +81,44 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CONTAINER']._serialized_end=1435
   _globals['_EMPTYDIR']._serialized_start=1437
   _globals['_EMPTYDIR']._serialized_end=1463
-  _globals['_VOLUMESOURCE']._serialized_start=1465
-  _globals['_VOLUMESOURCE']._serialized_end=1521
-  _globals['_VOLUME']._serialized_start=1523
-  _globals['_VOLUME']._serialized_end=1588
-  _globals['_TOLERATION']._serialized_start=1590
-  _globals['_TOLERATION']._serialized_end=1664
-  _globals['_REQUIREMENT']._serialized_start=1666
-  _globals['_REQUIREMENT']._serialized_end=1726
-  _globals['_NODESELECTORTERM']._serialized_start=1728
-  _globals['_NODESELECTORTERM']._serialized_end=1847
-  _globals['_NODESELECTOR']._serialized_start=1849
-  _globals['_NODESELECTOR']._serialized_end=1909
-  _globals['_NODEAFFINITY']._serialized_start=1911
-  _globals['_NODEAFFINITY']._serialized_end=1970
-  _globals['_AFFINITY']._serialized_start=1972
-  _globals['_AFFINITY']._serialized_end=2032
-  _globals['_NAMED']._serialized_start=2034
-  _globals['_NAMED']._serialized_end=2055
-  _globals['_PODSPEC']._serialized_start=2058
-  _globals['_PODSPEC']._serialized_end=2592
-  _globals['_PODSPEC_NODESELECTORENTRY']._serialized_start=2469
-  _globals['_PODSPEC_NODESELECTORENTRY']._serialized_end=2520
-  _globals['_PODSPEC_OVERHEADENTRY']._serialized_start=2522
-  _globals['_PODSPEC_OVERHEADENTRY']._serialized_end=2592
-  _globals['_CONDITION']._serialized_start=2594
-  _globals['_CONDITION']._serialized_end=2698
-  _globals['_WAITING']._serialized_start=2700
-  _globals['_WAITING']._serialized_end=2742
-  _globals['_TERMINATED']._serialized_start=2744
-  _globals['_TERMINATED']._serialized_end=2849
-  _globals['_CONTAINERSTATE']._serialized_start=2851
-  _globals['_CONTAINERSTATE']._serialized_end=2951
-  _globals['_CONTAINERSTATUS']._serialized_start=2953
-  _globals['_CONTAINERSTATUS']._serialized_end=3042
-  _globals['_PODSTATUS']._serialized_start=3045
-  _globals['_PODSTATUS']._serialized_end=3281
-  _globals['_POD']._serialized_start=3283
-  _globals['_POD']._serialized_end=3407
+  _globals['_HOSTPATH']._serialized_start=1465
+  _globals['_HOSTPATH']._serialized_end=1475
+  _globals['_VOLUMESOURCE']._serialized_start=1477
+  _globals['_VOLUMESOURCE']._serialized_end=1575
+  _globals['_VOLUME']._serialized_start=1577
+  _globals['_VOLUME']._serialized_end=1642
+  _globals['_TOLERATION']._serialized_start=1644
+  _globals['_TOLERATION']._serialized_end=1718
+  _globals['_REQUIREMENT']._serialized_start=1720
+  _globals['_REQUIREMENT']._serialized_end=1780
+  _globals['_NODESELECTORTERM']._serialized_start=1782
+  _globals['_NODESELECTORTERM']._serialized_end=1901
+  _globals['_NODESELECTOR']._serialized_start=1903
+  _globals['_NODESELECTOR']._serialized_end=1963
+  _globals['_NODEAFFINITY']._serialized_start=1965
+  _globals['_NODEAFFINITY']._serialized_end=2024
+  _globals['_AFFINITY']._serialized_start=2026
+  _globals['_AFFINITY']._serialized_end=2086
+  _globals['_NAMED']._serialized_start=2088
+  _globals['_NAMED']._serialized_end=2109
+  _globals['_PODSPEC']._serialized_start=2112
+  _globals['_PODSPEC']._serialized_end=2710
+  _globals['_PODSPEC_NODESELECTORENTRY']._serialized_start=2587
+  _globals['_PODSPEC_NODESELECTORENTRY']._serialized_end=2638
+  _globals['_PODSPEC_OVERHEADENTRY']._serialized_start=2640
+  _globals['_PODSPEC_OVERHEADENTRY']._serialized_end=2710
+  _globals['_CONDITION']._serialized_start=2712
+  _globals['_CONDITION']._serialized_end=2816
+  _globals['_WAITING']._serialized_start=2818
+  _globals['_WAITING']._serialized_end=2860
+  _globals['_TERMINATED']._serialized_start=2862
+  _globals['_TERMINATED']._serialized_end=2967
+  _globals['_CONTAINERSTATE']._serialized_start=2969
+  _globals['_CONTAINERSTATE']._serialized_end=3069
+  _globals['_CONTAINERSTATUS']._serialized_start=3071
+  _globals['_CONTAINERSTATUS']._serialized_end=3160
+  _globals['_PODSTATUS']._serialized_start=3163
+  _globals['_PODSTATUS']._serialized_end=3399
+  _globals['_POD']._serialized_start=3401
+  _globals['_POD']._serialized_end=3525
 # @@protoc_insertion_point(module_scope)

@@ -170,11 +170,17 @@ class EmptyDir(_message.Message):
     medium: str
     def __init__(self, medium: _Optional[str] = ...) -> None: ...
 
+class HostPath(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...
+
 class VolumeSource(_message.Message):
-    __slots__ = ("empty_dir",)
+    __slots__ = ("host_path", "empty_dir")
+    HOST_PATH_FIELD_NUMBER: _ClassVar[int]
     EMPTY_DIR_FIELD_NUMBER: _ClassVar[int]
+    host_path: HostPath
     empty_dir: EmptyDir
-    def __init__(self, empty_dir: _Optional[_Union[EmptyDir, _Mapping]] = ...) -> None: ...
+    def __init__(self, host_path: _Optional[_Union[HostPath, _Mapping]] = ..., empty_dir: _Optional[_Union[EmptyDir, _Mapping]] = ...) -> None: ...
 
 class Volume(_message.Message):
     __slots__ = ("name", "source")
@@ -239,7 +245,7 @@ class Named(_message.Message):
     def __init__(self, name: _Optional[str] = ...) -> None: ...
 
 class PodSpec(_message.Message):
-    __slots__ = ("volumes", "containers", "node_selector", "node_name", "affinity", "scheduler_name", "init_containers", "tolerations", "overhead", "scheduling_gates", "resource_claims")
+    __slots__ = ("volumes", "containers", "termination_grace_period_seconds", "node_selector", "node_name", "affinity", "scheduler_name", "init_containers", "tolerations", "priority", "overhead", "scheduling_gates", "resource_claims")
     class NodeSelectorEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -256,27 +262,31 @@ class PodSpec(_message.Message):
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Quantity, _Mapping]] = ...) -> None: ...
     VOLUMES_FIELD_NUMBER: _ClassVar[int]
     CONTAINERS_FIELD_NUMBER: _ClassVar[int]
+    TERMINATION_GRACE_PERIOD_SECONDS_FIELD_NUMBER: _ClassVar[int]
     NODE_SELECTOR_FIELD_NUMBER: _ClassVar[int]
     NODE_NAME_FIELD_NUMBER: _ClassVar[int]
     AFFINITY_FIELD_NUMBER: _ClassVar[int]
     SCHEDULER_NAME_FIELD_NUMBER: _ClassVar[int]
     INIT_CONTAINERS_FIELD_NUMBER: _ClassVar[int]
     TOLERATIONS_FIELD_NUMBER: _ClassVar[int]
+    PRIORITY_FIELD_NUMBER: _ClassVar[int]
     OVERHEAD_FIELD_NUMBER: _ClassVar[int]
     SCHEDULING_GATES_FIELD_NUMBER: _ClassVar[int]
     RESOURCE_CLAIMS_FIELD_NUMBER: _ClassVar[int]
     volumes: _containers.RepeatedScalarFieldContainer[bytes]
     containers: _containers.RepeatedCompositeFieldContainer[Container]
+    termination_grace_period_seconds: int
     node_selector: _containers.ScalarMap[str, str]
     node_name: str
     affinity: bytes
     scheduler_name: str
     init_containers: _containers.RepeatedCompositeFieldContainer[Container]
     tolerations: _containers.RepeatedScalarFieldContainer[bytes]
+    priority: int
     overhead: _containers.MessageMap[str, Quantity]
     scheduling_gates: _containers.RepeatedCompositeFieldContainer[Named]
     resource_claims: _containers.RepeatedCompositeFieldContainer[Named]
-    def __init__(self, volumes: _Optional[_Iterable[bytes]] = ..., containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_name: _Optional[str] = ..., affinity: _Optional[bytes] = ..., scheduler_name: _Optional[str] = ..., init_containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., tolerations: _Optional[_Iterable[bytes]] = ..., overhead: _Optional[_Mapping[str, Quantity]] = ..., scheduling_gates: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., resource_claims: _Optional[_Iterable[_Union[Named, _Mapping]]] = ...) -> None: ...
+    def __init__(self, volumes: _Optional[_Iterable[bytes]] = ..., containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., termination_grace_period_seconds: _Optional[int] = ..., node_selector: _Optional[_Mapping[str, str]] = ..., node_name: _Optional[str] = ..., affinity: _Optional[bytes] = ..., scheduler_name: _Optional[str] = ..., init_containers: _Optional[_Iterable[_Union[Container, _Mapping]]] = ..., tolerations: _Optional[_Iterable[bytes]] = ..., priority: _Optional[int] = ..., overhead: _Optional[_Mapping[str, Quantity]] = ..., scheduling_gates: _Optional[_Iterable[_Union[Named, _Mapping]]] = ..., resource_claims: _Optional[_Iterable[_Union[Named, _Mapping]]] = ...) -> None: ...
 
 class Condition(_message.Message):
     __slots__ = ("type", "status", "last_transition_time", "reason", "message")

@@ -27,6 +27,8 @@ _MOST_REPAIRS = 200
 
 @functools.lru_cache(maxsize=8192)
 def _is_secret(key: str, value: str) -> bool:
+    if key.startswith("opskit.dev/"):  # A cordon's mark quotes its reason, which may say anything.
+        return False
     return bool(_SECRET_KEY.search(key) or _SECRET_VALUE.search(value))
 
 

@@ -9,6 +9,10 @@ _CORDON = Taint("node.kubernetes.io/unschedulable", effect="NoSchedule")
 _NODE_STATE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable", _CORDON.key)
 
 
+def tolerates_cordon(pod: Pod) -> bool:
+    return any(each.tolerates(_CORDON) for each in pod.spec.tolerations)
+
+
 def obstacles(pod: Pod, node: Node) -> Iterator[tuple[str, str]]:
     """(cause, detail), with the pod's own choice first. Resources are the caller's to count."""
     spec = pod.spec
@@ -19,7 +23,7 @@ def obstacles(pod: Pod, node: Node) -> Iterator[tuple[str, str]]:
         yield "selector", "It does not match the required node affinity"
     if not node.ready:
         yield "not ready", "It is not Ready"
-    if node.cordoned and not any(each.tolerates(_CORDON) for each in spec.tolerations):
+    if node.cordoned and not tolerates_cordon(pod):
         yield "cordon", "It is cordoned"
     for taint in node.spec.taints:
         repels = taint.effect in ("NoSchedule", "NoExecute") and taint.key not in _NODE_STATE

@@ -106,6 +106,7 @@ class DisruptionBudget(Resource, frozen=True):
 class LeaseSpec(Record, frozen=True):
     holder_identity: str = ""
     renew_time: Time | None = None
+    lease_duration_seconds: int = 0
 
 
 class Lease(Resource, frozen=True):

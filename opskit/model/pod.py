@@ -11,6 +11,9 @@ from opskit.model.quantity import PERCENT_RESOURCES, devices, is_gpu, quantity
 from opskit.model.selectors import NodeSelector
 from opskit.support.redaction import redact
 
+USUAL_GRACE = 30
+"""Kubernetes' default for a pod to stop, in seconds."""
+
 
 class Resources(Record, frozen=True):
     limits: dict[str, str] = field(default_factory=dict)
@@ -31,9 +34,14 @@ class EmptyDir(Record, frozen=True):
     medium: str = ""
 
 
+class HostPath(Record, frozen=True):
+    """Only that there is one matters."""
+
+
 class Volume(Record, frozen=True):
     name: str = ""
     empty_dir: EmptyDir | None = None
+    host_path: HostPath | None = None
 
 
 class Toleration(Record, frozen=True):
@@ -76,6 +84,8 @@ class PodSpec(Record, frozen=True):
     affinity: Affinity | None = None
     scheduling_gates: tuple[Named, ...] = ()
     resource_claims: tuple[Named, ...] = ()
+    termination_grace_period_seconds: int = USUAL_GRACE
+    priority: int = 0
 
 
 class Exit(Record, frozen=True):

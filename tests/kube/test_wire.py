@@ -76,6 +76,7 @@ pods = maybe(
                     )
                 )
             ),
+            terminationGracePeriodSeconds=st.integers(0, 7200),
             schedulingGates=few(maybe({"name": word}), unique_by=str),
         ),
         "status": maybe(
