@@ -1,5 +1,6 @@
-"""Three unary calls, each with a deadline and none ever retried."""
+"""Unary calls, each with a deadline and none ever retried."""
 
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,16 +11,25 @@ from opskit.csp import wire_pb2 as wire
 from opskit.errors import InvalidInput, OpskitError
 
 SERVICE = wire.DESCRIPTOR.services_by_name["CSPProviderService"].full_name
+_BAD_TOKEN = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
 _REFUSALS = (
-    grpc.StatusCode.UNAUTHENTICATED,
-    grpc.StatusCode.PERMISSION_DENIED,
+    *_BAD_TOKEN,
     grpc.StatusCode.UNIMPLEMENTED,
     grpc.StatusCode.INVALID_ARGUMENT,
     grpc.StatusCode.NOT_FOUND,
     grpc.StatusCode.FAILED_PRECONDITION,
 )
-# NVSentinel reports these as INTERNAL, though it has not called the cloud.
-_REFUSAL_TEXTS = ("failed to get node", "not implemented", "not supported")
+_SILENCE = (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED)
+NODE_UID = "opskit-node-uid"
+"""The metadata key under which a signal says which machine of that name it means."""
+# NVSentinel reports all of these as INTERNAL. It did not call the cloud, or the cloud said no.
+_NO_SUCH_NODE = "failed to get node"
+_REFUSAL_TEXTS = re.compile(
+    rf"{_NO_SUCH_NODE}|not implemented|not supported|(?i:(invalid|parse|no) provider ?id)"
+    r"|UnauthorizedOperation|AccessDenied|InvalidInstanceID|AuthorizationFailed"
+    r"|NotAuthorizedOrNotFound|googleapi: Error 40[34]"
+)
+_PROBE_SECONDS = 10
 
 
 class CspError(OpskitError):
@@ -69,28 +79,58 @@ class CspClient:
             self._channel = grpc.insecure_channel(address, options)
 
     def check(self) -> None:
-        """Raise unless the provider can be reached. It asks nothing of any machine."""
-        self._metadata()
-        try:  # No provider has this method, so UNIMPLEMENTED is the good answer.
-            self._method("Ping")(b"", timeout=min(self._timeout, 5))
-        except grpc.RpcError as error:
-            if error.code() in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
-                raise CspError(
-                    f"Cannot reach the provider at {self.address}: {error.details()}. "
-                    "Check the address, the port-forward and the TLS settings.",
-                    error.code(),
-                    refused=True,
-                ) from None
+        """Raise unless the provider can be reached and takes the token. No machine is touched."""
+        self.preflight("", "")
 
-    def reboot(self, node: str, action: str = "") -> str:
-        """Send one reboot signal and return its request id, which may be empty."""
+    def preflight(self, verb: str, node: str, node_uid: str = "") -> bool:
+        """As `check`, and `opskit provider` also says whether it could do this to this node.
+
+        Returns True for NVSentinel's provider, which cannot be asked that.
+        """
+        request = wire.PreflightRequest(node_name=node, verb=verb).SerializeToString()
+        seconds = min(self._timeout, _PROBE_SECONDS)
+        try:
+            self._call("Preflight", request, node_uid, seconds)
+        except CspError as error:
+            if error.code is not grpc.StatusCode.UNIMPLEMENTED:
+                raise self._unfit(error) from None
+            return self._probe(seconds)
+        return False
+
+    def _probe(self, seconds: float) -> bool:
+        """Others check a token only on their real methods. With no node named, this one is idle."""
+        try:
+            self._call("IsNodeReady", b"", "", seconds)
+        except CspError as error:
+            if error.code in (*_SILENCE, *_BAD_TOKEN):
+                raise self._unfit(error) from None
+            return error.code is grpc.StatusCode.INTERNAL and _NO_SUCH_NODE in str(error)
+        return False
+
+    def _unfit(self, error: CspError) -> CspError:
+        if error.code in _SILENCE:
+            advice = "Check the address, the port-forward and the TLS settings."
+            message = f"Cannot reach the provider. {error} {advice}"
+        elif error.code in _BAD_TOKEN:
+            where = self._token_file or "the file that `csp.token_file` names"
+            message = f"The provider does not take the token. {error} Write a new one to {where}."
+        else:
+            message = f"The provider would refuse. {error} Check `csp.address`, and its settings."
+        return CspError(message, error.code, refused=True)
+
+    def reboot(self, node: str, action: str = "", *, node_uid: str = "") -> str:
+        """Send one reboot signal and return its request id, which may be empty.
+
+        Given `node_uid`, `opskit provider` refuses if its node of that name is another machine.
+        """
         request = wire.SendRebootSignalRequest(node_name=node, cr_name=action)
-        reply = self._call("SendRebootSignal", request.SerializeToString())
+        reply = self._call("SendRebootSignal", request.SerializeToString(), node_uid)
         return wire.SendRebootSignalResponse.FromString(reply).request_id
 
-    def terminate(self, node: str) -> str:
+    def terminate(self, node: str, *, node_uid: str = "") -> str:
+        """Send one terminate signal and return its request id. `node_uid` is as for `reboot`."""
         request = wire.SendTerminateSignalRequest(node_name=node)
-        reply = self._call("SendTerminateSignal", request.SerializeToString())
+        reply = self._call("SendTerminateSignal", request.SerializeToString(), node_uid)
         return wire.SendTerminateSignalResponse.FromString(reply).request_id
 
     def is_node_ready(self, node: str, request_id: str) -> bool:
@@ -119,16 +159,19 @@ class CspClient:
     def _method(self, name: str) -> "grpc.UnaryUnaryMultiCallable[bytes, bytes]":
         return self._channel.unary_unary(f"/{SERVICE}/{name}")
 
-    def _call(self, method: str, request: bytes) -> bytes:
-        metadata = self._metadata()
+    def _call(self, method: str, request: bytes, node_uid: str = "", seconds: float = 0) -> bytes:
+        token = self._metadata()
+        metadata = (*token, (NODE_UID, node_uid)) if node_uid else token
         try:
-            return self._method(method)(request, timeout=self._timeout, metadata=metadata)
+            return self._method(method)(
+                request, timeout=seconds or self._timeout, metadata=metadata
+            )
         except grpc.RpcError as error:
             code, details = error.code(), error.details() or ""
-            for _, secret in metadata:
+            for _, secret in token:
                 details = details.replace(secret.removeprefix("Bearer "), "<token>")
             refused = code in _REFUSALS or (
-                code is grpc.StatusCode.INTERNAL and any(t in details for t in _REFUSAL_TEXTS)
+                code is grpc.StatusCode.INTERNAL and bool(_REFUSAL_TEXTS.search(details))
             )
             message = f"{method} at {self.address} ended with {code.name}: {details.rstrip('.')}."
             raise CspError(message, code, refused) from None

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15opskit/csp/wire.proto\x12\"nvidia.nvsentinel.janitor.v1alpha1\"C\n\x17SendRebootSignalRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63r_name\x18\x02 \x01(\tJ\x04\x08\x03\x10\x04\".\n\x18SendRebootSignalResponse\x12\x12\n\nrequest_id\x18\x01 \x01(\t\";\n\x12IsNodeReadyRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\'\n\x13IsNodeReadyResponse\x12\x10\n\x08is_ready\x18\x01 \x01(\x08\"/\n\x1aSendTerminateSignalRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\"1\n\x1bSendTerminateSignalResponse\x12\x12\n\nrequest_id\x18\x01 \x01(\t2\xbd\x03\n\x12\x43SPProviderService\x12\x8d\x01\n\x10SendRebootSignal\x12;.nvidia.nvsentinel.janitor.v1alpha1.SendRebootSignalRequest\x1a<.nvidia.nvsentinel.janitor.v1alpha1.SendRebootSignalResponse\x12~\n\x0bIsNodeReady\x12\x36.nvidia.nvsentinel.janitor.v1alpha1.IsNodeReadyRequest\x1a\x37.nvidia.nvsentinel.janitor.v1alpha1.IsNodeReadyResponse\x12\x96\x01\n\x13SendTerminateSignal\x12>.nvidia.nvsentinel.janitor.v1alpha1.SendTerminateSignalRequest\x1a?.nvidia.nvsentinel.janitor.v1alpha1.SendTerminateSignalResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15opskit/csp/wire.proto\x12\"nvidia.nvsentinel.janitor.v1alpha1\"C\n\x17SendRebootSignalRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x0f\n\x07\x63r_name\x18\x02 \x01(\tJ\x04\x08\x03\x10\x04\".\n\x18SendRebootSignalResponse\x12\x12\n\nrequest_id\x18\x01 \x01(\t\";\n\x12IsNodeReadyRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\"\'\n\x13IsNodeReadyResponse\x12\x10\n\x08is_ready\x18\x01 \x01(\x08\"/\n\x1aSendTerminateSignalRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\"1\n\x1bSendTerminateSignalResponse\x12\x12\n\nrequest_id\x18\x01 \x01(\t\"3\n\x10PreflightRequest\x12\x11\n\tnode_name\x18\x01 \x01(\t\x12\x0c\n\x04verb\x18\x02 \x01(\t\"\x13\n\x11PreflightResponse2\xb7\x04\n\x12\x43SPProviderService\x12\x8d\x01\n\x10SendRebootSignal\x12;.nvidia.nvsentinel.janitor.v1alpha1.SendRebootSignalRequest\x1a<.nvidia.nvsentinel.janitor.v1alpha1.SendRebootSignalResponse\x12~\n\x0bIsNodeReady\x12\x36.nvidia.nvsentinel.janitor.v1alpha1.IsNodeReadyRequest\x1a\x37.nvidia.nvsentinel.janitor.v1alpha1.IsNodeReadyResponse\x12\x96\x01\n\x13SendTerminateSignal\x12>.nvidia.nvsentinel.janitor.v1alpha1.SendTerminateSignalRequest\x1a?.nvidia.nvsentinel.janitor.v1alpha1.SendTerminateSignalResponse\x12x\n\tPreflight\x12\x34.nvidia.nvsentinel.janitor.v1alpha1.PreflightRequest\x1a\x35.nvidia.nvsentinel.janitor.v1alpha1.PreflightResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -43,6 +43,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SENDTERMINATESIGNALREQUEST']._serialized_end=327
   _globals['_SENDTERMINATESIGNALRESPONSE']._serialized_start=329
   _globals['_SENDTERMINATESIGNALRESPONSE']._serialized_end=378
-  _globals['_CSPPROVIDERSERVICE']._serialized_start=381
-  _globals['_CSPPROVIDERSERVICE']._serialized_end=826
+  _globals['_PREFLIGHTREQUEST']._serialized_start=380
+  _globals['_PREFLIGHTREQUEST']._serialized_end=431
+  _globals['_PREFLIGHTRESPONSE']._serialized_start=433
+  _globals['_PREFLIGHTRESPONSE']._serialized_end=452
+  _globals['_CSPPROVIDERSERVICE']._serialized_start=455
+  _globals['_CSPPROVIDERSERVICE']._serialized_end=1022
 # @@protoc_insertion_point(module_scope)

@@ -43,3 +43,15 @@ class SendTerminateSignalResponse(_message.Message):
     REQUEST_ID_FIELD_NUMBER: _ClassVar[int]
     request_id: str
     def __init__(self, request_id: _Optional[str] = ...) -> None: ...
+
+class PreflightRequest(_message.Message):
+    __slots__ = ("node_name", "verb")
+    NODE_NAME_FIELD_NUMBER: _ClassVar[int]
+    VERB_FIELD_NUMBER: _ClassVar[int]
+    node_name: str
+    verb: str
+    def __init__(self, node_name: _Optional[str] = ..., verb: _Optional[str] = ...) -> None: ...
+
+class PreflightResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

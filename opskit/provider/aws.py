@@ -25,19 +25,34 @@ class Aws(Machines):
         once = Config(retries={"total_max_attempts": 1}, connect_timeout=10, read_timeout=60)
         self._ec2 = boto3.session.Session().client("ec2", region_name=region, config=once)
 
-    def send(self, verb: str, node: Node) -> None:
-        from botocore.exceptions import BotoCoreError, ClientError, NoCredentialsError
+    def check(self, verb: str, node: Node) -> None:
+        _instance(node)
 
-        if not (match := _PROVIDER_ID.fullmatch(node.provider_id)):
-            message = f"the provider ID of {node.name}, {node.provider_id!r}, is no EC2 instance"
-            raise Failure(grpc.StatusCode.FAILED_PRECONDITION, message)
+    def send(self, verb: str, node: Node) -> None:
+        from botocore.exceptions import BotoCoreError, ClientError
+
         try:
-            getattr(self._ec2, f"{verb}_instances")(InstanceIds=[match[1]])
+            getattr(self._ec2, f"{verb}_instances")(InstanceIds=[_instance(node)])
         except (ClientError, BotoCoreError) as error:
-            status = getattr(error, "response", {}).get("ResponseMetadata", {})
-            refused = (
-                isinstance(error, NoCredentialsError) or status.get("HTTPStatusCode", 500) < 500
-            )
             # Not UNAVAILABLE: NVSentinel's janitor would send the signal again.
-            code = grpc.StatusCode.FAILED_PRECONDITION if refused else grpc.StatusCode.UNKNOWN
+            codes = grpc.StatusCode
+            code = codes.FAILED_PRECONDITION if _ran_nothing(error) else codes.UNKNOWN
             raise Failure(code, str(error)) from None
+
+
+def _instance(node: Node) -> str:
+    if match := _PROVIDER_ID.fullmatch(node.provider_id):
+        return match[1]
+    message = f"the provider ID of {node.name}, {node.provider_id!r}, is no EC2 instance"
+    raise Failure(grpc.StatusCode.FAILED_PRECONDITION, message)
+
+
+def _ran_nothing(error: Exception) -> bool:
+    from botocore import exceptions as aws
+
+    if isinstance(error, aws.ClientError):
+        status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 500)
+        throttled = error.response.get("Error", {}).get("Code") == "RequestLimitExceeded"
+        return bool(status < 500 or throttled)
+    never_sent = (aws.NoCredentialsError, aws.EndpointConnectionError, aws.ConnectTimeoutError)
+    return isinstance(error, never_sent)

@@ -38,10 +38,16 @@ class Command(Machines):
                 )
         self._commands = commands
 
-    def send(self, verb: str, node: Node) -> None:
+    def check(self, verb: str, node: Node) -> None:
+        self._words(verb, node)
+
+    def _words(self, verb: str, node: Node) -> list[str]:
         if not (template := getattr(self._commands, verb)):
             raise Failure(grpc.StatusCode.UNIMPLEMENTED, f"no {verb} command is configured")
-        words = [_PLACEHOLDER.sub(lambda m: _value(node, m[1]), word) for word in template]
+        return [_PLACEHOLDER.sub(lambda m: _value(node, m[1]), word) for word in template]
+
+    def send(self, verb: str, node: Node) -> None:
+        words = self._words(verb, node)
         try:
             done = subprocess.run(
                 words, stdin=subprocess.DEVNULL, capture_output=True, timeout=self._commands.timeout

@@ -21,13 +21,19 @@ class Machines(ABC):
     def send(self, verb: str, node: Node) -> None:
         """Carry out "reboot" or "terminate", once."""
 
-    def reboot(self, node: str) -> str:
-        found = self._node(node)
+    def check(self, verb: str, node: Node) -> None:  # noqa: B027 - most can do all for any node
+        """Raise the `Failure` that `send` is sure to. It touches no machine."""
+
+    def preflight(self, verb: str, node: str, uid: str = "") -> None:
+        self.check(verb, self._node(node, uid))
+
+    def reboot(self, node: str, uid: str = "") -> str:
+        found = self._node(node, uid)
         self.send("reboot", found)
         return found.boot_id
 
-    def terminate(self, node: str) -> str:
-        found = self._node(node)
+    def terminate(self, node: str, uid: str = "") -> str:
+        found = self._node(node, uid)
         self.send("terminate", found)
         return found.uid
 
@@ -35,7 +41,7 @@ class Machines(ABC):
         found = self._node(node)
         return found.ready and found.boot_id not in ("", request_id)
 
-    def _node(self, name: str) -> Node:
+    def _node(self, name: str, uid: str = "") -> Node:
         try:
             found = self._api.get(NODES, name)
         except OpskitError as error:
@@ -43,4 +49,7 @@ class Machines(ABC):
             raise Failure(code, f"failed to get node {name!r}: {error}") from None
         if found is None:
             raise Failure(grpc.StatusCode.NOT_FOUND, f"the provider's cluster has no node {name!r}")
+        if uid not in ("", found.uid):
+            message = f"its {name!r} is another machine, so it may serve another cluster"
+            raise Failure(grpc.StatusCode.FAILED_PRECONDITION, message)
         return found

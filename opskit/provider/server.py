@@ -11,7 +11,7 @@ import grpc
 
 from opskit.config import is_loopback
 from opskit.csp import wire_pb2 as wire
-from opskit.csp.client import SERVICE
+from opskit.csp.client import NODE_UID, SERVICE
 from opskit.errors import InvalidInput, OpskitError
 from opskit.support.strict import read_text
 
@@ -27,10 +27,15 @@ class Failure(OpskitError):
 
 
 class Backend(Protocol):
-    def reboot(self, node: str) -> str:
+    """`uid` is that of the Node which the caller means, or empty if it did not say."""
+
+    def preflight(self, verb: str, node: str, uid: str) -> None:
+        """Raise the `Failure` that "reboot" or "terminate" is sure to end in."""
+
+    def reboot(self, node: str, uid: str) -> str:
         """Ask once, and return a request id."""
 
-    def terminate(self, node: str) -> str: ...
+    def terminate(self, node: str, uid: str) -> str: ...
 
     def is_ready(self, node: str, request_id: str) -> bool: ...
 
@@ -86,24 +91,46 @@ class Server:
         return f"Bearer {token}".encode()
 
     def _handlers(self, backend: Backend) -> grpc.GenericRpcHandler:
-        methods: dict[str, Callable[[Any], dict[str, object]]] = {
-            "SendRebootSignal": lambda r: {"request_id": backend.reboot(r.node_name)},
-            "SendTerminateSignal": lambda r: {"request_id": backend.terminate(r.node_name)},
-            "IsNodeReady": lambda r: {"is_ready": backend.is_ready(r.node_name, r.request_id)},
+        def reboot(request: Any, uid: str) -> dict[str, object]:
+            return {"request_id": backend.reboot(request.node_name, uid)}
+
+        def terminate(request: Any, uid: str) -> dict[str, object]:
+            return {"request_id": backend.terminate(request.node_name, uid)}
+
+        def is_ready(request: Any, _: str) -> dict[str, object]:
+            return {"is_ready": backend.is_ready(request.node_name, request.request_id)}
+
+        def preflight(request: Any, uid: str) -> dict[str, object]:
+            if request.verb not in ("", "reboot", "terminate"):
+                raise Failure(grpc.StatusCode.INVALID_ARGUMENT, "the verb is not known")
+            try:
+                if request.verb:
+                    backend.preflight(request.verb, request.node_name, uid)
+            except Failure as failure:  # UNIMPLEMENTED would say that there is no such method.
+                raise Failure(grpc.StatusCode.FAILED_PRECONDITION, str(failure)) from None
+            return {}
+
+        methods = {
+            "SendRebootSignal": reboot,
+            "SendTerminateSignal": terminate,
+            "IsNodeReady": is_ready,
+            "Preflight": preflight,
         }
         handlers = {name: self._handler(name, call) for name, call in methods.items()}
         return grpc.method_handlers_generic_handler(SERVICE, handlers)
 
     def _handler(
-        self, name: str, call: Callable[[Any], dict[str, object]]
+        self, name: str, call: Callable[[Any, str], dict[str, object]]
     ) -> "grpc.RpcMethodHandler[Any, Any]":
         def handle(request: Any, context: grpc.ServicerContext) -> Any:
-            given = str(dict(context.invocation_metadata()).get("authorization", "")).encode()
+            metadata = dict(context.invocation_metadata())
+            given = str(metadata.get("authorization", "")).encode()
             if self._token_file and not hmac.compare_digest(given, self._token()):
                 context.abort(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
             _log.info("%s %r from %s", name, request.node_name, context.peer())
             try:
-                return getattr(wire, f"{name}Response")(**call(request))
+                answer = call(request, str(metadata.get(NODE_UID, "")))
+                return getattr(wire, f"{name}Response")(**answer)
             except Failure as failure:
                 _log.info("%s %r failed: %s", name, request.node_name, failure)
                 context.abort(failure.code, str(failure))

@@ -81,10 +81,13 @@ class _Backend:
     def __init__(self, answer: Callable[[str, str], Any]) -> None:
         self._answer = answer
 
-    def reboot(self, node: str) -> str:
+    def preflight(self, verb: str, node: str, uid: str) -> None:
+        """Every plan passes, so that a test meets the answer that it has set."""
+
+    def reboot(self, node: str, uid: str) -> str:
         return str(self._answer(_REBOOT, node))
 
-    def terminate(self, node: str) -> str:
+    def terminate(self, node: str, uid: str) -> str:
         return str(self._answer(_TERMINATE, node))
 
     def is_ready(self, node: str, request_id: str) -> bool:

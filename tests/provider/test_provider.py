@@ -4,20 +4,24 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import boto3
 import grpc
 import pytest
 import trustme
+from botocore import exceptions as aws
 from moto.server import ThreadedMotoServer
 
 from opskit.csp import CspClient, CspError
 from opskit.errors import InvalidInput
-from opskit.provider.server import Server
+from opskit.provider.aws import Aws
+from opskit.provider.server import Failure, Server
 from opskit.provider.settings import serve
 from opskit.sandbox import manifests as m
 from opskit.testing import mock_csp
 from tests.support.bed import toml
+from tests.support.nvsentinel import nvsentinel_provider
 
 CODE = grpc.StatusCode
 
@@ -65,7 +69,10 @@ def test_the_mock_changes_its_behaviour_at_run_time():
 
 
 class Backend:
-    def reboot(self, node):
+    def preflight(self, verb, node, uid):
+        pass
+
+    def reboot(self, node, uid):
         return "ok"
 
 
@@ -80,7 +87,10 @@ def test_tls_with_a_name_override_and_a_token_that_is_read_again(tmp_path):
     server = Server(Backend(), cert_file=pem, key_file=pem, token_file=str(tmp_path / "theirs"))
     with CspClient(server.address, ca_file=ca, server_name=name, token_file=str(token)) as client:
         assert code_of(client.reboot, "n") == (CODE.UNAUTHENTICATED, True)
+        with pytest.raises(CspError, match=f"does not take the token.*{token}"):
+            client.check()
         token.write_text("new\n")
+        client.check()
         assert client.reboot("n") == "ok"
     with CspClient(server.address, ca_file=ca) as nameless:
         assert code_of(nameless.check) == (CODE.UNAVAILABLE, True)
@@ -133,6 +143,9 @@ def test_the_command_backend_from_the_command_line(bed, tmp_path):
                 assert code_of(client.reboot, option) == (CODE.FAILED_PRECONDITION, True)
                 assert code_of(client.reboot, "nope") == (CODE.NOT_FOUND, True)
                 assert code_of(client.terminate, good) == (CODE.UNIMPLEMENTED, True)
+                assert client.preflight("reboot", good) is False
+                for verb, node in (("terminate", good), ("reboot", option), ("reboot", "nope")):
+                    assert code_of(client.preflight, verb, node)[1]
         finally:
             process.terminate()
     assert json.loads((tmp_path / "ran").read_text()) == [good, "host=10.0.0.5", "$(id)"]
@@ -187,3 +200,65 @@ def test_the_aws_backend_against_moto(bed, monkeypatch, tmp_path):
     server.stop()
     moto.stop()
     assert state["Name"] == "terminated"
+
+
+THROTTLED = {"Error": {"Code": "RequestLimitExceeded"}, "ResponseMetadata": {"HTTPStatusCode": 503}}
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (aws.ReadTimeoutError(endpoint_url="x"), CODE.UNKNOWN),
+        (aws.ConnectionClosedError(endpoint_url="x"), CODE.UNKNOWN),
+        (aws.ClientError({"ResponseMetadata": {"HTTPStatusCode": 500}}, "x"), CODE.UNKNOWN),
+        (aws.EndpointConnectionError(endpoint_url="x"), CODE.FAILED_PRECONDITION),
+        (aws.ConnectTimeoutError(endpoint_url="x"), CODE.FAILED_PRECONDITION),
+        (aws.ClientError(THROTTLED, "x"), CODE.FAILED_PRECONDITION),
+    ],
+)
+def test_an_aws_error_is_a_refusal_only_if_nothing_can_have_run(error, code):
+    def fail(**_):
+        raise error
+
+    backend = Aws.__new__(Aws)
+    backend._ec2 = SimpleNamespace(reboot_instances=fail)
+    with pytest.raises(Failure) as caught:
+        backend.send("reboot", SimpleNamespace(name="n", provider_id="aws:///a/i-0abc"))
+    assert caught.value.code is code
+
+
+def test_our_provider_refuses_another_machine_of_the_same_name(bed):
+    node = bed.node()
+    uid = bed.get(node)["metadata"]["uid"]
+    server = serve(started(bed, command={"reboot": ["true"]}), bed.connect()._api)
+    with CspClient(server.address) as client:
+        with pytest.raises(CspError, match="another machine") as caught:
+            client.reboot(node, node_uid="of-another-cluster")
+        assert caught.value.refused
+        assert client.reboot(node, node_uid=uid) == m.stable_id(f"{node}/boot")
+    server.stop()
+
+
+def test_a_stale_token_is_found_on_a_provider_that_checks_only_its_real_methods(tmp_path):
+    (token := tmp_path / "token").write_text("expired")
+    with nvsentinel_provider("fresh") as (address, asked):
+        client = CspClient(address, token_file=str(token))
+        assert code_of(client.check) == (CODE.UNAUTHENTICATED, True)
+        token.write_text("fresh")
+        assert client.preflight("reboot", "n") is True
+    assert asked == [("IsNodeReady", "")]
+
+
+@pytest.mark.parametrize(
+    ("text", "refused"),
+    [
+        ("api error UnauthorizedOperation: You are not authorized", True),
+        ("invalid provider ID: kind://x", True),
+        ("googleapi: Error 403: Required 'compute.instances.reset' permission", True),
+        ("context deadline exceeded", False),
+    ],
+)
+def test_a_clouds_refusal_is_known_though_it_comes_as_internal(text, refused):
+    with mock_csp() as (mock, client):
+        mock.reboot_fails(CODE.INTERNAL, text)
+        assert code_of(client.reboot, "n") == (CODE.INTERNAL, refused)
