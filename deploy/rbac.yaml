@@ -14,6 +14,13 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     resourceNames: [circuit-breaker]
+    verbs: [get, list]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]  # Its UID tells one cluster from another.
+    verbs: [get]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
     verbs: [get]
   - apiGroups: [apps]
     resources: [daemonsets]
@@ -91,3 +98,7 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [create, delete]
+  # Only for a dry run of that Job's pod, which shows what admission would say to it.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]

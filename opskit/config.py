@@ -40,6 +40,8 @@ class Context(Strict, frozen=True):
     lock_namespace: str = ""
     route: Literal["auto", "csp", "janitor"] = "auto"
     csp: Csp | None = None
+    cluster_uid: str = ""
+    """The UID of the namespace `kube-system`."""
 
 
 class Timeouts(Strict, frozen=True):
@@ -168,6 +170,8 @@ class Config(Strict, frozen=True):
     gpu_reset: GpuReset = GpuReset()
     reservations: Reservations = Reservations()
     evidence: Evidence = Evidence()
+    actions: tuple[str, ...] = ()
+    """A team's own kinds of action, as `module:attribute`."""
 
 
 def find_config() -> Path | None:

@@ -59,6 +59,7 @@ def no_real_cluster(monkeypatch, tmp_path):
     (tmp_path / ".empty.toml").touch()
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("OPSKIT_CONFIG", str(tmp_path / ".empty.toml"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
     for name in ("OPSKIT_FROM", "KUBERNETES_SERVICE_HOST", "PYTEST_ADDOPTS"):
         monkeypatch.delenv(name, raising=False)
 

@@ -9,13 +9,15 @@ import warnings
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 
 from opskit.cluster.base import Change, Cluster, Freshness
+from opskit.cluster.binding import Binding
 from opskit.cluster.cache import Cache, Scope
 from opskit.cluster.live_logs import KubeletLogs
 from opskit.cluster.reader import Found, Log, LogRequest, Reader
 from opskit.cluster.store import Store
-from opskit.config import Config, Context, load_config
+from opskit.config import Config, Context, find_config, load_config
 from opskit.errors import (
     InvalidInput,
     NotInstalled,
@@ -49,8 +51,9 @@ def connect(
     The connection is read-only unless `writable` or the context's entry in opskit.toml allows.
     """
     target = resolve(kubeconfig, context)
-    settings = load_config(config)
-    return LiveCluster(Transport(target, settings.timeouts.request), settings, writable)
+    path = Path(config) if config else find_config()
+    settings = load_config(path)
+    return LiveCluster(Transport(target, settings.timeouts.request), settings, writable, path)
 
 
 def live(cluster: Reader) -> "LiveCluster":
@@ -65,7 +68,13 @@ def live(cluster: Reader) -> "LiveCluster":
 class LiveCluster(Cluster):
     live = True
 
-    def __init__(self, transport: Transport, config: Config, writable: bool | None) -> None:
+    def __init__(
+        self,
+        transport: Transport,
+        config: Config,
+        writable: bool | None,
+        settings_file: Path | None = None,
+    ) -> None:
         target = transport.target
         self.context, self.server, self.config = target.context, transport.server, config
         self.namespace = target.namespace
@@ -78,6 +87,10 @@ class LiveCluster(Cluster):
         self.writable = self._settings.writable if writable is None else writable is True
         self._api = Api(transport, writable=self.writable)
         self.identity = self._api.whoami() or "unknown"
+        # Settings are found by the context's name, which many clusters share.
+        named = settings_file if target.context in config.contexts else None
+        self.binding = Binding(self._api, self._settings, named)
+        self.binding.require_pinned()
         self._refusals: dict[Scope | None, tuple[float, Unavailable]] = {}
         self._logs = KubeletLogs(self._api)
         described = json.dumps([target.cluster, target.user, repr(config.timeouts)], default=str)
