@@ -18,6 +18,7 @@ _BUILT_IN = {
     "policy/v1": "PodDisruptionBudget",
     "coordination.k8s.io/v1": "Lease",
     "node.k8s.io/v1": "RuntimeClass",
+    "admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration",
     "apiextensions.k8s.io/v1": "CustomResourceDefinition",
 }
 

@@ -7,6 +7,7 @@ import secrets
 import shutil
 from pathlib import Path
 from typing import Self
+from urllib.parse import parse_qs, urlsplit
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import connect
@@ -15,7 +16,8 @@ from opskit.provider.server import Server
 from opskit.sandbox import manifests
 from opskit.sandbox.control_plane import CONTEXT, ControlPlane
 from opskit.sandbox.folder import claim
-from opskit.sandbox.simulated import janitor, karpenter, koordinator
+from opskit.sandbox.process import until
+from opskit.sandbox.simulated import janitor, janitor_webhook, karpenter, koordinator
 from opskit.sandbox.simulated.cloud import Cloud
 from opskit.sandbox.simulated.descheduler import Descheduler
 from opskit.sandbox.simulated.kubelets import Kubelets
@@ -30,6 +32,7 @@ version = 1
 
 [contexts.{context}]
 writable = true
+cluster_uid = "{uid}"
 lock_namespace = "nvsentinel"
 csp = {{ address = "{address}", token_file = "state/provider-token" }}
 
@@ -91,10 +94,17 @@ class Sandbox:
         return [signal for signal in sent if node in (None, signal[1])]
 
     def writes(self) -> list[str]:
-        """Every write that a user has asked of the API server, from its audit log."""
+        """Every write that a user has asked of the API server, from its audit log.
+
+        Dry runs and access reviews store nothing, and are left out.
+        """
         events = map(json.loads, self._plane.audit_log.read_text().split("\n")[:-1])
-        asked = (f"{event['verb']} {event['requestURI'].partition('?')[0]}" for event in events)
-        return [write for write in asked if "/selfsubject" not in write]
+        asked = ((event["verb"], urlsplit(event["requestURI"])) for event in events)
+        return [
+            f"{verb} {url.path}"
+            for verb, url in asked
+            if "/selfsubject" not in url.path and "dryRun" not in parse_qs(url.query)
+        ]
 
     def start(self) -> Self:
         if os.name != "posix":
@@ -136,6 +146,9 @@ class Sandbox:
         loop.controllers += [cloud, Kubelets(loop, cloud)]
         if self._janitor:
             loop.controllers.append(janitor.Janitor(loop, cloud))
+            webhook = stack.enter_context(janitor_webhook.serve_webhook(loop.api, plane.identity))
+            stack.callback(webhook.shutdown)
+            admin.create(janitor_webhook.configuration(webhook.server_address[1], plane.ca))
         logs = stack.enter_context(serve_logs(loop, plane.ca, plane.identity))
         stack.callback(logs.shutdown)
         self._kubelet_port = logs.server_address[1]
@@ -152,7 +165,11 @@ class Sandbox:
         ]
 
         plane.write_kubeconfig(self.kubeconfig)
+        system = until(lambda: admin.get("Namespace", "kube-system"), "the namespace kube-system")
         settings = _SETTINGS.format(
-            context=CONTEXT, address=provider.address, image=manifests.IMAGE
+            context=CONTEXT,
+            uid=system["metadata"]["uid"],
+            address=provider.address,
+            image=manifests.IMAGE,
         )
         self.config.write_text(settings)

@@ -34,7 +34,7 @@ CASES = {
 
 def prepare(bed, case):
     if case.startswith("migrate"):
-        return bed.movable()[0]
+        return bed.movable(2 if "koordinator" in case else 1)[0]
     node = bed.claimed_node() if "karpenter" in case else bed.node({SWITCH: "true"})
     if case == "uncordon":
         bed.admin.patch("Node", node, {"spec": {"unschedulable": True}})

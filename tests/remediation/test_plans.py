@@ -149,7 +149,7 @@ def test_the_operator_role_is_enough_for_every_action(bed):
         ("terminate", node, {}),
         ("terminate", bed.claimed_node(), {}),
         ("migrate", bed.movable()[0], {}),
-        ("migrate", bed.movable()[0], {"route": "koordinator"}),
+        ("migrate", bed.movable(2)[0], {"route": "koordinator"}),
     ]
     for kind, target, options in runs:
         assert opskit.plan(cluster, kind, target, reason="x", **options).run().state == "succeeded"

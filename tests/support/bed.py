@@ -174,8 +174,10 @@ class Bed:
             cluster.close()
         admin = self.admin
         self._drop_finalizers("NodeClaim")
+        for kind in ("TerminateNode", "GPUReset"):
+            admin.transport.request("DELETE", admin._path(kind, "/"))
         self._drop_finalizers("Pod", self.namespace)
-        here = ("Job", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "Pod")
+        here = ("Job", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "ConfigMap", "Pod")
         scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
         kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
         for kind, scope in zip(

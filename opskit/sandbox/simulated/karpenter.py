@@ -3,8 +3,6 @@
 Unlike the real one, it launches nothing, and leaves an empty node alone until it is cordoned.
 """
 
-import time
-
 from opskit.model.claims import NodeClaim
 from opskit.model.kinds import NODE_CLAIMS, NODE_POOLS, NODES, PODS
 from opskit.model.node import Node
@@ -40,7 +38,7 @@ class Karpenter:
         if not (len(nodes) == 1 and nodes[0].cordoned and all(free)) or self._work_on(nodes[0]):
             self._drained_since.pop(claim.uid, None)
             return False
-        now = time.monotonic()
+        now = self._api.clock.monotonic()
         return now - self._drained_since.setdefault(claim.uid, now) > CONSOLIDATE_AFTER
 
     def _terminate(self, claim: NodeClaim, nodes: list[Node]) -> None:

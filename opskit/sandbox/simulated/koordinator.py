@@ -5,6 +5,7 @@ It counts GPUs only.
 
 import json
 from collections import Counter
+from datetime import datetime
 
 from opskit.model.decoding import Json
 from opskit.model.fit import obstacles
@@ -15,7 +16,6 @@ from opskit.reservations import is_available, is_pending, unschedulable_conditio
 from opskit.reservations.building import ALLOCATED
 from opskit.sandbox.manifests import condition
 from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
-from opskit.support.text import utcnow
 
 KINDS = (RESERVATIONS, MIGRATION_JOBS)
 NAME = "koord-scheduler"
@@ -34,7 +34,8 @@ class Scheduler:
             if pod.spec.scheduler_name == NAME and not (pod.node_name or pod.uid in self._bound)
         ]
         cached = self._loop.all(RESERVATIONS)
-        if any(_expired(h) or self._news(h, cached) for h in cached) or any(
+        now = self._api.clock.now()
+        if any(_expired(h, now) or self._news(h, cached) for h in cached) or any(
             self._node_for(pod, cached)[0] or _match(pod, cached) for pod in waiting
         ):
             self._schedule(waiting)
@@ -42,7 +43,7 @@ class Scheduler:
     def _schedule(self, waiting: list[Pod]) -> None:
         holds = self._api.all(RESERVATIONS)  # Fresh: the cache may not show our own last writes.
         for index, hold in enumerate(holds):
-            if status := _expired(hold) or self._news(hold, holds):
+            if status := _expired(hold, self._api.clock.now()) or self._news(hold, holds):
                 with next_pass_on_error():
                     holds[index] = self._api.patch(RESERVATIONS, hold, {"status": status}, "status")
         for pod in waiting:
@@ -96,8 +97,8 @@ def _match(pod: Pod, holds: list[Reservation]) -> Reservation | None:
     return next(mine, None)
 
 
-def _expired(hold: Reservation) -> Json | None:
-    if is_available(hold) and hold.expiry and hold.expiry < utcnow():
+def _expired(hold: Reservation, now: datetime) -> Json | None:
+    if is_available(hold) and hold.expiry and hold.expiry < now:
         conditions = [condition(*_PLACED), condition("Ready", "False", "Expired")]
         return {"phase": "Failed", "conditions": conditions}
     return None

@@ -1,28 +1,20 @@
 """The kubelets' log endpoint, for the API server alone. A pod's log is an annotation."""
 
 import re
-import ssl
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from opskit.model.decoding import Json
 from opskit.sandbox import manifests
+from opskit.sandbox.simulated.https import QuietHandler, serve
 from opskit.sandbox.simulated.loop import Loop
 
 _STAMPED = re.compile(r"(\d{4}-\S+Z) ")
 
 
-class _Server(ThreadingHTTPServer):
-    request_queue_size = 128  # It stands for every kubelet, so it is asked by many at once.
-
-    def handle_error(self, *_: object) -> None:
-        """A reader that gives up closes its connection, which is no news."""
-
-
 def serve_logs(loop: Loop, ca: Path, identity: Path) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
+    class Handler(QuietHandler):
         def do_GET(self) -> None:
             url = urlsplit(self.path)
             pod = loop.admin.get("Pod", "/".join(url.path.split("/")[2:4])) or {"metadata": {}}
@@ -37,17 +29,7 @@ def serve_logs(loop: Loop, ca: Path, identity: Path) -> ThreadingHTTPServer:
                 text.encode()[: int(dict(parse_qsl(url.query)).get("limitBytes", 2**31))]
             )
 
-        def log_message(self, *_: object) -> None:
-            pass
-
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(identity)
-    tls.load_verify_locations(ca)
-    tls.verify_mode = ssl.CERT_REQUIRED
-    server = _Server(("127.0.0.1", 0), Handler)
-    server.socket = tls.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    threading.Thread(target=server.serve_forever, args=(0.1,), daemon=True).start()
-    return server
+    return serve(Handler, identity, client_ca=ca)
 
 
 def _answer(pod: Json, query: dict[str, str]) -> tuple[int, str]:
