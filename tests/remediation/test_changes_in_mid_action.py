@@ -15,12 +15,6 @@ from tests.support.faults import intercept
 JOB = {"job-name": "train"}
 
 
-def slow_pod(bed, node):
-    """Keeps a drain waiting until the returned function is called."""
-    key = bed.pod(node, finalizers=["example.com/hold"])
-    return lambda: bed.admin.patch("Pod", key, {"metadata": {"finalizers": None}})
-
-
 def janitor_request(bed, node):
     bed.admin.create({"kind": "RebootNode", "metadata": {"name": node}, "spec": {"nodeName": node}})
 
@@ -43,7 +37,7 @@ def abort_unseen(bed, node):
 @pytest.mark.parametrize("change", [janitor_request, trip_breaker, driver_upgrade, abort_unseen])
 def test_what_happens_during_the_drain_stops_the_signal(bed, change):
     node = bed.node()
-    release = slow_pod(bed, node)
+    release = bed.slow_pod(node)
     running = opskit.plan(bed.connect(lease=600), "reboot", node, reason="x").start()
     until(lambda: running.record.step("drain").note)
     change(bed, node)
@@ -114,7 +108,7 @@ def test_a_rollout_pauses_at_work_that_its_preview_did_not_show(bed):
 def test_aborting_a_rollout_tells_its_whole_wave_before_it_waits(bed):
     nodes, cluster = [bed.node() for _ in range(4)], bed.connect(lease=3)
     for node in nodes[1:]:
-        slow_pod(bed, node)
+        bed.slow_pod(node)
     running = opskit.plan_rollout(cluster, "reboot", nodes, reason="x").start()
     until(lambda: list(opskit.actions(cluster)["step"]).count("Evict pods") == 3)
     other, requests = bed.connect(), []

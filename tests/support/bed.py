@@ -4,17 +4,21 @@ import contextlib
 import itertools
 import json
 import secrets
+import socket
 import tomllib
 from pathlib import Path
 
 import yaml
 
 import opskit
-from opskit.errors import Conflict, NotFound
+from opskit.errors import ApiError, Conflict, NotFound
+from opskit.kube.transport import WEBHOOK_DOWN
+from opskit.model.kinds import REBOOT_NODES
 from opskit.sandbox import manifests as m
 from opskit.sandbox.admin import key_of
 from opskit.sandbox.control_plane import CONTEXT
 from opskit.sandbox.process import until
+from opskit.sandbox.simulated.janitor_webhook import configuration
 from opskit.sandbox.stories.claims import claim
 
 ROOT = Path(__file__).parents[2]
@@ -71,11 +75,12 @@ class Bed:
         )
         return self._clusters[-1]
 
-    def user(self, *roles, only_in=""):
+    def user(self, *roles, only_in="", released=False):
         """The kubeconfig of a new user who has exactly these of the shipped roles."""
         name = f"user-{next(_serial)}"
-        for role in yaml.safe_load_all((ROOT / "deploy" / "rbac.yaml").read_text()):
-            if role["metadata"]["name"].removeprefix("opskit-") not in roles or (
+        path = ROOT / ("tests/fixtures/rbac-1.yaml" if released else "deploy/rbac.yaml")
+        for role in yaml.safe_load_all(path.read_text()):
+            if role["metadata"]["name"].partition("-")[2] not in roles or (
                 only_in and role["kind"] == "Role"
             ):
                 continue
@@ -139,6 +144,44 @@ class Bed:
         manifest = m.pod(key, node, gpus, spec, ownerReferences=[m.owner(owner)] * owned, **meta)
         self.admin.create(manifest | {"status": status or m.running()})
         return key
+
+    def slow_pod(self, node):
+        """Keeps a drain waiting until the returned function is called."""
+        key = self.pod(node, finalizers=["example.com/hold"])
+        return lambda: self.admin.patch("Pod", key, {"metadata": {"finalizers": None}})
+
+    @contextlib.contextmanager
+    def without(self, controller):
+        loop = self.sandbox._loop
+        before = loop.controllers
+        loop.controllers = [each for each in before if type(each).__name__ != controller]
+        try:
+            yield
+        finally:
+            loop.controllers = before
+
+    @contextlib.contextmanager
+    def janitor_down(self):
+        """Its webhook goes with it, so nothing of its kinds can be created or deleted."""
+        kind, probe = "ValidatingWebhookConfiguration", {"metadata": {"name": "probe"}}
+
+        def is_down():
+            try:
+                api.dry_run(REBOOT_NODES, probe | {"spec": {"nodeName": "none"}})
+            except ApiError as error:
+                return WEBHOOK_DOWN in error.causes
+
+        api = self.sandbox._loop.api
+        with socket.socket() as deaf, self.without("Janitor"):
+            deaf.bind(("127.0.0.1", 0))
+            hook = configuration(deaf.getsockname()[1], self.sandbox._plane.ca)
+            self.admin.create(hook | {"metadata": {"name": "down"}})
+            try:
+                until(is_down)
+                yield
+            finally:
+                self.admin.delete(kind, "down")
+                until(lambda: not is_down())
 
     def budget(self, app, **spec):
         key = key_of(
