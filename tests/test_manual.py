@@ -9,7 +9,7 @@ import opskit
 from opskit.config import Timeouts, load_config
 from opskit.evidence import load_signatures
 from opskit.provider.settings import _Settings
-from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.remediation.engine.blocker import OVERRIDES
 from opskit.support.strict import convert
 from opskit.testing import Sandbox
 from opskit.widgets.panel import Panel

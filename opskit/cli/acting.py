@@ -90,7 +90,8 @@ def resume(
     context: Context = None,
 ) -> None:
     """Carry on with an action whose runner has died, or with a paused rollout."""
-    from opskit.remediation import recovery, takeover
+    from opskit.remediation import recovery
+    from opskit.remediation.engine import takeover
 
     if bool(id) == everything:
         raise InvalidInput("Give an action's id, or --all. `opskit actions` lists them.")
@@ -128,7 +129,8 @@ def abort(
     context: Context = None,
 ) -> None:
     """End an open action or rollout, and undo what can safely be undone."""
-    from opskit.remediation import recovery, takeover
+    from opskit.remediation import recovery
+    from opskit.remediation.engine import takeover
 
     cluster = opskit.connect(kubeconfig, context)
     say(f"In {cluster.context}: {takeover.find(cluster, id)[1]!r}")

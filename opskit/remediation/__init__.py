@@ -1,11 +1,11 @@
 """Node actions: plan, confirm, journal, lock, act once, verify."""
 
-from opskit.remediation.checks.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.running import Running
 from opskit.remediation.history import action_metrics, actions, prune
 from opskit.remediation.planning import Plan, plan
 from opskit.remediation.recovery import abort, pause, resume
 from opskit.remediation.rollout import RolloutPlan, plan_rollout
-from opskit.remediation.running import Running
 
 __all__ = [
     "Blocker",

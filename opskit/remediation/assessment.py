@@ -16,16 +16,17 @@ from opskit.model.journal import Journal, Options
 from opskit.model.kinds import BATCH_JOBS, MIGRATION_JOBS, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.nodeclaims.storage import kind_of
-from opskit.remediation import admission
 from opskit.remediation.checks import addons, guards, permissions
 from opskit.remediation.checks.actors import other_actors
-from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.checks.pods import Fate, read_fates
-from opskit.remediation.owned import NODE_UID, list_stored
+from opskit.remediation.engine import admission
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.owned import NODE_UID, list_stored
 from opskit.remediation.recipes import HARDWARE, evicts
-from opskit.remediation.steps import cordon, janitor, karpenter
+from opskit.remediation.routes import janitor, karpenter
+from opskit.remediation.routes.job import job_spec
+from opskit.remediation.steps import cordon
 from opskit.remediation.steps.drain import kubelet_is_gone
-from opskit.remediation.steps.gpu_reset import job_spec
 from opskit.remediation.steps.signal import provider
 from opskit.support.text import count, some, stamp
 

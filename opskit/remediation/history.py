@@ -14,7 +14,7 @@ from opskit.errors import InvalidInput
 from opskit.model.journal import Journal, Rollout, State, read_stored
 from opskit.model.objects import ConfigMap
 from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.owned import kind_of, list_stored
+from opskit.remediation.engine.owned import kind_of, list_stored
 from opskit.remediation.recipes import HARDWARE
 from opskit.support.frames import Row, frame
 from opskit.support.text import count, utcnow

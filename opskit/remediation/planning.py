@@ -17,15 +17,16 @@ from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.model.pod import ContainerState, Pod, PodSpec
 from opskit.remediation.assessment import Assessment, assess, lock_namespace, past_actions
-from opskit.remediation.checks.blocker import Blocker, refuse, standing, waiving
 from opskit.remediation.checks.pods import workload
-from opskit.remediation.context import Context, Stop
-from opskit.remediation.owned import Lost, Owned, may_pass, new_id, through_outage
+from opskit.remediation.engine.blocker import Blocker, refuse, standing, waiving
+from opskit.remediation.engine.context import Context, Stop
+from opskit.remediation.engine.owned import Lost, Owned, may_pass, new_id, through_outage
+from opskit.remediation.engine.runner import drive
+from opskit.remediation.engine.running import Running
 from opskit.remediation.recipes import evicts, recipe
 from opskit.remediation.request import ROUTE_REASONS, justified, options_for
-from opskit.remediation.runner import drive
-from opskit.remediation.running import Running
-from opskit.remediation.steps import karpenter, locking
+from opskit.remediation.routes import karpenter
+from opskit.remediation.steps import locking
 from opskit.support.frames import frame
 from opskit.support.text import count, some, utcnow
 

@@ -1,17 +1,15 @@
 """Each kind of action as a list of steps."""
 
 from opskit.model.journal import Options
-from opskit.remediation.context import Task
-from opskit.remediation.steps import (
-    cordon,
-    descheduler,
-    gpu_reset,
+from opskit.remediation.engine.context import Task
+from opskit.remediation.routes import holds as migration
+from opskit.remediation.routes import (
     janitor,
     karpenter,
-    migration,
-    signal,
-    verify,
 )
+from opskit.remediation.routes import job as gpu_reset
+from opskit.remediation.routes import koordinator as descheduler
+from opskit.remediation.steps import cordon, signal, verify
 from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.health import SOAK
 from opskit.remediation.steps.locking import LOCK, UNLOCK

@@ -10,10 +10,10 @@ from opskit.cluster.live import live
 from opskit.errors import ActionRefused, InvalidInput, NotFound
 from opskit.model.journal import Journal, Rollout, State, Stored
 from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.owned import list_stored
+from opskit.remediation.engine.owned import list_stored
+from opskit.remediation.engine.running import Running
+from opskit.remediation.engine.takeover import find, request_stop, resume_action, take
 from opskit.remediation.rollout_runner import follow, resume_rollout
-from opskit.remediation.running import Running
-from opskit.remediation.takeover import find, request_stop, resume_action, take
 from opskit.support.text import utcnow
 
 

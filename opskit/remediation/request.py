@@ -13,10 +13,10 @@ from opskit.model.gpus import GPU_UUID, PCI_ID
 from opskit.model.journal import Options
 from opskit.model.kinds import MACHINES, NODE_CLAIMS
 from opskit.model.node import Node
-from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.remediation.engine.blocker import OVERRIDES
 from opskit.remediation.recipes import HARDWARE, ROUTES, evicts
-from opskit.remediation.steps import janitor
-from opskit.remediation.steps.karpenter import manages
+from opskit.remediation.routes import janitor
+from opskit.remediation.routes.karpenter import manages
 
 _LONGEST_REASON = 1000
 ROUTE_REASONS = {

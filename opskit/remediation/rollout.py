@@ -13,12 +13,12 @@ from opskit.model.journal import FORMAT, Rollout, State
 from opskit.model.kinds import NODES
 from opskit.model.selectors import parse_selector
 from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.checks.blocker import Blocker, refuse
 from opskit.remediation.checks.pods import workload
-from opskit.remediation.owned import Owned, new_id
+from opskit.remediation.engine.blocker import Blocker, refuse
+from opskit.remediation.engine.owned import Owned, new_id
+from opskit.remediation.engine.running import Running
 from opskit.remediation.planning import Plan, cost_of, machine_of, plan
 from opskit.remediation.rollout_runner import run_rollout
-from opskit.remediation.running import Running
 from opskit.support.frames import frame
 from opskit.support.text import count, utcnow
 

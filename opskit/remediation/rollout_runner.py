@@ -12,10 +12,10 @@ from opskit.model.journal import Journal, Machine, Rollout, State, read_stored
 from opskit.model.kinds import JOURNALS, NODES
 from opskit.remediation.assessment import assess, lock_namespace
 from opskit.remediation.checks.pods import workload
-from opskit.remediation.owned import Lost, Owned, through_outage
+from opskit.remediation.engine.owned import Lost, Owned, through_outage
+from opskit.remediation.engine.running import Running
+from opskit.remediation.engine.takeover import find, resume_action, take
 from opskit.remediation.planning import Plan
-from opskit.remediation.running import Running
-from opskit.remediation.takeover import find, resume_action, take
 from opskit.support.text import some, utcnow
 
 _WIDEST_WAVE = 64

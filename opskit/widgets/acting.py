@@ -14,7 +14,7 @@ from opskit.detection.findings import findings
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.investigation.overview import suggestion
 from opskit.remediation import Plan, RolloutPlan, plan, plan_rollout
-from opskit.remediation.checks.blocker import refuse
+from opskit.remediation.engine.blocker import refuse
 from opskit.remediation.recipes import KINDS, ROUTES, evicts
 from opskit.support.frames import cell_text
 from opskit.support.text import some

@@ -5,7 +5,7 @@ from typing import Any
 
 from opskit.model.journal import Journal, Rollout, State, Step
 from opskit.remediation import Plan, RolloutPlan, Running
-from opskit.remediation.checks.blocker import OVERRIDES
+from opskit.remediation.engine.blocker import OVERRIDES
 from opskit.support.text import count
 from opskit.widgets.elements import (
     Child,

@@ -6,7 +6,7 @@ import pytest
 import opskit
 from opskit.errors import ActionFailed, ActionRefused, Forbidden, InvalidInput
 from opskit.remediation import abort
-from opskit.remediation.takeover import request_stop
+from opskit.remediation.engine.takeover import request_stop
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS

@@ -11,7 +11,7 @@ import pytest
 import opskit
 from opskit.errors import ActionRefused, NotFound, Unreachable
 from opskit.remediation import abort, resume
-from opskit.remediation.takeover import find
+from opskit.remediation.engine.takeover import find
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
 from tests.support.faults import Killed, die_at, intercept, is_heartbeat

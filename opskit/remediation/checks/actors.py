@@ -11,7 +11,7 @@ from opskit.errors import Forbidden
 from opskit.kube.api import Api
 from opskit.model.kinds import GPU_RESETS, LEASES, REBOOT_NODES, TERMINATE_NODES
 from opskit.model.node import Node
-from opskit.remediation.checks.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker
 
 
 class _Mark(msgspec.Struct):

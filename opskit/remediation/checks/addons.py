@@ -13,9 +13,9 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.nodeclaims.deadlines import expiry, removal, repair_deadline
 from opskit.nodeclaims.relations import claims_for, nodes_for
-from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.checks.pods import Fate
-from opskit.remediation.steps.karpenter import manages
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.routes.karpenter import manages
 from opskit.support.text import some, stamp
 
 Remark = Blocker | str

@@ -9,7 +9,7 @@ from opskit.kube.api import Api
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.node import Node
 from opskit.model.selectors import parse_selector
-from opskit.remediation.checks.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker
 from opskit.support.text import some
 
 _CONTROL_PLANE = ("control-plane", "master", "controlplane", "etcd")

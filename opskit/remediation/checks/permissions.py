@@ -8,7 +8,7 @@ from opskit.kube.api import Api
 from opskit.model import kinds
 from opskit.model.base import Resource
 from opskit.model.kinds import Kind
-from opskit.remediation.checks.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker
 
 
 class Need(NamedTuple):

@@ -12,7 +12,7 @@ from opskit.model.base import is_true
 from opskit.model.kinds import DAEMON_SETS, PDBS
 from opskit.model.objects import DisruptionBudget
 from opskit.model.pod import Pod
-from opskit.remediation.checks.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker
 
 _SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeStateCompleting")
 

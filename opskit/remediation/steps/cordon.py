@@ -8,8 +8,8 @@ from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.remediation.checks.actors import janitor_requests
-from opskit.remediation.checks.blocker import Blocker
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.support.text import stamp, utcnow
 
 MARK = "opskit.dev/cordon"

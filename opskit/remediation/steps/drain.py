@@ -5,9 +5,9 @@ from collections.abc import Collection
 from opskit.errors import ApiError, Conflict, Forbidden, NotFound
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.remediation.checks.blocker import standing
 from opskit.remediation.checks.pods import Fate, numbers, read_fates, workload
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.blocker import standing
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.support.text import count, some, span, utcnow
 
 

@@ -7,7 +7,7 @@ from opskit.detection.findings import faults_of
 from opskit.detection.gpu_counts import short_of_labels
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.support.text import span
 
 

@@ -2,9 +2,9 @@
 
 from opskit.errors import ActionRefused
 from opskit.model.journal import State
-from opskit.remediation.admission import admit
-from opskit.remediation.checks.blocker import refuse
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.admission import admit
+from opskit.remediation.engine.blocker import refuse
+from opskit.remediation.engine.context import Context, Stop, Task
 
 
 def take(context: Context) -> None:

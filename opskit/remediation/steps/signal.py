@@ -15,10 +15,10 @@ from opskit.model.kinds import Kind
 from opskit.model.node import Node
 from opskit.remediation.checks import guards
 from opskit.remediation.checks.actors import other_actors
-from opskit.remediation.checks.blocker import Blocker, standing
 from opskit.remediation.checks.pods import read_fates
-from opskit.remediation.context import Context, Stop, Task, with_condition
-from opskit.remediation.owned import may_pass, through_outage
+from opskit.remediation.engine.blocker import Blocker, standing
+from opskit.remediation.engine.context import Context, Stop, Task, with_condition
+from opskit.remediation.engine.owned import may_pass, through_outage
 from opskit.remediation.steps.health import faults, shortfall
 from opskit.support.text import some, utcnow
 

@@ -6,7 +6,7 @@ from opskit.csp import CspError
 from opskit.errors import Conflict, InvalidInput
 from opskit.model.journal import Signal, State
 from opskit.model.kinds import NODES
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.remediation.steps.health import present, shortfall, wait_for
 from opskit.remediation.steps.signal import UNKNOWN, as_it_was, provider
 from opskit.support.text import span

@@ -12,10 +12,10 @@ from opskit.model.journal import Journal, Rollout, S, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.context import Context
-from opskit.remediation.owned import Owned, body_of, kind_of, list_stored, through_outage
-from opskit.remediation.runner import drive
-from opskit.remediation.running import Running
+from opskit.remediation.engine.context import Context
+from opskit.remediation.engine.owned import Owned, body_of, kind_of, list_stored, through_outage
+from opskit.remediation.engine.runner import drive
+from opskit.remediation.engine.running import Running
 
 _TOUCH = "opskit.dev/taken-over"
 

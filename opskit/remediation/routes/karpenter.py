@@ -10,8 +10,8 @@ from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.nodeclaims.deadlines import removal
 from opskit.nodeclaims.storage import as_claim, kind_of
-from opskit.remediation.context import Context, Stop, Task
-from opskit.remediation.owned import may_pass
+from opskit.remediation.engine.context import Context, Stop, Task
+from opskit.remediation.engine.owned import may_pass
 from opskit.remediation.steps import cordon, signal
 from opskit.remediation.steps.health import wait_for
 from opskit.support.text import span

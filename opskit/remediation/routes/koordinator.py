@@ -9,9 +9,9 @@ from opskit.model.holds import PodMigrationJob
 from opskit.model.journal import State
 from opskit.model.kinds import MIGRATION_JOBS, PODS
 from opskit.model.pod import Pod
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
+from opskit.remediation.routes.holds import ACTION, name_for, still_here
 from opskit.remediation.steps.health import wait_for
-from opskit.remediation.steps.migration import ACTION, name_for, still_here
 from opskit.reservations.building import reservation_options
 from opskit.reservations.tables import explain_job
 from opskit.support.text import count, some

@@ -16,8 +16,8 @@ from opskit.model.decoding import Json
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.remediation.lock import NodeLock
-from opskit.remediation.owned import Owned
+from opskit.remediation.engine.lock import NodeLock
+from opskit.remediation.engine.owned import Owned
 from opskit.support.text import utcnow
 
 

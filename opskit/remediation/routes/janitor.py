@@ -10,7 +10,7 @@ from opskit.model.decoding import Json
 from opskit.model.gpus import GPU_UUID
 from opskit.model.journal import Journal, State
 from opskit.model.objects import Task as Request
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.remediation.steps.health import wait_for
 from opskit.remediation.steps.signal import UNKNOWN, as_it_was, conclude, create_once, record
 from opskit.support.text import span

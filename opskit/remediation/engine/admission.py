@@ -14,10 +14,10 @@ from opskit.model.journal import Journal
 from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES
 from opskit.model.node import Node
 from opskit.model.objects import Lease
-from opskit.remediation.checks.blocker import Blocker
 from opskit.remediation.checks.guards import budgets, is_down
-from opskit.remediation.lock import held_by, holder
-from opskit.remediation.owned import list_stored
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.lock import held_by, holder
+from opskit.remediation.engine.owned import list_stored
 
 LEDGER = "opskit-admitted"
 

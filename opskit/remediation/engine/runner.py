@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from opskit.errors import ActionFailed, OpskitError
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import EVENTS
-from opskit.remediation.context import Context, Stop, Task, with_condition, with_step
-from opskit.remediation.owned import Lost, may_pass, through_outage
+from opskit.remediation.engine.context import Context, Stop, Task, with_condition, with_step
+from opskit.remediation.engine.owned import Lost, may_pass, through_outage
 from opskit.remediation.recipes import HARDWARE, recipe
-from opskit.remediation.steps.gpu_reset import RESTORE_SERVICES
+from opskit.remediation.routes.job import RESTORE_SERVICES
 from opskit.remediation.steps.locking import UNLOCK
 from opskit.support.text import utcnow
 

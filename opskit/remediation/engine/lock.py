@@ -10,8 +10,8 @@ from opskit.model.decoding import Json
 from opskit.model.journal import Journal, readable_journal
 from opskit.model.kinds import JOURNALS, LEASES
 from opskit.model.objects import Lease
-from opskit.remediation.checks.blocker import Blocker
-from opskit.remediation.owned import Owned
+from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.owned import Owned
 from opskit.support.text import stamp, utcnow
 
 

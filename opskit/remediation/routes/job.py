@@ -11,7 +11,7 @@ from opskit.model.journal import Options, State
 from opskit.model.kinds import BATCH_JOBS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.remediation.steps.health import present, shortfall, wait_for
 from opskit.remediation.steps.signal import UNKNOWN, as_it_was, create_once
 from opskit.support.strict import read_text

@@ -8,7 +8,7 @@ from typing import Generic
 
 from opskit.errors import ActionFailed
 from opskit.model.journal import S, State
-from opskit.remediation.owned import Owned
+from opskit.remediation.engine.owned import Owned
 
 
 class Running(Generic[S]):

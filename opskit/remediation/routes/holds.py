@@ -10,7 +10,7 @@ from opskit.model.journal import State
 from opskit.model.kinds import PODS, RESERVATIONS
 from opskit.model.pod import Pod
 from opskit.remediation.checks.pods import Fate
-from opskit.remediation.context import Context, Stop, Task
+from opskit.remediation.engine.context import Context, Stop, Task
 from opskit.remediation.steps.drain import evict, leaving_pods
 from opskit.remediation.steps.health import wait_for
 from opskit.reservations import Koordinator, is_available, is_failed, is_succeeded
