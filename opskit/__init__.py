@@ -21,7 +21,8 @@ if TYPE_CHECKING:
     from opskit.discovery import jobs, jobs_on, live_nodes, locate, placed_nodes, placement
     from opskit.investigation import Verdict, fleet, investigate, repeat_offenders
     from opskit.investigation.snapshots import snapshot
-    from opskit.remediation import actions, plan, plan_rollout
+    from opskit.remediation import plan, plan_rollout
+    from opskit.remediation.history import actions
 
 __all__ = [
     "CelDetector",

@@ -78,7 +78,7 @@ class ActionRefused(OpskitError):
 
     def __init__(self, message: str, codes: Iterable[str] = ()) -> None:
         super().__init__(message)
-        self.codes = frozenset(codes)
+        self.codes = frozenset(map(str, codes))
 
 
 class ActionFailed(OpskitError):

@@ -2,12 +2,11 @@
 
 import json
 
-import msgspec
 import pytest
 
 import opskit
 from opskit.config import load_config
-from opskit.model.journal import Journal, Rollout, read_stored
+from opskit.model.journal import Journal, Rollout, as_data, read_stored
 from opskit.model.kinds import JOURNALS, ROLLOUTS
 from tests.support.bed import ROOT
 from tests.support.surface import surface
@@ -49,9 +48,8 @@ def test_journal_and_rollout_format_1_lose_nothing():
     ]
     assert len(stored) == 4
     for record, each in stored:
-        assert json.loads(msgspec.json.encode(read_stored(record, each))) == json.loads(
-            each.data["record.json"]
-        )
+        again = json.loads(as_data(read_stored(record, each))["record.json"])
+        assert again == json.loads(each.data["record.json"])
 
 
 def test_settings_and_rules_format_1():
@@ -64,11 +62,13 @@ def test_settings_and_rules_format_1():
     assert [rule.action for rule in opskit.load_rules(config.rules[0])] == ["inspect"]
 
 
-def test_a_newer_journal_stops_actions_and_says_to_upgrade(bed):
+def test_a_newer_journal_says_to_upgrade(bed):
     meta = {"name": "opskit-x", "namespace": "nvsentinel", "labels": {"opskit.dev/journal": "open"}}
     bed.admin.create(
         {"kind": "ConfigMap", "metadata": meta, "data": {"record.json": '{"format": 2}'}}
     )
     assert list(opskit.actions(bed.connect())["state"]) == ["unreadable"]
     with pytest.raises(opskit.OpskitError, match="Upgrade opskit"):
-        opskit.plan(bed.connect(), "cordon", bed.node())
+        opskit.plan(bed.connect(), "cordon", bed.node(), reason="x").run()
+    with pytest.raises(opskit.OpskitError, match="Upgrade opskit"):
+        opskit.remediation.abort(bed.connect(), "opskit-x")

@@ -16,7 +16,7 @@ from opskit.errors import ActionRefused, InvalidInput, OpskitError
 from opskit.support.text import count
 
 app = typer.Typer()
-KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot or terminate"
+KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, or one of your own"
 
 
 def _confirm(phrase: str, yes: bool) -> None:
@@ -89,14 +89,15 @@ def resume(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Carry on with an action whose runner has died, or with a paused rollout."""
+    """Carry on with an action that has no live runner, or with a paused rollout."""
+    from opskit.cluster.live import live
     from opskit.remediation import recovery
-    from opskit.remediation.engine import takeover
+    from opskit.remediation.engine.records import find
 
     if bool(id) == everything:
         raise InvalidInput("Give an action's id, or --all. `opskit actions` lists them.")
     cluster = opskit.connect(kubeconfig, context)
-    records = [takeover.find(cluster, id)[1]] if id else recovery.unfinished(cluster)
+    records = [find(live(cluster), id)] if id else recovery.unfinished(cluster)
     if not records:
         return say("No action is unfinished.")
     for record in records:
@@ -130,10 +131,9 @@ def abort(
 ) -> None:
     """End an open action or rollout, and undo what can safely be undone."""
     from opskit.remediation import recovery
-    from opskit.remediation.engine import takeover
 
     cluster = opskit.connect(kubeconfig, context)
-    say(f"In {cluster.context}: {takeover.find(cluster, id)[1]!r}")
+    say(f"In {cluster.context}: {recovery.describe(cluster, id)}")
     _confirm("abort", yes)
     say(repr(recovery.abort(cluster, id)))
 

@@ -9,10 +9,11 @@ from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
 from opskit.detection.findings import default_rules
 from opskit.errors import NotInstalled, OpskitError
-from opskit.kube.api import read_only_advice
 from opskit.model import kinds
-from opskit.remediation.checks import permissions
-from opskit.remediation.steps.signal import provider
+from opskit.remediation.catalog import Catalog
+from opskit.remediation.checks import connection, permissions
+from opskit.remediation.engine.draft import needs
+from opskit.remediation.routes.csp import provider
 from opskit.support.frames import frame
 from opskit.support.text import count, stamp
 
@@ -56,6 +57,28 @@ def _recorded(cluster: Cluster) -> Iterator[Line]:
     yield from (("recording", "warning", note) for note in cluster.notes)
 
 
+def _is_pinned(cluster: LiveCluster) -> tuple[str, str]:
+    binding = cluster.binding
+    here = binding.identity()
+    if why := binding.mismatch(here):
+        return "failed", why
+    if binding.is_pinned(here):
+        return "ok", f"UID {here.uid}, as the settings expect"
+    if not here.uid:
+        unknown = "Its UID is unknown: you may not read the namespace kube-system."
+        return "warning" if cluster.writable else "ok", unknown
+    if not cluster.writable:
+        return "ok", f"UID {here.uid}"
+    risk = "Another cluster may have the same context name"
+    return "warning", f"{risk}, so {binding.how_to_pin(here)}."
+
+
+def _may_write(cluster: LiveCluster) -> tuple[str, str]:
+    for blocker in connection.may_write(cluster):
+        return "failed" if cluster.writable else "ok", blocker.message
+    return "ok", f"Allowed; locks go in {cluster.lock_namespace}."
+
+
 def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
     api, locks = cluster.api, cluster.lock_namespace
     yield "connection", "ok", f"{cluster.context} at {cluster.server}"
@@ -63,15 +86,13 @@ def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
         yield "identity", "warning", "Journals will name no user. That needs Kubernetes 1.28."
     else:
         yield "identity", "ok", cluster.identity
-    yield (
-        "writing",
-        "ok",
-        f"Allowed; locks go in {locks}." if cluster.writable else read_only_advice(cluster.context),
-    )
-    reading = [permissions.needs("list watch", kinds.NODES)]
-    reading += [permissions.needs("list watch", k, namespace) for k in (kinds.PODS, kinds.EVENTS)]
+    yield "cluster", *_is_pinned(cluster)
+    yield "writing", *_may_write(cluster)
+    yield from (("actions", "failed", problem) for problem in Catalog(cluster.config).problems)
+    reading = [needs("list watch", kinds.NODES)]
+    reading += [needs("list watch", k, namespace) for k in (kinds.PODS, kinds.EVENTS)]
     roles = {
-        "reader": [need for needs in reading for need in needs],
+        "reader": [need for each in reading for need in each],
         "operator": permissions.to_lock_and_cordon(locks) + permissions.to_evict([namespace]),
     }
     for role, wanted in roles.items():
@@ -86,6 +107,6 @@ def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
     def reach() -> str:
         with provider(cluster, cluster.config.timeouts.request) as client:
             client.check()
-            return f"{client.address} answers. Its token is checked only by a real call."
+            return f"{client.address} answers, and does not reject the token."
 
     yield _try("provider", reach, "failed" if cluster.settings.csp else "absent")

@@ -193,6 +193,7 @@ def snapshot(
 
 @app.command()
 def actions(
+    rollout: Annotated[str | None, Argument(help="A rollout's id, to list its nodes.")] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -203,6 +204,9 @@ def actions(
     from opskit.cluster.reader import read_journals
 
     cluster = source(kubeconfig, context, dump)
+    if rollout:
+        show(opskit.remediation.rollout_nodes(cluster, rollout), output, "It has no nodes.")
+        return
     table = opskit.actions(cluster)
     if namespace:
         there = (

@@ -40,6 +40,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR")]) -> None:
     for path, written in write_team_folder(folder):
         say(f"{'Wrote' if written else 'Kept your'} {path}")
     say(f"Next: cd {shlex.quote(str(folder))} && opskit doctor && opskit lab")
+    say("Before you make a context writable, pin it with the `cluster_uid` that doctor prints.")
 
 
 @sandbox.command()

@@ -17,7 +17,7 @@ from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.rules import Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
 from opskit.model.gaps import Gap, gap_from
-from opskit.model.journal import Journal, State
+from opskit.model.journal import Journal, SignalOutcome, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
@@ -215,10 +215,14 @@ def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> li
     return found
 
 
+def findings_of(config: Config, node: Node) -> list[Finding]:
+    """What the rules say of one freshly read node."""
+    return list(filter(None, (judge(rule, node) for rule in default_rules(config))))
+
+
 def faults_of(config: Config, node: Node) -> list[Finding]:
-    """The failures and rule errors of one freshly read node."""
-    found = filter(None, (judge(rule, node) for rule in default_rules(config)))
-    return [finding for finding in found if finding.outcome != "warning"]
+    """Its failures and rule errors."""
+    return [finding for finding in findings_of(config, node) if finding.outcome != "warning"]
 
 
 def judge(detector: Detector, node: Node) -> Finding | None:
@@ -250,7 +254,7 @@ def _escalated(cluster: Reader, finding: Finding, history: list[Journal]) -> Fin
             and journal.node.name == finding.node
             and journal.state in (State.SUCCEEDED, State.FAILED)
             and journal.signal is not None
-            and journal.signal.outcome == "accepted"
+            and journal.signal.outcome is SignalOutcome.ACCEPTED
             and cluster.now() - journal.start_time < _RELAPSE
             and _same_machine(journal, cluster.require(NODES).get(finding.node))
         ]

@@ -24,6 +24,7 @@ JSON = "application/json"
 Params = Mapping[str, str | int | None]
 WEBHOOK_DOWN = "WebhookDown"
 """A cause of ours: admission could not ask a webhook, so the request was not carried out."""
+_ASK_FOR_IT = " Ask for that permission; `opskit doctor` lists what you have."
 _TRIES_WHEN_THROTTLED = 6
 _TRIES_FOR_A_READ = 3
 _NETWORK = (urllib3.exceptions.HTTPError, OSError)
@@ -228,6 +229,15 @@ def is_transient(error: BaseException) -> bool:
     )
 
 
+def is_webhook_down(error: BaseException) -> bool:
+    return isinstance(error, errors.ApiError) and WEBHOOK_DOWN in error.causes
+
+
+def without_advice(error: errors.ApiError) -> str:
+    """For a caller who knows better what to do: admission also answers 403."""
+    return str(error).removesuffix(_ASK_FOR_IT)
+
+
 def _refusal(response: urllib3.BaseHTTPResponse, body: bytes, request: str) -> errors.OpskitError:
     try:
         status = protobuf.status(body) if protobuf.is_protobuf(body) else msgspec.json.decode(body)
@@ -257,8 +267,7 @@ def status_error(status: Json) -> errors.OpskitError:
         case 403 if "denied the request" in message or "denied request" in message:
             return errors.Forbidden(f"{message}.", code, causes)  # No permission would help.
         case 403:
-            advice = "Ask for that permission; `opskit doctor` lists what you have."
-            return errors.Forbidden(f"{message}. {advice}", code, causes)
+            return errors.Forbidden(f"{message}.{_ASK_FOR_IT}", code, causes)
         case 404:
             return errors.NotFound(f"{message}. Check the name and the context.")
         case 409:

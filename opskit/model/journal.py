@@ -5,6 +5,7 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from opskit.errors import InvalidInput
 from opskit.model.base import Condition, Record, Reference, Time, find_condition
@@ -13,6 +14,9 @@ from opskit.model.pod import Pod
 
 FORMAT = 1
 DATA_KEY = "record.json"
+DETAILS_FORMAT = 1
+DETAILS_KEY = "details.json"
+"""Apart from the record, since the first release drops any field there that it does not know."""
 
 
 class State(StrEnum):
@@ -26,6 +30,13 @@ class State(StrEnum):
     PAUSED = "paused"
 
 
+class SignalOutcome(StrEnum):
+    UNKNOWN = ""
+    ACCEPTED = "accepted"
+    REFUSED = "refused"
+    MANUAL = "manual"
+
+
 class Machine(Record, frozen=True):
     """The node as it was when the plan was made."""
 
@@ -35,6 +46,7 @@ class Machine(Record, frozen=True):
     provider_id: str = ""
     rack: str = ""
     gpus: int = 0
+    """As many as it should have, which may be more than it had."""
     ready: bool = False
     cordoned: bool = False
     claim: Reference | None = None
@@ -54,7 +66,7 @@ class Options(Record, frozen=True):
     reserve: bool = False
 
 
-class Step(Record, frozen=True):
+class StepRecord(Record, frozen=True):
     name: str
     title: str
     started: Time | None = None
@@ -68,15 +80,55 @@ class Signal(Record, frozen=True):
 
     intended: Time
     node_was_ready: bool
-    outcome: str = ""
-    """One of accepted, refused and manual, or empty while unknown."""
+    outcome: SignalOutcome = SignalOutcome.UNKNOWN
     request_id: str = ""
     detail: str = ""
+
+    @property
+    def may_land(self) -> bool:
+        return self.outcome in (SignalOutcome.UNKNOWN, SignalOutcome.ACCEPTED)
 
 
 class Fault(Record, frozen=True):
     text: str
     since: Time | None = None
+
+
+class Waiver(Record, frozen=True):
+    """One objection that an override lifted."""
+
+    code: str
+    subject: str
+
+
+class Progress(Record, frozen=True):
+    """A step's deadline counts from `since`, in place of its start."""
+
+    since: Time
+    count: int = 0
+
+
+class Details(Record, frozen=True):
+    """None stands for what the first release did not record."""
+
+    format: int
+    waivers: tuple[Waiver, ...] | None = None
+    known_actions: tuple[str, ...] | None = None
+    """Those that had run on the node when the plan was made."""
+    monitors: tuple[str, ...] = ()
+    """The conditions that GPU monitors kept on the node."""
+    clean_up: tuple[str, ...] = ()
+    """The names of the steps that undo others."""
+    progress: dict[str, Progress] = field(default_factory=dict)
+    evicting: dict[str, Time] = field(default_factory=dict)
+    """By pod UID, the evictions that were about to be asked for and have no known answer."""
+    remarks: tuple[str, ...] = ()
+    """What the ending must say, whatever it is."""
+    held_up: dict[str, str] = field(default_factory=dict)
+    """By node UID, why a rollout could not begin there."""
+
+
+NO_DETAILS = Details(DETAILS_FORMAT)
 
 
 class Stored(Record, frozen=True, kw_only=True):
@@ -97,6 +149,7 @@ class Stored(Record, frozen=True, kw_only=True):
     lease_seconds: float = 60
     stop_requested_by: str = ""
     takeovers: tuple[str, ...] = ()
+    details: Details = NO_DETAILS
 
     @property
     def open(self) -> bool:
@@ -105,7 +158,7 @@ class Stored(Record, frozen=True, kw_only=True):
 
 class Journal(Stored, frozen=True, kw_only=True):
     node: Machine
-    steps: tuple[Step, ...]
+    steps: tuple[StepRecord, ...]
     pods: tuple[Pod, ...] = ()
     """The pods that were on the node, so that their jobs can name it after they are gone."""
     evicted: dict[str, Time] = field(default_factory=dict)
@@ -122,7 +175,7 @@ class Journal(Stored, frozen=True, kw_only=True):
     earlier_labels: dict[str, str] = field(default_factory=dict)
     rollout: str = ""
 
-    def step(self, name: str) -> Step | None:
+    def step(self, name: str) -> StepRecord | None:
         return next((step for step in self.steps if step.name == name), None)
 
     def done(self, name: str) -> bool:
@@ -150,25 +203,44 @@ class Rollout(Stored, frozen=True, kw_only=True):
 
 
 S = TypeVar("S", bound=Stored)
+T = TypeVar("T")
 
 
 class _Header(msgspec.Struct):
     format: int
 
 
+class NewerFormat(InvalidInput):
+    """A later opskit wrote the record."""
+
+
+def as_data(record: Stored) -> dict[str, str]:
+    return {
+        DATA_KEY: msgspec.json.encode(replace(record, details=NO_DETAILS)).decode(),
+        DETAILS_KEY: msgspec.json.encode(record.details).decode(),
+    }
+
+
 def read_stored(record: type[S], config_map: ConfigMap) -> S:
-    text = config_map.data.get(DATA_KEY, "")
+    stored = _decode(record, config_map, DATA_KEY, FORMAT)
+    if DETAILS_KEY not in config_map.data:
+        return stored
+    return replace(stored, details=_decode(Details, config_map, DETAILS_KEY, DETAILS_FORMAT))
+
+
+def _decode(record: type[T], config_map: ConfigMap, key: str, newest: int) -> T:
+    text = config_map.data.get(key, "")
     try:
-        if (found := msgspec.json.decode(text, type=_Header).format) > FORMAT:
-            raise InvalidInput(
+        if (found := msgspec.json.decode(text, type=_Header).format) > newest:
+            raise NewerFormat(
                 f"ConfigMap {config_map.key} was written in format {found} by a newer opskit; "
-                f"this one reads format {FORMAT}. Upgrade opskit."
+                f"this one reads format {newest}. Upgrade opskit."
             )
         return msgspec.json.decode(text, type=record)
     except msgspec.DecodeError as error:
         raise InvalidInput(
-            f"ConfigMap {config_map.key} is a damaged opskit record ({error}). Check its node "
-            "by hand, then delete the ConfigMap, which also frees its lock."
+            f"ConfigMap {config_map.key} is a damaged opskit record ({error}). "
+            f"`opskit abort {config_map.name}` closes it and frees its lock."
         ) from None
 
 

@@ -58,6 +58,10 @@ def _by_provider_id(item: Node | NodeClaim | StoredMachine) -> tuple[str, ...]:
     return (found.lower() if found.startswith("azure:") else found,) if found else ()
 
 
+def is_same_machine(one: Node, other: Node) -> bool:
+    return not set(_by_provider_id(one)).isdisjoint(_by_provider_id(other))
+
+
 def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
     """Every Node with the claim's provider ID. There is none until that is resolved."""
     found = (

@@ -1,17 +1,40 @@
 """Node actions: plan, confirm, journal, lock, act once, verify."""
 
-from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker, Note
+from opskit.remediation.engine.draft import Draft
+from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.running import Running
-from opskit.remediation.history import action_metrics, actions, prune
+from opskit.remediation.engine.spec import ActionSpec, Done, Step, Stop, Wait
+from opskit.remediation.history import action_metrics, prune, rollout_nodes
+
+# The package of that name has been imported by now, so the released function takes the name over.
+from opskit.remediation.history import actions as actions
 from opskit.remediation.planning import Plan, plan
 from opskit.remediation.recovery import abort, pause, resume
 from opskit.remediation.rollout import RolloutPlan, plan_rollout
+from opskit.remediation.steps.cordon import CORDON
+from opskit.remediation.steps.drain import DRAIN
+from opskit.remediation.steps.health import SOAK
+from opskit.remediation.steps.protect import PROTECT
+from opskit.remediation.steps.signal import signal_step
 
 __all__ = [
+    "CORDON",
+    "DRAIN",
+    "PROTECT",
+    "SOAK",
+    "ActionSpec",
     "Blocker",
+    "Done",
+    "Draft",
+    "Note",
     "Plan",
     "RolloutPlan",
+    "Run",
     "Running",
+    "Step",
+    "Stop",
+    "Wait",
     "abort",
     "action_metrics",
     "actions",
@@ -20,4 +43,6 @@ __all__ = [
     "plan_rollout",
     "prune",
     "resume",
+    "rollout_nodes",
+    "signal_step",
 ]

@@ -10,21 +10,24 @@ from prometheus_client.registry import Collector
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import live
-from opskit.errors import InvalidInput
-from opskit.model.journal import Journal, Rollout, State, read_stored
+from opskit.errors import InvalidInput, NotFound, did_you_mean
+from opskit.model.journal import Journal, Machine, Rollout, State, Stored, read_stored
 from opskit.model.objects import ConfigMap
-from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.engine.owned import kind_of, list_stored
-from opskit.remediation.recipes import HARDWARE
+from opskit.remediation.catalog import Catalog
+from opskit.remediation.engine.records import kind_of, list_open
+from opskit.remediation.engine.spec import LOCK
 from opskit.support.frames import Row, frame
-from opskit.support.text import count, utcnow
+from opskit.support.text import count
 
 _COLUMNS = "id kind node state step user reason started finished seconds route overrides message"
 _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))
 
 
 def actions(cluster: Cluster) -> pd.DataFrame:
-    """Actions and rollouts, open ones first. "stalled" means that the runner seems to have died."""
+    """Actions and rollouts, open ones first.
+
+    "stalled" means that the runner seems to have died, and "submitted" that none has begun.
+    """
     return actions_table(cluster, fresh=True)
 
 
@@ -47,10 +50,6 @@ def _row(record: type[Journal | Rollout], config_map: ConfigMap, now: datetime) 
         stored = read_stored(record, config_map)
     except InvalidInput as error:
         return {"id": config_map.name, "state": "unreadable", "message": str(error)}
-    state = str(stored.state)
-    silence = (now - (stored.heartbeat or stored.start_time)).total_seconds()
-    if stored.state is State.RUNNING and (not stored.runner or silence > stored.lease_seconds):
-        state = "stalled"  # A hint only: `resume` watches the heartbeat before it believes this.
     if isinstance(stored, Journal):
         current = next((s for s in stored.steps if s.started and not s.finished), None)
         node, step = stored.node.name, current.title if current else ""
@@ -63,7 +62,7 @@ def _row(record: type[Journal | Rollout], config_map: ConfigMap, now: datetime) 
         "id": stored.id,
         "kind": stored.kind,
         "node": node,
-        "state": state,
+        "state": _state(stored, now),
         "step": step,
         "user": stored.user,
         "reason": stored.options.reason,
@@ -76,18 +75,70 @@ def _row(record: type[Journal | Rollout], config_map: ConfigMap, now: datetime) 
     }
 
 
+def _state(stored: Stored, now: datetime) -> str:
+    if stored.state is not State.RUNNING:
+        return str(stored.state)
+    if not stored.runner:
+        begun = not isinstance(stored, Journal) or any(
+            step.started or step.note for step in stored.steps if step.name != LOCK
+        )
+        return "stalled" if begun else "submitted"
+    # A hint only: `resume` watches the heartbeat before it believes this.
+    silence = (now - (stored.heartbeat or stored.start_time)).total_seconds()
+    return "stalled" if silence > stored.lease_seconds else str(stored.state)
+
+
+def rollout_nodes(cluster: Cluster, id: str) -> pd.DataFrame:
+    """Each node of a rollout: its `state`, `why`, when it `started` and `finished`, and its action.
+
+    A node that has no action yet is "waiting", "held up" or, once the rollout is over, "not begun".
+    """
+    found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=True).all()
+    rollouts = {config_map.name: config_map for config_map in found}
+    if id not in rollouts:
+        raise NotFound(f"There is no rollout {id!r}.{did_you_mean(id, rollouts)} See `actions`.")
+    return nodes_table(cluster, read_stored(Rollout, rollouts[id]), fresh=True)
+
+
+def nodes_table(cluster: Cluster, rollout: Rollout, fresh: bool) -> pd.DataFrame:
+    found = cluster.require(kind_of(Journal), cluster.lock_namespace, fresh=fresh).all()
+    journals = {config_map.name: config_map for config_map in found}
+
+    def row(machine: Machine) -> Row:
+        journal = journals.get(rollout.actions[machine.uid])
+        known = _row(Journal, journal, cluster.now()) if journal else _unbegun(rollout, machine)
+        why = ": ".join(filter(None, (known.get("step"), known["message"])))
+        return {**known, "node": machine.name, "why": why, "action": known.get("id", "")}
+
+    columns = "node state why started finished seconds action"
+    return frame(map(row, rollout.nodes), columns, times="started finished")
+
+
+def _unbegun(rollout: Rollout, machine: Machine) -> Row:
+    if machine.uid in rollout.done:
+        return {"state": str(State.SUCCEEDED), "message": "Its journal has been pruned."}
+    if why := rollout.details.held_up.get(machine.uid):
+        return {"state": "held up", "message": why}
+    return {"state": "waiting" if rollout.open else "not begun", "message": ""}
+
+
 def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> list[str]:
     """Delete the records that finished longer ago than this, and return their ids."""
     if older_than < timedelta(0):
         raise InvalidInput("The age to prune at must not be negative.")
-    api, namespace = live(cluster).api, lock_namespace(cluster)
+    api, namespace, now = live(cluster).api, live(cluster).lock_namespace, cluster.now()
     # An open rollout needs its journals, to know which nodes it has already done.
-    needed = {i for r in list_stored(api, Rollout, namespace, "=open") for i in r.actions.values()}
+    rollouts = list_open(live(cluster), Rollout)
+    needed = {id for each in rollouts.records for id in each.actions.values()}
+    unreadable = " ".join(
+        text for each in rollouts.unreadable for text in each.config_map.data.values()
+    )
     pruned = []
     for record in (Journal, Rollout):
         for config_map in api.all(kind_of(record), namespace):
-            end = _row(record, config_map, utcnow()).get("finished")
-            if end and utcnow() - end > older_than and config_map.name not in needed:
+            end = _row(record, config_map, now).get("finished")
+            kept = config_map.name in needed or config_map.name in unreadable
+            if end and now - end > older_than and not kept:
                 if not dry_run:
                     api.delete(kind_of(record), config_map, guarded=True)
                 pruned.append(config_map.name)
@@ -111,7 +162,8 @@ class _Metrics(Collector):
         repair = GaugeHistogramMetricFamily(
             "opskit_time_to_repair_seconds", "From start to verified success", labels=["kind"]
         )
-        for kind in HARDWARE:
+        specs = Catalog(self._cluster.config).specs.values()
+        for kind in (spec.name for spec in specs if spec.repair):
             took = table.loc[(table["kind"] == kind) & (table["state"] == "succeeded"), "seconds"]
             buckets = [(str(b).replace("inf", "+Inf"), float((took <= b).sum())) for b in _BUCKETS]
             repair.add_metric([kind], buckets, float(took.sum()))

@@ -1,72 +1,90 @@
 """Resume, abort or pause any open action or rollout, from any kernel."""
 
-import contextlib
-import time
 from collections.abc import Callable
 from typing import Any
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.live import live
-from opskit.errors import ActionRefused, InvalidInput, NotFound
-from opskit.model.journal import Journal, Rollout, State, Stored
-from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.engine.owned import list_stored
+from opskit.cluster.live import LiveCluster, live
+from opskit.errors import InvalidInput, ReadOnly
+from opskit.kube.api import read_only_advice
+from opskit.model.journal import Journal, NewerFormat, Rollout, State, Stored, read_stored
+from opskit.remediation.catalog import Catalog
+from opskit.remediation.engine import rollout as rollouts
+from opskit.remediation.engine import takeover
+from opskit.remediation.engine.outages import patiently
+from opskit.remediation.engine.owned import Owned
+from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
+from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.running import Running
-from opskit.remediation.engine.takeover import find, request_stop, resume_action, take
-from opskit.remediation.rollout_runner import follow, resume_rollout
-from opskit.support.text import utcnow
+from opskit.remediation.rollout import drive
 
 
 def resume(
     cluster: Cluster, id: str, on_change: Callable[[Any], None] | None = None
 ) -> Running[Any]:
-    """Carry on where a dead runner stopped. This first waits out its heartbeat, to be sure."""
-    if isinstance(find(cluster, id)[1], Journal):
-        return resume_action(cluster, id, on_change)
-    return resume_rollout(cluster, id, on_change)
+    """Carry on with an action or rollout that was submitted or paused, or whose runner has died.
+
+    If it has a runner, this first waits out that one's heartbeat, and raises `ActionRefused` if
+    it is alive. `on_change` is called with the record whenever that is stored.
+    """
+    cluster = _writable(cluster)
+    catalog, seen = Catalog(cluster.config), locate(cluster, id)
+    cluster.binding.bind()
+    if record_in(seen) is Journal:
+        run = takeover.claim(cluster, id, catalog.to_resume)
+        return Running(run.clock, run.owned, lambda: carry(run), run.cancelled, on_change)
+    catalog.named(read_stored(Rollout, seen).kind)
+    owned = Owned.claim(cluster, seen, Rollout, state=State.RUNNING, stop_requested_by="")
+    return drive(cluster, owned, on_change)
 
 
 def abort(cluster: Cluster, id: str) -> Journal | Rollout:
-    """End an action and undo what it safely can, whether its runner is alive or dead."""
-    stored = request_stop(cluster, id)
-    if isinstance(stored, Journal):
-        return follow(cluster, id)
-    while True:  # A live runner pauses once its wave has ended.
-        _abort_actions(cluster, id)
-        try:
-            owned = take(cluster, id, Rollout)
-        except ActionRefused as error:
-            if "finished" in error.codes:
-                return find(cluster, id)[1]
-            time.sleep(cluster.config.timeouts.poll)
-        else:
-            message = f"Aborted by {cluster.identity} after {len(owned.record.done)} nodes."
-            owned.update(state=State.CANCELLED, message=message, completion_time=utcnow())
-            return owned.record
+    """End an action or rollout and undo what it safely can, whether its runner is alive or dead.
 
-
-def _abort_actions(cluster: Cluster, rollout: str) -> None:
-    """All are told before any is waited for, or the others would go on to their signals."""
-    ours = [action.id for action in _open_actions(cluster) if action.rollout == rollout]
-    for step in (request_stop, follow):
-        for id in ours:
-            with contextlib.suppress(ActionRefused, NotFound):  # It has just ended.
-                step(cluster, id)
+    It returns the final record, whose message says what is left. A damaged record is closed.
+    """
+    cluster = _writable(cluster)
+    lookup, seen = Catalog(cluster.config).to_abort, patiently(cluster, lambda: locate(cluster, id))
+    try:
+        read_stored(record_in(seen), seen)
+    except NewerFormat:
+        raise
+    except InvalidInput as error:
+        closed = takeover.close_damaged(cluster, Unreadable(seen, str(error)))
+        rollouts.abort_actions_of(cluster, id, lookup)
+        return closed
+    if isinstance(takeover.request_stop(cluster, id), Journal):
+        return takeover.follow(cluster, id, lookup)
+    return rollouts.abort_rollout(cluster, id, lookup)
 
 
 def pause(cluster: Cluster, id: str) -> None:
     """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed."""
-    if isinstance(find(cluster, id)[1], Journal):
+    cluster = _writable(cluster)
+    if isinstance(find(cluster, id), Journal):
         raise InvalidInput(f"{id} is a single action, which cannot pause. Abort it instead.")
-    request_stop(cluster, id)
-
-
-def _open_actions(cluster: Cluster) -> list[Journal]:
-    return list_stored(live(cluster).api, Journal, lock_namespace(cluster), "=open")
+    takeover.request_stop(cluster, id)
 
 
 def unfinished(cluster: Cluster) -> list[Stored]:
     """What `resume --all` takes on. A rollout resumes its own actions; a paused one stays so."""
-    found = list_stored(live(cluster).api, Rollout, lock_namespace(cluster), "=open")
-    rollouts = {r.id: r for r in found if r.state is not State.PAUSED and not r.stop_requested_by}
-    return [*rollouts.values(), *(a for a in _open_actions(cluster) if a.rollout not in rollouts)]
+    found = list_open(live(cluster), Rollout).records
+    going = {r.id: r for r in found if r.state is not State.PAUSED and not r.stop_requested_by}
+    alone = (each for each in list_open(live(cluster), Journal).records)
+    return [*going.values(), *(each for each in alone if each.rollout not in going)]
+
+
+def describe(cluster: Cluster, id: str) -> str:
+    """For a question before an abort, which a damaged record must not stop."""
+    try:
+        return repr(find(live(cluster), id))
+    except NewerFormat:
+        raise
+    except InvalidInput as error:
+        return str(error)
+
+
+def _writable(cluster: Cluster) -> LiveCluster:
+    if not live(cluster).writable:
+        raise ReadOnly(read_only_advice(cluster.context))
+    return live(cluster)

@@ -1,26 +1,30 @@
 """One action over many nodes, previewed as a whole."""
 
-import threading
+import functools
 from collections.abc import Callable, Iterable
 
 import pandas as pd
 from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.live import live
+from opskit.cluster.live import LiveCluster, live
 from opskit.errors import ActionRefused, InvalidInput, NotFound
-from opskit.model.journal import FORMAT, Rollout, State
+from opskit.model.journal import DETAILS_FORMAT, FORMAT, Details, Machine, Rollout, State
 from opskit.model.kinds import NODES
 from opskit.model.selectors import parse_selector
-from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.checks.pods import workload
-from opskit.remediation.engine.blocker import Blocker, refuse
-from opskit.remediation.engine.owned import Owned, new_id
+from opskit.remediation.assessment import assess
+from opskit.remediation.catalog import Catalog
+from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
+from opskit.remediation.engine.owned import Owned
+from opskit.remediation.engine.records import new_id
+from opskit.remediation.engine.rollout import RolloutRunner
+from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.running import Running
-from opskit.remediation.planning import Plan, cost_of, machine_of, plan
-from opskit.remediation.rollout_runner import run_rollout
+from opskit.remediation.engine.submission import store
+from opskit.remediation.planning import cost_of, propose
+from opskit.remediation.proposal import Proposal, require_a_reason
 from opskit.support.frames import frame
-from opskit.support.text import count, utcnow
+from opskit.support.text import count, some
 
 
 def plan_rollout(
@@ -36,123 +40,159 @@ def plan_rollout(
     drain_timeout: float | None = None,
     reserve: bool = False,
 ) -> "RolloutPlan":
-    """Plan one canary and then waves, over a list of nodes or a label selector."""
+    """Plan one canary and then waves, over a list of nodes or a label selector.
+
+    The other arguments are as for `plan`. Nothing is written until the plan is run.
+    """
+    cluster = live(cluster)
     if (nodes is None) == (selector is None) or isinstance(nodes, str):
         raise InvalidInput("Give either a list of nodes or selector='key=value', but not both.")
     if selector is not None:
         wanted = parse_selector(selector)
-        nodes = sorted(n.name for n in live(cluster).api.all(NODES) if wanted.matches(n.labels))
+        nodes = sorted(n.name for n in cluster.api.all(NODES) if wanted.matches(n.labels))
     if not (names := list(dict.fromkeys(() if nodes is None else nodes))):
         raise NotFound(f"No node matches {selector or 'an empty list'!r}. Check the labels.")
-    overrides = (overrides,) if isinstance(overrides, str) else tuple(overrides or ())
-    if "budget" in overrides:
-        raise InvalidInput("A rollout's waves are sized by the budget. Raise it in opskit.toml.")
+    overrides = _without_the_budget(overrides)
     if gpus not in (None, "all"):
         raise InvalidInput('A GPU id names a GPU of one node. For several nodes, say "all".')
     each = [
-        plan(
-            cluster,
-            kind,
-            name,
-            reason=reason,
-            gpus=gpus,
-            route=route,
-            overrides=overrides,
-            drain_timeout=drain_timeout,
-            reserve=reserve,
-        )
+        propose(cluster, kind, name, reason, gpus, route, overrides, drain_timeout, reserve)
         for name in names
     ]
-    if len(routes := {one.route for one in each}) > 1:
+    if len({one.seen.spec.name for one in each}) > 1:
+        raise InvalidInput("Some of these are nodes and some are not. Plan a rollout for each.")
+    if len(routes := {one.options.route for one in each}) > 1:
         mixed = " and ".join(sorted(routes))
         raise InvalidInput(f"These nodes need different routes ({mixed}). Plan a rollout for each.")
-    return RolloutPlan(cluster, each)
+    return RolloutPlan(cluster, new_id("rollout"), each)
+
+
+def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
+    named = (overrides,) if isinstance(overrides, str) else tuple(overrides or ())
+    if Code.BUDGET in named:
+        raise InvalidInput("A rollout's waves are sized by the budget. Raise it in opskit.toml.")
+    return named
 
 
 class RolloutPlan:
     """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes."""
 
-    def __init__(self, cluster: Cluster, plans: list[Plan]) -> None:
-        self.id, self.kind = new_id("rollout"), plans[0].kind
-        self._cluster, self._plans = cluster, plans
+    def __init__(self, cluster: LiveCluster, id: str, proposals: list[Proposal]) -> None:
+        self.id = id
+        self.kind = proposals[0].seen.spec.name
+        self._cluster = cluster
+        self._proposals = proposals
 
     @property
     def blockers(self) -> tuple[Blocker, ...]:
         """A full budget blocks only the canary; for the others it sizes the waves."""
-        later = (b for each in self._plans[1:] for b in each.blockers if b.code != "budget")
-        return tuple(dict.fromkeys((*self._plans[0].blockers, *later)))
+        canary, *others = self._proposals
+        later = (b for each in others for b in each.blockers if b.code != Code.BUDGET)
+        return tuple(dict.fromkeys((*canary.blockers, *later)))
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = [note for each in self._plans for note in each.notes]
-        if self.kind in ("cordon", "drain", "migrate"):
+        """What is worth knowing about any of its nodes, and stops nothing."""
+        notes = [note for each in self._proposals for note in each.seen.notes]
+        spec = self._proposals[0].seen.spec
+        if spec.budgeted and not spec.repair and spec.subject.is_node:
             notes.append("These nodes stay cordoned, so the rollout stops when the budget is full.")
         return tuple(dict.fromkeys(notes))
 
     @property
     def cost(self) -> str:
-        jobs = {(j.key, j.number): j for each in self._plans for j in each._seen.jobs}
-        return cost_of(jobs.values(), (pod for each in self._plans for pod in each._leaving))
+        """The whole jobs and the GPUs that are lost, over all of its nodes."""
+        seen = [each.seen for each in self._proposals]
+        jobs = {(job.key, job.number): job for each in seen for job in each.jobs}
+        return cost_of(jobs.values(), (pod for each in seen for pod in each.leaving))
 
     @property
     def nodes(self) -> pd.DataFrame:
+        """Each node in its turn, with its own cost."""
         rows = [
             {
-                "node": each.node,
+                "node": each.seen.node.name,
                 "turn": "in a wave" if position else "canary",
-                "rack": self._cluster.config.topology.rack(each._seen.node),
-                "state": each._seen.node.state,
-                "cost": each.cost,
+                "rack": each.seen.machine.rack,
+                "state": each.seen.node.state,
+                "cost": cost_of(each.seen.jobs, each.seen.leaving),
             }
-            for position, each in enumerate(self._plans)
+            for position, each in enumerate(self._proposals)
         ]
         return frame(rows, "node turn rack state cost")
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "RolloutPlan":
-        if "budget" in (overrides := tuple(overrides)):
-            raise InvalidInput(
-                "A rollout's waves are sized by the budget. Raise it in opskit.toml."
-            )
-        twin = RolloutPlan(self._cluster, [p.confirmed(reason, overrides) for p in self._plans])
-        twin.id = self.id
-        return twin
+        """This same plan, still bound to what it showed, with a reason and overrides added."""
+        overrides = _without_the_budget(overrides)
+        proposals = [each.confirmed(reason, overrides) for each in self._proposals]
+        return RolloutPlan(self._cluster, self.id, proposals)
 
     def run(self, on_change: Callable[[Rollout], None] | None = None) -> Rollout:
+        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless every node succeeded."""
         return self.start(on_change).result()
 
     def start(self, on_change: Callable[[Rollout], None] | None = None) -> Running[Rollout]:
-        waived = dict.fromkeys(message for each in self._plans for message in each._options.waived)
-        cluster, options = self._cluster, replace(self._plans[0]._options, waived=tuple(waived))
-        lost = {workload(cluster.config, pod) for each in self._plans for pod in each._leaving}
-        what = f"{self.kind} {count(len(self._plans), 'node')}"
+        """Store it, then go on in the background. Raises `ActionRefused`."""
+        what = f"{self.kind} {count(len(self._proposals), 'node')}"
         refuse(what, self.blockers)
-        if not options.reason:
-            raise ActionRefused(f"Will not {what} without a reason. Give one for the journal.")
-        record = Rollout(
+        require_a_reason(what, self._proposals[0].options)
+        self._cluster.binding.bind()
+        return drive(self._cluster, store(self._cluster, self._record()), on_change)
+
+    def _record(self) -> Rollout:
+        each = self._proposals
+        waived = dict.fromkeys(message for one in each for message in one.options.waived)
+        waivers = dict.fromkeys(waiver for one in each for waiver in one.consent.waivers)
+        return Rollout(
             format=FORMAT,
             id=self.id,
             kind=self.kind,
-            user=cluster.identity,
-            options=options,
-            start_time=utcnow(),
+            user=self._cluster.identity,
+            options=replace(each[0].options, waived=tuple(waived)),
+            start_time=self._cluster.now(),
             state=State.RUNNING,
-            nodes=tuple(machine_of(cluster, each._seen) for each in self._plans),
-            workloads=tuple(sorted(lost - {""})),
-            actions={each._seen.node.uid: each.id for each in self._plans},
+            nodes=tuple(one.seen.machine for one in each),
+            workloads=tuple(sorted({name for one in each for name in one.workloads})),
+            actions={one.seen.node.uid: one.id for one in each},
+            details=Details(DETAILS_FORMAT, waivers=tuple(waivers)),
         )
-        owned = Owned.create(
-            live(cluster).api, cluster.config.timeouts, lock_namespace(cluster), record
-        )
-        paused = threading.Event()
-        return Running(owned, lambda: run_rollout(cluster, owned, paused), paused, on_change)
 
     def __repr__(self) -> str:
+        each = self._proposals
         lines = [
-            f"Rollout: {self.kind} {count(len(self._plans), 'node')} in {self._cluster.context}",
+            f"Rollout: {self.kind} {count(len(each), 'node')} in {self._cluster.context}",
             f"Cost: {self.cost}",
             *(f"  {r.node} ({r.turn}; {r.state}): {r.cost}" for r in self.nodes.itertuples()),
             *(f"Note: {note}" for note in self.notes),
-            *dict.fromkeys(f"Overridden: {b}" for each in self._plans for b in each.overridden),
+            *dict.fromkeys(f"Overridden: {blocker}" for one in each for blocker in one.overridden),
             *(f"Blocked: {blocker}" for blocker in self.blockers),
         ]
         return "\n".join(lines)
+
+
+def drive(
+    cluster: LiveCluster, owned: Owned[Rollout], on_change: Callable[[Rollout], None] | None
+) -> Running[Rollout]:
+    catalog = Catalog(cluster.config)
+    submit = functools.partial(_submit_one, cluster, catalog)
+    runner = RolloutRunner(cluster, owned, submit, catalog.to_resume)
+    return Running(cluster.api.clock, owned, runner.run, runner.paused, on_change)
+
+
+def _submit_one(cluster: LiveCluster, catalog: Catalog, rollout: Rollout, machine: Machine) -> Run:
+    spec = catalog.named(rollout.kind)
+    node = spec.subject.read(cluster.api, machine.name)
+    if node is None or (node.uid, node.boot_id) != (machine.uid, machine.boot_id):
+        raise ActionRefused(
+            f"{machine.name} was rebooted, replaced or deleted after the rollout was planned. "
+            "Abort this rollout, and plan another for the nodes that are left."
+        )
+    id = rollout.actions[machine.uid]  # Fixed beforehand, so no node's action can run twice.
+    seen = assess(cluster, spec, node, rollout.options)
+    proposal = Proposal(cluster, id, rollout.options, seen, Consent.stored_in(rollout))
+    if unseen := sorted(proposal.workloads - {*rollout.workloads}):
+        raise ActionRefused(
+            f"{some(unseen)} arrived on {machine.name} after the rollout was planned. Wait for "
+            "that to end, or abort this rollout and plan another that shows its cost."
+        )
+    return proposal.submit(rollout.id)

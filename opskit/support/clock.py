@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 
 _DATE_STEP = 1.0
@@ -43,6 +44,10 @@ class Clock:
 
     def sleep(self, seconds: float, wake: threading.Event | None = None) -> None:
         (wake or threading.Event()).wait(seconds)
+
+    def mutex(self) -> AbstractContextManager[object]:
+        """A re-entrant lock for work that `spawn` began."""
+        return threading.RLock()
 
     def spawn(self, name: str, work: Callable[[], None]) -> None:
         threading.Thread(target=work, name=name, daemon=True).start()

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from dataclasses import field as default
 from typing import Any
@@ -13,15 +13,14 @@ from opskit.cluster.base import Cluster
 from opskit.detection.findings import findings
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.investigation.overview import suggestion
-from opskit.remediation import Plan, RolloutPlan, plan, plan_rollout
+from opskit.remediation import ActionSpec, Plan, RolloutPlan, plan, plan_rollout
 from opskit.remediation.engine.blocker import refuse
-from opskit.remediation.recipes import KINDS, ROUTES, evicts
 from opskit.support.frames import cell_text
 from opskit.support.text import some
 from opskit.widgets.elements import Child, button, checkbox, choice, field, h, notice
 from opskit.widgets.following import Following
 from opskit.widgets.header import mode_chip
-from opskit.widgets.plan_cards import label, phrase, plan_card, python_call
+from opskit.widgets.plan_cards import phrase, plan_card, python_call
 from opskit.widgets.table import Selecting
 from opskit.widgets.view import Gesture
 
@@ -42,9 +41,11 @@ class _Draft:
 class ActionPanel(Following):
     """Acts on the given nodes, or on the `node` column of what is selected in another view."""
 
+    _how_to_select = "Select a node, or several for a rollout."
+
     def __init__(self, cluster: Cluster, nodes: Selecting | Iterable[str] = ()) -> None:
         super().__init__("Act", cluster)
-        self._cluster, self._draft = cluster, _Draft([])
+        self._draft = _Draft([])
         self._confirming = threading.Lock()
         self._main = self._view()
         if isinstance(nodes, Selecting):
@@ -81,34 +82,40 @@ class ActionPanel(Following):
 
     def _draw(self) -> None:
         draft, cluster = self._draft, self._cluster
-        why_not = "" if draft.nodes else "Select a node, or several for a rollout."
+        label, why_not = self._catalog.label, "" if draft.nodes else self._how_to_select
         why_not = why_not if cluster.live else "This is a recording, so actions are off."
         suggested = self._suggestion(draft.nodes)[0]
         buttons = (
             button(
-                label(kind),
+                spec.label,
                 "plan",
-                kind,
-                style="primary" if kind == suggested else "",
+                spec.name,
+                style="primary" if spec.name == suggested else "",
                 why_not=why_not,
-                on=kind == draft.kind,
+                on=spec.name == draft.kind,
             )
-            for kind in KINDS
+            for spec in self._offered()
         )
         advice = f"Suggested: {label(suggested).lower()}." if suggested not in ("", "none") else ""
         hint = why_not or f"{advice} A button shows its plan first.".strip()
         call = python_call(draft.kind, draft.nodes, draft.options) if draft.nodes else ""
         self._main.show(
             h(".row", *buttons, h("span.muted", hint), data_key="kinds"),
-            _options(draft),
-            plan_card(draft.plan, draft.nodes, cluster.context, call) if draft.plan else None,
+            *(notice("warn", problem) for problem in self._catalog.problems),
+            _options(self._catalog.named(draft.kind), draft) if draft.kind else None,
+            plan_card(draft.plan, label(draft.kind), draft.nodes, cluster.context, call)
+            if draft.plan
+            else None,
             notice("bad", draft.refusal),
             *self._cards(),
         )
 
+    def _offered(self) -> list[ActionSpec]:
+        return self._catalog.for_nodes
+
     def _on_plan(self, gesture: Gesture) -> None:
         nodes, kind = self._draft.nodes, gesture.argument
-        gpus = ",".join(self._suggestion(nodes)[1]) if kind == "gpu-reset" else ""
+        gpus = ",".join(self._suggestion(nodes)[1]) if self._catalog.named(kind).choose_gpus else ""
         self._plan(_Draft(nodes, kind, {"gpus": gpus} if gpus else {}))
 
     def _on_options(self, gesture: Gesture) -> None:
@@ -153,22 +160,40 @@ class ActionPanel(Following):
         self._see_through(confirmed.start(self._wake))
 
 
-def _options(draft: _Draft) -> Child:
-    kind, options = draft.kind, draft.options
-    if not (kind and evicts(kind)):
-        return None
-    routes, hint = ("automatic", *ROUTES[kind]), 'UUIDs or PCI ids, or "all"; then Enter'
-    reserve = "Reserve room elsewhere before evicting"
-    return h(
-        ".row",
+class ClaimActions(ActionPanel):
+    """Acts on the selected claim's node or, if it has none, on the claim."""
+
+    _how_to_select = "Select a claim."
+    _claims: Sequence[str] = ()
+
+    def _target_rows(self, rows: pd.DataFrame) -> None:
+        alone = rows["node"].map(cell_text) == ""
+        self._claims = sorted(rows.loc[alone, "claim"])
+        if self._claims:
+            self.target(self._claims)
+        else:
+            super()._target_rows(rows)
+
+    def _offered(self) -> list[ActionSpec]:
+        specs = self._catalog.specs.values()
+        return [spec for spec in specs if spec.subject.is_node != bool(self._claims)]
+
+
+def _options(spec: ActionSpec, draft: _Draft) -> Child:
+    options, routes = draft.options, ("automatic", *(route.name for route in spec.routes))
+    reserve, hint = (
+        "Reserve room elsewhere before evicting",
+        'UUIDs or PCI ids, or "all"; then Enter',
+    )
+    controls = [
         choice("Route", "route", routes, options.get("route", "automatic"), "options")
-        if ROUTES[kind]
+        if len(spec.routes) > 1
         else None,
         checkbox(reserve, "reserve", checked="reserve" in options, action="options")
-        if kind != "migrate"
+        if spec.offers_reserve
         else None,
         field("GPUs", "gpus", options.get("gpus", ""), action="options", hint=hint)
-        if kind == "gpu-reset"
+        if spec.choose_gpus
         else None,
-        data_key=f"options {draft.serial}",
-    )
+    ]
+    return h(".row", *controls, data_key=f"options {draft.serial}") if any(controls) else None

@@ -7,7 +7,7 @@ from opskit.model.kinds import MACHINES, NODE_CLAIMS, NODE_POOLS, NODES, PROVISI
 from opskit.nodeclaims import LifecycleCounters, affected_claims, audit, owner_key, stages
 from opskit.reservations import holds, migration_jobs
 from opskit.widgets import plots
-from opskit.widgets.acting import ActionPanel
+from opskit.widgets.acting import ClaimActions
 from opskit.widgets.elements import h, listing
 from opskit.widgets.grid import Grid
 from opskit.widgets.panel import Panel
@@ -29,7 +29,7 @@ class NodeClaims(Selecting):
         self._grid.show(pd.DataFrame(columns=_CLAIM_COLUMNS))
         self._grid.on_select(self._wake)
         self._detail, self._stages = self._view(), plots.Plot("Time to reach each stage")
-        self._open(self._grid, self._detail, ActionPanel(cluster, self), self._stages.widget)
+        self._open(self._grid, self._detail, ClaimActions(cluster, self), self._stages.widget)
 
     def _concerns(self, change: Change) -> bool:
         item = change.new or change.old

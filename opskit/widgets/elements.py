@@ -12,7 +12,7 @@ _TONES = {
     "bad": "failed error notready blocked confirmed stalled unreadable blamed",
     "warn": "warning pending gone transient unconfirmed paused cancelled refused evict unknown",
     "good": "healthy succeeded available",
-    "busy": "running move waiting",
+    "busy": "running move waiting submitted",
 }
 _TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
 _STATUS_COLUMNS = ("health", "phase", "state", "outcome", "status", "fate", "finding")

@@ -1,10 +1,11 @@
 """A view that shows the progress of the actions that it started."""
 
 import contextlib
-from functools import cached_property
 from typing import Any
 
+from opskit.cluster.base import Cluster
 from opskit.remediation import Running
+from opskit.remediation.catalog import Catalog
 from opskit.widgets.elements import Element
 from opskit.widgets.panel import Panel
 from opskit.widgets.plan_cards import progress_card
@@ -12,12 +13,17 @@ from opskit.widgets.view import Gesture
 
 
 class Following(Panel):
-    @cached_property
-    def _runs(self) -> dict[str, Running[Any]]:
-        return {}
+    def __init__(self, title: str, cluster: Cluster) -> None:
+        super().__init__(title, cluster)
+        self._cluster = cluster
+        self._catalog = Catalog(cluster.config)
+        self._runs: dict[str, Running[Any]] = {}
 
     def _cards(self) -> list[Element]:
-        return [progress_card(running) for running in reversed(list(self._runs.values()))]
+        return [
+            progress_card(running, self._catalog.label(running.record.kind), self._cluster)
+            for running in reversed(list(self._runs.values()))
+        ]
 
     def _see_through(self, running: Running[Any]) -> None:
         """Returns when the action has ended. Its card shows how."""

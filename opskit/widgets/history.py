@@ -1,11 +1,17 @@
 """Open and past actions, with Resume and Abort."""
 
+import contextlib
+
 from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput
+from opskit.model.journal import Rollout, read_stored
+from opskit.model.kinds import ROLLOUTS
 from opskit.remediation import abort, pause, resume
 from opskit.remediation.history import actions_table
 from opskit.widgets.elements import Child, button, h, notice
 from opskit.widgets.following import Following
 from opskit.widgets.grid import Grid
+from opskit.widgets.plan_cards import rollout_listing
 from opskit.widgets.table import Selecting
 from opskit.widgets.view import Gesture
 
@@ -22,7 +28,6 @@ class ActionLog(Selecting, Following):
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__("Actions", cluster)
-        self._cluster = cluster
         self._asked: tuple[str, str] | None = None
         self._grid = Grid(
             "Journal",
@@ -53,13 +58,24 @@ class ActionLog(Selecting, Following):
             ),
             h("p", h("strong", id_), f" {rows[0]['message']}") if rows else None,
             self._question(id_),
+            self._nodes_of(id_),
             *self._cards(),
         )
+
+    def _nodes_of(self, id_: str) -> Child:
+        """Of a rollout that has no card of its own here."""
+        found = self._cluster.require(ROLLOUTS, self._cluster.lock_namespace).all()
+        for stored in (each for each in found if each.name == id_ and id_ not in self._runs):
+            with contextlib.suppress(InvalidInput):  # Its row says why.
+                return rollout_listing(self._cluster, read_stored(Rollout, stored))
+        return None
 
     def _why_not(self, verb: str, id_: str, state: str) -> str:
         if not self._cluster.writable:
             return "This connection is read-only."
-        if state not in ("running", "stalled", "paused"):
+        if state == "unreadable":
+            return "" if verb == "abort" else "It cannot be read, so it can only be aborted."
+        if state not in ("running", "stalled", "submitted", "paused"):
             return "Select an open action."
         if verb == "resume" and state == "running":
             return "Its runner is alive, so there is nothing to resume."

@@ -7,7 +7,7 @@ from opskit.detection.findings import findings
 from opskit.discovery import jobs_on
 from opskit.investigation import node_timeline
 from opskit.model.node import Node
-from opskit.remediation.steps.cordon import cordoned_by
+from opskit.remediation.steps.cordon_marks import cordoned_by
 from opskit.support.frames import frame
 from opskit.widgets.acting import ActionPanel
 from opskit.widgets.elements import Child, field, h, listing, notice, tone_of

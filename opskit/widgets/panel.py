@@ -149,7 +149,7 @@ class Panel(ipywidgets.VBox):
         """What it shows, as plain HTML."""
         parts = [self._top, *(() if self._problem else _leaves(self._body))]
         for inner in (part for part in parts if isinstance(part, Panel)):
-            inner._redraw()  # It may only just have been aimed at another node.
+            Panel._redraw(inner)  # It may only just have been aimed at another node.
         return "".join(part.saved() for part in parts if hasattr(part, "saved"))
 
     def close(self) -> None:
@@ -172,6 +172,18 @@ class Panel(ipywidgets.VBox):
         classes = "opskit-saved tex2jax_ignore mathjax_ignore"
         copy = f'<div class="{classes}">\n{self.saved()}{to_html(caption)}</div>'
         display({"text/html": copy, "text/plain": "(saved copy)"}, raw=True)
+
+    @staticmethod
+    @atexit.register
+    def _stop_all() -> None:
+        """A thread that is inside RE2 when Python shuts down aborts the process."""
+        for panel in list(_all_panels):
+            Panel._stop_drawing(panel)
+
+    def _stop_drawing(self) -> None:
+        self._closed.set()
+        with self._drawing:
+            pass
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
@@ -198,15 +210,6 @@ def _describe(error: Exception) -> str:
     return (
         f"Unexpected {error!r}. This is a bug in opskit; run the same call in a cell to see more."
     )
-
-
-@atexit.register
-def _stop_drawing() -> None:
-    """A thread that is inside RE2 when Python shuts down aborts the process."""
-    for panel in list(_all_panels):
-        panel._closed.set()
-        with panel._drawing:
-            pass
 
 
 def _supersede(panel: Panel) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from opskit.model.journal import Journal, Rollout, State, Step
+from opskit.cluster.base import Cluster
+from opskit.model.journal import Journal, Rollout, State, StepRecord
 from opskit.remediation import Plan, RolloutPlan, Running
 from opskit.remediation.engine.blocker import OVERRIDES
+from opskit.remediation.history import nodes_table
 from opskit.support.text import count
 from opskit.widgets.elements import (
     Child,
@@ -19,11 +21,7 @@ from opskit.widgets.elements import (
     tone_of,
 )
 
-LABELS = {"gpu-reset": "Reset GPUs"}
-
-
-def label(kind: str) -> str:
-    return LABELS.get(kind, kind.title())
+_LAST = {"succeeded": 1, "waiting": 2, "not begun": 2}
 
 
 def phrase(nodes: list[str]) -> str:
@@ -37,8 +35,10 @@ def python_call(kind: str, nodes: list[str], options: Mapping[str, Any]) -> str:
     return f'opskit.{function}(cluster, {kind!r}, {target!r}, reason="..."{extra}).run()'
 
 
-def plan_card(plan: Plan | RolloutPlan, nodes: list[str], context: str, call: str) -> Element:
-    what = f"{label(plan.kind)} {phrase(nodes)}"
+def plan_card(
+    plan: Plan | RolloutPlan, label: str, nodes: list[str], context: str, call: str
+) -> Element:
+    what = f"{label} {phrase(nodes)}"
     final = [blocker for blocker in plan.blockers if not blocker.overridable]
     codes = dict.fromkeys(blocker.code for blocker in plan.blockers if blocker.overridable)
     form = [
@@ -83,7 +83,7 @@ def _rolling(plan: RolloutPlan) -> list[Child]:
     return [listing(plan.nodes, most=len(plan.nodes)), h("p.muted", how)]
 
 
-def progress_card(running: Running[Any]) -> Element:
+def progress_card(running: Running[Any], label: str, cluster: Cluster) -> Element:
     record: Journal | Rollout = running.record
     single = isinstance(record, Journal)
     target = record.node.name if isinstance(record, Journal) else count(len(record.nodes), "node")
@@ -100,26 +100,30 @@ def progress_card(running: Running[Any]) -> Element:
         ".card",
         h(
             ".row",
-            h("span.headline", f"{label(record.kind)} {target}"),
+            h("span.headline", f"{label} {target}"),
             h(f"span.chip.{tone_of('state', state) or 'bad'}", state),
             h("span.muted.grow", record.id),
             button("Dismiss", "dismiss", record.id) if running.done else stop,
         ),
-        h("ol.steps", *map(_step, record.steps)) if isinstance(record, Journal) else _nodes(record),
+        h("ol.steps", *map(_step, record.steps))
+        if isinstance(record, Journal)
+        else rollout_listing(cluster, record),
         notice("bad", interruption) or notice(tone_of("state", state), record.message),
         h("p.muted", lifeline) if record.state is State.RUNNING and not running.done else None,
         data_key=f"run {record.id}",
     )
 
 
-def _step(step: Step) -> Element:
+def _step(step: StepRecord) -> Element:
     tone = "bad" if step.failed else "good" if step.finished else "busy" if step.started else "idle"
     note = step.note and not step.failed and h("span.muted", f" · {step.note}")
     return h(f"li.{tone}", step.title, note or None)
 
 
-def _nodes(rollout: Rollout) -> Element:
-    chips = (
-        h(f"span.chip.{'good' if m.uid in rollout.done else 'idle'}", m.name) for m in rollout.nodes
+def rollout_listing(cluster: Cluster, rollout: Rollout) -> Child:
+    """What needs a look comes first, since a long list is cut."""
+    table = nodes_table(cluster, rollout, fresh=False)
+    table = table.sort_values(
+        "state", key=lambda states: states.map(_LAST).fillna(0), kind="stable"
     )
-    return h(".row", *chips)
+    return listing(table[["node", "state", "started", "finished", "why"]], most=12)

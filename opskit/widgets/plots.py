@@ -68,7 +68,7 @@ class Plot:
                 "yaxis": axis,
             }
         )
-        self.widget._config = {"displayModeBar": False, "responsive": True}
+        self.widget._config = {"displayModeBar": False, "responsive": True}  # noqa: SLF001
         self._on_node = on_node
         self._traces: list[Trace] = []
         self._layout: Trace = {}
@@ -81,7 +81,7 @@ class Plot:
 
     def _answer(self, figure: _Figure, message: dict[str, str], _: object) -> None:
         if message.get("ask") == "script":
-            figure.send({"answer": "script"}, [str(go.FigureWidget._esm).encode()])
+            figure.send({"answer": "script"}, [str(go.FigureWidget._esm).encode()])  # noqa: SLF001
         elif message.get("ask") == "state":
             with self._lock:
                 figure._repr_mimebundle_()  # Here plotly brings its synced state up to date.

@@ -6,7 +6,6 @@ import opskit
 from opskit.sandbox.process import until
 
 AUTOSCALER = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
 
 
 def act(cluster, kind, node, **options):

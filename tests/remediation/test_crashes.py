@@ -11,12 +11,17 @@ import pytest
 import opskit
 from opskit.errors import ActionRefused, NotFound, Unreachable
 from opskit.remediation import abort, resume
-from opskit.remediation.engine.takeover import find
+from opskit.remediation.engine.records import find
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
 from tests.support.faults import Killed, die_at, intercept, is_heartbeat
 
 SWITCH = "nvidia.com/gpu.deploy.device-plugin"
+HELD = {
+    "opskit.dev/cordon",
+    "opskit.dev/before-scale-down",
+    "cluster-autoscaler.kubernetes.io/scale-down-disabled",
+}
 CASES = {
     "cordon": ("cordon", {}),
     "uncordon": ("uncordon", {"overrides": "foreign-cordon"}),
@@ -60,7 +65,7 @@ def hardware_steps(bed, plan):
 
 def recover(bed, plan, patient, hasty):
     """The final journal. It fails only if the runner died between its intent and its signal."""
-    journal = find(patient, plan.id)[1]
+    journal = find(patient, plan.id)
     requested = plan.route == "janitor" and bed.admin.get("RebootNode", plan.id)
     sent = hardware_steps(bed, plan) or requested or plan.route == "karpenter"
     lost = journal.signal is not None and not sent
@@ -86,9 +91,7 @@ def assert_tidy(bed, plan, succeeded):
     stays = succeeded and plan.kind in ("cordon", "drain", "migrate")
     assert found["spec"].get("unschedulable", False) == stays
     assert found["metadata"]["labels"].get(SWITCH, "true") == "true"
-    assert set(found["metadata"].get("annotations", {})) == (
-        {"opskit.dev/cordon"} if stays else set()
-    )
+    assert set(found["metadata"].get("annotations", {})) == (HELD if stays else set())
     assert plan.kind in ("cordon", "uncordon") or not succeeded or not bed.pods_on(node)
 
 

@@ -15,7 +15,6 @@ from tests.support.bed import LOCKS
 from tests.support.faults import intercept
 
 EXPORTER = "nvidia.com/gpu.deploy.dcgm-exporter"
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
 
 
 def store(bed, name, record, **labels):

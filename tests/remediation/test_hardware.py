@@ -196,11 +196,11 @@ def test_gpu_reset_stops_the_services_and_restores_their_earlier_labels(bed):
     node, before = with_services(bed)
     bed.admin.set_conditions(node, m.xid(node, 119, "GSP", "COMPONENT_RESET"))
     journal = opskit.plan(
-        bed.connect(), "gpu-reset", node, reason="x", gpus=["0000:53:00", UUID]
+        bed.connect(), "gpu-reset", node, reason="x", gpus=["0000:18:00", UUID]
     ).run()
     pod = bed.admin.get("Job", f"{LOCKS}/{journal.id}")["spec"]["template"]["spec"]
     assert pod["nodeName"] == node
-    assert {"name": "NVIDIA_GPU_RESETS", "value": f"{UUID},0000:53:00.0"} in pod["containers"][0][
+    assert {"name": "NVIDIA_GPU_RESETS", "value": f"{UUID},0000:18:00.0"} in pod["containers"][0][
         "env"
     ]
     assert bed.pods_on(node)[0]["metadata"]["uid"] != before["metadata"]["uid"]

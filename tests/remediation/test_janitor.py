@@ -10,7 +10,6 @@ from opskit.sandbox.simulated.janitor import HABIT, TIMEOUT
 from tests.support.faults import intercept
 
 PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
 
 
 def start(cluster, node, kind="reboot", **options):

@@ -1,11 +1,13 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 import opskit
 from opskit.errors import ActionRefused, OpskitError
 from opskit.remediation import Plan, abort, resume
+from opskit.remediation.engine.records import new_id
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
@@ -43,8 +45,9 @@ def test_of_16_contenders_one_wins_every_round(bed, rounds):
     clusters = [bed.connect() for _ in range(16)]
     for _ in range(rounds):
         node = bed.node()
-        seen = held(clusters[0], node)  # They all looked while it was free.
-        winners = race([Plan(each, "reboot", seen._options, seen._seen) for each in clusters])
+        seen = held(clusters[0], node)._proposal  # They all looked while it was free.
+        twins = (replace(seen, cluster=each, id=new_id("reboot")) for each in clusters)
+        winners = race(list(map(Plan, twins)))
         assert len(winners) == 1
         finish(winners)
         assert bed.lease(node) is None

@@ -3,7 +3,7 @@ import pytest
 import opskit
 from opskit.errors import ActionFailed, ActionRefused, InvalidInput, NotFound, ReadOnly
 from opskit.model.kinds import PODS
-from opskit.remediation.recipes import KINDS
+from opskit.remediation.catalog import BUILT_IN
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
@@ -15,7 +15,7 @@ def codes(plan):
 
 def test_planning_writes_nothing(sandbox):
     cluster, before = sandbox.connect(), sandbox.writes()
-    for kind in KINDS:
+    for kind in (spec.name for spec in BUILT_IN if spec.subject.is_node):
         plan = opskit.plan(cluster, kind, "gpu-050", gpus="all" if kind == "gpu-reset" else None)
         assert f"{kind} gpu-050" in repr(plan)
     assert sandbox.writes() == before

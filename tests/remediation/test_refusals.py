@@ -17,7 +17,6 @@ from tests.support.nvsentinel import nvsentinel_provider
 
 KOORD = {"schedulerName": "koord-scheduler"}
 TOLERANT = {"tolerations": [{"operator": "Exists"}]}
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
 
 
 def refusal(bed, kind, node, cluster=None, **options):

@@ -12,8 +12,6 @@ from opskit.remediation import resume
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
 
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
-
 
 @pytest.fixture(scope="module")
 def own(tmp_path_factory):

@@ -8,7 +8,6 @@ from opskit.sandbox.process import until
 from opskit.sandbox.simulated.cloud import LATE_GPUS, LATE_MONITOR, QUARANTINE
 
 BIG = {"node.kubernetes.io/instance-type": "big"}
-pytestmark = pytest.mark.xfail(run=False, reason="The engine does not do this yet")
 
 
 def reboot(cluster, node):

@@ -47,7 +47,7 @@ class Bed:
         self.admin.create({"kind": "Namespace", "metadata": {"name": name}})
         return name
 
-    def config(self, context=(), guards=(), **timeouts):
+    def config(self, context=(), guards=(), actions=(), **timeouts):
         """The sandbox's settings, with no budget and with deadlines that a slow machine meets."""
         settings = tomllib.loads(self.sandbox.config.read_text())
         ours = settings["contexts"][CONTEXT]
@@ -56,6 +56,7 @@ class Bed:
         settings["guards"] = {"fleet_budget": "100%", "rack_budget": "100%", **dict(guards)}
         settings["timeouts"] |= _PATIENT | {"janitor_pickup": 90, "signal": 90, "lease": 30}
         settings["timeouts"] |= {"soak": 0, "poll": 0.1, **timeouts}
+        settings |= {"actions": actions} if actions else {}
         path = self.folder / f"{secrets.token_hex(4)}.toml"
         path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in settings.items()))
         return path

@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import functools
 import socket
 import threading
 from urllib.parse import urlsplit
@@ -14,13 +15,16 @@ class Killed(BaseException):
 
 
 def intercept(cluster, hook):
-    """`hook(method, path, send)` stands in for every uncached request of this connection."""
+    """`hook(method, path, send)` stands in for each request that is no watch or dry run."""
     # A copy, because the original also feeds the cache, which other connections share.
     transport = cluster._api.transport = copy.copy(cluster._api.transport)
     real = transport.request
-    transport.request = lambda method, path, *a, **k: hook(
-        method, path, lambda: real(method, path, *a, **k)
-    )
+
+    def request(method, path, params=None, *rest, **options):
+        send = functools.partial(real, method, path, params, *rest, **options)
+        return send() if (params or {}).get("dryRun") else hook(method, path, send)
+
+    transport.request = request
 
 
 def is_write(method, path):

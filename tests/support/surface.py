@@ -30,7 +30,15 @@ OURS = {
     for owner in ("Cluster", "Reader")
     for member in ("lock_namespace", "read", "require", "fetch", "past", "logs", "subscribe")
 }
-ATTEMPT = ("namespace", "job", "key", "number", "nodes", "pods", "started")
+# Of these classes only some members are promised.
+PARTLY = {
+    "Attempt": "namespace job key number nodes pods started",
+    "Draft": "cluster node",
+    "Run": "cluster journal now node before_harm edit_node remark",
+    "Step": "name title do check undo proves",
+    "ActionSpec": "name label steps checks summary repair",
+    "Wait": "why timeout",
+}
 
 
 def parameters(name, function):
@@ -58,10 +66,11 @@ def members(name, item):
         yield from parameters(name, item)
         return
     yield name
-    if item is opskit.evidence.Attempt:
-        yield from (
-            f"{name}.{member}" for member in ATTEMPT if member in {*dir(item), *attributes(item)}
-        )
+    if not inspect.isclass(item):
+        return
+    if promised := PARTLY.get(item.__name__, "").split():
+        there = {*dir(item), *attributes(item)}
+        yield from (f"{name}.{member}" for member in promised if member in there)
         return
     yield from (f"{name}.{field}" for field in getattr(item, "__dataclass_fields__", ()))
     ours = [base for base in reversed(item.__mro__) if base.__module__.startswith("opskit")]
@@ -112,6 +121,7 @@ def tables(bed):
     why = opskit.investigate(demo, *job)
     pending = cachedebug.explain_pending(demo, "research", "mixtral-eval")
     live, hosts = bed.connect(), [bed.node(), bed.node()]
+    rollout = opskit.plan_rollout(live, "uncordon", hosts, reason="x").run()
     return {
         "actions": opskit.actions(demo),
         "compare": opskit.compare(demo, demo),
@@ -131,6 +141,7 @@ def tables(bed):
         "Investigation.timeline": why.timeline,
         "Plan.pods": opskit.plan(live, "drain", hosts[0]).pods,
         "RolloutPlan.nodes": opskit.plan_rollout(live, "drain", hosts).nodes,
+        "remediation.rollout_nodes": opskit.remediation.rollout_nodes(live, rollout.id),
         "Pending.nodes": pending.nodes,
         "Pending.racks": pending.racks,
         "CacheDebugger.differences": cachedebug.CacheDebugger(live).differences(),

@@ -1,7 +1,10 @@
 # Marks that other controllers leave on a node. `busy` values block an action; others are a note.
 # A mark with no `values` matches whatever its value.
 - {actor: NVSentinel is repairing it, key: dgxc.nvidia.com/nvsentinel-state, busy: true,
-   values: [draining, drain-succeeded, remediating]}
+   values: [draining, remediating]}
+- {actor: NVSentinel has drained it, key: dgxc.nvidia.com/nvsentinel-state, busy: true,
+   values: [drain-succeeded],
+   advice: "It repairs it next, unless its fault-remediation is off: then it is yours to repair."}
 - {actor: NVSentinel has quarantined it, key: dgxc.nvidia.com/nvsentinel-state,
    values: [quarantined, drain-failed, remediation-failed, remediation-succeeded]}
 - {actor: NVSentinel has quarantined it, key: quarantineHealthEvent}

@@ -1,29 +1,12 @@
 """The RBAC permissions that an action needs, checked before it starts and not halfway."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 from opskit.kube.api import Api
 from opskit.model import kinds
-from opskit.model.base import Resource
-from opskit.model.kinds import Kind
-from opskit.remediation.engine.blocker import Blocker
-
-
-class Need(NamedTuple):
-    verb: str
-    kind: Kind[Resource]
-    namespace: str = ""
-    subresource: str = ""
-
-    def __str__(self) -> str:
-        resource = f"{self.kind}/{self.subresource}".rstrip("/")
-        return f"{self.verb} {resource}" + (f" in {self.namespace}" if self.namespace else "")
-
-
-def needs(verbs: str, kind: Kind[Resource], namespace: str = "") -> list[Need]:
-    return [Need(verb, kind, namespace) for verb in verbs.split()]
+from opskit.remediation.engine.blocker import Blocker, Code
+from opskit.remediation.engine.draft import Need, needs
 
 
 def to_lock_and_cordon(namespace: str) -> list[Need]:
@@ -35,7 +18,7 @@ def to_lock_and_cordon(namespace: str) -> list[Need]:
     ]
 
 
-def to_evict(namespaces: Collection[str]) -> list[Need]:
+def to_evict(namespaces: Iterable[str]) -> list[Need]:
     evictions = (Need("create", kinds.PODS, namespace, "eviction") for namespace in namespaces)
     return [Need("get", kinds.DAEMON_SETS), *evictions]
 
@@ -49,4 +32,4 @@ def lacking(api: Api, wanted: Collection[Need]) -> list[Need]:
 def missing_permissions(api: Api, user: str, wanted: Collection[Need]) -> Iterator[Blocker]:
     if missing := lacking(api, wanted):
         listed = "; ".join(map(str, missing))
-        yield Blocker("rbac", f"{user} may not: {listed}. Ask for the opskit-operator role.")
+        yield Blocker(Code.RBAC, f"{user} may not: {listed}. Ask for the opskit-operator role.")

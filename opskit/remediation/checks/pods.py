@@ -1,8 +1,7 @@
 """Each pod's fate in a drain, by kubectl's filters and the Eviction API's own arithmetic."""
 
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
 
 from opskit.config import Config
 from opskit.discovery.labels import frameworks
@@ -12,20 +11,10 @@ from opskit.model.base import is_true
 from opskit.model.kinds import DAEMON_SETS, PDBS
 from opskit.model.objects import DisruptionBudget
 from opskit.model.pod import Pod
-from opskit.remediation.engine.blocker import Blocker
+from opskit.remediation.engine.blocker import Blocker, Code
+from opskit.remediation.engine.draft import Fate
 
 _SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeStateCompleting")
-
-
-@dataclass(frozen=True, slots=True)
-class Fate:
-    pod: Pod
-    stays: bool
-    notes: tuple[str, ...]
-    objections: tuple[Blocker, ...] = ()
-    budget: DisruptionBudget | None = None
-    moves: bool = False
-    """It leaves only once room is held for its replacement."""
 
 
 def workload(config: Config, pod: Pod) -> str:
@@ -36,8 +25,8 @@ def workload(config: Config, pod: Pod) -> str:
     return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""
 
 
-def read_fates(api: Api, node: str, one_by_one: bool = False) -> list[Fate]:
-    pods = sorted(api.pods_on(node), key=lambda pod: pod.key)
+def read_fates(api: Api, pods: Iterable[Pod], one_by_one: bool = False) -> list[Fate]:
+    pods = sorted(pods, key=lambda pod: pod.key)
     staying = {pod.uid: why for pod in pods if (why := _why_it_stays(api, pod))}
     namespaces = {pod.namespace for pod in pods if pod.uid not in staying}
     budgets = [budget for namespace in sorted(namespaces) for budget in api.all(PDBS, namespace)]
@@ -83,11 +72,11 @@ def judge(leaving: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> list[F
                 f"{pod.key} can never be evicted, because PodDisruptionBudgets "
                 f"{' and '.join(b.name for b in found)} both select it. Fix their selectors."
             )
-            objections.append(Blocker("overlapping-pdbs", message))
+            objections.append(Blocker(Code.OVERLAPPING_PDBS, message))
         elif found and not _leaves_free(pod, budget := found[0]):
             if spending[budget.uid] > budget.status.disruptions_allowed:
                 objections.append(
-                    Blocker("wait-for-pdb", _refusal(pod, budget, spending[budget.uid]))
+                    Blocker(Code.WAIT_FOR_PDB, _refusal(pod, budget, spending[budget.uid]))
                 )
             else:
                 notes.append(f"PodDisruptionBudget {budget.name} allows it")
@@ -103,7 +92,7 @@ def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
     owner = pod.controller
     if owner is None or (owner.group, owner.kind) == ("apps", "DaemonSet"):
         message = f"{pod.key} has no controller, so nothing will recreate it."
-        objections.append(Blocker("unmanaged-pods", message))
+        objections.append(Blocker(Code.UNMANAGED_PODS, message, pod.key))
     else:
         notes.append(f"Managed by {owner.kind} {owner.name}")
     for volume in pod.spec.volumes:
@@ -111,10 +100,10 @@ def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
             notes.append(f"Loses the in-memory volume {volume.name}")
         elif volume.empty_dir:
             message = f"{pod.key} will lose the data in its emptyDir {volume.name}."
-            objections.append(Blocker("local-data", message))
+            objections.append(Blocker(Code.LOCAL_DATA, message, f"{pod.key} {volume.name}"))
     if any(is_true(pod.status.conditions, state) for state in _SLURM_BUSY):
         message = f"{pod.key} is a Slurm node with running jobs. Drain it in Slurm first."
-        objections.append(Blocker("slurm-jobs", message))
+        objections.append(Blocker(Code.SLURM_JOBS, message, pod.key))
     return notes, objections
 
 

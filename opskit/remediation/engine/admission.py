@@ -1,94 +1,138 @@
-"""Budgets that hold when many people start at once.
+"""One action on a node, and budgets that hold when many people start at once.
 
 Counting and then starting is a race. So each start adds itself to one shared ConfigMap by
 compare-and-swap, and counts again if anybody else got in between.
 """
 
-import contextlib
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
-from opskit.config import Config
-from opskit.errors import Conflict, NotFound
-from opskit.kube.api import Api
+from opskit.cluster.live import LiveCluster
 from opskit.model.journal import Journal
-from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES
+from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES, ROLLOUTS
 from opskit.model.node import Node
 from opskit.model.objects import Lease
-from opskit.remediation.checks.guards import budgets, is_down
-from opskit.remediation.engine.blocker import Blocker
-from opskit.remediation.engine.lock import held_by, holder
-from opskit.remediation.engine.owned import list_stored
+from opskit.remediation.engine.blocker import Blocker, Code, refuse
+from opskit.remediation.engine.budgets import budgets, is_down
+from opskit.remediation.engine.lock import held_by, held_by_unreadable, holder, is_owned_by
+from opskit.remediation.engine.records import (
+    NODE_UID,
+    Unreadable,
+    is_finished,
+    list_open,
+    past_actions,
+)
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import LOCK, UNLOCK, Done, Step
+from opskit.support.retry import compare_and_swap
+from opskit.support.text import some
 
 LEDGER = "opskit-admitted"
+Fleet = Callable[[], Sequence[Node]]
 
 
-def _admitted(api: Api, namespace: str, ledger: Collection[str]) -> list[Journal]:
-    journals = list_stored(api, Journal, namespace, "=open")
-    return [journal for journal in journals if journal.id in ledger or journal.done("lock")]
+class _Others:
+    """The open actions that have been admitted, but for one."""
+
+    def __init__(self, cluster: LiveCluster, ours: str = "") -> None:
+        self._cluster = cluster
+        self.ledger = cluster.api.get(CONFIG_MAPS, LEDGER, cluster.lock_namespace)
+        self.entries: Mapping[str, str] = self.ledger.data if self.ledger else {}
+        listed = list_open(cluster, Journal)
+        admitted = (j for j in listed.records if j.id in self.entries or j.done(LOCK))
+        self.journals = [journal for journal in admitted if journal.id != ours]
+        self.unreadable = listed.unreadable
+
+    def objections(self, node: Node, fleet: Fleet | None) -> Iterator[Blocker]:
+        # An open journal keeps others out even while the janitor, or nobody, has the Lease.
+        yield from (held_by(other) for other in self.journals if other.node.name == node.name)
+        busy = {other.node.name for other in self.journals}
+        for each in self.unreadable:
+            names = self._names_of(each)
+            busy |= names
+            if names & {node.name, node.uid}:
+                yield held_by_unreadable(node.name, each.why)
+            elif not names:
+                message = f"An open action may be on {node.name}, or on any node. {each.why}"
+                yield Blocker(Code.UNREADABLE_JOURNAL, message, each.config_map.name)
+        if fleet and not is_down(node):  # Repairing a node that is down is free.
+            busy |= {lease.name for lease in self._leases() if _is_foreign(lease)}
+            # Nodes are read after journals: an action that ends in between counts as a cordon.
+            yield from budgets(self._cluster.config, node, fleet(), busy)
+
+    def still_open(self) -> dict[str, str]:
+        names = {j.id for j in self.journals} | {each.config_map.name for each in self.unreadable}
+        return {name: entry for name, entry in self.entries.items() if name in names}
+
+    def _names_of(self, journal: Unreadable) -> set[str]:
+        """The name or UID of its node, from wherever that can still be had."""
+        stored = journal.config_map
+        entered = self.entries.get(stored.name, "").partition(" ")[0]
+        names = {journal.node_name, stored.labels.get(NODE_UID, ""), entered} - {""}
+        return names or {lease.name for lease in self._leases() if is_owned_by(lease, stored)}
+
+    def _leases(self) -> list[Lease]:
+        return self._cluster.api.all(LEASES, self._cluster.lock_namespace)
 
 
-def _foreign(lease: Lease) -> bool:
+def _is_foreign(lease: Lease) -> bool:
     return not any(
         owner.name.startswith("opskit-") and owner.kind == "ConfigMap"
         for owner in lease.metadata.owner_references
     )
 
 
-def _objections(
-    api: Api,
-    config: Config,
-    namespace: str,
-    node: Node,
-    others: Sequence[Journal],
-    fleet: Callable[[], Sequence[Node]] | None,
-) -> Iterator[Blocker]:
-    # An open journal keeps others out even while the janitor, or nobody, has the Lease.
-    yield from (held_by(other) for other in others if other.node.name == node.name)
-    if fleet and not is_down(node):
-        busy = {other.node.name for other in others}
-        busy |= {lease.name for lease in api.all(LEASES, namespace) if _foreign(lease)}
-        yield from budgets(config, node, fleet(), busy)
-
-
-def preview(
-    api: Api, config: Config, namespace: str, node: Node, fleet: Callable[[], Sequence[Node]] | None
-) -> list[Blocker]:
-    """What `admit` would say now. With no `fleet`, budgets are not counted."""
-    ledger = api.get(CONFIG_MAPS, LEDGER, namespace)
-    others = _admitted(api, namespace, ledger.data if ledger else ())
-    found = list(_objections(api, config, namespace, node, others, fleet))
-    lease = api.get(LEASES, node.name, namespace)
-    if lease and (blocker := holder(api, lease)) and blocker not in found:
+def preview(cluster: LiveCluster, node: Node, budgeted: bool) -> list[Blocker]:
+    """What taking the lock would say now."""
+    found = list(_Others(cluster).objections(node, cluster.nodes if budgeted else None))
+    lease = cluster.api.get(LEASES, node.name, cluster.lock_namespace)
+    if lease and (blocker := holder(cluster.api, lease)) and blocker not in found:
         found.insert(0, blocker)
     return found
 
 
-def admit(
-    api: Api,
-    config: Config,
-    namespace: str,
-    journal: Journal,
-    node: Node,
-    fence: Callable[[], None],
-) -> list[Blocker]:
+def _admit(run: Run, node: Node) -> list[Blocker]:
     """Enter the action in the ledger, or return what stands in its way."""
-    free = journal.kind == "uncordon" or "budget" in journal.options.overrides
-    while True:
-        ledger = api.get(CONFIG_MAPS, LEDGER, namespace)
-        entries = ledger.data if ledger else {}
-        if journal.id in entries:
-            return []
-        others = [j for j in _admitted(api, namespace, entries) if j.id != journal.id]
-        # Nodes are read after journals: an action that ends in between still counts, as a cordon.
-        fleet = None if free else lambda: api.all(NODES)
-        if found := list(_objections(api, config, namespace, node, others, fleet)):
-            return found
-        data = {j.id: j.node.name for j in (*others, journal)}
-        fence()
-        with contextlib.suppress(Conflict, NotFound):
-            if ledger:
-                api.patch(CONFIG_MAPS, ledger, {"data": dict.fromkeys(entries) | data})
-            else:
-                metadata = {"name": LEDGER, "namespace": namespace}
-                api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
-            return []
+    journal = run.journal
+    others = _Others(run.cluster, journal.id)
+    counted = run.spec.budgeted and Code.BUDGET not in journal.options.overrides
+    fleet = (lambda: run.api.all(NODES)) if counted else None
+    if found := run.consent.standing(others.objections(node, fleet)):
+        return found
+    # With the journal's UID, the entry is a change even if this id has been here before.
+    data = others.still_open() | {journal.id: f"{node.name} {run.owned.config_map.uid}"}
+    if others.ledger:
+        run.api.patch(CONFIG_MAPS, others.ledger, {"data": dict.fromkeys(others.entries) | data})
+    else:
+        metadata = {"name": LEDGER, "namespace": run.namespace}
+        run.api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
+    return []
+
+
+def _stale(run: Run) -> Iterator[Blocker]:
+    journal = run.journal
+    if (known := journal.details.known_actions) is not None:
+        ran = {each.id for each in past_actions(run.cluster, journal.node.uid)}
+        if since := sorted(ran - {*known, journal.id}):
+            message = f"Since the plan was made, {some(since)} ran on it. Plan again."
+            yield Blocker(Code.STALE, message)
+    rollout = run.api.get(ROLLOUTS, journal.rollout, run.namespace) if journal.rollout else None
+    if rollout and is_finished(rollout):
+        yield Blocker(Code.STALE, f"Its rollout, {journal.rollout}, has ended. Plan again.")
+
+
+def _lock(run: Run) -> Done:
+    what = f"{run.journal.kind} {run.machine.name}"
+    refuse(what, filter(None, [run.lock.acquire()]))
+    node = run.planned_node()
+    refuse(what, _stale(run))
+    refuse(what, compare_and_swap(lambda: _admit(run, node), run.clock))
+    return Done(f"Lease {run.namespace}/{node.name}")
+
+
+def _unlock(run: Run) -> Done:
+    run.lock.release()
+    return Done()
+
+
+RELEASE_LOCK = Step(UNLOCK, "Release the lock", _unlock)
+TAKE_LOCK = Step(LOCK, "Lock the node", _lock, undo=RELEASE_LOCK)

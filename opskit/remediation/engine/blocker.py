@@ -1,33 +1,78 @@
-"""A reason not to start."""
+"""What a plan has to say, and what the user has agreed to overlook."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-
-from msgspec.structs import replace
+from enum import StrEnum
+from typing import Self
 
 from opskit.errors import ActionRefused
-from opskit.model.journal import Options
+from opskit.model.journal import Stored, Waiver
 
-OVERRIDES = {
-    "budget": "Exceed the disruption budget",
-    "circuit-breaker": "Act although NVSentinel's circuit breaker is tripped or unreadable",
-    "foreign-cordon": "Lift a cordon that someone else set",
-    "local-data": "Evict pods whose emptyDir data will be lost",
-    "other-actor": "Act although another controller is working on the node",
-    "slurm-jobs": "Evict a Slurm node that is running jobs",
-    "unconfirmed-drain": "Go on although the kubelet cannot confirm that pods have stopped",
-    "unmanaged-pods": "Evict pods that nothing will recreate",
-    "wait-for-pdb": "Start anyway, and wait for the PodDisruptionBudget until the drain deadline",
+
+class Code(StrEnum):
+    BEING_REMOVED = "being-removed"
+    BUDGET = "budget"
+    CIRCUIT_BREAKER = "circuit-breaker"
+    CONTROL_PLANE = "control-plane"
+    DUPLICATE_NODE = "duplicate-node"
+    EXCLUDED = "excluded"
+    FOREIGN_CORDON = "foreign-cordon"
+    LIKELY_FAILURE = "likely-failure"
+    LOCAL_DATA = "local-data"
+    LOCKED = "locked"
+    LOCK_NAMESPACE = "lock-namespace"
+    MIGRATING = "migrating"
+    NOTHING_TO_MOVE = "nothing-to-move"
+    NOT_READY = "not-ready"
+    OTHER_ACTOR = "other-actor"
+    OVERLAPPING_PDBS = "overlapping-pdbs"
+    RBAC = "rbac"
+    READ_ONLY = "read-only"
+    ROUTE = "route"
+    SLURM_JOBS = "slurm-jobs"
+    STALE = "stale"
+    UNCONFIRMED_DRAIN = "unconfirmed-drain"
+    UNMANAGED_PODS = "unmanaged-pods"
+    UNREADABLE_JOURNAL = "unreadable-journal"
+    UNVERIFIABLE = "unverifiable"
+    WAIT_FOR_PDB = "wait-for-pdb"
+    WRONG_CLUSTER = "wrong-cluster"
+    # Why a plan cannot be started again, or an action taken over.
+    USED = "used"
+    ALIVE = "alive"
+    FINISHED = "finished"
+
+
+OVERRIDES: dict[str, str] = {
+    Code.BUDGET: "Exceed the disruption budget",
+    Code.CIRCUIT_BREAKER: "Act although NVSentinel's circuit breaker is tripped or unreadable",
+    Code.FOREIGN_CORDON: "Lift a cordon that someone else set",
+    Code.LIKELY_FAILURE: "Try although it is likely to fail once pods have been evicted",
+    Code.LOCAL_DATA: "Evict pods whose emptyDir data will be lost",
+    Code.OTHER_ACTOR: "Act although another controller is working on the node",
+    Code.SLURM_JOBS: "Evict a Slurm node that is running jobs",
+    Code.UNCONFIRMED_DRAIN: "Go on although the kubelet cannot confirm that pods have stopped",
+    Code.UNMANAGED_PODS: "Evict pods that nothing will recreate",
+    Code.UNREADABLE_JOURNAL: "Act although an open action, on some node, cannot be read",
+    Code.WAIT_FOR_PDB: "Start anyway, and wait for the PodDisruptionBudget until the deadline",
 }
-
-# Their wording changes from one moment to the next, so these are lifted by name alone.
-_BY_NAME = ("budget", "circuit-breaker", "unconfirmed-drain", "wait-for-pdb")
 
 
 @dataclass(frozen=True, slots=True)
 class Blocker:
+    """A reason not to start.
+
+    `code` names its sort, and `message` gives the cause and the next step. `subject` names what
+    it is about, such as one pod: an override lifts only the subjects that the plan showed. With
+    no subject it is about the whole action, and the code alone lifts it.
+    """
+
     code: str
     message: str
+    subject: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "code", str(self.code))  # So that a notebook shows it plainly.
 
     @property
     def overridable(self) -> bool:
@@ -38,19 +83,43 @@ class Blocker:
         return self.message + (f" (override: {self.code})" if self.overridable else "")
 
 
-def standing(objections: Iterable[Blocker], options: Options) -> list[Blocker]:
-    """An override lifts only what the user saw, and not a later objection of the same kind."""
-    return [
-        each
-        for each in objections
-        if each.code not in options.overrides
-        or not (each.code in _BY_NAME or each.message in options.waived)
-    ]
+@dataclass(frozen=True, slots=True)
+class Note:
+    """Something that a plan shows, and that stops nothing."""
+
+    text: str
 
 
-def waiving(options: Options, shown: Iterable[Blocker]) -> Options:
-    lifted = (each.message for each in shown if each.code in options.overrides)
-    return replace(options, waived=tuple(dict.fromkeys(lifted)))
+@dataclass(frozen=True)
+class Consent:
+    """An override lifts only what the user saw, and not a later objection of the same sort."""
+
+    codes: tuple[str, ...]
+    waivers: tuple[Waiver, ...]
+    wordings: tuple[str, ...] = ()
+    """The first release stored these instead. Each word of a subject appears in its message."""
+
+    @classmethod
+    def given(cls, codes: tuple[str, ...], shown: Iterable[Blocker]) -> Self:
+        lifted = (Waiver(b.code, b.subject) for b in shown if b.code in codes and b.subject)
+        return cls(codes, tuple(dict.fromkeys(lifted)))
+
+    @classmethod
+    def stored_in(cls, record: Stored) -> Self:
+        if record.details.waivers is None:
+            return cls(record.options.overrides, (), record.options.waived)
+        return cls(record.options.overrides, record.details.waivers)
+
+    def lifts(self, blocker: Blocker) -> bool:
+        if blocker.code not in self.codes:
+            return False
+        if not blocker.subject or Waiver(blocker.code, blocker.subject) in self.waivers:
+            return True
+        words = set(blocker.subject.split())
+        return any(words <= {w.strip("().,:") for w in each.split()} for each in self.wordings)
+
+    def standing(self, remarks: Iterable[object]) -> list[Blocker]:
+        return [each for each in remarks if isinstance(each, Blocker) and not self.lifts(each)]
 
 
 def refuse(what: str, blockers: Iterable[Blocker]) -> None:

@@ -2,26 +2,35 @@
 
 import contextlib
 import math
-import threading
 
-from opskit.errors import Conflict, NotFound
+from opskit.errors import Conflict, InvalidInput, NotFound
 from opskit.kube.api import Api
 from opskit.model.decoding import Json
-from opskit.model.journal import Journal, readable_journal
+from opskit.model.journal import Journal, read_stored
 from opskit.model.kinds import JOURNALS, LEASES
-from opskit.model.objects import Lease
-from opskit.remediation.engine.blocker import Blocker
+from opskit.model.objects import ConfigMap, Lease
+from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.remediation.engine.owned import Owned
-from opskit.support.text import stamp, utcnow
+from opskit.remediation.engine.records import is_finished
+from opskit.support.retry import compare_and_swap
+from opskit.support.text import stamp
 
 
 def held_by(journal: Journal) -> Blocker:
     return Blocker(
-        "locked",
+        Code.LOCKED,
         f"{journal.node.name} is locked by {journal.user} since {stamp(journal.start_time)} for a "
         f"{journal.kind} ({journal.options.reason}). Wait for it; if its runner has died, resume "
         f"or abort {journal.id}.",
     )
+
+
+def held_by_unreadable(node: str, why: str) -> Blocker:
+    return Blocker(Code.LOCKED, f"{node} is locked by an action that cannot be read. {why}")
+
+
+def is_owned_by(lease: Lease, journal: ConfigMap) -> bool:
+    return [owner.uid for owner in lease.metadata.owner_references] == [journal.uid]
 
 
 def holder(api: Api, lease: Lease) -> Blocker | None:
@@ -29,61 +38,76 @@ def holder(api: Api, lease: Lease) -> Blocker | None:
     owners = lease.metadata.owner_references
     if len(owners) == 1 and (owners[0].api_version, owners[0].kind) == ("v1", "ConfigMap"):
         found = api.get(JOURNALS, owners[0].name, lease.namespace)
-        if found and found.uid == owners[0].uid and (journal := readable_journal(found)):
-            return held_by(journal) if journal.open else None
+        if found and JOURNALS.label in found.labels and is_owned_by(lease, found):
+            try:
+                return None if is_finished(found) else held_by(read_stored(Journal, found))
+            except InvalidInput as error:
+                return held_by_unreadable(lease.name, str(error))
     who = ", ".join(f"{o.kind}/{o.name}" for o in owners) or lease.spec.holder_identity
+    remedy = ", or delete its owner if that is stuck" if owners else ""
     return Blocker(
-        "locked",
+        Code.LOCKED,
         f"{lease.name} is locked by {who or 'an unknown holder'} since "
-        f"{stamp(lease.metadata.creation_timestamp)} (Lease {lease.key}). Wait for it to finish: "
-        "opskit never takes a lock that is not its own.",
+        f"{stamp(lease.metadata.creation_timestamp)} (Lease {lease.key}). Wait for it to finish"
+        f"{remedy}: opskit never takes a lock that is not its own.",
     )
+
+
+def free_after(api: Api, journal: ConfigMap) -> None:
+    """Delete the Lease of an action that has ended. The janitor would wait on it for ever."""
+    for lease in api.all(LEASES, journal.namespace):
+        if is_owned_by(lease, journal):
+            api.delete(LEASES, lease)
 
 
 class NodeLock:
     def __init__(self, api: Api, owned: Owned[Journal]) -> None:
-        self._api, self._owned = api, owned
-        self._name, self._namespace = owned.record.node.name, owned.config_map.namespace
-        self._mutex = threading.Lock()
+        self._api = api
+        self._owned = owned
+        self._name = owned.record.node.name
+        self._namespace = owned.config_map.namespace
 
     def acquire(self) -> Blocker | None:
         """Take the lock or confirm that we have it. Otherwise, say who does."""
-        while True:
-            lease = self._read()
+
+        def take() -> Blocker | None:
+            lease = self.lease()
             if lease and self._is_ours(lease):
                 return None
             if lease and (blocker := holder(self._api, lease)):
                 return blocker
-            self._owned.fence()
-            with contextlib.suppress(Conflict):  # Lost a race; the next round names the winner.
-                if lease:
-                    self._api.delete(LEASES, lease)
-                self._api.create(LEASES, self._body())
-                return None
+            if lease:
+                self._api.delete(LEASES, lease)
+            self._api.create(LEASES, self._body())
+            return None
+
+        return compare_and_swap(take, self._api.clock)
+
+    def is_held(self) -> bool:
+        lease = self.lease()
+        return lease is not None and self._is_ours(lease)
 
     def rival(self) -> Blocker | None:
-        lease = self._read()
+        lease = self.lease()
         return holder(self._api, lease) if lease and not self._is_ours(lease) else None
 
     def renew(self) -> None:
-        with self._mutex, contextlib.suppress(Conflict, NotFound):
-            if (lease := self._read()) and self._is_ours(lease):
-                self._owned.fence()
+        with contextlib.suppress(Conflict, NotFound):
+            if (lease := self.lease()) and self._is_ours(lease):
                 self._api.patch(LEASES, lease, {"spec": self._heartbeat()})
 
     def release(self) -> None:
-        with self._mutex:
-            while (lease := self._read()) and self._is_ours(lease):
-                self._owned.fence()
-                with contextlib.suppress(Conflict):
-                    return self._api.delete(LEASES, lease, guarded=True)
-        return None
+        def delete() -> None:
+            if (lease := self.lease()) and self._is_ours(lease):
+                self._api.delete(LEASES, lease, guarded=True)
 
-    def _read(self) -> Lease | None:
+        compare_and_swap(delete, self._api.clock)
+
+    def lease(self) -> Lease | None:
         return self._api.get(LEASES, self._name, self._namespace)
 
     def _is_ours(self, lease: Lease) -> bool:
-        return [o.uid for o in lease.metadata.owner_references] == [self._owned.config_map.uid]
+        return is_owned_by(lease, self._owned.config_map)
 
     def _heartbeat(self) -> Json:
         journal = self._owned.record
@@ -91,7 +115,7 @@ class NodeLock:
             "holderIdentity": f"{journal.user} ({journal.runner})",
             "leaseDurationSeconds": math.ceil(journal.lease_seconds),
             "leaseTransitions": len(journal.takeovers),
-            "renewTime": f"{utcnow():%Y-%m-%dT%H:%M:%S.%fZ}",
+            "renewTime": f"{self._api.clock.now():%Y-%m-%dT%H:%M:%S.%fZ}",
         }
 
     def _body(self) -> Json:

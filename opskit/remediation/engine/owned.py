@@ -5,95 +5,65 @@ lost its record finds out before it does anything else.
 """
 
 import contextlib
+import math
 import os
 import secrets
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
-from dataclasses import replace as narrowed
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Generic, Self
 
-import msgspec
 from msgspec.structs import replace
 
-from opskit.config import Timeouts
-from opskit.errors import ActionRefused, Conflict, NotFound, OpskitError, Unauthenticated
-from opskit.kube.api import Api
-from opskit.kube.transport import is_transient
-from opskit.model.decoding import Json
-from opskit.model.journal import DATA_KEY, Journal, S, Stored, read_stored
-from opskit.model.kinds import JOURNALS, ROLLOUTS, Kind
+from opskit.cluster.live import LiveCluster
+from opskit.errors import (
+    ActionRefused,
+    Conflict,
+    InvalidInput,
+    NotFound,
+    OpskitError,
+    Unreachable,
+)
+from opskit.model.journal import S, read_stored
+from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
-from opskit.support.text import stamp, utcnow
-
-T = TypeVar("T")
-NODE_UID = "opskit.dev/node-uid"
+from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.outages import patiently
+from opskit.remediation.engine.records import body_of, kind_of
+from opskit.support.retry import compare_and_swap
+from opskit.support.text import stamp
 
 
 class Lost(OpskitError):
     """This process may no longer write the record, nor act for it."""
 
+    def __init__(self, message: str, abandoned: bool = False) -> None:
+        super().__init__(message)
+        self.abandoned = abandoned
+        """The record is gone or damaged, so nobody else will finish the work."""
 
-def new_id(kind: str) -> str:
-    return f"opskit-{kind}-{secrets.token_hex(5)}"
 
-
-def new_runner() -> str:
+def _new_runner() -> str:
     return f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
 
 
-def kind_of(record: type[Stored]) -> Kind[ConfigMap]:
-    return JOURNALS if record is Journal else ROLLOUTS
-
-
-def list_stored(api: Api, record: type[S], namespace: str, selector: str = "") -> list[S]:
-    """Fresh from the server. `selector` continues the kind's own label, as in `=open`."""
-    kind = kind_of(record)
-    found = api.all(narrowed(kind, label=kind.label + selector), namespace)
-    return [read_stored(record, config_map) for config_map in found]
-
-
-def body_of(record: Stored) -> Json:
-    labels = {kind_of(type(record)).label: "open" if record.open else "finished"}
-    if isinstance(record, Journal):
-        labels[NODE_UID] = record.node.uid
-    return {
-        "metadata": {"labels": labels},
-        "data": {DATA_KEY: msgspec.json.encode(record).decode()},
-    }
-
-
-def may_pass(error: Exception) -> bool:
-    """An outage or an expired login: nothing about the action itself has gone wrong."""
-    return is_transient(error) or isinstance(error, Unauthenticated)
-
-
-def through_outage(timeouts: Timeouts, call: Callable[[], T]) -> T:
-    """Repeat a call that is safe to repeat, for as long as an outage is tolerated."""
-    deadline = None
-    while True:
-        try:
-            return call()
-        except OpskitError as error:
-            deadline = deadline or time.monotonic() + timeouts.api_outage
-            if not may_pass(error) or time.monotonic() > deadline:
-                raise
-            time.sleep(min(timeouts.poll, 2))
-
-
 class Owned(Generic[S]):
-    def __init__(self, api: Api, timeouts: Timeouts, record: S, config_map: ConfigMap) -> None:
-        self.record, self.config_map = record, config_map
+    def __init__(self, cluster: LiveCluster, record: S, config_map: ConfigMap) -> None:
+        self.record = record
+        self.config_map = config_map
         self.listener: Callable[[S], None] = lambda record: None
-        self._api, self._timeouts, self._me = api, timeouts, record.runner
+        self._api = cluster.api
+        self._clock = cluster.api.clock
+        self._me = record.runner
         self._kind = kind_of(type(record))
-        self._lock = threading.RLock()
-        self._written = (0.0, 0.0)
+        self._mutex = self._clock.mutex()
+        self._since_heartbeat: Callable[[], float] = lambda: math.inf
+        self._lost: Lost | None = None
 
     @classmethod
-    def create(cls, api: Api, timeouts: Timeouts, namespace: str, record: S) -> Self:
-        record = replace(record, runner=new_runner(), lease_seconds=timeouts.lease)
+    def create(cls, cluster: LiveCluster, record: S) -> Self:
+        api, namespace = cluster.api, cluster.lock_namespace
+        record = replace(record, runner=_new_runner(), lease_seconds=cluster.config.timeouts.lease)
         kind, body = kind_of(type(record)), body_of(record)
         body["metadata"] |= {"name": record.id, "namespace": namespace}
 
@@ -101,113 +71,172 @@ class Owned(Generic[S]):
             try:
                 return api.create(kind, body)
             except NotFound:
-                raise ActionRefused(
-                    f"The lock namespace {namespace!r} does not exist. Create it, or set "
-                    "`lock_namespace` for this context in opskit.toml."
-                ) from None
+                raise ActionRefused(no_such_namespace(namespace), [Code.LOCK_NAMESPACE]) from None
             except Conflict:  # Either a reply was lost, or the plan has been used.
                 found = api.get(kind, record.id, namespace)
                 if found and read_stored(type(record), found).runner == record.runner:
                     return found
-                raise ActionRefused("This plan has been used. Make a new one.", ["used"]) from None
+                raise used() from None
 
-        return cls(api, timeouts, record, through_outage(timeouts, create))
+        return cls(cluster, record, patiently(cluster, create))
 
     @classmethod
-    def take_over(
-        cls, api: Api, timeouts: Timeouts, seen: ConfigMap, record: type[S], user: str
-    ) -> Self:
-        """Wait out a whole lease with no change. Clocks differ, so no timestamp is trusted."""
-        kind, held = kind_of(record), read_stored(record, seen)
-        deadline = time.monotonic() + (held.lease_seconds if held.runner else 0)
-        note = f"{user} at {stamp(utcnow())}"
-        mine = replace(held, runner=new_runner(), takeovers=(*held.takeovers, note))
-        mine = replace(mine, lease_seconds=timeouts.lease, heartbeat=utcnow())
-        while (left := deadline - time.monotonic()) > 0:
-            time.sleep(min(left, timeouts.poll))
-            if through_outage(timeouts, lambda: api.get(kind, seen.name, seen.namespace)) != seen:
-                break
-        else:
-            with contextlib.suppress(Conflict, NotFound):
-                return cls(api, timeouts, mine, api.patch(kind, seen, body_of(mine)))
-        raise ActionRefused(
+    def claim(cls, cluster: LiveCluster, seen: ConfigMap, record: type[S], **fields: Any) -> Self:
+        """Become its runner. If it has one, first wait out a whole lease with no change."""
+        api, kind, held = cluster.api, kind_of(record), read_stored(record, seen)
+        if not held.open:
+            raise ActionRefused(f"{held.id} has already ended. {held!r}", [Code.FINISHED])
+        alive = ActionRefused(
             f"{held.id} is alive: its runner ({held.runner or 'a new one'}) has just written to "
             "it. Follow it with `opskit actions`, or abort it.",
-            ["alive"],
+            [Code.ALIVE],
+        )
+        if held.runner and not stays_silent(cluster, seen, held.lease_seconds):
+            raise alive
+        mine = replace(
+            held,
+            runner=_new_runner(),
+            takeovers=(*held.takeovers, f"{cluster.identity} at {stamp(cluster.now())}"),
+            lease_seconds=cluster.config.timeouts.lease,
+            heartbeat=cluster.now(),
+            **fields,
         )
 
-    def update(self, change: Callable[[S], S] | None = None, **fields: Any) -> None:
-        with self._lock:
-            wanted = replace(change(self.record) if change else self.record, **fields)
-            through_outage(self._timeouts, lambda: self._write(wanted))
-        if change or fields:
-            self.listener(self.record)
-
-    def amend(self, **fields: Any) -> None:
-        """Change the record here. It is stored with the next write."""
-        with self._lock:
-            self.record = replace(self.record, **fields)
-
-    def _write(self, wanted: S) -> None:
-        while True:
-            began = time.monotonic(), time.time()
-            wanted = replace(wanted, heartbeat=utcnow())
+        def write() -> ConfigMap:
             try:
-                self.config_map = self._api.patch(self._kind, self.config_map, body_of(wanted))
+                return api.patch(kind, seen, body_of(mine))
             except (Conflict, NotFound):
-                found = self._api.get(self._kind, wanted.id, self.config_map.namespace)
-                theirs = found and read_stored(type(wanted), found)
-                if not (found and theirs and theirs.runner == self._me):
-                    what = (
-                        f"taken over by {theirs.runner or 'someone else'}" if theirs else "deleted"
-                    )
-                    raise Lost(
-                        f"{wanted.id} was {what}, so this process has stopped working on it. "
-                        "See `opskit actions`."
-                    ) from None
-                # Still ours: a reply was lost, or someone has asked us to stop.
-                self.config_map = found
-                wanted = replace(wanted, stop_requested_by=theirs.stop_requested_by)
-            else:
-                self.record, self._written = wanted, began
-                return
+                found = api.get(kind, seen.name, seen.namespace)
+                if found and read_stored(record, found).runner == mine.runner:
+                    return found  # The reply was lost.
+                raise alive from None
+
+        config_map = patiently(cluster, write)
+        return cls(cluster, read_stored(record, config_map), config_map)
+
+    def update(self, change: Callable[[S], S] | None = None, **fields: Any) -> None:
+        """Store a change. If that fails, the record here is as it was."""
+        with self._mutex:
+            self._write(replace(change(self.record) if change else self.record, **fields))
+        self.listener(self.record)
+
+    def amend(self, change: Callable[[S], S] | None = None, **fields: Any) -> None:
+        """Change the record here. It is stored with the next write."""
+        with self._mutex:
+            self.record = replace(change(self.record) if change else self.record, **fields)
+
+    def beat(self) -> None:
+        """A write, which is also how a request to stop is heard."""
+        with self._mutex:
+            self._write(self.record)
 
     def fence(self) -> None:
-        """Call just before any write. Nobody can take over within a lease of our last heartbeat."""
-        # Both clocks: the monotonic one stops while a laptop sleeps, and the other can be set back.
-        while self.record.lease_seconds / 2 < max(
-            time.monotonic() - self._written[0], time.time() - self._written[1]
-        ):
-            self.update()
+        """Runs just before any other write. Nobody takes over within a lease of our heartbeat."""
+        if self._lost:
+            raise self._lost
+        if self._is_stale():
+            self.beat()
+        if self._is_stale():
+            raise Unreachable("The API server answers too slowly. Raise `timeouts.lease`.")
 
-    def let_go(self, **fields: Any) -> None:
-        """Leave the record open for anyone to resume at once, if the server can still be told."""
-        with self._lock, contextlib.suppress(OpskitError):
-            self._write(replace(self.record, runner="", **fields))
+    def let_go(self) -> None:
+        """Leave the record open, for anyone to claim at once."""
+        with self._mutex:
+            self._write(replace(self.record, runner=""))
+            self._lost = Lost(f"This process has let go of {self.record.id}.")
 
     def delete(self) -> None:
-        with self._lock:
+        def delete() -> None:
+            self.beat()
             self._api.delete(self._kind, self.config_map, guarded=True)
+
+        with self._mutex:
+            compare_and_swap(delete, self._clock)
 
     @contextlib.contextmanager
     def beating(self, also: Callable[[], None] = lambda: None) -> Iterator[None]:
-        """A thread of its own, because one provider call can block for minutes."""
+        """In the background, because one call to a provider can block for minutes."""
         stopped = threading.Event()
 
-        def beat() -> None:
-            while not stopped.wait(self.record.lease_seconds / 4):
-                try:
-                    with self._lock:
-                        if self.record.open and self.record.runner and not stopped.is_set():
-                            self._write(self.record)
+        def keep_beating() -> None:
+            while True:
+                self._clock.sleep(self.record.lease_seconds / 4, stopped)
+                # Until a heartbeat gets through, `fence` holds the runner back.
+                with contextlib.suppress(OpskitError):
+                    with self._mutex:
+                        if stopped.is_set() or self._lost or not self.record.open:
+                            return
+                        self.beat()
                     also()
-                except Lost:
-                    return
-                except OpskitError:
-                    continue  # `fence` holds the runner back until a heartbeat gets through.
 
-        threading.Thread(target=beat, name="opskit-heartbeat", daemon=True).start()
+        self._clock.spawn("opskit-heartbeat", keep_beating)
         try:
             yield
         finally:
             stopped.set()
+
+    def _is_stale(self) -> bool:
+        return self._since_heartbeat() > self.record.lease_seconds / 2
+
+    def _write(self, wanted: S) -> None:
+        def swap() -> None:
+            nonlocal wanted
+            since = self._clock.stopwatch()
+            wanted = replace(wanted, heartbeat=self._clock.now())
+            try:
+                self.config_map = self._api.patch(self._kind, self.config_map, body_of(wanted))
+            except (Conflict, NotFound):
+                # If it is still ours, a reply was lost, or someone has asked us to stop.
+                asked = self._reread().stop_requested_by
+                self.record = replace(self.record, stop_requested_by=asked)
+                wanted = replace(wanted, stop_requested_by=asked)
+                raise
+            self.record = wanted
+            self._since_heartbeat = since
+
+        if self._lost:
+            raise self._lost
+        compare_and_swap(swap, self._clock)
+
+    def _reread(self) -> S:
+        found = self._api.get(self._kind, self.record.id, self.config_map.namespace)
+        if found is None or found.uid != self.config_map.uid:
+            raise self._lose("deleted", abandoned=True)
+        try:
+            theirs = read_stored(type(self.record), found)
+        except InvalidInput:
+            raise self._lose("overwritten", abandoned=True) from None
+        if theirs.runner != self._me:
+            raise self._lose(f"taken over by {theirs.runner or 'someone else'}")
+        self.config_map = found
+        return theirs
+
+    def _lose(self, how: str, abandoned: bool = False) -> Lost:
+        self._lost = Lost(
+            f"{self.record.id} was {how}, so this process has stopped working on it. "
+            "See `opskit actions`.",
+            abandoned,
+        )
+        return self._lost
+
+
+def stays_silent(cluster: LiveCluster, seen: ConfigMap, seconds: float) -> bool:
+    """Whether nobody writes it for that long. Clocks differ, so no timestamp is trusted."""
+    api, clock = cluster.api, cluster.api.clock
+    deadline = clock.monotonic() + seconds
+    while (left := deadline - clock.monotonic()) > 0:
+        clock.sleep(min(left, cluster.config.timeouts.poll))
+        if patiently(cluster, lambda: api.get(CONFIG_MAPS, seen.name, seen.namespace)) != seen:
+            return False
+    return True
+
+
+def used() -> ActionRefused:
+    return ActionRefused("This plan has been used. Make a new one.", [Code.USED])
+
+
+def no_such_namespace(namespace: str) -> str:
+    return (
+        f"The lock namespace {namespace!r} does not exist. Create it, or set `lock_namespace` for "
+        "this context in opskit.toml."
+    )

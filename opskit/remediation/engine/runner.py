@@ -1,147 +1,201 @@
 """One runner drives every kind of action, from its first step or from where another stopped."""
 
 import contextlib
+from collections.abc import Sequence
 
-from msgspec.structs import replace
+from opskit.errors import ActionFailed, ActionRefused, InvalidInput, OpskitError
+from opskit.model.journal import Journal, Progress, State, StepRecord
+from opskit.model.kinds import JOURNALS
+from opskit.remediation.engine import ending
+from opskit.remediation.engine.admission import RELEASE_LOCK, TAKE_LOCK
+from opskit.remediation.engine.lock import NodeLock, free_after
+from opskit.remediation.engine.outages import is_outage, patiently
+from opskit.remediation.engine.owned import Lost
+from opskit.remediation.engine.records import is_finished
+from opskit.remediation.engine.run import Run, with_step
+from opskit.remediation.engine.spec import Done, Step, Stop, Wait, clean_up_after
+from opskit.support.redaction import redact
+from opskit.support.text import span
 
-from opskit.errors import ActionFailed, OpskitError
-from opskit.model.journal import Journal, State
-from opskit.model.kinds import EVENTS
-from opskit.remediation.engine.context import Context, Stop, Task, with_condition, with_step
-from opskit.remediation.engine.owned import Lost, may_pass, through_outage
-from opskit.remediation.recipes import HARDWARE, recipe
-from opskit.remediation.routes.job import RESTORE_SERVICES
-from opskit.remediation.steps.locking import UNLOCK
-from opskit.support.text import utcnow
-
-_DONE = {"cordon": "Cordoned.", "uncordon": "Uncordoned.", "drain": "Drained."}
+_TOUCH = "opskit.dev/taken-over"
 
 
-def drive(context: Context) -> Journal:
+def carry(run: Run) -> Journal:
     """Run to the end. If the end cannot be reached, leave the action open and raise."""
-    owned, journal = context.owned, context.journal
-    tasks = [
-        task
-        for task in recipe(journal.kind, journal.options, protect=True)
-        if journal.step(task.name)
-    ]
+    work = [TAKE_LOCK, *run.spec.steps_by(run.route)]
+    # Its own client, so that a renewal does not count as a step's write.
+    renewing = NodeLock(run.cluster.api.fenced(run.owned.fence, lambda: None), run.owned)
     try:
-        with owned.beating(context.lock.renew):
-            if len(tasks) != len(journal.steps):
-                raise ActionFailed("It has steps that this opskit does not know. Upgrade opskit.")
-            if context.journal.outcome is None:
-                _work(context, [task for task in tasks if not task.cleanup])
-            for task in tasks:
-                if task.cleanup:
-                    _clean_up(context, task)
-            _finish(context)
-    except Lost:
-        raise
+        with run.owned.beating(renewing.renew):
+            if run.journal.takeovers:
+                patiently(run.cluster, lambda: _outdate_pending_writes(run))
+            if run.journal.outcome is None:
+                ending.announce(run, "Started", run.options.reason)
+                _work(run, _in_journal(run, work))
+            for step in _in_journal(run, clean_up_after(work)):
+                _clean_up(run, step)
+            patiently(run.cluster, lambda: ending.close(run))
+    except Lost as lost:
+        raise after_losing(run, lost) from None
     except Exception as error:
-        detail = str(error) if isinstance(error, OpskitError) else f"Unexpected {error!r}."
-        if context.journal.step(context.step):
-            owned.record = with_step(context.journal, context.step, note=f"Interrupted. {detail}")
-        owned.let_go()
-        raise ActionFailed(
-            f"{journal.id} stopped at step {context.step!r} and is still open, so "
-            f"{journal.node.name} stays locked. {detail} Then run `opskit resume {journal.id}`."
-        ) from error
-    return context.journal
+        raise _interrupted(run, error) from error
+    return run.journal
 
 
-def _work(context: Context, tasks: list[Task]) -> None:
-    journal = context.journal
-    try:
-        for task in tasks:
-            if not context.journal.done(task.name):
-                context.step = task.name
-                context.check_cancelled()
-                _perform(context, task)
-    except Stop as error:
-        stop = error
-    except OpskitError as error:
-        if isinstance(error, Lost) or may_pass(error):
-            raise
-        stop = Stop(State.FAILED, str(error))
-    else:
-        proof = context.journal.step("verify")
-        proof = proof or (context.journal.step("move") if journal.kind == "migrate" else None)
-        message = f"Verified. {proof.note}." if proof else _DONE[journal.kind]
-        keep = journal.kind not in HARDWARE
-        return context.owned.update(outcome=State.SUCCEEDED, message=message, keep_cordon=keep)
-    context.owned.update(
-        lambda j: with_step(j, context.step, failed=True, finished=utcnow(), note=str(stop)),
-        outcome=stop.state,
-        message=str(stop),
-        keep_cordon=stop.keep_cordon,
-    )
+def every_step(work: Sequence[Step]) -> list[Step]:
+    """With the lock around them, and their clean-up after them."""
+    locked = [TAKE_LOCK, *work]
+    return [*locked, *clean_up_after(locked)]
+
+
+def _in_journal(run: Run, steps: list[Step]) -> list[Step]:
+    """The plan chose the steps and their order, perhaps in another release."""
+    known = {step.name: step for step in steps}
+    return [known[each.name] for each in run.journal.steps if each.name in known]
+
+
+def _outdate_pending_writes(run: Run) -> None:
+    """The last runner may be frozen just short of a guarded write. Change the versions it holds."""
+    run.lock.renew()
+    if run.spec.subject.is_node:
+        run.edit_node(lambda _: {"metadata": {"annotations": {_TOUCH: run.journal.runner}}})
+        run.edit_node(lambda _: {"metadata": {"annotations": {_TOUCH: None}}})
+
+
+def _work(run: Run, steps: list[Step]) -> None:
+    for step in steps:
+        try:
+            perform(run, step)
+        except Stop as stop:
+            return _decide(run, step, stop)
+        except ActionRefused as error:
+            return _decide(run, step, Stop(str(error), State.REFUSED))
+        except OpskitError as error:
+            if isinstance(error, Lost) or is_outage(error):
+                raise
+            return _decide(run, step, Stop(str(error)))
+    keep_cordon = not run.spec.repair
+    run.owned.amend(outcome=State.SUCCEEDED, message=ending.success(run), keep_cordon=keep_cordon)
     return None
 
 
-def _clean_up(context: Context, task: Task) -> None:
-    """A step that the server will always refuse must not keep the node locked for ever."""
+def _decide(run: Run, step: Step, stop: Stop) -> None:
+    """The outcome is stored as clean-up begins, so that whoever resumes only cleans up."""
+    # A request that is on its way must not find the node back in service.
+    in_flight = run.signal_may_land and stop.state is not State.FAILED
+    run.owned.amend(
+        lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=str(stop)),
+        outcome=stop.state,
+        message=str(stop),
+        keep_cordon=stop.keep_cordon or in_flight,
+    )
+
+
+def _clean_up(run: Run, step: Step) -> None:
+    """A step that will never work must not keep the node locked for ever."""
     try:
-        _perform(context, task)
-    except OpskitError as error:
-        if isinstance(error, Lost) or may_pass(error) or task is UNLOCK:
+        perform(run, step)
+    except Exception as error:
+        if isinstance(error, Lost) or is_outage(error) or step is RELEASE_LOCK:
             raise
-        journal, note = context.journal, str(error)
-        context.owned.update(
-            lambda j: with_step(j, task.name, failed=True, finished=utcnow(), note=note),
-            outcome=State.FAILED if journal.outcome is State.SUCCEEDED else journal.outcome,
-            message=f"{journal.message} Left for you to do: {task.title.lower()}. {note}",
-            keep_cordon=journal.keep_cordon or task is RESTORE_SERVICES,
+        note, outcome = _describe(error), run.journal.outcome
+        run.remark(f"Left for you to do: {step.title.lower()}. {note}")
+        run.owned.amend(
+            lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=note),
+            outcome=State.FAILED if outcome is State.SUCCEEDED else outcome,
+            keep_cordon=run.journal.keep_cordon or not step.harmless_to_skip,
         )
 
 
-def _perform(context: Context, task: Task) -> None:
-    step = context.journal.step(task.name)
-    if step is None or step.finished:
+def perform(run: Run, step: Step) -> None:
+    """Call the step until it is done. Raises `Stop` if it is cancelled or runs out of time."""
+    record = _record(run, step)
+    if record.finished:
         return
-    context.step = task.name
-    if not step.started:
-        context.owned.update(lambda journal: with_step(journal, task.name, started=utcnow()))
-    note = through_outage(context.timeouts, lambda: task.run(context))
+    resumed, writes = record.started is not None, run.writes
+    if not resumed:
+        run.check_cancelled()
+        _store(run, step, started=run.now())
+    answer = patiently(run.cluster, lambda: _look(run, step))
+    # What a resumer has only just set going, such as an eviction, needs its time.
+    afresh = resumed and run.writes > writes
+    while isinstance(answer, Wait):
+        answer = _wait(run, step, answer, afresh)
+        afresh = False
     # Stored with the next write, which follows at once. If that is lost, the step is repeated.
-    context.owned.amend(
-        steps=with_step(context.journal, task.name, finished=utcnow(), note=note).steps
+    note = answer.note
+    run.owned.amend(lambda j: with_step(j, step.name, finished=run.now(), note=note))
+
+
+def _look(run: Run, step: Step) -> Done | Wait:
+    run.owned.fence()
+    run.check_cancelled()
+    answer = step.do(run)
+    if not isinstance(answer, Done | Wait):
+        raise InvalidInput(f"The step {step.name!r} returned {answer!r}. Return Done or Wait.")
+    return answer
+
+
+def _wait(run: Run, step: Step, wait: Wait, afresh: bool) -> Done | Wait:
+    progress = run.journal.details.progress
+    last = progress.get(step.name) or Progress(_record(run, step).started or run.now())
+    if afresh or wait.progress > last.count:
+        last = Progress(run.now(), max(wait.progress, last.count))
+        run.amend_details(progress=progress | {step.name: last})
+    left = wait.timeout - (run.now() - last.since).total_seconds()
+    if left <= 0:
+        if wait.expired is None:
+            raise Stop(f"{step.title}: gave up after {span(wait.timeout)}. {wait.why.rstrip('.')}.")
+        return patiently(run.cluster, wait.expired)
+    if _record(run, step).note != wait.why:
+        _store(run, step, note=wait.why)
+    wake = run.cancelled if run.journal.outcome is None else None
+    run.clock.sleep(min(left, run.timeouts.poll), wake)
+    return patiently(run.cluster, lambda: _look(run, step))
+
+
+def _record(run: Run, step: Step) -> StepRecord:
+    return next(each for each in run.journal.steps if each.name == step.name)
+
+
+def _store(run: Run, step: Step, **fields: object) -> None:
+    patiently(run.cluster, lambda: run.owned.update(lambda j: with_step(j, step.name, **fields)))
+
+
+def _describe(error: Exception) -> str:
+    expected = isinstance(error, OpskitError | Stop)
+    return str(error) if expected else f"Unexpected {redact(repr(error))}."
+
+
+def _interrupted(run: Run, error: Exception) -> ActionFailed:
+    journal, detail = run.journal, _describe(error)
+    step = next((each.name for each in journal.steps if not each.finished), "the end")
+    run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
+    with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
+        run.owned.let_go()
+    return ActionFailed(
+        ending.sentences(
+            (
+                f"{journal.id} stopped at {step!r} and is still open, so {journal.node.name} "
+                f"stays locked. {detail}",
+                ending.so_far(run),
+                f"Run `opskit resume {journal.id}` to go on, or `opskit abort {journal.id}`.",
+            )
+        )
     )
-    if task.name == "lock":
-        _announce(context, "Started", context.options.reason)
 
 
-def _finish(context: Context) -> None:
-    node = through_outage(context.timeouts, context.node)
-    left = f" {node.name} is cordoned." if node and node.cordoned else ""
-    outcome = context.journal.outcome or State.FAILED
+def after_losing(run: Run, lost: Lost) -> Lost:
+    """Our last write may have landed late, and if that was the Lease, nobody else will free it."""
 
-    def close(journal: Journal) -> Journal:
-        # A watcher that reads only conditions must not see "in progress" for ever.
-        for condition in journal.conditions:
-            if condition.reason == "Initializing":
-                journal = with_condition(journal, condition.type, "False", outcome.title())
-        message = journal.message + ("" if journal.message == _DONE["cordon"] else left)
-        return replace(journal, state=outcome, message=message, completion_time=utcnow())
+    def tidy() -> None:
+        journal = run.cluster.api.get(JOURNALS, run.journal.id, run.namespace)
+        if journal and is_finished(journal):
+            free_after(run.cluster.api, journal)
 
-    context.owned.update(close)
-    _announce(context, outcome.title(), context.journal.message)
-
-
-def _announce(context: Context, what: str, detail: str) -> None:
-    """A Node Event, for `kubectl describe`. The journal is the record; this is a courtesy."""
-    journal, now = context.journal, f"{utcnow():%Y-%m-%dT%H:%M:%SZ}"
-    body = {
-        "metadata": {"name": f"{journal.id}.{what.lower()}", "namespace": "default"},
-        # kubectl looks node events up by this UID, where the kubelet puts the name.
-        "involvedObject": {"kind": "Node", "name": journal.node.name, "uid": journal.node.name},
-        "type": "Normal" if what in ("Started", "Succeeded") else "Warning",
-        "reason": f"Opskit{journal.kind.title().replace('-', '')}{what}",
-        "message": f"{journal.user}: {detail}"[:1000],
-        "source": {"component": "opskit"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-    }
-    if journal.open:
-        context.owned.fence()
     with contextlib.suppress(OpskitError):
-        context.api.create(EVENTS, body)
+        patiently(run.cluster, tidy)
+    if not lost.abandoned:
+        return lost
+    undo = f"`opskit act uncordon {run.machine.name}` restores what it switched off."
+    return Lost(ending.sentences((str(lost), ending.so_far(run), undo)), abandoned=True)

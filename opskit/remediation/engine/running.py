@@ -4,24 +4,40 @@ import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Generic
+from typing import Generic, TypeVar
 
 from opskit.errors import ActionFailed
 from opskit.model.journal import S, State
 from opskit.remediation.engine.owned import Owned
+from opskit.support.clock import Clock
+
+T = TypeVar("T")
+
+
+def in_background(clock: Clock, name: str, work: Callable[[], T]) -> Future[T]:
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    clock.spawn(name, run)
+    return future
 
 
 class Running(Generic[S]):
+    """An action or rollout that this process is carrying out. `start` and `resume` return one."""
+
     def __init__(
         self,
+        clock: Clock,
         owned: Owned[S],
         work: Callable[[], S],
         cancelled: threading.Event,
         on_change: Callable[[S], None] | None,
     ) -> None:
-        self._owned, self._cancelled = owned, cancelled
-        self._result: Future[S] = Future()
-
         def tell(record: S) -> None:
             try:
                 if on_change:
@@ -29,14 +45,10 @@ class Running(Generic[S]):
             except Exception:  # A broken progress display must not strand a node.
                 logging.getLogger("opskit").exception("A progress callback failed")
 
-        def run() -> None:
-            try:
-                self._result.set_result(work())
-            except BaseException as error:
-                self._result.set_exception(error)
-
         owned.listener = tell
-        threading.Thread(target=run, name=f"opskit-{owned.record.id}", daemon=True).start()
+        self._owned = owned
+        self._cancelled = cancelled
+        self._result = in_background(clock, owned.record.id, work)
 
     @property
     def record(self) -> S:
@@ -45,6 +57,7 @@ class Running(Generic[S]):
 
     @property
     def done(self) -> bool:
+        """Whether this process has stopped working on it, so that `wait` returns at once."""
         return self._result.done()
 
     def cancel(self) -> None:

@@ -1,74 +1,105 @@
-"""Becoming the runner of an action that somebody else began."""
+"""Becoming the runner of an action that somebody else submitted or began, or stopping it."""
 
-import contextlib
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from opskit.cluster.base import Cluster
-from opskit.cluster.live import live
-from opskit.errors import ActionRefused, Conflict, NotFound, did_you_mean
-from opskit.model.journal import Journal, Rollout, S, read_stored
-from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS
-from opskit.model.objects import ConfigMap
-from opskit.remediation.assessment import lock_namespace
-from opskit.remediation.engine.context import Context
-from opskit.remediation.engine.owned import Owned, body_of, kind_of, list_stored, through_outage
-from opskit.remediation.engine.runner import drive
-from opskit.remediation.engine.running import Running
+from opskit.cluster.live import LiveCluster
+from opskit.errors import ActionRefused
+from opskit.model.journal import (
+    DATA_KEY,
+    FORMAT,
+    Journal,
+    Machine,
+    Options,
+    Rollout,
+    State,
+    read_stored,
+)
+from opskit.model.kinds import CONFIG_MAPS
+from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.lock import free_after
+from opskit.remediation.engine.outages import patiently
+from opskit.remediation.engine.owned import Owned, stays_silent
+from opskit.remediation.engine.records import NODE_UID, Unreadable, body_of, locate, record_in
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.runner import carry
+from opskit.remediation.engine.spec import ActionSpec, Route
+from opskit.support.retry import compare_and_swap
 
-_TOUCH = "opskit.dev/taken-over"
-
-
-def find(cluster: Cluster, id: str) -> tuple[ConfigMap, Journal | Rollout]:
-    api, namespace = live(cluster).api, lock_namespace(cluster)
-    found = api.get(CONFIG_MAPS, id, namespace)
-    if found and JOURNALS.label in found.labels:
-        return found, read_stored(Journal, found)
-    if found and ROLLOUTS.label in found.labels:
-        return found, read_stored(Rollout, found)
-    known = [r.id for t in (Journal, Rollout) for r in list_stored(api, t, namespace, "=open")]
-    raise NotFound(f"There is no action {id!r}.{did_you_mean(id, known)} See `opskit actions`.")
-
-
-def take(cluster: Cluster, id: str, record: type[S]) -> Owned[S]:
-    seen, stored = find(cluster, id)
-    if not stored.open:
-        raise ActionRefused(f"{id} has already ended. {stored!r}", ["finished"])
-    return Owned.take_over(
-        live(cluster).api, cluster.config.timeouts, seen, record, cluster.identity
-    )
+Lookup = Callable[[Journal], tuple[ActionSpec, Route]]
+"""Finds what a journal's steps do. It raises if this opskit cannot carry them out."""
 
 
-def request_stop(cluster: Cluster, id: str) -> Journal | Rollout:
-    """Leave word for the runner, which reads it at its next heartbeat."""
+def claim(cluster: LiveCluster, id: str, lookup: Lookup) -> Run:
+    seen = patiently(cluster, lambda: locate(cluster, id))
+    spec, route = lookup(read_stored(Journal, seen))
+    return Run(cluster, Owned.claim(cluster, seen, Journal), spec, route)
+
+
+def follow(cluster: LiveCluster, id: str, lookup: Lookup) -> Journal:
+    """See an action to its end: wait while its runner lives, and take over if it does not."""
     while True:
-        seen, stored = find(cluster, id)
-        if not stored.open:
-            raise ActionRefused(f"{id} has already ended. {stored!r}", ["finished"])
-        if stored.stop_requested_by:
+        journal = read_stored(Journal, patiently(cluster, lambda: locate(cluster, id)))
+        if not journal.open:
+            return journal
+        try:
+            run = claim(cluster, id, lookup)
+        except ActionRefused as error:
+            if not error.codes & {Code.ALIVE, Code.FINISHED}:
+                raise
+            cluster.api.clock.sleep(cluster.config.timeouts.poll)
+        else:
+            return carry(run)
+
+
+def request_stop(cluster: LiveCluster, id: str) -> Journal | Rollout:
+    """Leave word for the runner, which reads it at its next write."""
+    seen = locate(cluster, id)
+    asked = False
+
+    def ask() -> Journal | Rollout:
+        nonlocal asked
+        current = locate(cluster, id)
+        stored = read_stored(record_in(seen), current)
+        if not (stored.open or asked):
+            raise ActionRefused(f"{id} has already ended. {stored!r}", [Code.FINISHED])
+        if stored.stop_requested_by or not stored.open:
             return stored
+        asked = True
         stored = replace(stored, stop_requested_by=cluster.identity)
-        with contextlib.suppress(Conflict):
-            live(cluster).api.patch(kind_of(type(stored)), seen, body_of(stored))
-            return stored
+        cluster.api.patch(CONFIG_MAPS, current, body_of(stored))
+        return stored
+
+    return patiently(cluster, lambda: compare_and_swap(ask, cluster.api.clock))
 
 
-def resume_action(
-    cluster: Cluster, id: str, on_change: Callable[[Journal], None] | None = None
-) -> Running[Journal]:
-    context = Context(cluster, take(cluster, id, Journal))
-
-    def work() -> Journal:
-        through_outage(context.timeouts, lambda: _outdate_pending_writes(context))
-        return drive(context)
-
-    return Running(context.owned, work, context.cancelled, on_change)
-
-
-def _outdate_pending_writes(context: Context) -> None:
-    """The last runner may be frozen just short of a guarded write. Change the versions it holds."""
-    context.lock.renew()
-    for value in (context.journal.runner, None):
-        patch = {"metadata": {"annotations": {_TOUCH: value}}}
-        context.edit_node(lambda node, patch=patch: patch)  # type: ignore[misc]
+def close_damaged(cluster: LiveCluster, damaged: Unreadable) -> Journal | Rollout:
+    """Put a finished record in its place, keeping its text. Nothing can be undone by it."""
+    seen = damaged.config_map
+    # A runner may act for a while yet on the strength of its last heartbeat.
+    stays_silent(cluster, seen, cluster.config.timeouts.lease)
+    message = (
+        f"Closed by {cluster.identity}, as it could not be read. What it evicted or requested is "
+        f"unknown: look for objects whose name begins with {seen.name}. Its node may be cordoned, "
+        "and `opskit act uncordon` restores what was switched off."
+    )
+    common = {
+        "format": FORMAT,
+        "id": seen.name,
+        "kind": "damaged",
+        "user": cluster.identity,
+        "options": Options(),
+        "start_time": seen.metadata.creation_timestamp or cluster.now(),
+        "state": State.CANCELLED,
+        "completion_time": cluster.now(),
+        "message": message,
+    }
+    node = Machine(damaged.node_name or "unknown", seen.labels.get(NODE_UID, ""))
+    own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}
+    closed = record_in(seen)(**common, **own)  # type: ignore[arg-type]
+    body = body_of(closed)
+    body["data"]["damaged.txt"] = seen.data.get(DATA_KEY, "")
+    cluster.api.patch(CONFIG_MAPS, seen, body)
+    free_after(cluster.api, seen)
+    return closed

@@ -1,126 +1,173 @@
 """The route through NVSentinel's janitor, which needs the node's Lease for itself."""
 
-import contextlib
-import time
+from collections.abc import Callable, Iterator
 
-from opskit.errors import Conflict
+from opskit.cluster.live import LiveCluster
+from opskit.errors import ApiError, NotInstalled
+from opskit.kube.transport import is_webhook_down
 from opskit.model import kinds
 from opskit.model.base import find_condition, is_true
 from opskit.model.decoding import Json
 from opskit.model.gpus import GPU_UUID
-from opskit.model.journal import Journal, State
-from opskit.model.objects import Task as Request
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.remediation.steps.health import wait_for
-from opskit.remediation.steps.signal import UNKNOWN, as_it_was, conclude, create_once, record
+from opskit.model.journal import Options, SignalOutcome
+from opskit.model.node import Node
+from opskit.remediation.engine.blocker import Blocker, Code
+from opskit.remediation.engine.draft import Draft, Remark, needs
+from opskit.remediation.engine.outages import is_outage
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
+from opskit.remediation.routes.csp import nvsentinel_can_terminate
+from opskit.remediation.routes.janitor_requests import Request, RequestKind, delete, withdraw
+from opskit.remediation.steps import signal
+from opskit.remediation.steps.health import unchanged_and_healthy
 from opskit.support.text import span
 
-KINDS = {
-    "reboot": kinds.REBOOT_NODES,
-    "terminate": kinds.TERMINATE_NODES,
-    "gpu-reset": kinds.GPU_RESETS,
-}
 
-
-def manifest(journal: Journal) -> Json:
-    spec: Json = {"nodeName": journal.node.name}
-    if journal.kind == "gpu-reset":
-        gpus = journal.options.gpus
-        assert gpus or journal.options.all_gpus  # An empty selector means every GPU.
-        spec["selector"] = {
-            "uuids": [gpu for gpu in gpus if GPU_UUID.fullmatch(gpu)],
-            "pciBusIDs": [gpu for gpu in gpus if not GPU_UUID.fullmatch(gpu)],
-        }
-    else:
-        spec["force"] = False
+def _manifest(what: RequestKind, metadata: Json, node: str, options: Options) -> Json:
     labels = {"app.kubernetes.io/managed-by": "opskit"}
-    return {"metadata": {"name": journal.id, "labels": labels}, "spec": spec}
+    return {
+        "metadata": metadata | {"labels": labels},
+        "spec": {"nodeName": node, **what.spec(options)},
+    }
 
 
-def _request(context: Context) -> str:
-    return create_once(context, KINDS[context.journal.kind], lambda: manifest(context.journal))
+def _check(what: RequestKind, draft: Draft) -> Iterator[Remark]:
+    api, kind = draft.api, what.kind
+    try:
+        api.version_of(kind)
+        yield from needs("get create delete", kind)
+        if draft.cluster.writable and api.allows("create", kind):
+            name = {"generateName": "opskit-dry-run-"}
+            api.dry_run(kind, _manifest(what, name, draft.node.name, draft.options))
+    except NotInstalled as error:
+        yield Blocker(Code.ROUTE, str(error))
+    except ApiError as error:
+        if is_webhook_down(error):
+            message = (
+                "The janitor's webhook does not answer. Is it running? Or choose another route."
+            )
+            yield Blocker(Code.ROUTE, f"{message} {error}")
+        elif is_outage(error):
+            raise
+        else:
+            yield Blocker(Code.ROUTE, f"The janitor would refuse this {kind.name}: {error}")
 
 
-def _read(context: Context) -> Request | None:
-    return context.api.get(KINDS[context.journal.kind], context.journal.id)
+def _ask(what: RequestKind, run: Run) -> Done:
+    def manifest() -> Json:
+        return _manifest(what, {"name": run.journal.id}, run.machine.name, run.options)
+
+    return signal.create_once(run, what.kind, manifest)
 
 
-def _withdraw(context: Context, detail: str) -> bool:
-    """Delete a request that the janitor has not begun, so that it cannot run hours later."""
-    request = _read(context)
-    if request is None or request.status.start_time or request.status.conditions:
-        return False
-    if context.lock.acquire():  # With the Lease, the janitor cannot begin meanwhile.
-        owner = context.api.get(kinds.LEASES, context.machine.name, context.namespace)
-        if owner and request.uid in (o.uid for o in owner.metadata.owner_references):
-            return False
-    context.owned.fence()
-    with contextlib.suppress(Conflict):
-        context.api.delete(KINDS[context.journal.kind], request, guarded=True)
-        record(context, "refused", detail=detail)
-        return True
-    context.lock.release()
-    return False
+def _follow(what: RequestKind, run: Run) -> Done | Wait:
+    signal.conclude(run)
+    if signal.signal_of(run).outcome is SignalOutcome.UNKNOWN:
+        message = f"There is no {what.kind.name} to follow. {signal.UNKNOWN}. Plan again."
+        raise Stop(message, keep_cordon=not unchanged_and_healthy(run))
+    request = what.read(run)
+    if request is None and not what.shows_on_the_node:
+        raise Stop(f"The {what.kind.name} was deleted before it finished. Check the node.")
+    if request is None:
+        return _take_the_lock_back(run, "The request is gone")
+    if request.status.completion_time:
+        if not _has_succeeded(request):
+            raise Stop(f"The janitor gave up: {_summary(request)}.")
+        return _take_the_lock_back(run, _summary(request))
+    if run.lock.is_held():
+        signal.check_again(run)  # It is this that sets the janitor off.
+        run.lock.release()
+    if not request.status.start_time and not request.status.conditions:
+        return _await_pickup(run)
+    return _await_end(what, run, request)
 
 
-def _follow(context: Context) -> str:
-    journal, timeouts = context.journal, context.timeouts
-    conclude(context)
-    if journal.signal and not journal.signal.outcome:
-        if journal.kind == "gpu-reset":
-            raise Stop(State.FAILED, f"{UNKNOWN}. Plan again.", keep_cordon=not as_it_was(context))
-        return "There is no request to follow"
-    context.lock.release()
-    patience = time.monotonic() + timeouts.janitor_pickup
+def _await_pickup(run: Run) -> Wait:
+    def give_up() -> Done:
+        raise Stop("The janitor never began it. Is the janitor running?")
 
-    def obstacle() -> str:
-        request = _read(context)
-        if request is None or request.status.completion_time:
-            return ""
-        detail = "The janitor never began it, so it was withdrawn. Is the janitor running?"
-        if time.monotonic() > patience and _withdraw(context, detail):
-            conclude(context)
-        return f"the janitor reports {_summary(request) or 'nothing yet'}"
+    return Wait("Waiting: the janitor has not begun", run.timeouts.janitor_pickup, expired=give_up)
+
+
+def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
+    why, seconds = f"the janitor reports {_summary(request)}", what.patience(run.timeouts)
+    if is_true(request.status.conditions, "ManualMode"):
+        why = f"the janitor is in manual mode, so {run.journal.kind} {run.machine.name} yourself"
+        seconds = run.timeouts.manual
+    if what.shows_on_the_node and not is_true(request.status.conditions, "SignalSent"):
+        node = run.node_if_any()
+        if node is None or node.boot_id != run.machine.boot_id:
+            delete(what, run, request)  # It was done by hand, and must not be done again.
+
+    def give_up() -> Done:
+        raise Stop(f"{what.name(run)} is unfinished after {span(seconds)}: {why}.")
 
     # The janitor's own limits are about the same; leave it time to report them.
-    limit = {"reboot": timeouts.reboot, "terminate": timeouts.terminate}.get(
-        journal.kind, timeouts.gpu_reset + 2 * timeouts.gpu_services
-    )
-    if why := wait_for(context, limit + timeouts.janitor_pickup, obstacle):
-        name = f"{KINDS[journal.kind].name}/{journal.id}"
-        raise Stop(State.FAILED, f"{name} is unfinished after {span(limit)}: {why}. It may go on.")
-    request = _read(context)
-    if request and not _succeeded(request):
-        raise Stop(State.FAILED, f"The janitor gave up: {_summary(request)}.")
-    if request is None and journal.kind == "gpu-reset":
-        raise Stop(State.FAILED, "The GPUReset was deleted before it finished. Check the node.")
-    wait_for(context, timeouts.janitor_pickup, lambda: "the lock" if context.lock.acquire() else "")
-    return _summary(request) if request else "The request was deleted"
+    return Wait(f"Waiting: {why}", seconds + run.timeouts.janitor_pickup, expired=give_up)
+
+
+def _take_the_lock_back(run: Run, note: str) -> Done | Wait:
+    if run.lock.acquire() is None:
+        return Done(note)
+    # Whoever has it may keep it. The open journal still keeps opskit's other users out.
+    seconds = run.timeouts.janitor_pickup
+    return Wait("Waiting: the lock", seconds, expired=lambda: Done(note), progress=1)
 
 
 def _summary(request: Request) -> str:
-    return ", ".join(
-        f"{c.type}={c.status} ({c.reason}{': ' + c.message if c.status == 'False' else ''})"
-        for c in request.status.conditions
-    )
+    def one(type_: str, status: str, reason: str, message: str) -> str:
+        says_why = message and (status == "False" or type_ == "Complete")
+        return f"{type_}={status} ({reason}{f': {message}' if says_why else ''})"
+
+    conditions = request.status.conditions
+    return ", ".join(one(c.type, c.status, c.reason, c.message) for c in conditions) or "nothing"
 
 
-def _succeeded(request: Request) -> bool:
+def _has_succeeded(request: Request) -> bool:
     conditions = request.status.conditions
     if complete := find_condition(conditions, "Complete"):  # It is True on failure too.
         return complete.reason == "GPUResetSucceeded"
     return is_true(conditions, "NodeReady") or is_true(conditions, "NodeTerminated")
 
 
-def _tidy(context: Context) -> str:
-    if context.journal.signal and _withdraw(context, "Withdrawn before the janitor began it."):
-        if context.journal.outcome is State.CANCELLED:
-            message = "Cancelled, and withdrawn before the janitor began."
-            context.owned.update(keep_cordon=False, message=message)
-        return "Withdrawn"
-    return "Nothing to withdraw"
+def _route(
+    what: RequestKind, also: Callable[[Node], Iterator[Blocker]] = lambda node: iter(())
+) -> Route:
+    def is_default(cluster: LiveCluster, node: Node) -> bool:
+        chosen = cluster.settings.route
+        return chosen == "janitor" or (chosen == "auto" and cluster.api.serves(what.kind))
+
+    ask = Step(
+        signal.SIGNAL,
+        "Ask the janitor",
+        lambda run: _ask(what, run),
+        check=lambda draft: (*_check(what, draft), *also(draft.node)),
+        undo=Step("withdraw", "Withdraw what it has not sent", lambda run: withdraw(what, run)),
+    )
+    follow = Step("janitor", "Hand it the lock, and follow it", lambda run: _follow(what, run))
+    reason = "NVSentinel's janitor does the hardware step, and opskit verifies it"
+    return Route("janitor", reason, (ask, follow), is_default=is_default)
 
 
-REQUEST = Task("signal", "Ask the janitor", _request)
-FOLLOW = Task("janitor", "Hand it the lock, and follow it", _follow)
-WITHDRAW = Task("withdraw", "Withdraw a request that has not begun", _tidy, cleanup=True)
+def _unforced(options: Options) -> Json:
+    return {"force": False}
+
+
+def _selector(options: Options) -> Json:
+    assert options.gpus or options.all_gpus  # An empty selector means every GPU.
+    uuids = [gpu for gpu in options.gpus if GPU_UUID.fullmatch(gpu)]
+    return {"selector": {"uuids": uuids, "pciBusIDs": [g for g in options.gpus if g not in uuids]}}
+
+
+REBOOT = _route(RequestKind(kinds.REBOOT_NODES, _unforced, lambda t: t.reboot))
+TERMINATE = _route(
+    RequestKind(kinds.TERMINATE_NODES, _unforced, lambda t: t.terminate), nvsentinel_can_terminate
+)
+GPU_RESET = _route(
+    RequestKind(
+        kinds.GPU_RESETS,
+        _selector,
+        lambda t: t.gpu_reset + 2 * t.gpu_services,
+        shows_on_the_node=False,
+    )
+)

@@ -1,21 +1,27 @@
 """Reset GPUs with a Job on the node, while the GPU Operator's services are stopped."""
 
-from collections.abc import Collection
+from collections.abc import Iterator
 from pathlib import Path
 
 from opskit.config import GpuReset
-from opskit.errors import InvalidInput
-from opskit.model.base import find_condition, is_true
+from opskit.errors import ApiError, Forbidden, InvalidInput, NotFound
+from opskit.kube.transport import without_advice
+from opskit.model.base import find_condition
 from opskit.model.decoding import Json
-from opskit.model.journal import Options, State
-from opskit.model.kinds import BATCH_JOBS
-from opskit.model.node import Node
+from opskit.model.journal import Options, SignalOutcome
+from opskit.model.kinds import BATCH_JOBS, EVENTS, PODS, RUNTIME_CLASSES
 from opskit.model.pod import Pod
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.remediation.steps.health import present, shortfall, wait_for
-from opskit.remediation.steps.signal import UNKNOWN, as_it_was, create_once
+from opskit.model.workloads import BatchJob
+from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.draft import Draft, Remark, needs
+from opskit.remediation.engine.outages import is_outage
+from opskit.remediation.engine.records import NODE_UID
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
+from opskit.remediation.steps import services, signal
+from opskit.remediation.steps.health import unchanged_and_healthy
 from opskit.support.strict import read_text
-from opskit.support.text import some, span
+from opskit.support.text import span
 from opskit.support.yaml_text import yaml_documents
 
 
@@ -43,120 +49,127 @@ def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
     return spec | {"backoffLimit": 0, "parallelism": 1, "completions": 1}
 
 
-def _services(context: Context, pods: Collection[Pod]) -> list[Pod]:
-    """The pods that run only while one of the labels that we switched off is on."""
-    labels = context.journal.earlier_labels
-    apps = {context.config.gpu_reset.services.get(label) for label in labels} - {None, ""}
-    return [
-        pod
-        for pod in pods
-        if not pod.finished
-        and (pod.labels.get("app") in apps or not labels.keys().isdisjoint(pod.spec.node_selector))
-    ]
-
-
-def _stop_services(context: Context) -> str:
-    node = context.before_harm()
-    if not context.journal.earlier_labels:  # Recorded first, so that whoever resumes can restore.
-        switches = context.config.gpu_reset.services
-        context.owned.update(
-            earlier_labels={k: "true" for k in switches if node.labels.get(k) == "true"}
+def _check(draft: Draft) -> Iterator[Remark]:
+    yield from needs("get create delete", BATCH_JOBS, draft.cluster.lock_namespace)
+    try:
+        spec = job_spec(draft.config.gpu_reset, draft.node.name, draft.options)
+        yield from _dry_run(draft, spec) if draft.cluster.writable else ()
+    except InvalidInput as error:
+        yield Blocker(Code.ROUTE, str(error))
+    except NotFound:
+        pass  # The lock namespace is missing, and the plan says so already.
+    except ApiError as error:
+        if is_outage(error):
+            raise
+        advice = "Mend that, or change the pod with `gpu_reset.template`."
+        yield Blocker(
+            Code.ROUTE, f"The reset pod would be refused: {without_advice(error)} {advice}"
         )
-    earlier = context.journal.earlier_labels
-
-    def switch_off(node: Node) -> Json | None:
-        labels = {key: "false" for key, value in earlier.items() if node.labels.get(key) == value}
-        return {"metadata": {"labels": labels}} if labels else None
-
-    def obstacle() -> str:
-        running = _services(context, context.api.pods_on(node.name))
-        return f"{some(pod.name for pod in running)} still running" if running else ""
-
-    context.edit_node(switch_off)
-    if why := wait_for(context, context.timeouts.gpu_services, obstacle):
-        raise Stop(State.FAILED, f"The GPU services did not stop, so nothing was reset: {why}.")
-    return (
-        f"Stopped {some(key.rpartition('.')[2] for key in earlier)}" if earlier else "None run here"
-    )
+    if not (draft.config.gpu_reset.template or any(_is_driver(f.pod) for f in draft.fates)):
+        yield Note("No driver pod runs here. If the host has the driver, set `gpu_reset.template`.")
+    if not draft.config.gpu_reset.services.keys() & draft.node.labels.keys():
+        yield Note("No GPU service here can be stopped. One that holds a GPU would fail the reset.")
 
 
-def _create_job(context: Context) -> str:
-    def body() -> Json:
-        metadata = {"name": context.journal.id, "namespace": context.namespace}
-        spec = job_spec(context.config.gpu_reset, context.machine.name, context.options)
+def _dry_run(draft: Draft, spec: Json) -> Iterator[Remark]:
+    """Admission sees the Job and then, with other rules, its pod."""
+    api, namespace, pod = draft.api, draft.cluster.lock_namespace, spec["template"]
+    metadata = {"generateName": "opskit-dry-run-", "namespace": namespace}
+    if api.allows("create", BATCH_JOBS, namespace):
+        api.dry_run(BATCH_JOBS, {"metadata": metadata, "spec": spec})
+    if api.allows("create", PODS, namespace):
+        api.dry_run(PODS, {"metadata": pod.get("metadata", {}) | metadata, "spec": pod["spec"]})
+        return
+    yield Note(f"The reset pod was not checked: you may not create pods in {namespace}.")
+    runtime = pod["spec"].get("runtimeClassName")
+    if runtime and api.allows("get", RUNTIME_CLASSES) and not api.get(RUNTIME_CLASSES, runtime):
+        message = f"There is no RuntimeClass {runtime}. Change the pod with `gpu_reset.template`."
+        yield Blocker(Code.ROUTE, message)
+
+
+def _is_driver(pod: Pod) -> bool:
+    return "driver" in pod.labels.get("app", "") + pod.labels.get("app.kubernetes.io/component", "")
+
+
+def _create(run: Run) -> Done:
+    def manifest() -> Json:
+        labels = {NODE_UID: run.machine.uid}
+        metadata = {"name": run.journal.id, "namespace": run.namespace, "labels": labels}
+        spec = job_spec(run.config.gpu_reset, run.machine.name, run.options)
         return {"metadata": metadata, "spec": spec}
 
-    return create_once(context, BATCH_JOBS, body)
+    return signal.create_once(run, BATCH_JOBS, manifest)
 
 
-def _unfinished(context: Context) -> str:
-    job = context.api.get(BATCH_JOBS, context.journal.id, context.namespace)
-    ended = job is None or any(is_true(job.status.conditions, c) for c in ("Complete", "Failed"))
-    return "" if ended else "the reset Job has not finished"
+def _job(run: Run) -> BatchJob | None:
+    return run.api.get(BATCH_JOBS, run.journal.id, run.namespace)
 
 
-def _await_job(context: Context) -> str:
-    name, seconds = context.journal.id, context.timeouts.gpu_reset
-    logs = f"See `kubectl logs -n {context.namespace} job/{name}`."
-    if wait_for(context, seconds, lambda: _unfinished(context)):
-        raise Stop(State.FAILED, f"The reset Job did not finish in {span(seconds)}. {logs}")
-    job = context.api.get(BATCH_JOBS, name, context.namespace)
+def _has_a_pod(run: Run, job: BatchJob) -> bool:
+    pods = run.api.pods_on(run.machine.name)
+    return any(pod.controller and pod.controller.uid == job.uid for pod in pods)
+
+
+def _why_no_pod(run: Run) -> str:
+    about = {"involvedObject.name": run.journal.id, "reason": "FailedCreate"}
+    try:
+        events = run.api.listing(EVENTS, run.namespace, about).items
+    except Forbidden:
+        return ""
+    return events[-1].text if events else ""
+
+
+def _await(run: Run) -> Done | Wait:
+    job, seconds = _job(run), run.timeouts.gpu_reset
+    advice = f"See `kubectl logs -n {run.namespace} job/{run.journal.id}`."
     if job is None:
-        message = f"There is no reset Job. {UNKNOWN}. Plan again if it is still needed."
-        raise Stop(
-            State.FAILED,
-            message,
-            keep_cordon=None if _accepted(context) else not as_it_was(context),
-        )
+        ran = signal.signal_of(run).outcome is SignalOutcome.ACCEPTED
+        message = f"There is no reset Job. {signal.UNKNOWN}. Plan again if it is still needed."
+        raise Stop(message, keep_cordon=ran or not unchanged_and_healthy(run))
+    no_pod = "" if _has_a_pod(run, job) else _why_no_pod(run)
+    if no_pod:
+        advice = f"Its pod cannot be created: {no_pod}"
     if failure := find_condition(job.status.conditions, "Failed"):
-        raise Stop(State.FAILED, f"The reset Job failed ({failure.reason}). {logs} Try a reboot.")
-    return "The Job succeeded"
+        then = "" if no_pod else " Try a reboot."
+        raise Stop(f"The reset Job failed ({failure.reason}). {advice}{then}")
+    if services.has_ended(job):
+        return Done("The Job succeeded")
+
+    def give_up() -> Done:
+        raise Stop(f"The reset Job did not finish in {span(seconds)}. {advice}")
+
+    why = advice if no_pod else "Waiting: the reset Job has not finished"
+    return Wait(why, seconds, expired=give_up)
 
 
-def _accepted(context: Context) -> bool:
-    return bool(context.journal.signal and context.journal.signal.outcome == "accepted")
+def _restore(run: Run) -> Done | Wait:
+    """Services must not come back in mid-reset, and a Job that never began must not begin later."""
+    job = _job(run) if run.journal.signal else None
+    if job is None or services.has_ended(job):
+        return services.start_services(run)
+
+    def delete_it() -> Done:
+        run.api.delete(BATCH_JOBS, job)
+        run.remark("The reset Job was unfinished, and has been deleted.")
+        return services.start_services(run)
+
+    if not _has_a_pod(run, job):
+        return delete_it()
+    return Wait("Waiting: the reset Job is running", run.timeouts.gpu_reset, expired=delete_it)
 
 
-def _restore_services(context: Context) -> str:
-    def switch_on(node: Node) -> Json | None:
-        # A value that is no longer our "false" belongs to someone else, such as a driver upgrade.
-        earlier = context.journal.earlier_labels
-        labels = {key: value for key, value in earlier.items() if node.labels.get(key) == "false"}
-        return {"metadata": {"labels": labels}} if labels else None
-
-    # Services must not come back in mid-reset, and a Job that never began must not begin later.
-    seconds = context.timeouts.gpu_reset
-    overdue = context.journal.signal and wait_for(context, seconds, lambda: _unfinished(context))
-    if overdue and (job := context.api.get(BATCH_JOBS, context.journal.id, context.namespace)):
-        context.owned.fence()
-        context.api.delete(BATCH_JOBS, job)
-    return "" if context.edit_node(switch_on) else "Nothing to restore"
-
-
-def _verify(context: Context) -> str:
-    def obstacle() -> str:
-        now = _services(context, context.api.pods_on(context.machine.name))
-        before = _services(context, context.journal.pods)
-        missing = {_family(p) for p in before} - {_family(p) for p in now if p.ready} - {""}
-        return (
-            f"{some(sorted(missing))} not Ready"
-            if missing
-            else shortfall(context, present(context))
-        )
-
-    if why := wait_for(context, context.timeouts.gpu_services, obstacle):
-        raise Stop(State.FAILED, f"The reset ran, but {why}. Try a reboot.")
-    return f"{present(context).gpus} of {context.machine.gpus} GPUs"
-
-
-def _family(pod: Pod) -> str:
-    owner = pod.controller
-    return owner.name if owner and owner.kind == "DaemonSet" else ""
-
-
-STOP_SERVICES = Task("stop-services", "Stop the GPU Operator's services", _stop_services)
-CREATE_JOB = Task("signal", "Start the reset Job", _create_job)
-AWAIT_JOB = Task("reset", "Wait for the reset", _await_job)
-START_SERVICES = Task("start-services", "Start the services again", _restore_services)
-RESTORE_SERVICES = Task("restore-services", "Restore their labels", _restore_services, cleanup=True)
-GPUS_BACK = Task("verify", "Verify that the GPUs are back", _verify)
+ROUTE = Route(
+    "job",
+    "a privileged Job on the node",
+    (
+        Step(
+            "stop-services",
+            "Stop the GPU Operator's services",
+            services.stop_services,
+            undo=Step("restore-services", "Restore their labels", _restore),
+        ),
+        Step(signal.SIGNAL, "Start the reset Job", _create, check=_check),
+        Step("reset", "Wait for the reset", _await),
+        Step("start-services", "Start the services again", services.start_services),
+    ),
+)

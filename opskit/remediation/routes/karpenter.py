@@ -1,120 +1,97 @@
-"""Keeping Karpenter off a node under repair, and removing a node through Karpenter."""
+"""Ending a machine through Karpenter, by deleting its claim."""
 
-import msgspec
+from collections.abc import Iterator
 
-from opskit.errors import ApiError, Conflict, NotInstalled
-from opskit.kube.api import Api
-from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
-from opskit.model.decoding import Json
-from opskit.model.journal import State
+from opskit.cluster.live import LiveCluster
+from opskit.errors import ApiError, Conflict
+from opskit.model.journal import SignalOutcome, State
+from opskit.model.kinds import MACHINES, NODE_CLAIMS
 from opskit.model.node import Node
-from opskit.nodeclaims.deadlines import removal
-from opskit.nodeclaims.storage import as_claim, kind_of
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.remediation.engine.owned import may_pass
-from opskit.remediation.steps import cordon, signal
-from opskit.remediation.steps.health import wait_for
-from opskit.support.text import span
-
-DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
-EARLIER = "opskit.dev/before-protection"
-"""On the Node, because a drain's protection outlasts its action, until the uncordon."""
-
-
-def manages(node: Node) -> bool:
-    return NODE_POOL in node.labels or PROVISIONER in node.labels
+from opskit.nodeclaims.relations import nodes_for
+from opskit.nodeclaims.storage import kind_of
+from opskit.remediation.checks.karpenter import manages
+from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.draft import Draft, Remark, needs
+from opskit.remediation.engine.outages import is_outage
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
+from opskit.remediation.steps import signal
+from opskit.remediation.steps.protect import planned_claim
+from opskit.remediation.steps.verify import VERIFY, proved
+from opskit.support.text import some, span
 
 
-def _fresh_claim(api: Api, context: Context) -> NodeClaim | None:
-    if not (planned := context.machine.claim):
-        return None
-    try:
-        found = api.get(kind_of(planned.kind == "Machine"), planned.name)
-    except NotInstalled:
-        return None
-    return as_claim(found) if found and found.uid == planned.uid else None
+def _is_its_owner(cluster: LiveCluster, node: Node) -> bool:
+    return manages(node) and (cluster.api.serves(NODE_CLAIMS) or cluster.api.serves(MACHINES))
 
 
-def _protect(context: Context) -> str:
-    def change(node: Node) -> Json | None:
-        keys = [DO_NOT_DISRUPT, *["karpenter.sh/do-not-consolidate"] * (PROVISIONER in node.labels)]
-        earlier = {k: node.annotations.get(k) for k in keys if node.annotations.get(k) != "true"}
-        saved = msgspec.json.encode(_earlier(node) | earlier).decode()
-        annotations = dict.fromkeys(earlier, "true") | {EARLIER: saved}
-        return {"metadata": {"annotations": annotations}} if earlier else None
-
-    context.planned_node()
-    changed = context.edit_node(change)
-    # A removal that was already decided does not look at the annotation again.
-    if why := removal(context.planned_node(), _fresh_claim(context.api, context)):
-        raise Stop(State.REFUSED, f"Karpenter is already removing {context.machine.name}: {why}.")
-    return "" if changed else "It was protected already"
-
-
-def _earlier(node: Node) -> dict[str, str | None]:
-    try:
-        saved = msgspec.json.decode(node.annotations.get(EARLIER, ""), type=dict[str, str | None])
-    except msgspec.DecodeError:
-        return {}
-    return {key: value for key, value in saved.items() if key.startswith("karpenter.sh/do-not-")}
+def _check(draft: Draft) -> Iterator[Remark]:
+    claim, node = draft.claim, draft.node
+    if claim is None:
+        names = some(each.name for each in draft.claims) or "none"
+        message = f"{node.name} must have exactly one claim, and has: {names}. See the audit."
+        yield Blocker(Code.ROUTE, message)
+        return
+    yield from needs("get delete", kind_of(claim.is_machine))
+    others = [each.name for each in nodes_for(draft.cluster, claim) if each.name != node.name]
+    if others and draft.spec.subject.is_node:
+        message = f"{claim.name} is also the claim of {some(others)}, which would go with it."
+        yield Blocker(Code.DUPLICATE_NODE, f"{message} Delete the Node that is not real first.")
+    else:
+        yield Note(f"Deletes {claim.kind} {claim.name}, which cannot be cancelled.")
 
 
-def _unprotect(context: Context) -> str:
-    def change(node: Node) -> Json | None:
-        if EARLIER not in node.annotations or cordon.mark_of(node):
-            return None
-        ours = {k: v for k, v in _earlier(node).items() if node.annotations.get(k) == "true"}
-        return {"metadata": {"annotations": ours | {EARLIER: None}}}
-
-    if not context.journal.done("lock"):
-        return "Nothing to undo"
-    context.edit_node(change)
-    node = context.node()
-    return "Stays protected until it is uncordoned" if node and EARLIER in node.annotations else ""
-
-
-def _delete_claim(context: Context) -> str:
-    if (sent := context.journal.signal) and sent.outcome:
-        return signal.conclude(context)
-    claim = _fresh_claim(context.api, context)
-    if sent is None and claim is None:
-        raise Stop(State.REFUSED, "Its claim was deleted or replaced after the plan was made.")
+def _delete_claim(run: Run) -> Done:
+    sent, planned = run.journal.signal, run.machine.claim
+    if sent and sent.outcome is not SignalOutcome.UNKNOWN:
+        return signal.conclude(run)
+    claim = planned_claim(run)
+    if planned is None or (sent is None and claim is None):
+        raise Stop("Its claim was deleted or replaced after the plan was made.", State.REFUSED)
     # Unlike a signal, a deletion by UID can be seen not to have happened, and cannot happen twice.
     if claim and not (sent and claim.terminating):
-        signal.intend(context)
-        context.owned.fence()
+        signal.intend(run)
         try:
-            context.api.delete(kind_of(claim.is_machine), claim)
+            run.api.delete(kind_of(claim.is_machine), claim)
         except Conflict:
-            pass
+            pass  # It has gone, and another has its name.
         except ApiError as error:
-            if may_pass(error):
+            if is_outage(error):
                 raise
-            signal.record(context, "refused", detail=str(error))
-            return signal.conclude(context)
-    planned = context.machine.claim
-    signal.record(context, "accepted", f"{planned.kind}/{planned.name}" if planned else "")
-    return signal.conclude(context)
+            signal.record(run, SignalOutcome.REFUSED, detail=str(error))
+            return signal.conclude(run)
+    signal.record(run, SignalOutcome.ACCEPTED, f"{planned.kind}/{planned.name}")
+    return signal.conclude(run)
 
 
-def _gone(context: Context) -> str:
-    def obstacle() -> str:
-        claim, node = _fresh_claim(context.api, context), context.node()
-        waits = (c for c in (claim.status.conditions if claim else ()) if c.status != "True")
-        said = "; ".join(f"{c.type}: {c.message or c.reason}" for c in waits)
-        left = " and ".join(name for name, it in (("the claim", claim), ("the Node", node)) if it)
-        return f"Karpenter has not removed {left}{said and f' ({said})'}" if left else ""
+def _gone(run: Run) -> Done | Wait:
+    claim, has_node = planned_claim(run), run.spec.subject.is_node
+    left = ["the claim"] if claim else []
+    if has_node and run.node_if_any():
+        left.append("the Node")
+    if not left:
+        proof = "Its claim and its Node are gone" if has_node else "The claim is gone"
+        return proved(run, "NodeTerminated", proof)
+    waits = (c for c in (claim.status.conditions if claim else ()) if c.status != "True")
+    said = "; ".join(f"{c.type}: {c.message or c.reason}" for c in waits)
+    why = f"Karpenter has not removed {' and '.join(left)}{said and f' ({said})'}"
 
-    if why := wait_for(context, context.timeouts.terminate, obstacle):
-        context.set_condition("NodeTerminated", "False", "Timeout", why)
-        message = f"After {span(context.timeouts.terminate)}, {why}. It will go on trying."
-        raise Stop(State.FAILED, f"{message} Read its log, and leave the finalizers alone.")
-    proof = "Its claim and its Node are gone"
-    context.set_condition("NodeTerminated", "True", "Succeeded", proof)
-    return proof
+    def give_up() -> Done:
+        run.set_condition("NodeTerminated", "False", "Timeout", why)
+        raise Stop(
+            f"After {span(run.timeouts.terminate)}, {why}. It will go on trying, and cannot be "
+            "stopped. Read its log, and leave the finalizers alone."
+        )
+
+    return Wait(f"Waiting: {why}", run.timeouts.terminate, expired=give_up)
 
 
-PROTECT = Task("protect", "Keep Karpenter off it (do-not-disrupt)", _protect)
-UNPROTECT = Task("unprotect", "Restore do-not-disrupt, if uncordoned", _unprotect, cleanup=True)
-DELETE_CLAIM = Task("signal", "Delete its claim", _delete_claim)
-GONE = Task("verify", "Wait until the claim and the Node are gone", _gone)
+ROUTE = Route(
+    "karpenter",
+    "Karpenter owns the machine, so its claim is deleted and no signal is sent",
+    (
+        Step(signal.SIGNAL, "Delete its claim", _delete_claim, check=_check),
+        Step(VERIFY, "Wait until Karpenter has removed it", _gone, proves=True),
+    ),
+    is_default=_is_its_owner,
+)

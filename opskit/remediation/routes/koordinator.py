@@ -2,83 +2,162 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator
 
 from opskit.errors import Conflict
+from opskit.model.base import find_condition
 from opskit.model.decoding import Json
 from opskit.model.holds import PodMigrationJob
 from opskit.model.journal import State
 from opskit.model.kinds import MIGRATION_JOBS, PODS
 from opskit.model.pod import Pod
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.remediation.routes.holds import ACTION, name_for, still_here
-from opskit.remediation.steps.health import wait_for
+from opskit.remediation.engine import evictions
+from opskit.remediation.engine.blocker import Blocker, Code
+from opskit.remediation.engine.draft import Draft, Fate, Remark, needs
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
+from opskit.remediation.routes import movable
 from opskit.reservations.building import reservation_options
 from opskit.reservations.tables import explain_job
-from opskit.support.text import count, some
+from opskit.support.text import count, some, span
+
+_EXEMPT = "descheduler.alpha.kubernetes.io/evict"
+_SYSTEM_CRITICAL = 2_000_000_000
 
 
-def _jobs(context: Context) -> list[PodMigrationJob]:
-    ours = dataclasses.replace(MIGRATION_JOBS, label=f"{ACTION}={context.journal.id}")
-    return context.api.all(ours)
+def _fates(draft: Draft) -> list[Fate]:
+    fates = movable.move_or_stay(draft)
+    namespaces = {fate.pod.namespace for fate in fates if fate.moves}
+    neighbours = [pod for namespace in namespaces for pod in draft.api.all(PODS, namespace)]
+
+    def revised(fate: Fate) -> Fate:
+        pod = fate.pod
+        why = _likely_refusal(pod, neighbours) if fate.moves else ""
+        if not why:
+            return fate
+        message = f"By default Koordinator refuses {pod.key}: {why}. The holds route can move it."
+        refusal = Blocker(Code.LIKELY_FAILURE, message, pod.key)
+        return dataclasses.replace(fate, objections=(*fate.objections, refusal))
+
+    return [revised(fate) for fate in fates]
 
 
-def _manifest(context: Context, pod: Pod) -> Json:
-    name = name_for(context, pod.uid)
-    metadata = {"name": name, "labels": {ACTION: context.journal.id}}
-    job: Json = {"metadata": metadata, "spec": {"ttl": f"{context.timeouts.hold:.0f}s"}}
+def _likely_refusal(pod: Pod, neighbours: list[Pod]) -> str:
+    """Its arbitrator's defaults, which a site may have changed."""
+    if _EXEMPT in pod.annotations:
+        return ""
+    if any(volume.empty_dir for volume in pod.spec.volumes):
+        return "it has an emptyDir"
+    if any(volume.host_path for volume in pod.spec.volumes):
+        return "it has a hostPath"
+    if pod.spec.priority >= _SYSTEM_CRITICAL:
+        return "it is system-critical"
+    if pod.controller and pod.controller.kind == "Job":
+        return "a Job has no replica count"
+    siblings = [p for p in neighbours if p.controller == pod.controller and not p.finished]
+    return "its workload has one replica" if len(siblings) <= 1 else ""
+
+
+def _check(draft: Draft) -> Iterator[Remark]:
+    yield from movable.about_moving(draft)
+    yield from needs("get list create delete", MIGRATION_JOBS)
+    yield from needs("get", PODS)
+
+
+def _jobs(run: Run) -> list[PodMigrationJob]:
+    ours = dataclasses.replace(MIGRATION_JOBS, label=f"{movable.ACTION}={run.journal.id}")
+    return run.api.all(ours)
+
+
+def _create(run: Run, pod: Pod) -> None:
+    if not (manifest := movable.manifest_of(run, pod)):
+        return
+    name = movable.name_for(run, pod)
     # With no template of ours, Koordinator would copy the pod's env values into its own.
     given = {"spec": {"reservationOptions": {"template": {"metadata": {"name": name}}}}}
-    options = reservation_options(given, context.api.get_json(PODS, pod.name, pod.namespace))
-    target = {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
-    job["spec"] |= {"mode": "ReservationFirst", "podRef": target, "reservationOptions": options}
-    return job
+    spec: Json = {
+        "ttl": f"{run.timeouts.hold:.0f}s",
+        "mode": "ReservationFirst",
+        "podRef": {"namespace": pod.namespace, "name": pod.name, "uid": pod.uid},
+        "reservationOptions": reservation_options(given, manifest),
+    }
+    metadata = {"name": name, "labels": {movable.ACTION: run.journal.id}}
+    with contextlib.suppress(Conflict):  # Our own, whose reply was lost.
+        run.api.create(MIGRATION_JOBS, {"metadata": metadata, "spec": spec})
 
 
-def _hand_over(context: Context) -> str:
-    context.before_harm()
-    for fate in still_here(context):
-        if not fate.pod.terminating:
-            manifest = _manifest(context, fate.pod)
-            context.owned.fence()
-            with contextlib.suppress(Conflict):
-                context.api.create(MIGRATION_JOBS, manifest)
-    return count(len(_jobs(context)), "PodMigrationJob")
+def _hand_over(run: Run) -> Done:
+    run.before_harm()
+    pods = [fate.pod for fate in movable.still_here(run) if not fate.pod.terminating]
+    evictions.intend(run, pods)
+    for pod in pods:
+        _create(run, pod)
+    return Done(count(len(_jobs(run)), "PodMigrationJob"))
 
 
-def _follow(context: Context) -> str:
-    def obstacle() -> str:
-        context.before_harm()
-        jobs = _jobs(context)
-        for job in jobs:
-            if job.finished and job.status.phase != "Succeeded":
-                raise Stop(State.FAILED, f"Koordinator gave up on {job.name}. {explain_job(job)}")
-        waits = [explain_job(job) or "Koordinator is at work." for job in jobs if not job.finished]
-        # Koordinator counts a replacement that has vanished as Ready.
-        for new in (job.status.pod_ref for job in jobs if job.finished and job.status.pod_ref):
-            pod = context.api.get(PODS, new.name, new.namespace)
-            waits += [] if pod and pod.ready else [f"{new.name} is not Ready."]
-        stayed = [f"{fate.pod.key} is still here." for fate in still_here(context)]
-        return " ".join(dict.fromkeys(waits or stayed))
+def _follow(run: Run) -> Done | Wait:
+    run.before_harm()
+    jobs, here = _jobs(run), movable.still_here(run)
+    failed = [job for job in jobs if job.finished and job.status.phase != "Succeeded"]
+    # One refusal ends nothing while another pod is on its way.
+    waits = [explain_job(job) or "Koordinator is at work." for job in jobs if not job.finished]
+    if failed and not waits:
+        reasons = (f"Koordinator gave up on {job.name}. {explain_job(job)}" for job in failed)
+        raise Stop(some(reasons, 2))
+    waits = waits or _unready_replacements(run, jobs)
+    waits = waits or [f"{fate.pod.key} is still here." for fate in here]
+    if not waits:
+        nodes = some(sorted({job.status.node_name for job in jobs}))
+        return Done(f"Moved {count(len(jobs), 'pod')} to {nodes}" if jobs else "No pod had to move")
+    why, moved = " ".join(dict.fromkeys(waits)), len(run.journal.moving) - len(here)
+    seconds = run.options.drain_timeout or run.timeouts.drain
 
-    seconds = context.options.drain_timeout or context.timeouts.drain
-    if why := wait_for(context, seconds, obstacle):
-        moved = len(context.journal.moving) - len(still_here(context))
-        message = f"Koordinator has moved {count(moved, 'pod')} and not finished. {why}"
-        raise Stop(State.BLOCKED, message, keep_cordon=moved > 0)
-    jobs = _jobs(context)
-    nodes = some(sorted({job.status.node_name for job in jobs}))
-    return f"Moved {count(len(jobs), 'pod')} to {nodes}" if jobs else "No pod had to move"
+    def give_up() -> Done:
+        message = f"Koordinator has moved {count(moved, 'pod')}, and none for {span(seconds)}."
+        raise Stop(f"{message} {why}", State.BLOCKED, keep_cordon=moved > 0)
 
-
-def _withdraw(context: Context) -> str:
-    """Koordinator deletes a job's Reservation with it."""
-    unfinished = [job for job in _jobs(context) if job.status.phase != "Succeeded"]
-    for job in unfinished:
-        context.owned.fence()
-        context.api.delete(MIGRATION_JOBS, job)
-    return f"Deleted {count(len(unfinished), 'job')}" if unfinished else "None was left"
+    # It paces itself: a small workload loses one pod in five minutes.
+    progress = moved + sum(job.finished for job in jobs)
+    return Wait(f"Waiting: {why}", seconds, expired=give_up, progress=progress)
 
 
-HAND_OVER = Task("hand-over", "Create a PodMigrationJob for each pod", _hand_over)
-FOLLOW = Task("move", "Follow Koordinator until the replacements are Ready", _follow)
-WITHDRAW = Task("withdraw", "Delete the jobs that did not succeed", _withdraw, cleanup=True)
+def _unready_replacements(run: Run, jobs: list[PodMigrationJob]) -> list[str]:
+    """Koordinator counts a replacement that has vanished as Ready."""
+    new = filter(None, (job.status.pod_ref for job in jobs))
+    found = ((each.name, run.api.get(PODS, each.name, each.namespace)) for each in new)
+    return [f"{name} is not Ready." for name, pod in found if not (pod and pod.ready)]
+
+
+def _withdraw(run: Run) -> Done:
+    """Koordinator deletes a job's Reservation with it, so one that has evicted its pod is kept."""
+    here = {pod.uid for pod in run.api.pods_on(run.machine.name) if not pod.terminating}
+    deleted = 0
+    for job in _jobs(run):
+        has_left = job.spec.pod_ref.uid not in here
+        evicting = find_condition(job.status.conditions, "Eviction") is not None
+        if has_left and evicting and not job.finished:
+            run.remark(
+                f"PodMigrationJob {job.name} is kept, so that the replacement gets its hold."
+            )
+        elif job.status.phase != "Succeeded":
+            run.api.delete(MIGRATION_JOBS, job)
+            deleted += 1
+    return Done(f"Deleted {count(deleted, 'job')}" if deleted else "None had to be")
+
+
+ROUTE = Route(
+    "koordinator",
+    "Koordinator's descheduler reserves and evicts, and opskit follows",
+    (
+        Step(
+            "hand-over",
+            "Create a PodMigrationJob for each pod",
+            _hand_over,
+            check=_check,
+            undo=Step("withdraw", "Delete the jobs that have evicted nothing", _withdraw),
+            fates=_fates,
+            reserves=True,
+        ),
+        Step("move", "Follow Koordinator until the replacements are Ready", _follow, proves=True),
+    ),
+)

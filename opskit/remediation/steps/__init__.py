@@ -1,1 +1,1 @@
-"""Steps observe, act if they must, and record. Each is safe to run again after a crash."""
+"""The steps that several kinds of action share, each with its checks and its undoing."""

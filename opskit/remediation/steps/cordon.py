@@ -1,132 +1,141 @@
-"""Cordons that say whose they are, so that opskit lifts only its own."""
+"""Cordon a node, and at the end lift that cordon and no other."""
 
-import msgspec
+from collections.abc import Iterator
 
-from opskit.kube.api import FIELD_MANAGER
-from opskit.model.base import Record, Time
+from opskit.discovery.labels import frameworks
 from opskit.model.decoding import Json
-from opskit.model.journal import State
+from opskit.model.journal import SignalOutcome, State
 from opskit.model.node import Node
+from opskit.remediation.checks import karpenter
 from opskit.remediation.checks.actors import janitor_requests
-from opskit.remediation.engine.blocker import Blocker
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.support.text import stamp, utcnow
-
-MARK = "opskit.dev/cordon"
-_LIFT = {"metadata": {"annotations": {MARK: None}}, "spec": {"unschedulable": None}}
-
-
-class Mark(Record, frozen=True):
-    action: str
-    kind: str
-    user: str
-    reason: str
-    time: Time
-
-    def left_over_by(self, user: str) -> bool:
-        """A repair that did not get as far as lifting it, and that this user is now repeating."""
-        return self.user == user and self.kind in ("reboot", "gpu-reset", "terminate")
+from opskit.remediation.engine.blocker import Blocker, Note
+from opskit.remediation.engine.draft import Draft
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Step, Stop
+from opskit.remediation.steps.cordon_marks import (
+    MARK,
+    Mark,
+    cordoned_by,
+    held_by,
+    marks_of,
+    mentions,
+    quarantined,
+)
+from opskit.remediation.steps.health import unchanged_and_healthy
+from opskit.remediation.steps.signal import SIGNAL
+from opskit.support.text import some
 
 
-def _managers(node: Node) -> list[str]:
-    entries = msgspec.json.decode(node.json)["metadata"].get("managedFields") or []
-    return [
-        entry.get("manager", "")
-        for entry in entries
-        if "f:unschedulable" in entry.get("fieldsV1", {}).get("f:spec", {})
-    ]
+def _check(draft: Draft) -> Iterator[Note]:
+    node, marks = draft.node, marks_of(draft.node)
+    if not node.cordoned:
+        yield from _about_certification(draft)
+    else:
+        ours = all(m.until_repaired and m.user == draft.cluster.identity for m in marks)
+        lifted = draft.spec.repair and marks and ours and not quarantined(node)
+        then = "Success lifts that cordon" if lifted else "It stays so"
+        yield Note(f"{node.name} is already cordoned, by {cordoned_by(node)}. {then}.")
+    if draft.spec.repair:
+        return
+    if marks or not node.cordoned:
+        remover = "Karpenter's consolidation" if karpenter.manages(node) else "scale-down"
+        yield Note(f"It stays cordoned, and safe from {remover}, until you uncordon it.")
+    elif draft.spec.evicts:
+        yield Note("That cordon is not opskit's, so an autoscaler may remove the empty node.")
 
 
-def mark_of(node: Node) -> Mark | None:
-    """opskit's mark, unless someone has since lifted the cordon and set another."""
-    if not node.cordoned or set(_managers(node)) - {FIELD_MANAGER}:
-        return None
-    try:
-        return msgspec.json.decode(node.annotations.get(MARK, ""), type=Mark)
-    except msgspec.DecodeError:
-        return None
+def _about_certification(draft: Draft) -> Iterator[Note]:
+    known = frameworks(draft.config.jobs)
+    found = ((fate.pod, known.labels_of(fate.pod)) for fate in draft.fates if not fate.pod.finished)
+    jobs = {f"{pod.namespace}/{its.job}" for pod, its in found if its and its.framework == "NVCRE"}
+    if jobs:
+        yield Note(
+            f"NVCRE records a cordon as a hardware failure, which fails {some(sorted(jobs))}."
+        )
 
 
-def quarantined(node: Node) -> bool:
-    by = node.labels.get("k8saas.nvidia.com/cordon-by") or node.labels.get("cordon-by")
-    return "quarantineHealthEvent" in node.annotations or by == "NVSentinel"
-
-
-def cordoned_by(node: Node) -> str:
-    if quarantined(node):
-        return "NVSentinel"
-    if mark := mark_of(node):
-        return f"{mark.user} at {stamp(mark.time)} ({mark.reason})"
-    return f"someone using {' or '.join(_managers(node)) or 'another tool'}"
-
-
-def is_foreign(node: Node, user: str) -> bool:
-    mark = mark_of(node)
-    return node.cordoned and (
-        quarantined(node) or not mark or mark.user != user or user == "unknown"
+def _cordon(run: Run) -> Done:
+    journal = run.journal
+    ours = Mark(
+        journal.id, journal.kind, journal.user, run.options.reason, run.now(), run.spec.repair
     )
 
+    def change(node: Node) -> Json | None:
+        if mentions(node, journal.id):
+            _still_cordoned(run, node)
+            return None
+        marks = marks_of(node)
+        return held_by([*marks, ours]) if marks or not node.cordoned else None
 
-def _cordon(context: Context) -> str:
-    journal = context.journal
-    mark = Mark(journal.id, journal.kind, journal.user, journal.options.reason, utcnow())
-    patch = {
-        "metadata": {"annotations": {MARK: msgspec.json.encode(mark).decode()}},
-        "spec": {"unschedulable": True},
-    }
+    run.planned_node()
+    run.edit_node(change)
+    node = run.planned_node()
+    return Done("" if mentions(node, journal.id) else f"Already cordoned by {cordoned_by(node)}")
+
+
+def _still_cordoned(run: Run, node: Node) -> None:
+    if not node.cordoned:
+        message = f"Someone uncordoned {node.name} in mid-action. Ask them, then plan again."
+        raise Stop(message, State.CANCELLED)
+
+
+def _restore(run: Run) -> Done:
+    journal, name = run.journal, run.machine.name
+    if not any(step.started for step in journal.steps if step.name == CORDON.name):
+        return Done("Nothing to undo")
+    queued = (each for each in janitor_requests(run.api, name, journal.id))
+    rival = run.lock.rival() or next((each for each in queued if isinstance(each, Blocker)), None)
+    keep = bool(rival) or (journal.keep_cordon and not _failed_harmlessly(run))
 
     def change(node: Node) -> Json | None:
-        held = mark_of(node)
-        # Asked for on purpose, a left-over cordon is no longer the next repair's to lift.
-        claimed = held and held.left_over_by(journal.user) and not mark.left_over_by(journal.user)
-        return patch if claimed or not node.cordoned else None
+        marks = marks_of(node)
+        if not marks:  # Our mark may have outlived our cordon.
+            return (
+                {"metadata": {"annotations": {MARK: None}}} if mentions(node, journal.id) else None
+            )
+        left = _marks_left(run, marks, keep or quarantined(node))
+        return held_by(left) if left != marks else None
 
-    node = context.planned_node()
-    if not node.cordoned and journal.id in node.annotations.get(MARK, ""):
-        raise Stop(State.CANCELLED, f"Someone uncordoned {node.name} in mid-action. Ask them why.")
-    if context.edit_node(change) or journal.id in node.annotations.get(MARK, ""):
-        return ""
-    return f"Already cordoned by {cordoned_by(context.planned_node())}"
-
-
-def _uncordon(context: Context) -> str:
-    def change(node: Node) -> Json | None:
-        if (
-            is_foreign(node, context.journal.user)
-            and "foreign-cordon" not in context.options.overrides
-        ):
-            raise Stop(State.REFUSED, f"{node.name} is now cordoned by {cordoned_by(node)}.")
-        return _LIFT if node.cordoned or MARK in node.annotations else None
-
-    context.planned_node()
-    return "" if context.edit_node(change) else "It was not cordoned"
-
-
-def _restore(context: Context) -> str:
-    journal = context.journal
-    if not (step := journal.step("cordon")) or not step.started:
-        return "Nothing to undo"
-    queued = janitor_requests(context.api, journal.node.name, journal.id)
-    rival = context.lock.rival() or next((q for q in queued if isinstance(q, Blocker)), None)
-
-    def change(node: Node) -> Json | None:
-        mark = mark_of(node)
-        if mark is None:  # Our mark may have outlived our cordon.
-            stale = journal.id in node.annotations.get(MARK, "")
-            return {"metadata": _LIFT["metadata"]} if stale else None
-        repaired = journal.outcome is State.SUCCEEDED and mark.left_over_by(journal.user)
-        wanted = not (journal.keep_cordon or rival or quarantined(node))
-        ours = mark.action == journal.id and not journal.node.cordoned
-        return _LIFT if wanted and (ours or repaired) else None
-
-    context.edit_node(change)
-    node = context.node()
+    run.edit_node(change)
+    node = run.node_if_any()
     if node is None:
-        return "The Node is gone"
-    why = f". {rival.message}" if rival else ""
-    return f"Stays cordoned, by {cordoned_by(node)}{why}" if node.cordoned else "Schedulable"
+        return Done("The Node is gone")
+    if not node.cordoned:
+        return Done("Schedulable")
+    if quarantined(node) and mentions(node, journal.id):
+        run.remark(
+            "NVSentinel has quarantined it too, and leaves a cordon that it found. Once the "
+            f"quarantine has ended, run `opskit act uncordon {name}`."
+        )
+    return Done(f"Stays cordoned, by {cordoned_by(node)}{f'. {rival.message}' if rival else ''}")
 
 
-CORDON = Task("cordon", "Cordon", _cordon)
-UNCORDON = Task("uncordon", "Uncordon", _uncordon)
-RESTORE_CORDON = Task("restore-cordon", "Lift our cordon, if safe", _restore, cleanup=True)
+def _failed_harmlessly(run: Run) -> bool:
+    """No signal can have landed, and the node is as good as it was."""
+    journal = run.journal
+    signal = journal.step(SIGNAL)
+    if journal.outcome is not State.FAILED or signal is None or run.signal_may_land:
+        return False
+    by_hand = journal.signal is not None and journal.signal.outcome is SignalOutcome.MANUAL
+    left_undone = sum(step.failed for step in journal.steps) > 1  # The others are clean-up.
+    return not (by_hand or left_undone) and unchanged_and_healthy(run)
+
+
+def _marks_left(run: Run, marks: list[Mark], keep_ours: bool) -> list[Mark]:
+    journal = run.journal
+    ours = [mark for mark in marks if mark.action == journal.id]
+    others = [mark for mark in marks if mark.action != journal.id]
+    # Ours takes the place of this user's earlier ones of the same sort.
+    unlike = [m for m in others if (m.user, m.until_repaired) != (journal.user, run.spec.repair)]
+    if keep_ours:
+        return [*unlike, *ours] if ours else marks
+    if journal.outcome is State.SUCCEEDED:
+        return unlike
+    # The first release overwrote an earlier mark, whose cordon must outlast this action.
+    return others or (ours if journal.node.cordoned else [])
+
+
+RESTORE_CORDON = Step("restore-cordon", "Lift our cordon, if safe", _restore)
+CORDON = Step(
+    "cordon", "Cordon", _cordon, check=_check, undo=RESTORE_CORDON, must_hold=_still_cordoned
+)

@@ -1,88 +1,209 @@
 """Evict through the Eviction API, by UID. Nothing here ever deletes a pod."""
 
-from collections.abc import Collection
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from opskit.errors import ApiError, Conflict, Forbidden, NotFound
+from opskit.model.fit import tolerates_cordon
 from opskit.model.journal import State
+from opskit.model.kinds import MIGRATION_JOBS
 from opskit.model.node import Node
-from opskit.remediation.checks.pods import Fate, numbers, read_fates, workload
-from opskit.remediation.engine.blocker import standing
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.support.text import count, some, span, utcnow
+from opskit.model.pod import USUAL_GRACE, Pod
+from opskit.remediation.checks import permissions
+from opskit.remediation.checks.pods import numbers, read_fates, workload
+from opskit.remediation.engine import evictions
+from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.draft import Draft, Fate, Remark
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Step, Stop, Wait
+from opskit.support.text import count, some, span
 
 
-def kubelet_is_gone(node: Node) -> bool:
+def _kubelet_is_gone(node: Node) -> bool:
     ready = node.condition("Ready")
     return ready is None or ready.status == "Unknown"
 
 
-def leaving_pods(context: Context, only: Collection[str] | None = None) -> list[Fate]:
+def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]:
+    """A pod that Koordinator is moving must not be evicted by us too."""
+    api = draft.api
+    fates = read_fates(api, api.pods_on(draft.node.name), one_by_one)
+    leaving = any(not fate.stays for fate in fates)
+    jobs = api.all(MIGRATION_JOBS) if leaving and api.serves(MIGRATION_JOBS) else []
+
+    def revised(fate: Fate) -> Fate:
+        job = next((job.name for job in jobs if job.moves(fate.pod)), "")
+        if fate.stays or not job:
+            return fate
+        why = f"PodMigrationJob {job} is already moving it"
+        taken = Blocker(Code.MIGRATING, f"{fate.pod.key}: {why}. Wait for that job, or delete it.")
+        return replace(fate, objections=(*fate.objections, taken), why_no_hold=why)
+
+    return [revised(fate) for fate in fates]
+
+
+def about_evictions(draft: Draft) -> Iterator[Remark]:
+    yield from permissions.to_evict(sorted({fate.pod.namespace for fate in draft.leaving}))
+    deadline = draft.options.drain_timeout or draft.config.timeouts.drain
+    for fate in draft.leaving:
+        yield from fate.objections
+        grace = fate.pod.spec.termination_grace_period_seconds
+        if grace > max(deadline, USUAL_GRACE):
+            yield Note(
+                f"{fate.pod.key} has a grace period of {span(grace)}, and the drain gives up after "
+                f"{span(deadline)}. If it needs that long, give a drain timeout above {grace}."
+            )
+
+
+def _check(draft: Draft, may_be_unconfirmed: bool) -> Iterator[Remark]:
+    yield from about_evictions(draft)
+    for pod in (fate.pod for fate in draft.leaving if not fate.moves):
+        if not (tolerates_cordon(pod) and pod.controller) or pod.terminating:
+            continue
+        returns = f"{pod.key} tolerates the cordon, so its replacement may land here again"
+        if workload(draft.config, pod):
+            message = f"{returns}, which would stop this action. Suspend its job first."
+            yield Blocker(Code.LIKELY_FAILURE, message, pod.key)
+        else:
+            yield Note(f"{returns}. That one is left where it is.")
+    node = draft.node
+    if draft.leaving and not node.ready:
+        state = "is gone" if _kubelet_is_gone(node) else "is unhealthy"
+        message = (
+            f"The kubelet of {node.name} {state} and cannot confirm a drain: "
+            f"{count(len(draft.leaving), 'pod')} may keep running."
+        )
+        yield Blocker(Code.UNCONFIRMED_DRAIN, message) if may_be_unconfirmed else Note(message)
+
+
+def _has_come_back(run: Run, fate: Fate) -> bool:
+    """Evicting it again would only bring another. It is no job's, and holds no device."""
+    pod = fate.pod
+    planned = any(pod.uid == each.uid for each in run.journal.pods)
+    light = pod.controller is not None and not workload(run.config, pod)
+    return light and tolerates_cordon(pod) and not planned
+
+
+def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[Fate]:
     """What is left to evict, provided that the user agreed to all of it."""
-    leaving = [fate for fate in read_fates(context.api, context.machine.name) if not fate.stays]
-    leaving = [fate for fate in leaving if only is None or fate.pod.uid in only]
-    planned = {pod.uid for pod in context.journal.pods}
-    for fate in leaving:
-        # A budget that has run out since the plan is waited for, like any other.
-        lasting = (each for each in fate.objections if each.code != "wait-for-pdb")
-        if objections := standing(lasting, context.options):
-            raise Stop(State.BLOCKED, objections[0].message)
-        if fate.pod.uid not in planned and workload(context.config, fate.pod):
-            message = f"{fate.pod.key} arrived after the plan was made. Plan again to see its cost."
-            raise Stop(State.BLOCKED, message)
+    pods = run.api.pods_on(run.machine.name)
+    evictions.settle(run, pods)
+    leaving = []
+    for fate in read_fates(run.api, pods):
+        if fate.stays or (only is not None and fate.pod.uid not in only):
+            continue
+        if _has_come_back(run, fate):
+            owner = fate.pod.controller or fate.pod
+            run.remark(f"A pod of {owner.name} came back and was left: it tolerates the cordon.")
+            continue
+        _require_consent(run, fate)
+        leaving.append(fate)
     return leaving
 
 
-def evict(context: Context, fate: Fate) -> str:
-    """Ask once. Returns why the pod is not leaving yet, or nothing if it is."""
-    context.owned.fence()
+def _require_consent(run: Run, fate: Fate) -> None:
+    pod = fate.pod
+    # A budget that has run out since the plan is waited for, like any other.
+    lasting = (each for each in fate.objections if each.code != Code.WAIT_FOR_PDB)
+    if objections := run.consent.standing(lasting):
+        raise Stop(objections[0].message, State.BLOCKED)
+    if workload(run.config, pod) and all(pod.uid != each.uid for each in run.journal.pods):
+        how = ", as it tolerates the cordon" if tolerates_cordon(pod) else ""
+        message = f"{pod.key} arrived after the plan was made{how}. Plan again to see its cost."
+        raise Stop(message, State.BLOCKED)
+
+
+def evict(run: Run, fates: Sequence[Fate]) -> list[str]:
+    """Ask once for each. Returns why any of them is not leaving yet."""
+    if fates:
+        evictions.intend(run, (fate.pod for fate in fates))
+    return [why for fate in fates if (why := _ask(run, fate))]
+
+
+def _ask(run: Run, fate: Fate) -> str:
+    pod = fate.pod
     try:
-        context.api.evict(fate.pod)
+        run.api.evict(pod)
     except (NotFound, Conflict):  # Gone, or its name now belongs to a replacement.
+        evictions.answered(run, pod.uid, evicted=False)
         return ""
     except ApiError as error:
-        if "NamespaceTerminating" in error.causes:
-            return ""
-        if error.status == 429 and "DisruptionBudget" in error.causes:
-            return f"{fate.pod.key}: {numbers(fate.budget) if fate.budget else error}"
-        if error.status == 429:
-            return f"{fate.pod.key}: the API server or a webhook is throttling evictions"
-        if isinstance(error, Forbidden) or error.status < 500 or "more than one" in str(error):
-            raise Stop(State.BLOCKED, f"{fate.pod.key} cannot be evicted. {error}") from None
-        return f"{fate.pod.key}: {error}"
-    context.owned.amend(evicted=context.journal.evicted | {fate.pod.uid: utcnow()})
+        if error.status < 500:  # After any other error it may have been evicted all the same.
+            evictions.answered(run, pod.uid, evicted=False)
+        return _why_not(pod, fate, error)
+    evictions.answered(run, pod.uid, evicted=True)
     return ""
 
 
-def _drain(context: Context) -> str:
-    deadline = context.options.drain_timeout or context.timeouts.drain
-    trusting = "unconfirmed-drain" in context.options.overrides
-    seen: set[str] = set()
-    for _ in context.polls(deadline):
-        node = context.before_harm()
-        leaving = leaving_pods(context)
-        seen.update(fate.pod.uid for fate in leaving)
-        if not leaving:
-            return f"Evicted {count(len(seen), 'pod')}" if seen else "No pod had to leave"
-        waiting = [fate for fate in leaving if not fate.pod.terminating]
-        # Guarded pods first: evicting the easy ones and then stalling kills jobs for nothing.
-        refusals = [why for fate in waiting if fate.budget and (why := evict(context, fate))]
-        if not refusals:
-            refusals = [
-                why for fate in waiting if not fate.budget and (why := evict(context, fate))
-            ]
-        names = some(fate.pod.key for fate in leaving)
-        if not waiting and (kubelet_is_gone(node) or (trusting and not node.ready)):
-            unconfirmed = f"The kubelet cannot confirm; {names} may still be running"
-            if trusting and context.journal.kind in ("reboot", "terminate"):
-                return unconfirmed
-            advice = "To reboot or terminate it anyway, plan that with override unconfirmed-drain"
-            raise Stop(State.BLOCKED, f"{unconfirmed}. {advice}.")
-        held = [fate.pod.key for fate in leaving if fate.pod.metadata.finalizers]
-        status = some(refusals, 2) or f"Waiting for {names} to stop"
-        status += f" ({some(held)} with finalizers)" if held and not refusals else ""
-        context.say(status)
-    tally = f"{len(seen) - len(leaving)} evicted, {len(leaving)} left"
-    raise Stop(State.BLOCKED, f"Blocked after {span(deadline)}: {tally}. {status}.")
+def _why_not(pod: Pod, fate: Fate, error: ApiError) -> str:
+    if "NamespaceTerminating" in error.causes:
+        return ""
+    if error.status == 429 and "DisruptionBudget" in error.causes:
+        return f"{pod.key}: {numbers(fate.budget) if fate.budget else error}"
+    if error.status == 429:
+        return f"{pod.key}: the API server or a webhook is throttling evictions"
+    # Two budgets on one pod are a 500, but the next look finds those and stops.
+    if isinstance(error, Forbidden) or error.status < 500:
+        raise Stop(f"{pod.key} cannot be evicted. {error}", State.BLOCKED)
+    return f"{pod.key}: {error}"
 
 
-DRAIN = Task("drain", "Evict pods", _drain)
+def _is_trusting(run: Run, node: Node, may_be_unconfirmed: bool) -> bool:
+    overridden = Code.UNCONFIRMED_DRAIN in run.options.overrides
+    return may_be_unconfirmed and overridden and not node.ready
+
+
+def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
+    node = run.before_harm()
+    leaving = leaving_pods(run)
+    if not leaving:
+        evicted = len(run.journal.evicted)
+        return Done(f"Evicted {count(evicted, 'pod')}" if evicted else "No pod had to leave")
+    names = some(fate.pod.key for fate in leaving)
+    waiting = [fate for fate in leaving if not fate.pod.terminating]
+    unconfirmed = f"The kubelet cannot confirm; {names} may still be running"
+    if not waiting and _is_trusting(run, node, may_be_unconfirmed):
+        return Done(unconfirmed)
+    if not waiting and _kubelet_is_gone(node):
+        advice = "To reboot or terminate it anyway, plan that with override unconfirmed-drain"
+        raise Stop(f"{unconfirmed}. {advice}.", State.BLOCKED)
+    # Guarded pods first: evicting the easy ones and then stalling kills jobs for nothing.
+    refusals = evict(run, [fate for fate in waiting if fate.budget])
+    refusals = refusals or evict(run, [fate for fate in waiting if not fate.budget])
+    status = some(refusals, 2) or f"Waiting for {names} to stop"
+    held = [fate.pod.key for fate in leaving if fate.pod.metadata.finalizers]
+    if held and not refusals:
+        status += f" ({some(held)} with finalizers)"
+    seconds = run.options.drain_timeout or run.timeouts.drain
+
+    def give_up() -> Done:
+        gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
+        tally = f"{len(gone)} evicted, {len(leaving)} left"
+        raise Stop(f"Blocked after {span(seconds)}: {tally}. {status}.", State.BLOCKED)
+
+    return Wait(status, seconds, expired=give_up)
+
+
+def _still_drained(run: Run, node: Node, may_be_unconfirmed: bool) -> None:
+    """A resumed action may have drained long ago, and some pods tolerate a cordon."""
+    trusting = _is_trusting(run, node, may_be_unconfirmed)
+    late = [f.pod.key for f in leaving_pods(run) if not (trusting and f.pod.terminating)]
+    if late:
+        raise Stop(f"{some(late)} arrived after the drain. Plan again.", State.BLOCKED)
+
+
+def _step(may_be_unconfirmed: bool) -> Step:
+    return Step(
+        "drain",
+        "Evict pods",
+        functools.partial(_drain, may_be_unconfirmed=may_be_unconfirmed),
+        check=functools.partial(_check, may_be_unconfirmed=may_be_unconfirmed),
+        must_hold=functools.partial(_still_drained, may_be_unconfirmed=may_be_unconfirmed),
+        fates=fates_with_one_evictor,
+    )
+
+
+DRAIN = _step(may_be_unconfirmed=False)
+DRAIN_BEFORE_POWER_OFF = _step(may_be_unconfirmed=True)
+"""Cutting the power ends whatever still runs, so a dead kubelet can be overridden."""

@@ -1,62 +1,142 @@
 """Whether a repaired node is fit to take work again."""
 
-import time
-from collections.abc import Callable
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from opskit.detection.findings import faults_of
-from opskit.detection.gpu_counts import short_of_labels
-from opskit.model.journal import State
+from opskit.cluster.live import LiveCluster
+from opskit.detection.findings import faults_of, findings_of
+from opskit.detection.gpu_counts import (
+    Peers,
+    dra_gpus,
+    expected_gpus,
+    once_had_gpus,
+    short_of_labels,
+)
+from opskit.detection.monitors import MONITOR_DOWN, gpu_conditions, is_monitor
+from opskit.errors import Forbidden
+from opskit.kube.api import Api
+from opskit.model.kinds import RESOURCE_SLICES
 from opskit.model.node import Node
-from opskit.remediation.engine.context import Context, Stop, Task
-from opskit.support.text import span
+from opskit.model.objects import ResourceSlice
+from opskit.model.pod import Pod
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Step, Stop, Wait
+from opskit.remediation.steps.cordon_marks import QUARANTINE
+from opskit.remediation.steps.services import left_off
+from opskit.support.text import some, span
 
 
-def shortfall(context: Context, node: Node) -> str:
+class _Problem(NamedTuple):
+    what: str
+    advice: str = "It needs a stronger repair, or inspection."
+
+
+def gpus_it_should_have(cluster: LiveCluster, node: Node) -> int:
+    expected = expected_gpus(node)
+    if node.gpu_capacity:
+        return expected
+    expected = max(expected, dra_gpus(_slices(cluster.api, node))[node.name])
+    if not expected and once_had_gpus(node):
+        return Peers(cluster.nodes()).usual(node)
+    return expected
+
+
+def _slices(api: Api, node: Node) -> list[ResourceSlice]:
+    try:
+        if api.serves(RESOURCE_SLICES):
+            return api.listing(RESOURCE_SLICES, fields={"spec.nodeName": node.name}).items
+    except Forbidden:  # Its GPUs then count as missing, which fails on the safe side.
+        pass
+    return []
+
+
+class GpuCount(NamedTuple):
+    offered: int
+    expected: int
+
+    def __str__(self) -> str:
+        return f"{self.offered} of {self.expected} GPUs" if self.expected else "no GPUs expected"
+
+
+def count_gpus(run: Run, node: Node) -> GpuCount:
+    offered = node.gpus
+    if not node.gpu_capacity:
+        offered = dra_gpus(_slices(run.api, node), usable=True)[node.name]
+    return GpuCount(offered, max(run.machine.gpus, expected_gpus(node)))
+
+
+def shortfall(run: Run, node: Node) -> str:
     if not node.ready:
         return "the node is not Ready"
-    if node.gpus < context.machine.gpus:
-        return f"only {node.gpus} of {context.machine.gpus} GPUs are back"
-    return short_of_labels(node)  # The count before the repair may itself have been short.
+    gpus = count_gpus(run, node)
+    # The total can be right while one MIG profile is short.
+    short = short_of_labels(node) if node.gpu_capacity else ""
+    if gpus.offered < gpus.expected:
+        return f"only {gpus} are back" + (f" ({short})" if short else "")
+    return short
 
 
-def faults(context: Context, node: Node) -> str:
-    return "; ".join(f"{f.detector}: {f.message}" for f in faults_of(context.config, node))
+def unchanged_and_healthy(run: Run) -> bool:
+    """With no request on its way, there is then no reason to keep our cordon."""
+    node = run.node_if_any()
+    return bool(
+        node
+        and node.boot_id == run.machine.boot_id
+        and not shortfall(run, node)
+        and not faults_of(run.config, node)
+        and not left_off(run.config, node)
+    )
 
 
-def present(context: Context) -> Node:
-    if node := context.node():
-        return node
-    message = f"The Node {context.machine.name} was deleted or replaced. Check the machine by hand."
-    raise Stop(State.FAILED, message)
+def daemons_not_back(before: Iterable[Pod], now: Iterable[Pod]) -> list[str]:
+    """The DaemonSets that had or have a pod here, and no Ready one."""
+    now = list(now)
+    ready = {_daemon_set(pod) for pod in now if pod.ready}
+    return sorted({_daemon_set(pod) for pod in (*before, *now)} - ready - {""})
 
 
-def wait_for(context: Context, seconds: float, obstacle: Callable[[], str]) -> str:
-    """Poll until `obstacle` has nothing to say. Returns what it last said."""
-    why = ""
-    for _ in context.polls(seconds):
-        if not (why := obstacle()):
-            break
-        context.say(f"Waiting: {why}")
-    return why
+def _daemon_set(pod: Pod) -> str:
+    owner = pod.controller
+    return owner.name if owner and owner.kind == "DaemonSet" else ""
 
 
-def _soak(context: Context) -> str:
-    timeouts, healthy_since = context.timeouts, None
+def _problem(run: Run, node: Node) -> _Problem | None:
+    if short := shortfall(run, node):
+        return _Problem(short)
+    found = findings_of(run.config, node)
+    if faults := [f"{f.detector}: {f.message}" for f in found if f.outcome != "warning"]:
+        return _Problem("; ".join(faults))
+    silent = sorted(set(run.journal.details.monitors) - set(gpu_conditions(node)))
+    if run.machine.gpus:
+        pods = filter(is_monitor, run.api.pods_on(node.name))
+        silent += daemons_not_back(filter(is_monitor, run.journal.pods), pods)
+    if silent or any(finding.reason == MONITOR_DOWN for finding in found):
+        which = f" ({some(silent)})" if silent else ""
+        what = f"its GPU monitor is down{which}, so GPU health is unknown"
+        return _Problem(what, "See to the monitor, then uncordon the node if it finds no fault.")
+    if QUARANTINE in node.annotations:
+        return _Problem("NVSentinel still has it in quarantine", "See why in its annotations.")
+    return None
 
-    def obstacle() -> str:
-        nonlocal healthy_since
-        node = present(context)
-        if problem := shortfall(context, node) or faults(context, node):
-            healthy_since = None
-            return problem
-        healthy_since = healthy_since or time.monotonic()
-        settled = time.monotonic() - healthy_since >= timeouts.soak
-        return "" if settled else f"it has to stay healthy for {span(timeouts.soak)}"
 
-    if problem := wait_for(context, timeouts.fault_clear + timeouts.soak, obstacle):
-        message = f"The {context.journal.kind} happened, but the node is not healthy: {problem}."
-        raise Stop(State.FAILED, f"{message} It needs a stronger repair, or inspection.")
-    return "No fault is reported"
+def _soak(run: Run) -> Done | Wait:
+    node, timeouts = run.node(), run.timeouts
+    problem = _problem(run, node)
+    healthy_for = run.seconds_true("healthy", problem is None)
+    if problem:
+
+        def give_up() -> Done:
+            happened = f"The {run.journal.kind} happened, but the node is not healthy"
+            raise Stop(f"{happened}: {problem.what}. {problem.advice}")
+
+        seconds = timeouts.fault_clear + timeouts.soak
+        return Wait(f"Waiting: {problem.what}", seconds, expired=give_up)
+    if healthy_for < timeouts.soak:  # This ends by itself: in success, or in a problem.
+        return Wait(f"Waiting: it has to stay healthy for {span(timeouts.soak)}", math.inf)
+    if run.machine.gpus and not gpu_conditions(node):
+        run.remark("GPU health was not checked: no GPU monitor reports on this node.")
+    return Done("No fault is reported")
 
 
-SOAK = Task("soak", "Check that the fault has cleared", _soak)
+SOAK = Step("soak", "Check that the fault has cleared", _soak)

@@ -1,0 +1,83 @@
+"""Uncordon: lift your own cordon. Anyone else's is lifted only by an override."""
+
+from collections.abc import Iterator
+
+from opskit.detection.findings import faults_of
+from opskit.model.decoding import Json
+from opskit.model.journal import State
+from opskit.model.node import Node
+from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.draft import Draft
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import ActionSpec, Done, Step, Stop
+from opskit.remediation.steps.cordon_marks import (
+    MARK,
+    Mark,
+    cordoned_by,
+    describe,
+    held_by,
+    marks_of,
+    quarantined,
+    tool_of,
+)
+from opskit.remediation.steps.protect import UNPROTECT
+from opskit.remediation.steps.services import RESUME_SERVICES
+
+
+def _others(node: Node, user: str) -> list[Mark]:
+    return [mark for mark in marks_of(node) if mark.user != user or user == "unknown"]
+
+
+def _foreign(node: Node, user: str) -> list[Blocker]:
+    """One for each of the others who want it cordoned."""
+    holders = {mark.user: describe(mark) for mark in _others(node, user)}
+    if node.cordoned and quarantined(node):
+        holders["NVSentinel"] = "NVSentinel"
+    elif node.cordoned and not marks_of(node):
+        holders[tool_of(node)] = cordoned_by(node)
+    return [
+        Blocker(
+            Code.FOREIGN_CORDON,
+            f"{node.name} was cordoned by {described}. Ask them first.",
+            f"{node.name} {who}",
+        )
+        for who, described in holders.items()
+    ]
+
+
+def _check(draft: Draft) -> Iterator[Blocker | Note]:
+    node, user = draft.node, draft.cluster.identity
+    others = _others(node, user)
+    shared = 0 < len(others) < len(marks_of(node))
+    if shared and Code.FOREIGN_CORDON not in draft.options.overrides:
+        who = ", and by ".join(map(describe, others))
+        yield Note(f"This lifts only your own cordon. {node.name} stays cordoned, by {who}.")
+        return
+    yield from _foreign(node, user)
+    if not node.cordoned:
+        yield Note(f"{node.name} is not cordoned.")
+    elif quarantined(node):
+        yield Note("Uncordoning cancels NVSentinel's repair of this node.")
+    for found in faults_of(draft.config, node):
+        yield Note(f"New work may land on a node that is still faulty: {found.message}.")
+
+
+def _uncordon(run: Run) -> Done:
+    def change(node: Node) -> Json | None:
+        if not run.consent.standing(_foreign(node, run.journal.user)):
+            return held_by([]) if node.cordoned or MARK in node.annotations else None
+        if not (others := _others(node, run.journal.user)):
+            raise Stop(f"{node.name} is now cordoned by {cordoned_by(node)}.", State.REFUSED)
+        return held_by(others) if others != marks_of(node) else None
+
+    run.planned_node()
+    run.edit_node(change)
+    node = run.planned_node()
+    if node.cordoned:
+        return Done(f"Your cordon is lifted. Another stays, by {cordoned_by(node)}")
+    return Done("Uncordoned")
+
+
+_UNCORDON = Step("uncordon", "Uncordon", _uncordon, check=_check, undo=UNPROTECT, proves=True)
+
+SPEC = ActionSpec("uncordon", "Uncordon", (RESUME_SERVICES, _UNCORDON), summary="", budgeted=False)

@@ -1,0 +1,90 @@
+"""An action's last words: what it did, what it evicted, and what it leaves."""
+
+import contextlib
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from opskit.errors import OpskitError
+from opskit.model.base import Condition
+from opskit.model.journal import Journal, State
+from opskit.model.kinds import EVENTS
+from opskit.remediation.engine import evictions
+from opskit.remediation.engine.run import Run, with_condition
+from opskit.support.text import count
+
+INITIALIZING = "Initializing"
+
+
+def sentences(parts: Iterable[str]) -> str:
+    return " ".join(filter(None, parts))
+
+
+def success(run: Run) -> str:
+    proving = {step.name for step in run.spec.steps_by(run.route) if step.proves}
+    proofs = (f"{step.note}." for step in run.journal.steps if step.name in proving and step.note)
+    return sentences((run.spec.summary, *proofs))
+
+
+def close(run: Run) -> None:
+    if run.journal.details.evicting:
+        evictions.settle(run, run.api.pods_on(run.machine.name))
+    run.node_if_any()
+    outcome = run.journal.outcome or State.FAILED
+    message = sentences((run.journal.message, *_leftovers(run, outcome is State.SUCCEEDED)))
+    announce(run, outcome.title(), message, warning=outcome is not State.SUCCEEDED)
+
+    def closed(journal: Journal) -> Journal:
+        # A watcher that reads only conditions must not see "in progress" for ever.
+        for each in journal.conditions:
+            if each.reason == INITIALIZING:
+                ended = Condition(each.type, "False", outcome.title(), "", run.now())
+                journal = with_condition(journal, ended)
+        return replace(journal, state=outcome, message=message, completion_time=run.now())
+
+    run.owned.update(closed)
+
+
+def so_far(run: Run) -> str:
+    """For a runner that stops short of the end, and can read nothing more."""
+    journal, parts = run.journal, _leftovers(run, succeeded=False)
+    if unknown := len(journal.details.evicting):
+        parts.append(f"{count(unknown, 'more pod')} may have been evicted.")
+    if journal.signal and journal.signal.may_land:
+        request = f" ({journal.signal.request_id})" if journal.signal.request_id else ""
+        parts.append(f"The {journal.kind} was requested{request}, and may still happen.")
+    return sentences(parts)
+
+
+def _leftovers(run: Run, succeeded: bool) -> list[str]:
+    journal = run.journal
+    parts = [*journal.details.remarks, evictions.in_words(journal)]
+    if not succeeded:
+        steps = run.spec.steps_by(run.route)
+        parts[:0] = [step.aftermath(run) for step in steps if step.aftermath]
+        if run.spec.evicts and not (journal.evicted or journal.details.evicting):
+            parts.append("No pod was evicted.")
+    cordoned = run.last_seen is not None and run.last_seen.cordoned
+    if cordoned and not (succeeded and run.spec.summary_names_cordon):
+        parts.append(f"{run.machine.name} is cordoned.")
+    return parts
+
+
+def announce(run: Run, what: str, detail: str, warning: bool = False) -> None:
+    """A Node Event, for `kubectl describe`. The journal is the record; this is a courtesy."""
+    if not run.spec.subject.is_node:
+        return
+    journal, now = run.journal, f"{run.now():%Y-%m-%dT%H:%M:%SZ}"
+    body = {
+        "metadata": {"name": f"{journal.id}.{what.lower()}", "namespace": "default"},
+        # kubectl looks node events up by this UID, where the kubelet puts the name.
+        "involvedObject": {"kind": "Node", "name": journal.node.name, "uid": journal.node.name},
+        "type": "Warning" if warning else "Normal",
+        "reason": f"Opskit{journal.kind.title().replace('-', '')}{what}",
+        "message": f"{journal.user}: {detail}"[:1000],
+        "source": {"component": "opskit"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+    }
+    with contextlib.suppress(OpskitError):  # If the action is lost, the next write says so too.
+        run.api.create(EVENTS, body)

@@ -1,0 +1,98 @@
+"""Finding journals and rollouts in their ConfigMaps, including those that cannot be read."""
+
+import contextlib
+import dataclasses
+import secrets
+from typing import Generic, NamedTuple
+
+import msgspec
+
+from opskit.cluster.live import LiveCluster
+from opskit.errors import InvalidInput, NotFound, did_you_mean
+from opskit.model.decoding import Json
+from opskit.model.journal import DATA_KEY, Journal, Rollout, S, Stored, as_data, read_stored
+from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS, Kind
+from opskit.model.objects import ConfigMap
+from opskit.remediation.engine.spec import LOCK
+
+NODE_UID = "opskit.dev/node-uid"
+OPEN, FINISHED = "open", "finished"
+
+
+class Unreadable(NamedTuple):
+    config_map: ConfigMap
+    why: str
+
+    @property
+    def node_name(self) -> str:
+        """As far as its text still says."""
+        with contextlib.suppress(msgspec.DecodeError, LookupError, TypeError):
+            return str(msgspec.json.decode(self.config_map.data[DATA_KEY])["node"]["name"])
+        return ""
+
+
+@dataclasses.dataclass(frozen=True)
+class Listed(Generic[S]):
+    records: list[S]
+    unreadable: list[Unreadable]
+
+
+def new_id(kind: str) -> str:
+    return f"opskit-{kind}-{secrets.token_hex(5)}"
+
+
+def kind_of(record: type[Stored]) -> Kind[ConfigMap]:
+    return JOURNALS if record is Journal else ROLLOUTS
+
+
+def record_in(config_map: ConfigMap) -> type[Journal | Rollout]:
+    return Journal if JOURNALS.label in config_map.labels else Rollout
+
+
+def is_finished(config_map: ConfigMap) -> bool:
+    """By its label, which every format keeps."""
+    return config_map.labels.get(kind_of(record_in(config_map)).label) == FINISHED
+
+
+def body_of(record: Stored) -> Json:
+    labels = {kind_of(type(record)).label: OPEN if record.open else FINISHED}
+    if isinstance(record, Journal):
+        labels[NODE_UID] = record.node.uid
+    return {"metadata": {"labels": labels}, "data": as_data(record)}
+
+
+def list_stored(cluster: LiveCluster, record: type[S], selector: str = "") -> Listed[S]:
+    """Fresh from the server. `selector` continues the kind's own label, as in `=open`."""
+    kind = kind_of(record)
+    narrowed = dataclasses.replace(kind, label=kind.label + selector)
+    listed = Listed[S]([], [])
+    for config_map in cluster.api.all(narrowed, cluster.lock_namespace):
+        try:
+            listed.records.append(read_stored(record, config_map))
+        except InvalidInput as error:
+            listed.unreadable.append(Unreadable(config_map, str(error)))
+    return listed
+
+
+def list_open(cluster: LiveCluster, record: type[S]) -> Listed[S]:
+    return list_stored(cluster, record, f"={OPEN}")
+
+
+def past_actions(cluster: LiveCluster, node_uid: str) -> list[Journal]:
+    """Those that got as far as holding the node, oldest first."""
+    found = list_stored(cluster, Journal, f",{NODE_UID}={node_uid}").records
+    held = (journal for journal in found if journal.done(LOCK))
+    return sorted(held, key=lambda journal: journal.start_time)
+
+
+def locate(cluster: LiveCluster, id: str) -> ConfigMap:
+    found = cluster.api.get(CONFIG_MAPS, id, cluster.lock_namespace)
+    if found and {JOURNALS.label, ROLLOUTS.label} & found.labels.keys():
+        return found
+    known = [each.id for kind in (Journal, Rollout) for each in list_open(cluster, kind).records]
+    raise NotFound(f"There is no action {id!r}.{did_you_mean(id, known)} See `opskit actions`.")
+
+
+def find(cluster: LiveCluster, id: str) -> Journal | Rollout:
+    config_map = locate(cluster, id)
+    return read_stored(record_in(config_map), config_map)

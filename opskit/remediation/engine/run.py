@@ -1,0 +1,165 @@
+"""What a step works with."""
+
+import threading
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from opskit.cluster.live import LiveCluster
+from opskit.model.base import Condition
+from opskit.model.decoding import Json
+from opskit.model.journal import Journal, State
+from opskit.model.kinds import NODES
+from opskit.model.node import Node
+from opskit.remediation.engine.blocker import Consent
+from opskit.remediation.engine.lock import NodeLock
+from opskit.remediation.engine.owned import Owned
+from opskit.remediation.engine.spec import ActionSpec, Route, Stop
+from opskit.support.retry import compare_and_swap
+
+
+class Run:
+    """What a step is given: its `journal` as it stands, and the `cluster`, for reading.
+
+    Write through `edit_node`, which first makes sure that this process still holds the action.
+    """
+
+    def __init__(
+        self, cluster: LiveCluster, owned: Owned[Journal], spec: ActionSpec, route: Route
+    ) -> None:
+        self.cluster = cluster
+        self.owned = owned
+        self.spec = spec
+        self.route = route
+        self.config = cluster.config
+        self.timeouts = cluster.config.timeouts
+        self.clock = cluster.api.clock
+        self.namespace = owned.config_map.namespace
+        self.machine = owned.record.node
+        self.options = owned.record.options
+        self.consent = Consent.stored_in(owned.record)
+        self.api = cluster.api.fenced(owned.fence, self._count_write)
+        self.lock = NodeLock(self.api, owned)
+        self.writes = 0
+        self.cancelled = threading.Event()
+        self.last_seen: Node | None = None
+        """For an ending that cannot reach the server."""
+        self._true_since: dict[str, datetime] = {}
+
+    @property
+    def journal(self) -> Journal:
+        """The action's record, with its `id`, `options.reason` and `node` as it was planned."""
+        return self.owned.record
+
+    def now(self) -> datetime:
+        """The cluster's time, however this computer's clock is set."""
+        return self.clock.now()
+
+    def node(self) -> Node:
+        """The planned machine, read afresh. The action fails if it is deleted or replaced."""
+        if node := self.node_if_any():
+            return node
+        name = self.machine.name
+        raise Stop(f"The Node {name} was deleted or replaced. Check the machine by hand.")
+
+    def before_harm(self) -> Node:
+        """Call this just before anything destructive. It returns the node, read afresh.
+
+        It stops the action if that was cancelled, if the lock was taken, if the node was rebooted
+        or replaced, or if the work of an earlier step, such as the cordon, has been undone.
+        """
+        self.check_cancelled()
+        if rival := self.lock.acquire():
+            raise Stop(f"The lock was removed in mid-action. {rival}")
+        node = self.planned_node()
+        for step in self.spec.steps_by(self.route):
+            if step.must_hold and self.journal.done(step.name):
+                step.must_hold(self, node)
+        return node
+
+    def edit_node(self, change: Callable[[Node], Json | None]) -> bool:
+        """Apply the merge patch that `change` returns for the node, and say if there was one.
+
+        `change` returns None to leave it. It is called again if the node changes in between.
+        """
+
+        def swap() -> bool:
+            node = self.node_if_any()
+            patch = change(node) if node else None
+            if node and patch:
+                self.last_seen = self.api.patch(NODES, node, patch)
+            return bool(patch)
+
+        return compare_and_swap(swap, self.clock)
+
+    def remark(self, sentence: str) -> None:
+        """Add a sentence to the action's last message, whatever the outcome."""
+        remarks = dict.fromkeys((*self.journal.details.remarks, sentence))
+        self.amend_details(remarks=tuple(remarks))
+
+    # The rest is for opskit's own steps, and is no promise to users.
+
+    @property
+    def signal_may_land(self) -> bool:
+        return self.journal.signal is not None and self.journal.signal.may_land
+
+    @property
+    def is_told_to_stop(self) -> bool:
+        return self.cancelled.is_set() or bool(self.journal.stop_requested_by)
+
+    def node_if_any(self) -> Node | None:
+        """Another node with the same name does not count."""
+        found = self.spec.subject.read(self.api, self.machine.name)
+        self.last_seen = found if found and found.uid == self.machine.uid else None
+        return self.last_seen
+
+    def planned_node(self) -> Node:
+        """On the boot that the plan showed."""
+        name, node = self.machine.name, self.node_if_any()
+        if node is None:
+            raise Stop(f"{name} was deleted or replaced after the plan was made.", State.REFUSED)
+        if node.boot_id != self.machine.boot_id:
+            message = f"{name} has rebooted since the plan was made. Look again before you act."
+            raise Stop(message, State.REFUSED)
+        return node
+
+    def check_cancelled(self) -> None:
+        if self.journal.outcome is not None or not self.is_told_to_stop:  # Clean-up always ends.
+            return
+        who = self.journal.stop_requested_by or self.cluster.identity
+        if self.signal_may_land:
+            message = (
+                f"Cancelled by {who} after the {self.journal.kind} was requested, which "
+                "cannot be taken back. Its result has not been verified."
+            )
+            raise Stop(message, State.CANCELLED, keep_cordon=True)
+        raise Stop(f"Cancelled by {who}.", State.CANCELLED)
+
+    def seconds_true(self, name: str, is_true: bool) -> float:
+        """For how long this runner has seen it so, without a break. Nothing else counts."""
+        if not is_true:
+            self._true_since.pop(name, None)
+            return 0
+        return (self.now() - self._true_since.setdefault(name, self.now())).total_seconds()
+
+    def amend_details(self, **fields: Any) -> None:
+        self.owned.amend(lambda j: replace(j, details=replace(j.details, **fields)))
+
+    def set_condition(self, type_: str, status: str, reason: str, message: str = "") -> None:
+        condition = Condition(type_, status, reason, message, self.now())
+        self.owned.amend(lambda journal: with_condition(journal, condition))
+
+    def _count_write(self) -> None:
+        self.writes += 1
+
+
+def with_step(journal: Journal, name: str, **fields: object) -> Journal:
+    steps = tuple(replace(s, **fields) if s.name == name else s for s in journal.steps)
+    return replace(journal, steps=steps)
+
+
+def with_condition(journal: Journal, condition: Condition) -> Journal:
+    conditions = {each.type: each for each in (*journal.conditions, condition)}
+    return replace(journal, conditions=tuple(conditions.values()))

@@ -1,0 +1,205 @@
+"""The parts that a kind of action is declared with."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import TYPE_CHECKING
+
+from opskit.cluster.live import LiveCluster
+from opskit.errors import InvalidInput
+from opskit.kube.api import Api
+from opskit.model.claims import NodeClaim
+from opskit.model.journal import State
+from opskit.model.kinds import NODES
+from opskit.model.node import Node
+from opskit.remediation.engine.draft import Check, Draft, Fate
+
+if TYPE_CHECKING:
+    from opskit.remediation.engine.run import Run
+
+LOCK, UNLOCK = "lock", "unlock"
+"""The names of the steps that the engine puts around every action."""
+_NAME = re.compile(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?")
+
+
+@dataclass(frozen=True)
+class Done:
+    """A step's answer when it has nothing more to do. `note` goes in the journal."""
+
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Wait:
+    """A step's answer when it wants to be called again after `timeouts.poll`.
+
+    `why` is shown meanwhile. `timeout` is in seconds from the step's stored start, so a resume
+    does not renew it. Past it the action fails.
+    """
+
+    why: str
+    timeout: float
+    _: KW_ONLY
+    expired: Callable[[], Done] | None = None
+    """Called in place of that failure. It raises `Stop`, or lets the action go on."""
+    progress: int = 0
+    """When this rises, the timeout counts from then."""
+
+
+class Stop(Exception):
+    """Raised by a step, to end the action with this message. Clean-up steps still run.
+
+    `state` is "failed", "blocked", "refused" or "cancelled". The action's own cordon is lifted
+    after the last two, unless `keep_cordon` says otherwise.
+    """
+
+    def __init__(
+        self, message: str, state: str = State.FAILED, *, keep_cordon: bool | None = None
+    ) -> None:
+        super().__init__(message)
+        self.state = State(state)
+        if self.state in (State.SUCCEEDED, State.RUNNING, State.PAUSED):
+            raise InvalidInput(f"A step cannot stop an action as {state}. Return Done instead.")
+        undone = self.state in (State.CANCELLED, State.REFUSED)
+        self.keep_cordon = not undone if keep_cordon is None else keep_cordon
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of an action.
+
+    `do` looks, acts if that is needed, and returns `Done` or `Wait`. It must be safe to repeat:
+    it is called again after a `Wait`, an outage or a crash. `name` is stored in journals, so keep
+    it, and `title` is shown. `check` adds a `Blocker` or `Note` to the plan. `undo` is a step that
+    runs at the end, whatever the outcome, and even if this one never began.
+    """
+
+    name: str
+    title: str
+    do: Callable[["Run"], Done | Wait]
+    _: KW_ONLY
+    check: Check | None = None
+    undo: "Step | None" = None
+    when: Callable[[Draft], bool] | None = None
+    """Whether a plan has it at all."""
+    proves: bool = False
+    """Its note is part of a success's message."""
+    fates: Callable[[Draft], list[Fate]] | None = None
+    """For a step that evicts. The first of them in a plan decides for every pod."""
+    reserves: bool = False
+    harmless_to_skip: bool = False
+    """For an `undo`: the node may go back to service even if this could not be done."""
+    must_hold: Callable[["Run", Node], None] | None = None
+    """Once it is done, this is called before each later harm, and raises if it has been undone."""
+    aftermath: Callable[["Run"], str] | None = None
+    """What it may have left going, for any ending but success."""
+
+
+@dataclass(frozen=True)
+class Route:
+    """One way to carry out the heart of an action."""
+
+    name: str
+    reason: str
+    steps: tuple[Step, ...]
+    _: KW_ONLY
+    is_default: Callable[[LiveCluster, Node], bool] | None = None
+    """The first route for which this holds is chosen. If there is none, the first is."""
+    by_hand: bool = False
+    says_ready: Callable[["Run"], bool | None] | None = None
+    """A second opinion on whether the machine is back. None is no opinion."""
+
+
+NO_ROUTE = Route("", "", ())
+THE_ROUTE = Step("the-route", "", lambda run: Done())
+"""Where the chosen route's steps go. They take the place of any later step of the same name."""
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What an action is on. Anything that is no Node is read into a stand-in for one."""
+
+    read: Callable[[Api, str], Node | None]
+    claim: Callable[[Api, str], NodeClaim | None] | None = None
+    """For a stand-in: the claim that it stands for."""
+
+    @property
+    def is_node(self) -> bool:
+        return self is NODE
+
+
+NODE = Subject(lambda api, name: api.get(NODES, name))
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """A kind of action.
+
+    `name` is what `plan` and `opskit act` are given, and `label` is on its button. `steps` run in
+    order. The lock, the journal, the budgets and the guards come with every kind. `checks` add to
+    its plan. `summary` begins the message of a success. A `repair` gives the node back to service
+    when it succeeds; any other kind keeps its cordon.
+    """
+
+    name: str
+    label: str
+    steps: Sequence[Step]
+    _: KW_ONLY
+    checks: Sequence[Check] = ()
+    summary: str = "Done."
+    repair: bool = False
+    routes: Sequence[Route] = ()
+    conditions: Sequence[str] = ()
+    """Those that its journal starts with, as Unknown."""
+    budgeted: bool = True
+    summary_names_cordon: bool = False
+    choose_gpus: Callable[[Node, Iterable[str]], tuple[str, ...]] | None = None
+    subject: Subject = NODE
+    without_node: "ActionSpec | None" = None
+    """Planned in its place, for a name that is no Node's."""
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name) or self.name == "rollout":
+            raise InvalidInput(
+                f"{self.name!r} cannot name an action. Use up to 30 small letters, digits and "
+                "hyphens."
+            )
+        if strays := [each for each in self.steps if not isinstance(each, Step)]:
+            raise InvalidInput(f"{strays[0]!r} is not a Step. Wrap it: Step(name, title, do).")
+        undoing = (step.undo for step in self.steps if step.undo)
+        names = Counter([LOCK, UNLOCK, *(step.name for step in (*self.steps, *undoing))])
+        if twice := [name for name, times in names.items() if times > 1]:
+            raise InvalidInput(f"{self.name} has two steps named {twice[0]!r}. Rename one.")
+
+    def route(self, name: str) -> Route | None:
+        return next((r for r in self.routes or (NO_ROUTE,) if r.name == name), None)
+
+    def steps_by(self, route: Route) -> list[Step]:
+        steps: dict[str, Step] = {}
+        for listed in self.steps:
+            for step in route.steps if listed is THE_ROUTE else (listed,):
+                steps.setdefault(step.name, step)
+        return list(steps.values())
+
+    @property
+    def evicts(self) -> bool:
+        return any(step.fates for step in self._steps_by_any_route)
+
+    @property
+    def can_reserve(self) -> bool:
+        return any(step.reserves for step in self._steps_by_any_route)
+
+    @property
+    def offers_reserve(self) -> bool:
+        """As a choice, which no route makes for the user."""
+        return any(step.reserves for step in self.steps)
+
+    @property
+    def _steps_by_any_route(self) -> list[Step]:
+        return [step for route in self.routes or (NO_ROUTE,) for step in self.steps_by(route)]
+
+
+def clean_up_after(steps: Sequence[Step]) -> list[Step]:
+    """What was done last is undone first."""
+    return [step.undo for step in reversed(steps) if step.undo]

@@ -1,0 +1,71 @@
+"""Submitting an action: its journal is written and its node locked, and no step has acted yet."""
+
+import contextlib
+
+from opskit.cluster.live import LiveCluster
+from opskit.errors import ActionFailed, ActionRefused, OpskitError
+from opskit.model.journal import Journal, S
+from opskit.remediation.engine.admission import TAKE_LOCK
+from opskit.remediation.engine.outages import is_outage, patiently
+from opskit.remediation.engine.owned import Lost, Owned
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.runner import after_losing, perform
+from opskit.remediation.engine.spec import ActionSpec, Route, Stop
+
+
+def store(cluster: LiveCluster, record: S) -> Owned[S]:
+    try:
+        return Owned.create(cluster, record)
+    except OpskitError as error:
+        if is_outage(error):  # The write may have landed all the same.
+            raise _may_be_open(record.id, error) from error
+        raise
+
+
+def submit(cluster: LiveCluster, journal: Journal, spec: ActionSpec, route: Route) -> Run:
+    """If it raises, either nothing is left, or the message names what is."""
+    run = Run(cluster, store(cluster, journal), spec, route)
+    try:
+        perform(run, TAKE_LOCK)
+    except Lost as lost:
+        raise after_losing(run, lost) from None
+    except (Exception, KeyboardInterrupt) as error:
+        withdraw(run, error)
+        if isinstance(error, Stop):
+            raise ActionRefused(str(error)) from None
+        raise
+    return run
+
+
+def leave_for_another(run: Run) -> Journal:
+    try:
+        patiently(run.cluster, run.owned.let_go)
+    except Lost:
+        pass  # The reply was lost, or another has claimed it already.
+    except OpskitError as error:
+        raise _may_be_open(run.journal.id, error) from error
+    return run.journal
+
+
+def withdraw(run: Run, why: object) -> None:
+    """It never acted, so it is no part of the audit trail."""
+
+    def remove() -> None:
+        run.lock.release()
+        run.owned.delete()
+
+    try:
+        patiently(run.cluster, remove)
+    except OpskitError as error:
+        if isinstance(error, Lost) and error.abandoned:  # The reply to our deletion was lost.
+            return
+        with contextlib.suppress(OpskitError):
+            run.owned.update(stop_requested_by=run.cluster.identity)
+        raise _may_be_open(run.journal.id, why) from error
+
+
+def _may_be_open(id: str, why: object) -> ActionFailed:
+    return ActionFailed(
+        f"{id} did not start, and nothing was evicted or cordoned. {why} It may be open all the "
+        f"same, and then `opskit resume` would carry it out. Run `opskit abort {id}`."
+    )

@@ -1,0 +1,21 @@
+"""A person does the hardware step."""
+
+from opskit.model.journal import SignalOutcome
+from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import Done, Route, Step
+from opskit.remediation.steps.signal import SIGNAL, intend
+
+
+def _hand_over(run: Run) -> Done:
+    if run.journal.signal is None:
+        intend(run, SignalOutcome.MANUAL)
+    run.set_condition("ManualMode", "True", "OutsideActorRequired")
+    return Done(f"Drained and locked. Now {run.journal.kind} {run.machine.name} yourself")
+
+
+ROUTE = Route(
+    "manual",
+    "you do the hardware step, while opskit holds the lock and verifies it",
+    (Step(SIGNAL, "Hand over to you", _hand_over),),
+    by_hand=True,
+)
