@@ -10,6 +10,7 @@ from opskit.model.base import Condition
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import EVENTS
 from opskit.remediation.engine import evictions
+from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.run import Run, with_condition
 from opskit.support.text import count
 
@@ -26,10 +27,14 @@ def success(run: Run) -> str:
     return sentences((run.spec.summary, *proofs))
 
 
-def close(run: Run) -> None:
+def _take_stock(run: Run) -> None:
     if run.journal.details.evicting:
         evictions.settle(run, run.api.pods_on(run.machine.name))
     run.node_if_any()
+
+
+def close(run: Run) -> None:
+    patiently(run.cluster, lambda: _take_stock(run))
     outcome = run.journal.outcome or State.FAILED
     message = sentences((run.journal.message, *_leftovers(run, outcome is State.SUCCEEDED)))
     announce(run, outcome.title(), message, warning=outcome is not State.SUCCEEDED)
@@ -42,7 +47,7 @@ def close(run: Run) -> None:
                 journal = with_condition(journal, ended)
         return replace(journal, state=outcome, message=message, completion_time=run.now())
 
-    run.owned.update(closed)
+    patiently(run.cluster, lambda: run.owned.update(closed))
 
 
 def so_far(run: Run) -> str:

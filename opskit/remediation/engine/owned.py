@@ -114,6 +114,10 @@ class Owned(Generic[S]):
         config_map = patiently(cluster, write)
         return cls(cluster, read_stored(record, config_map), config_map)
 
+    @property
+    def is_lost(self) -> bool:
+        return self._lost is not None
+
     def update(self, change: Callable[[S], S] | None = None, **fields: Any) -> None:
         """Store a change. If that fails, the record here is as it was."""
         with self._mutex:
@@ -187,16 +191,20 @@ class Owned(Generic[S]):
                 self.config_map = self._api.patch(self._kind, self.config_map, body_of(wanted))
             except (Conflict, NotFound):
                 # If it is still ours, a reply was lost, or someone has asked us to stop.
-                asked = self._reread().stop_requested_by
-                self.record = replace(self.record, stop_requested_by=asked)
-                wanted = replace(wanted, stop_requested_by=asked)
+                stored = self._reread()
+                if not stored.open:  # We have ended it, and must not open it again.
+                    self.record = stored
+                    return
+                self.record = replace(self.record, stop_requested_by=stored.stop_requested_by)
+                wanted = replace(wanted, stop_requested_by=stored.stop_requested_by)
                 raise
             self.record = wanted
             self._since_heartbeat = since
 
         if self._lost:
             raise self._lost
-        compare_and_swap(swap, self._clock)
+        if self.record.open:
+            compare_and_swap(swap, self._clock)
 
     def _reread(self) -> S:
         found = self._api.get(self._kind, self.record.id, self.config_map.namespace)

@@ -55,9 +55,9 @@ class RolloutRunner:
                 while not (end := self._next_wave()):
                     pass
                 patiently(self._cluster, lambda: _close(self._cluster, owned, end))
-        except Lost:
-            raise
         except Exception as error:
+            if isinstance(error, Lost) and owned.is_lost:
+                raise
             with contextlib.suppress(OpskitError):
                 owned.let_go()
             raise ActionFailed(
@@ -115,7 +115,15 @@ class RolloutRunner:
                     continue
                 return
             if self._may_go_on(run):
-                self._launch(machine, functools.partial(carry, run))
+                self._launch(machine, functools.partial(self._carry, run))
+
+    def _carry(self, run: Run) -> Journal:
+        try:
+            return carry(run)
+        except Lost as lost:
+            if lost.abandoned:
+                raise
+        return follow(self._cluster, run.journal.id, self._lookup)  # Someone has taken it over.
 
     def _may_go_on(self, run: Run) -> bool:
         """Asked once the journal exists: an abort has then either seen it, or is heard here."""

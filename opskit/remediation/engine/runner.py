@@ -30,11 +30,12 @@ def carry(run: Run) -> Journal:
             if run.journal.takeovers:
                 patiently(run.cluster, lambda: _outdate_pending_writes(run))
             if run.journal.outcome is None:
-                ending.announce(run, "Started", run.options.reason)
+                if not run.is_told_to_stop:
+                    ending.announce(run, "Started", run.options.reason)
                 _work(run, _in_journal(run, work))
             for step in _in_journal(run, clean_up_after(work)):
                 _clean_up(run, step)
-            patiently(run.cluster, lambda: ending.close(run))
+            ending.close(run)
     except Lost as lost:
         raise after_losing(run, lost) from None
     except Exception as error:

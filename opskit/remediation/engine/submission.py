@@ -56,9 +56,10 @@ def withdraw(run: Run, why: object) -> None:
 
     try:
         patiently(run.cluster, remove)
+    except Lost as lost:
+        if not lost.abandoned:  # Otherwise the reply to our deletion was lost.
+            raise after_losing(run, lost) from None
     except OpskitError as error:
-        if isinstance(error, Lost) and error.abandoned:  # The reply to our deletion was lost.
-            return
         with contextlib.suppress(OpskitError):
             run.owned.update(stop_requested_by=run.cluster.identity)
         raise _may_be_open(run.journal.id, why) from error

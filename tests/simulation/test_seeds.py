@@ -1,0 +1,50 @@
+"""The real engine, through seeded runs. To replay one: `tests.simulation.scenario.run(seed)`."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from opskit.remediation.catalog import BUILT_IN
+from tests.simulation.scenario import CASES, run
+from tests.support.bed import ROOT
+
+_BAD_LUCK = ("crash", "lost reply", "pause", "takeover", "outage", "skew", "rival", "rollout")
+_IN_CI = [range(0, 150), range(150, 300)]
+_IN_SOAK = [range(start, start + 500) for start in range(0, 10_000, 500)]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        *(pytest.param(each, marks=pytest.mark.cluster) for each in _IN_CI),  # Too slow for unit.
+        *(pytest.param(each, marks=pytest.mark.soak) for each in _IN_SOAK),
+    ],
+    ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
+)
+def test_no_run_breaks_a_promise(seeds):
+    seen = Counter()
+    for seed in seeds:
+        referee = run(seed)
+        assert not referee.breaches, f"Seed {seed}"
+        seen.update(referee.seen)
+    successes = [f"{kind} {route} succeeded" for kind, route in CASES]
+    assert [each for each in (*_BAD_LUCK, *successes) if not seen[each]] == []
+
+
+def test_every_kind_and_route_is_simulated():
+    routes = {(spec.name, route.name) for spec in BUILT_IN for route in spec.routes}
+    assert set(CASES) == routes | {(spec.name, "") for spec in BUILT_IN if not spec.routes}
+
+
+@pytest.mark.e2e
+def test_a_seed_replays_the_same_in_any_process():
+    code = "from tests.simulation.scenario import run; print([run(n).story for n in range(15)])"
+    stories = {
+        subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, env={"PYTHONHASHSEED": n})
+        for n in "12"
+    }
+    assert len(stories) == 1
+    assert b"succeeded" in stories.pop()

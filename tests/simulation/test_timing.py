@@ -1,0 +1,196 @@
+"""What takes minutes, or an exact moment, on a virtual clock."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+import opskit
+from opskit.errors import ActionFailed, ActionRefused, OpskitError
+from opskit.remediation import abort, resume
+from opskit.sandbox import manifests as m
+from tests.simulation.scheduler import EPOCH
+from tests.simulation.wire import Faults
+from tests.simulation.world import LEASE, TIMEOUTS, World
+
+
+@pytest.fixture
+def world():
+    with World() as made:
+        made.add_node("a-spare", gpus=64)
+        made.add_node("n1", pods=2)
+        for _ in range(3):
+            made.tick()
+        yield made
+        assert made.referee.breaches == []
+
+
+class Person:
+    """`outcome` is what the script returned, or the error that it raised."""
+
+    def __init__(self, world, script, faults=None, after=0, **options):
+        def play(cluster):
+            cluster.api.clock.sleep(after)
+            try:
+                self.outcome = script(cluster)
+            except OpskitError as error:
+                self.outcome = error
+
+        self.outcome = None
+        self.process = world.person(f"sre-{len(world.people)}", play, faults, **options)
+
+
+def finish(cluster, running):
+    cluster.api.clock.wait_for(lambda: running.done)
+    return running.wait()
+
+
+def act(kind, **options):
+    return lambda c: finish(c, opskit.plan(c, kind, "n1", reason="x", **options).start())
+
+
+def the_action(world):
+    return next(iter(world.referee.journals))
+
+
+def take_over(world):
+    return lambda cluster: finish(cluster, resume(cluster, the_action(world)))
+
+
+def die(process):
+    process.dead = True
+
+
+def before(method, plural, happen, times=1):
+    """Faults that strike once, between the fence and the server."""
+    return Faults(at_request={(method, plural, times, "before"): happen})
+
+
+def test_outages_are_counted_one_by_one(world):
+    """Together they outlast `api_outage`, within one step."""
+    brief = TIMEOUTS["api_outage"] - 20
+    outages = tuple((start, start + brief) for start in (20, 100, 180))
+    sre = Person(world, act("reboot", route="manual"), Faults(outages=outages), manual=600)
+    world.at(260, lambda: world.cloud.reboot("n1"))
+    world.play()
+    assert sre.outcome.state == "succeeded"
+
+
+def test_a_long_outage_leaves_the_action_open_and_says_what_is_left(world):
+    sre = Person(world, act("reboot"), Faults(outages=((15, 200),)))
+    rescuer = Person(world, take_over(world), after=210)
+    world.play()
+    assert isinstance(sre.outcome, ActionFailed)
+    for words in ("Evicted 2 pods", "n1 is cordoned", "may still happen", "opskit resume"):
+        assert words in str(sre.outcome)
+    assert rescuer.outcome.state == "succeeded"
+
+
+@pytest.mark.parametrize("skew", [-86400, -600, 600, 86400])
+def test_a_skewed_clock_changes_no_decision(world, skew):
+    def look(cluster):
+        state = opskit.actions(cluster).state[0]
+        with pytest.raises(ActionRefused, match="is alive"):
+            resume(cluster, the_action(world))
+        return state
+
+    sre = Person(world, act("reboot", reserve=True), skew=skew)
+    viewer = Person(world, look, after=10, skew=-skew)
+    world.play()
+    assert (sre.outcome.state, viewer.outcome) == ("succeeded", "running")
+    # A verdict compares these with the times of pods.
+    times = [sre.outcome.start_time, *sre.outcome.evicted.values(), sre.outcome.completion_time]
+    start = datetime.fromtimestamp(EPOCH, UTC)
+    assert all(-2 < (each - start).total_seconds() < world.scheduler.now + 2 for each in times)
+
+
+def test_a_resume_does_not_renew_a_deadline(world):
+    sre = Person(world, act("reboot", route="manual"), manual=300)
+    world.at(200, lambda: die(sre.process))
+    rescuer = Person(world, take_over(world), after=210, manual=300)
+    world.play()
+    assert "not confirmed after 5 min" in rescuer.outcome.message
+    assert world.scheduler.now < 340
+
+
+def test_a_lost_reply_to_the_last_write_does_not_reopen_the_action(world):
+    def lose_the_reply(_plural, _old, _new):
+        if world.referee.journals and not world.referee.open_records() and not faults.outages:
+            faults.lost_replies = 1
+            faults.outages = ((world.scheduler.now, world.scheduler.now + LEASE),)
+            world.at(1, lambda: setattr(faults, "lost_replies", 0))
+
+    faults = Faults()
+    world.server.listeners.append(lose_the_reply)
+    sre = Person(world, act("cordon"), faults)
+    world.play()
+    assert (sre.outcome.state, world.referee.seen["lost reply"]) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("lid_closed", [False, True])
+def test_a_runner_that_slept_through_a_takeover_evicts_nothing_more(world, lid_closed):
+    def sleep(process):
+        process.freeze(4 * LEASE, lid_closed)
+
+    sre = Person(world, act("drain"), Faults(at_request={("POST", "pods", 1, "after"): sleep}))
+    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    world.play()
+    assert "taken over" in str(sre.outcome)
+    assert len(world.api.pods_on("n1")) == 1
+
+
+def test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort(world):
+    Person(world, act("drain"), before("PATCH", "nodes", lambda p: p.freeze(4 * LEASE)))
+    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    version = []
+    world.at(3 * LEASE, lambda: version.append(world.node("n1").metadata.resource_version))
+    world.play()
+    assert [world.node("n1").metadata.resource_version] == version
+
+
+@pytest.mark.parametrize("refused", [False, True])
+def test_a_lease_that_lands_after_an_abort_is_removed(world, refused):
+    sre = Person(world, act("drain"), before("POST", "leases", lambda p: p.freeze(4 * LEASE)))
+    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    if refused:
+        world.at(60, lambda: world.cloud.reboot("n1"))
+    world.play()
+    assert "taken over" in str(sre.outcome)
+    assert world.server.all("leases") == []
+
+
+def test_a_lease_that_outlives_its_action_stops_no_later_one(world):
+    """Its runner froze on the way to it, woke after an abort, and then died."""
+    faults = before("POST", "leases", lambda p: p.freeze(4 * LEASE))
+    faults.at_request["POST", "leases", 1, "after"] = die
+    Person(world, act("drain"), faults)
+    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    world.play()
+    assert world.server.all("leases")
+    later = Person(world, act("drain"))
+    world.play()
+    assert (later.outcome.state, world.server.all("leases")) == ("succeeded", [])
+
+
+def test_checks_that_a_pause_has_made_old_are_made_again(world):
+    def pause_once_the_intent_is_stored(_plural, _old, _new):
+        intended = any(each["signal"] for each in world.referee.journals.values())
+        if intended and not sre.process.frozen_until:
+            sre.process.freeze(10 * LEASE)
+            world.at(LEASE, lambda: world.admin.create(m.pod("work/new-job", "n1", 8)))
+
+    world.server.listeners.append(pause_once_the_intent_is_stored)
+    sre = Person(world, act("reboot"))
+    world.play()
+    assert (sre.outcome.state, sre.outcome.signal) == ("blocked", None)
+    assert not world.referee.signals
+
+
+def test_a_rollout_follows_a_node_that_someone_took_over(world):
+    def roll(cluster):
+        return finish(cluster, opskit.plan_rollout(cluster, "reboot", ["n1"], reason="x").start())
+
+    sre = Person(world, roll)
+    world.at(10, lambda: sre.process.freeze(3 * LEASE))
+    Person(world, take_over(world), after=15)
+    world.play()
+    assert (sre.outcome.state, world.referee.seen["takeover"]) == ("succeeded", 1)
