@@ -7,7 +7,7 @@ PROTOS := $(wildcard protos/opskit/*/*.proto)
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test tiers unit cluster e2e soak lint browser protos notebooks screenshots bench
-.PHONY: evaluate test-installs
+.PHONY: evaluate guards test-installs
 
 setup: .venv/installed
 
@@ -59,6 +59,9 @@ screenshots: browser
 bench: browser
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.big_job
+
+guards: setup
+	$(BIN)/python -m scripts.guards $(ONLY)
 
 # TRACE is the InfiniteHBD fault trace.
 evaluate: setup

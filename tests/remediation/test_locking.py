@@ -146,3 +146,10 @@ def test_a_full_budget_never_blocks_the_repair_of_a_node_that_is_down(bed):
     cluster = bed.connect(guards={"fleet_budget": 1})
     assert [b.code for b in opskit.plan(cluster, "reboot", fine).blockers] == ["budget"]
     assert opskit.plan(cluster, "reboot", down, reason="x").run().state == "succeeded"
+
+
+def test_a_full_rack_blocks_only_its_own_nodes(bed):
+    down, mate, apart = (bed.node({"topology.kubernetes.io/rack": rack}) for rack in "aab")
+    bed.admin.patch("Node", down, {"spec": {"unschedulable": True}})
+    cluster = bed.connect(guards={"rack_budget": 1})
+    assert [len(held(cluster, node).blockers) for node in (mate, apart)] == [1, 0]

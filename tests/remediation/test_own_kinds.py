@@ -7,12 +7,13 @@ import pytest
 
 import opskit
 from opskit.cli.doctor import examine
-from opskit.errors import ActionFailed, InvalidInput
+from opskit.errors import ActionFailed, InvalidInput, Unreachable
 from opskit.model.kinds import NODES
 from opskit.remediation import ActionSpec, Done, Step, abort, resume
 from opskit.sandbox.process import until
 from opskit.widgets.acting import ActionPanel
 from tests.support.bed import ROOT
+from tests.support.faults import Killed, intercept, is_heartbeat
 from tests.test_manual import blocks
 
 OURS = ["our_actions:POWER_CYCLE"]
@@ -30,7 +31,6 @@ def kind(last, **options):
     mark = Step("mark", "Mark it", label("on"), undo=Step("unmark", "Remove the mark", label(None)))
     return ActionSpec("burn-in", "Burn in", (CORDON, mark, Step("burn", "Burn", last)), **options)
 
-ENDLESS = kind(lambda run: Wait("Burning", 600))
 SHORT = kind(lambda run: Wait("It is still hot", 0.01))
 BROKEN = kind(lambda run: 1 / 0)
 SILENT = kind(lambda run: None)
@@ -73,6 +73,21 @@ def test_a_command_that_fails_is_not_run_again(bed, calls, monkeypatch):
     node = bed.node(BMC)
     with pytest.raises(ActionFailed, match=f"will not be sent again.*{node} is cordoned"):
         opskit.plan(bed.connect(actions=OURS), "power-cycle", node, reason="x").run()
+    assert len(calls()) == 1
+
+
+def test_a_signal_is_not_sent_again_after_a_crash(bed, calls):
+    def die_once_it_is_sent(method, path, send):
+        if calls():
+            raise Unreachable("dead") if is_heartbeat() else Killed()
+        return send()
+
+    doomed = bed.connect(actions=OURS, lease=1)
+    plan = opskit.plan(doomed, "power-cycle", bed.node(BMC), reason="x")
+    intercept(doomed, die_once_it_is_sent)
+    with pytest.raises(Killed):
+        plan.run()
+    assert "will not be sent again" in resume(bed.connect(actions=OURS), plan.id).wait(60).message
     assert len(calls()) == 1
 
 

@@ -6,6 +6,7 @@ from opskit.model.kinds import PODS
 from opskit.remediation.catalog import BUILT_IN
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
+from opskit.sandbox.stories.claims import claim
 from tests.support.bed import LOCKS
 
 
@@ -138,15 +139,19 @@ def test_the_reader_role_reads_everything_and_is_told_what_it_lacks(bed, tmp_pat
     assert f"create pods/eviction in {bed.namespace}" in plan.blockers[0].message
 
 
-def test_the_operator_role_is_enough_for_every_action(bed):
-    cluster = bed.connect(bed.user("reader", "operator"))
+@pytest.mark.parametrize("released", [False, True])
+def test_the_operator_role_is_enough_for_every_action(bed, released):
+    cluster = bed.connect(bed.user("reader", "operator", released=released))
     node = bed.node()
     bed.pod(node, 8)
     runs = [
         *((kind, node, {}) for kind in ("cordon", "drain", "uncordon", "reboot")),
         ("reboot", node, {"route": "janitor"}),
         ("gpu-reset", node, {"gpus": "all"}),
+        ("gpu-reset", node, {"gpus": "all", "route": "janitor"}),
         ("terminate", node, {}),
+        ("terminate", bed.node(), {"route": "janitor"}),
+        ("end-claim", bed.admin.create(claim("never-joined", []))["metadata"]["name"], {}),
         ("terminate", bed.claimed_node(), {}),
         ("migrate", bed.movable()[0], {}),
         ("migrate", bed.movable(2)[0], {"route": "koordinator"}),

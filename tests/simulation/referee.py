@@ -45,7 +45,7 @@ class Referee:
         self.journals, self.rollouts = {}, {}
         self.story = []
         """When each action ended, and how."""
-        self._server, self._scheduler, self._budget, self._lease = server, scheduler, budget, lease
+        self._server, self._scheduler, self.budget, self._lease = server, scheduler, budget, lease
         self._actor = None
         self._last_write = {}
         """By action: the process that its record names as its runner, and when that last wrote."""
@@ -163,7 +163,7 @@ class Referee:
         if node and not (was_down or _is_down(node) or journal["kind"] == "uncordon"):
             nodes = {each["metadata"]["name"]: each for each in self._server.all("nodes")}
             out = {other for other, each in nodes.items() if other in out or _marks(each)}
-            self.require(len(out) < self._budget, "A breached budget", f"{id} beside {out}")
+            self.require(len(out) < self.budget, "A breached budget", f"{id} beside {out}")
 
     def _ended(self, journal):
         id, kind, planned = journal["id"], journal["kind"], journal["node"]

@@ -3,7 +3,6 @@
 import dataclasses
 import email.utils
 import io
-from collections import Counter
 from urllib.parse import parse_qsl
 
 import grpc
@@ -29,8 +28,8 @@ class Faults:
     outages: tuple[tuple[float, float], ...] = ()
     at_write: dict = dataclasses.field(default_factory=dict)
     """By (number, "before" or "after"), a function that is given the process."""
-    at_request: dict = dataclasses.field(default_factory=dict)
-    """The same, by (method, plural, number among those, "before" or "after")."""
+    at_first: dict = dataclasses.field(default_factory=dict)
+    """The same for the first write of a sort, by (method, plural, "before" or "after")."""
 
 
 class _Response(io.BytesIO):
@@ -70,7 +69,7 @@ class Wire(Line):
     def __init__(self, world, process, faults):
         super().__init__(world.server, process)
         self.world, self.faults = world, faults
-        self._writes, self._requests = 0, Counter()
+        self._writes = 0
 
     def send(self, request):
         if request.is_review:  # These come from real threads.
@@ -85,16 +84,12 @@ class Wire(Line):
     def travel(self, arrive, is_write, sort=()):
         """Raises `ConnectionError` for a call that was lost, on the way there or back."""
         self._writes += is_write
-        self._requests[sort] += 1
-        number, among, faults = self._writes * is_write, self._requests[sort], self.faults
+        number, faults = self._writes * is_write, self.faults
 
         def delay(when):
-            for fault in (
-                faults.at_write.get((number, when)),
-                faults.at_request.get((*sort, among, when)),
-            ):
-                if fault:
-                    fault(self.process)
+            first = is_write and faults.at_first.pop((*sort, when), None)
+            if fault := first or faults.at_write.get((number, when)):
+                fault(self.process)
             self.process.sleep(self.world.random.uniform(0.001, faults.slowest))
 
         delay("before")

@@ -45,7 +45,7 @@ class Kernel(LiveCluster):
 class World(contextlib.ExitStack):
     def __init__(self, seed=0, budget=100):
         super().__init__()
-        self.random, self.budget = random.Random(seed), budget
+        self.random = random.Random(seed)
         self.scheduler = Scheduler()
         self.nature = Process(self.scheduler, "nature")
         self.server = MemoryApi(self.nature)
@@ -104,7 +104,7 @@ class World(contextlib.ExitStack):
         context = Context(True, lock_namespace=LOCKS, route="csp", csp=Csp("127.0.0.1:1"))
         config = Config(
             contexts={"simulated": context},
-            guards=Guards(fleet_budget=self.budget),
+            guards=Guards(fleet_budget=self.referee.budget),
             timeouts=Timeouts(**TIMEOUTS | timeouts),
             gpu_reset=GpuReset(m.IMAGE),
         )

@@ -5,64 +5,14 @@ from datetime import UTC, datetime
 import pytest
 
 import opskit
-from opskit.errors import ActionFailed, ActionRefused, OpskitError
+from opskit.errors import ActionFailed, ActionRefused
 from opskit.remediation import abort, resume
 from opskit.sandbox import manifests as m
+from tests.simulation.people import Person, act, after, before, die, finish, take_over, the_action
+from tests.simulation.referee import LOCKS
 from tests.simulation.scheduler import EPOCH
 from tests.simulation.wire import Faults
-from tests.simulation.world import LEASE, TIMEOUTS, World
-
-
-@pytest.fixture
-def world():
-    with World() as made:
-        made.add_node("a-spare", gpus=64)
-        made.add_node("n1", pods=2)
-        for _ in range(3):
-            made.tick()
-        yield made
-        assert made.referee.breaches == []
-
-
-class Person:
-    """`outcome` is what the script returned, or the error that it raised."""
-
-    def __init__(self, world, script, faults=None, after=0, **options):
-        def play(cluster):
-            cluster.api.clock.sleep(after)
-            try:
-                self.outcome = script(cluster)
-            except OpskitError as error:
-                self.outcome = error
-
-        self.outcome = None
-        self.process = world.person(f"sre-{len(world.people)}", play, faults, **options)
-
-
-def finish(cluster, running):
-    cluster.api.clock.wait_for(lambda: running.done)
-    return running.wait()
-
-
-def act(kind, **options):
-    return lambda c: finish(c, opskit.plan(c, kind, "n1", reason="x", **options).start())
-
-
-def the_action(world):
-    return next(iter(world.referee.journals))
-
-
-def take_over(world):
-    return lambda cluster: finish(cluster, resume(cluster, the_action(world)))
-
-
-def die(process):
-    process.dead = True
-
-
-def before(method, plural, happen, times=1):
-    """Faults that strike once, between the fence and the server."""
-    return Faults(at_request={(method, plural, times, "before"): happen})
+from tests.simulation.world import LEASE, TIMEOUTS
 
 
 def test_outages_are_counted_one_by_one(world):
@@ -77,7 +27,7 @@ def test_outages_are_counted_one_by_one(world):
 
 def test_a_long_outage_leaves_the_action_open_and_says_what_is_left(world):
     sre = Person(world, act("reboot"), Faults(outages=((15, 200),)))
-    rescuer = Person(world, take_over(world), after=210)
+    rescuer = Person(world, take_over(world), start=210)
     world.play()
     assert isinstance(sre.outcome, ActionFailed)
     for words in ("Evicted 2 pods", "n1 is cordoned", "may still happen", "opskit resume"):
@@ -94,7 +44,7 @@ def test_a_skewed_clock_changes_no_decision(world, skew):
         return state
 
     sre = Person(world, act("reboot", reserve=True), skew=skew)
-    viewer = Person(world, look, after=10, skew=-skew)
+    viewer = Person(world, look, start=10, skew=-skew)
     world.play()
     assert (sre.outcome.state, viewer.outcome) == ("succeeded", "running")
     # A verdict compares these with the times of pods.
@@ -106,7 +56,7 @@ def test_a_skewed_clock_changes_no_decision(world, skew):
 def test_a_resume_does_not_renew_a_deadline(world):
     sre = Person(world, act("reboot", route="manual"), manual=300)
     world.at(200, lambda: die(sre.process))
-    rescuer = Person(world, take_over(world), after=210, manual=300)
+    rescuer = Person(world, take_over(world), start=210, manual=300)
     world.play()
     assert "not confirmed after 5 min" in rescuer.outcome.message
     assert world.scheduler.now < 340
@@ -128,11 +78,9 @@ def test_a_lost_reply_to_the_last_write_does_not_reopen_the_action(world):
 
 @pytest.mark.parametrize("lid_closed", [False, True])
 def test_a_runner_that_slept_through_a_takeover_evicts_nothing_more(world, lid_closed):
-    def sleep(process):
-        process.freeze(4 * LEASE, lid_closed)
-
-    sre = Person(world, act("drain"), Faults(at_request={("POST", "pods", 1, "after"): sleep}))
-    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    faults = after("POST", "pods", lambda process: process.freeze(4 * LEASE, lid_closed))
+    sre = Person(world, act("drain"), faults)
+    Person(world, lambda cluster: abort(cluster, the_action(world)), start=10)
     world.play()
     assert "taken over" in str(sre.outcome)
     assert len(world.api.pods_on("n1")) == 1
@@ -140,7 +88,7 @@ def test_a_runner_that_slept_through_a_takeover_evicts_nothing_more(world, lid_c
 
 def test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort(world):
     Person(world, act("drain"), before("PATCH", "nodes", lambda p: p.freeze(4 * LEASE)))
-    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    Person(world, lambda cluster: abort(cluster, the_action(world)), start=10)
     version = []
     world.at(3 * LEASE, lambda: version.append(world.node("n1").metadata.resource_version))
     world.play()
@@ -150,7 +98,7 @@ def test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort(world)
 @pytest.mark.parametrize("refused", [False, True])
 def test_a_lease_that_lands_after_an_abort_is_removed(world, refused):
     sre = Person(world, act("drain"), before("POST", "leases", lambda p: p.freeze(4 * LEASE)))
-    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    Person(world, lambda cluster: abort(cluster, the_action(world)), start=10)
     if refused:
         world.at(60, lambda: world.cloud.reboot("n1"))
     world.play()
@@ -161,9 +109,9 @@ def test_a_lease_that_lands_after_an_abort_is_removed(world, refused):
 def test_a_lease_that_outlives_its_action_stops_no_later_one(world):
     """Its runner froze on the way to it, woke after an abort, and then died."""
     faults = before("POST", "leases", lambda p: p.freeze(4 * LEASE))
-    faults.at_request["POST", "leases", 1, "after"] = die
+    faults.at_first["POST", "leases", "after"] = die
     Person(world, act("drain"), faults)
-    Person(world, lambda cluster: abort(cluster, the_action(world)), after=10)
+    Person(world, lambda cluster: abort(cluster, the_action(world)), start=10)
     world.play()
     assert world.server.all("leases")
     later = Person(world, act("drain"))
@@ -191,6 +139,41 @@ def test_a_rollout_follows_a_node_that_someone_took_over(world):
 
     sre = Person(world, roll)
     world.at(10, lambda: sre.process.freeze(3 * LEASE))
-    Person(world, take_over(world), after=15)
+    Person(world, take_over(world), start=15)
     world.play()
     assert (sre.outcome.state, world.referee.seen["takeover"]) == ("succeeded", 1)
+
+
+def test_starts_at_one_moment_do_not_breach_the_budget(world):
+    world.referee.budget = 2
+    nodes = [world.add_node(f"m{number}") for number in range(5)]
+    Person(world, act("reboot"))  # So that the ledger exists.
+    world.play()
+    people = [Person(world, act("cordon", node), Faults(slowest=0.002)) for node in nodes]
+    world.play()
+    assert sum(not isinstance(each.outcome, ActionRefused) for each in people) == 2
+
+
+def test_a_lease_that_appears_at_the_last_moment_is_left_alone(world):
+    theirs = {"kind": "Lease", "metadata": m.metadata(f"{LOCKS}/n1")}
+    sre = Person(
+        world, act("drain"), before("POST", "leases", lambda _: world.admin.create(theirs))
+    )
+    world.play()
+    assert sre.outcome.codes == {"locked"}
+    assert "ownerReferences" not in world.server.get("leases", "n1", LOCKS)["metadata"]
+
+
+def test_a_start_takes_the_lease_before_it_returns(world):
+    Person(world, lambda cluster: opskit.plan(cluster, "drain", "n1", reason="x").submit())
+    world.play()
+    assert world.server.get("leases", "n1", LOCKS)
+
+
+def test_a_request_that_ran_and_was_deleted_is_not_made_again(world):
+    Person(world, act("reboot", route="janitor"), after("POST", "rebootnodes", die))
+    world.play()
+    world.admin.delete("RebootNode", the_action(world))
+    rescuer = Person(world, take_over(world))
+    world.play()
+    assert "will not be sent again" in rescuer.outcome.message

@@ -1,0 +1,628 @@
+# By the promise that it keeps, each guard: its `code`, what to put `instead` to remove it, and
+# the `test` that must then fail. `make guards` runs them. Files are under opskit/.
+
+1:
+  A read-only connection writes nothing:
+    file: kube/api.py
+    code: 'if not self.writable:'
+    instead: 'if False:'
+    test: test_a_read_only_connection_cannot_write
+  A plan's trial writes are dry runs:
+    file: kube/api.py
+    code: '"All" if dry_run else None'
+    instead: None
+    test: test_a_dry_run_is_no_write
+  A button needs the node's name typed:
+    file: widgets/acting.py
+    code: 'if str(values.get("typed", "")).strip() != phrase(draft.nodes):'
+    instead: 'if False:'
+    test: test_confirming_takes_a_reason_the_name_and_each_override
+
+2:
+  Pinned settings connect nowhere else:
+    file: cluster/binding.py
+    code: if self._settings.cluster_uid and (why
+    instead: if False and (why
+    test: test_pinned_settings_do_not_connect_elsewhere
+  The first action binds the settings:
+    file: remediation/proposal.py
+    code: self.cluster.binding.bind()
+    instead: pass
+    test: test_the_first_action_binds_unpinned_settings
+  A plan compares the cluster with the binding:
+    file: remediation/checks/connection.py
+    code: 'if why := binding.mismatch(here):'
+    instead: 'if False:'
+    test: test_the_first_action_binds_unpinned_settings
+  A resume compares it too:
+    file: remediation/recovery.py
+    code: cluster.binding.bind()
+    instead: pass
+    test: test_an_action_is_not_resumed_with_another_clusters_settings
+  The signal carries the node's UID:
+    file: remediation/routes/csp.py
+    code: journal.id, node_uid=journal.node.uid
+    instead: journal.id
+    test: test_the_signal_itself_says_which_machine_it_means
+  The provider checks that UID:
+    file: provider/machines.py
+    code: 'if uid not in ("", found.uid):'
+    instead: 'if False:'
+    test: test_our_provider_knows_a_namesake_even_before_the_settings_are_bound
+  A plan is used once:
+    file: remediation/planning.py
+    code: 'if not self._unused.acquire(blocking=False):'
+    instead: 'if False:'
+    test: test_a_plan_is_used_once
+  A start compares UID and boot ID with the plan:
+    file: remediation/proposal.py
+    code: 'if (node.uid, node.boot_id) != (was.node.uid, was.node.boot_id):'
+    instead: 'if False:'
+    test: test_a_plan_is_bound_to_what_it_showed[rebooted]
+  A start looks for pods that the plan did not show:
+    file: remediation/proposal.py
+    code: 'if now.evicts and costly:'
+    instead: 'if False:'
+    test: test_a_plan_is_bound_to_what_it_showed[new gpu pod]
+  A start compares the claim with the plan:
+    file: remediation/proposal.py
+    code: 'if now.machine.claim != was.machine.claim:'
+    instead: 'if False:'
+    test: test_a_claim_that_is_replaced_is_not_deleted[before the start]
+  A claim is known by its UID:
+    file: remediation/steps/protect.py
+    code: if found and found.uid == planned.uid
+    instead: if found
+    test: test_a_claim_that_is_replaced_is_not_deleted[after the start]
+  A start looks for actions since the plan:
+    file: remediation/engine/admission.py
+    code: refuse(what, _stale(run))
+    instead: pass
+    test: test_a_plan_is_bound_to_what_it_showed[other action]
+  A node is known by its UID:
+    file: remediation/engine/run.py
+    code: if found and found.uid == self.machine.uid
+    instead: if found
+    test: test_a_node_that_is_replaced_while_its_lock_is_taken
+  The boot ID is checked before harm:
+    file: remediation/engine/run.py
+    code: 'if node.boot_id != self.machine.boot_id:'
+    instead: 'if False:'
+    test: test_a_change_during_the_drain[rebooted-refused]
+  A deletion names its UID:
+    file: kube/api.py
+    code: "guard = {\"uid\": seen.uid}\n"
+    instead: "guard = {}\n"
+    test: test_a_deletion_is_of_the_object_that_was_seen
+  An eviction names its UID:
+    file: kube/api.py
+    code: '{"preconditions": {"uid": pod.uid}}'
+    instead: '{}'
+    test: test_a_replacement_of_the_same_name_is_never_evicted
+  A rollout's nodes are frozen:
+    file: remediation/rollout.py
+    code: ' or (node.uid, node.boot_id) != (machine.uid, machine.boot_id)'
+    instead: ''
+    test: test_a_rollout_spares_a_node_that_rebooted_since_its_preview
+  A claim with two nodes is kept:
+    file: remediation/routes/karpenter.py
+    code: 'if others and draft.spec.subject.is_node:'
+    instead: 'if False:'
+    test: test_a_claim_with_two_nodes_is_not_deleted
+  A claim whose machine has joined is kept:
+    file: remediation/actions/end_claim.py
+    code: 'if why := _has_a_node(run.api, claim):'
+    instead: 'if False:'
+    test: test_a_machine_that_joins_at_the_last_moment_is_spared
+
+3:
+  A start takes the Lease:
+    file: remediation/engine/admission.py
+    code: filter(None, [run.lock.acquire()])
+    instead: ()
+    test: test_a_start_takes_the_lease_before_it_returns
+  Another's Lease is never taken:
+    file: remediation/engine/lock.py
+    code: 'if lease and (blocker := holder(self._api, lease)):'
+    instead: 'if False:'
+    test: test_a_lease_that_appears_at_the_last_moment_is_left_alone
+  The Lease has the janitor's shape:
+    file: remediation/engine/lock.py
+    code: '"blockOwnerDeletion": True,'
+    instead: ''
+    test: test_our_lease_has_the_shape_that_the_janitor_waits_on
+  An open journal keeps others out:
+    file: remediation/engine/admission.py
+    code: if other.node.name == node.name)
+    instead: if False)
+    test: test_an_open_journal_keeps_others_out_without_its_lease
+  The lock is checked before harm:
+    file: remediation/engine/run.py
+    code: 'if rival := self.lock.acquire():'
+    instead: 'if False:'
+    test: test_a_change_during_the_drain[lock_taken-failed]
+  A live runner is not taken over:
+    file: remediation/engine/owned.py
+    code: 'if held.runner and not stays_silent(cluster, seen, held.lease_seconds):'
+    instead: 'if False:'
+    test: test_a_live_runner_cannot_be_resumed_but_can_be_aborted
+  Every write is fenced:
+    file: remediation/engine/run.py
+    code: cluster.api.fenced(owned.fence, self._count_write)
+    instead: 'cluster.api.fenced(lambda: None, self._count_write)'
+    test: test_a_runner_that_slept_through_a_takeover_evicts_nothing_more
+  The fence counts a laptop's sleep:
+    file: support/clock.py
+    code: max(self.monotonic() - monotonic, self.wall() - wall)
+    instead: self.monotonic() - monotonic
+    test: test_a_runner_that_slept_through_a_takeover_evicts_nothing_more[True]
+  A runner that was replaced stops:
+    file: remediation/engine/owned.py
+    code: 'if theirs.runner != self._me:'
+    instead: 'if False:'
+    test: test_a_runner_that_slept_through_a_takeover_evicts_nothing_more
+  A takeover outdates the last runner's writes:
+    file: remediation/engine/runner.py
+    code: 'if run.journal.takeovers:'
+    instead: 'if False:'
+    test: test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort
+  A node that the janitor wants stays cordoned:
+    file: remediation/steps/cordon.py
+    code: keep = bool(rival) or (
+    instead: keep = (
+    test: test_a_janitor_request_that_comes_after_our_signal_finds_the_node_cordoned
+
+4:
+  The intent is stored first:
+    file: remediation/steps/signal.py
+    code: run.owned.update(signal=Signal(
+    instead: run.owned.amend(signal=Signal(
+    test: test_no_run_breaks_a_promise[0-150]
+  A stored intent is never sent again:
+    file: remediation/steps/signal.py
+    code: "if run.journal.signal is None:\n        intend(run)"
+    instead: "if True:\n        intend(run)"
+    test: test_a_signal_is_not_sent_again_after_a_crash
+  A request that has vanished is not made again:
+    file: remediation/steps/signal.py
+    code: "if run.journal.signal is None:\n        body"
+    instead: "if True:\n        body"
+    test: test_a_request_that_ran_and_was_deleted_is_not_made_again
+  No answer is not a refusal:
+    file: remediation/routes/csp.py
+    code: ' or error.refused:'
+    instead: ' or True:'
+    test: test_a_provider_that_hangs_is_not_asked_again
+  Our own request is no refusal by the webhook:
+    file: remediation/steps/signal.py
+    code: " or exists():\n                return"
+    instead: ":\n                return"
+    test: test_a_lost_reply_meets_the_webhook
+  A rollout fixes each action's id beforehand:
+    file: remediation/rollout.py
+    code: id = rollout.actions[machine.uid]
+    instead: id = new_id(spec.name)
+    test: test_a_dead_rollout_is_resumed_with_no_node_rebooted_twice
+
+5:
+  A reboot needs a new boot ID:
+    file: remediation/actions/reboot.py
+    code: 'if node.boot_id not in ("", run.machine.boot_id):'
+    instead: 'if True:'
+    test: test_a_provider_that_says_ready_without_rebooting
+  A repaired node is Ready:
+    file: remediation/steps/health.py
+    code: 'if not node.ready:'
+    instead: 'if False:'
+    test: test_a_node_that_boots_and_is_not_ready_is_not_verified
+  Every GPU is back:
+    file: remediation/steps/health.py
+    code: 'if gpus.offered < gpus.expected:'
+    instead: 'if False:'
+    test: test_a_node_whose_gpus_do_not_come_back
+  No fault is left:
+    file: remediation/steps/health.py
+    code: if f.outcome != "warning"]
+    instead: if False]
+    test: test_a_fault_that_outlasts_its_reboot_fails_it_and_escalates
+  Its monitor reports again:
+    file: remediation/steps/health.py
+    code: ' or any(finding.reason == MONITOR_DOWN for finding in found):'
+    instead: ':'
+    test: test_a_monitor_that_stays_down_fails_the_soak
+  Its monitor's pod is Ready again:
+    file: remediation/steps/health.py
+    code: if silent or any
+    instead: if any
+    test: test_a_monitors_pod_must_be_ready_again
+  A quarantine holds the soak:
+    file: remediation/steps/health.py
+    code: 'if QUARANTINE in node.annotations:'
+    instead: 'if False:'
+    test: test_a_quarantine_that_stays_says_who_must_uncordon
+  It stays healthy for the whole soak:
+    file: remediation/steps/health.py
+    code: 'if healthy_for < timeouts.soak:'
+    instead: 'if False:'
+    test: test_a_fault_that_returns_during_the_soak_fails_it
+  A terminated node has gone down:
+    file: remediation/actions/terminate.py
+    code: 'if node.ready:'
+    instead: 'if False:'
+    test: test_terminate_times_out_if_the_node_stays_ready
+  A node that was down proves nothing:
+    file: remediation/actions/terminate.py
+    code: 'if signal.node_was_ready:'
+    instead: 'if True:'
+    test: test_terminating_a_node_that_was_down_proves_nothing
+  A reset Job that failed is a failure:
+    file: remediation/routes/job.py
+    code: 'if failure := find_condition(job.status.conditions, "Failed"):'
+    instead: 'if False:'
+    test: test_a_failed_reset_restores_the_labels_and_keeps_the_cordon
+  A janitor that gave up is a failure:
+    file: remediation/routes/janitor.py
+    code: 'if not _has_succeeded(request):'
+    instead: 'if False:'
+    test: test_the_janitors_own_timeout_is_reported
+
+6:
+  What was switched off is noted on the Node:
+    file: remediation/steps/services.py
+    code: ", *left_off(run.config, node))\n        return"
+    instead: ",)\n        return"
+    test: test_services_come_back_although_their_journal_is_lost[reboot]
+  An unreadable journal stops no other node:
+    file: remediation/engine/admission.py
+    code: 'elif not names:'
+    instead: 'else:'
+    test: test_an_unreadable_journal_blocks_only_its_own_node
+  An unreadable journal holds its own node:
+    file: remediation/engine/admission.py
+    code: 'if names & {node.name, node.uid}:'
+    instead: 'if False:'
+    test: test_an_unreadable_journal_blocks_only_its_own_node
+  An unreadable journal stops no abort:
+    file: remediation/engine/records.py
+    code: listed.unreadable.append(Unreadable(config_map, str(error)))
+    instead: raise
+    test: test_an_unreadable_journal_stops_no_abort
+  The Lease of an action that has ended is free:
+    file: remediation/engine/lock.py
+    code: 'None if is_finished(found) else '
+    instead: ''
+    test: test_a_lease_that_outlives_its_action_stops_no_later_one
+  A Lease that lands late is removed:
+    file: remediation/engine/runner.py
+    code: free_after(run.cluster.api, journal)
+    instead: pass
+    test: test_a_lease_that_lands_after_an_abort_is_removed
+  A clean-up that fails frees the lock:
+    file: remediation/engine/runner.py
+    code: ' or step is RELEASE_LOCK:'
+    instead: ' or True:'
+    test: test_a_refused_clean_up_is_named_and_frees_the_node
+  An outage is sat out:
+    file: remediation/engine/outages.py
+    code: seconds=timeouts.api_outage
+    instead: seconds=0
+    test: test_outages_are_counted_one_by_one
+  A deadline counts from its stored start:
+    file: remediation/engine/runner.py
+    code: afresh = resumed and run.writes > writes
+    instead: afresh = resumed
+    test: test_a_resume_does_not_renew_a_deadline
+  Times are the cluster's:
+    file: support/clock.py
+    code: 'if slow or fast:'
+    instead: 'if False:'
+    test: test_a_skewed_clock_changes_no_decision
+  An ended journal stays ended:
+    file: remediation/engine/owned.py
+    code: 'if not stored.open:'
+    instead: 'if False:'
+    test: test_a_lost_reply_to_the_last_write_does_not_reopen_the_action
+  A rollout follows an action that is taken over:
+    file: remediation/engine/rollout.py
+    code: 'if lost.abandoned:'
+    instead: 'if True:'
+    test: test_a_rollout_follows_a_node_that_someone_took_over
+
+7:
+  An action needs a reason:
+    file: remediation/proposal.py
+    code: 'if not options.reason:'
+    instead: 'if False:'
+    test: test_a_wrong_name_or_no_reason_is_refused
+  The control plane is off limits:
+    file: remediation/checks/guards.py
+    code: 'if any(role in node.labels or node.tainted(role) for role in roles):'
+    instead: 'if False:'
+    test: test_guards
+  So is what the settings exclude:
+    file: remediation/checks/guards.py
+    code: 'if parse_selector(selector).matches(node.labels):'
+    instead: 'if False:'
+    test: test_guards
+  A tripped breaker blocks:
+    file: remediation/checks/guards.py
+    code: 'if breaker.data.get("status") == "TRIPPED":'
+    instead: 'if False:'
+    test: test_an_override_is_named_and_recorded
+  An override lifts only what was shown:
+    file: remediation/engine/blocker.py
+    code: 'if not blocker.subject or Waiver(blocker.code, blocker.subject) in self.waivers:'
+    instead: 'if True:'
+    test: test_an_override_covers_only_what_was_shown
+  The guards are checked again before the signal:
+    file: remediation/steps/signal.py
+    code: 'if found := run.consent.standing(remarks):'
+    instead: 'if False:'
+    test: test_what_happens_during_the_drain_stops_the_signal
+  And again if a pause has made that old:
+    file: remediation/steps/signal.py
+    code: if since_the_checks() > max(
+    instead: if 0 > max(
+    test: test_checks_that_a_pause_has_made_old_are_made_again
+  The node is still drained at the signal:
+    file: remediation/steps/drain.py
+    code: '    if late:'
+    instead: '    if False:'
+    test: test_a_pod_that_arrives_after_the_drain_and_needs_no_consent
+  The node is still cordoned at each harm:
+    file: remediation/steps/cordon.py
+    code: "if not node.cordoned:\n        message"
+    instead: "if False:\n        message"
+    test: test_an_uncordon_in_mid_action_stops_it
+  A job that arrives late is not evicted:
+    file: remediation/steps/drain.py
+    code: if workload(run.config, pod) and all(
+    instead: if False and all(
+    test: test_a_job_that_arrives_before_the_claim_is_not_evicted_unasked
+  Nor by a rollout:
+    file: remediation/rollout.py
+    code: 'if unseen := sorted(proposal.workloads - {*rollout.workloads}):'
+    instead: 'if False:'
+    test: test_a_rollout_pauses_at_work_that_its_preview_did_not_show
+  Budgets are counted as the lock is taken:
+    file: remediation/engine/admission.py
+    code: if counted else None
+    instead: if False else None
+    test: test_budgets_hold_under_concurrent_starts[fleet_budget]
+  Concurrent starts count each other:
+    file: remediation/engine/admission.py
+    code: '| data})'
+    instead: '| data}, guarded=False)'
+    test: test_starts_at_one_moment_do_not_breach_the_budget
+  A rack has its own budget:
+    file: remediation/engine/budgets.py
+    code: 'if rack := config.topology.rack(node):'
+    instead: 'if False:'
+    test: test_a_full_rack_blocks_only_its_own_nodes
+  A rollout stops at its first failure:
+    file: remediation/engine/rollout.py
+    code: 'if failures := [j for j in journals if j.state is not State.SUCCEEDED]:'
+    instead: 'if False:'
+    test: test_a_rollout_stops_at_a_failure_and_reports_each_node
+  Another's cordon needs an override:
+    file: remediation/actions/uncordon.py
+    code: yield from _foreign(node, user)
+    instead: pass
+    test: test_lifting_someone_elses_cordon_is_an_override
+  A cordon that we found is not made ours:
+    file: remediation/steps/cordon.py
+    code: ' if marks or not node.cordoned else None'
+    instead: ''
+    test: test_a_canary_then_waves_within_the_budget
+  Two people's cordons both hold:
+    file: remediation/steps/cordon.py
+    code: held_by([*marks, ours])
+    instead: held_by([ours])
+    test: test_two_peoples_cordons_both_hold
+  A cordon that was lifted and set again is not ours:
+    file: remediation/steps/cordon_marks.py
+    code: ' or set(_managers(node)) - {FIELD_MANAGER}:'
+    instead: ':'
+    test: test_a_cordon_that_someone_lifted_and_set_again_is_theirs
+  A label that another has changed is left:
+    file: remediation/steps/switches.py
+    code: ' if now.get(key) == self.value}'
+    instead: '}'
+    test: test_a_label_that_someone_changes_in_mid_reset_is_theirs
+  Karpenter is held off:
+    file: remediation/steps/protect.py
+    code: return KARPENTER.throw(
+    instead: return None and KARPENTER.throw(
+    test: test_a_drained_node_stays_protected_until_it_is_uncordoned
+  The Cluster Autoscaler is held off:
+    file: remediation/steps/protect.py
+    code: AUTOSCALER.throw(node, _KEYS[AUTOSCALER])
+    instead: None
+    test: test_the_cluster_autoscaler_is_held_off_while_our_cordon_stays
+
+8:
+  A success says if GPU health was not checked:
+    file: remediation/steps/health.py
+    code: 'if run.machine.gpus and not gpu_conditions(node):'
+    instead: 'if False:'
+    test: test_a_node_with_no_monitor_succeeds_and_says_so
+  A dead kubelet confirms no drain:
+    file: remediation/steps/drain.py
+    code: 'if not waiting and _kubelet_is_gone(node):'
+    instead: 'if False:'
+    test: test_a_node_without_a_kubelet_is_never_called_drained_but_can_be_rebooted
+
+9:
+  A hold has no env values:
+    file: reservations/building.py
+    code: ("name", "image", "resources",
+    instead: ("name", "env", "image", "resources",
+    test: test_migrate_moves_every_pod_and_leaks_no_env_value
+  Redaction spares our own marks:
+    file: model/decoding.py
+    code: 'if key.startswith("opskit.dev/"):'
+    instead: 'if False:'
+    test: test_a_reason_that_looks_like_a_secret_hides_no_cordon
+
+10:
+  A name cannot steer a request:
+    file: kube/api.py
+    code: ' or "/" in segment'
+    instead: ''
+    test: test_a_wrong_name_or_no_reason_is_refused
+
+11:
+  The janitor's request is tried first:
+    file: remediation/routes/janitor.py
+    code: if draft.cluster.writable and api.allows(
+    instead: if False and api.allows(
+    test: test_what_the_janitors_webhook_would_refuse
+  The reset pod is tried first:
+    file: remediation/routes/job.py
+    code: _dry_run(draft, spec) if draft.cluster.writable else ()
+    instead: ()
+    test: test_pod_security_on_the_lock_namespace
+  The provider is asked first:
+    file: remediation/routes/csp.py
+    code: 'if client.preflight(verb, node.name, node.uid):'
+    instead: 'if False:'
+    test: test_a_stale_provider_token
+  A provider that cannot terminate:
+    file: remediation/routes/csp.py
+    code: 'if _CANNOT_TERMINATE.match(node.provider_id):'
+    instead: 'if False:'
+    test: test_a_provider_that_cannot_terminate
+  A missing lock namespace:
+    file: remediation/checks/connection.py
+    code: 'cluster.api.dry_run(CONFIG_MAPS, {"metadata": metadata})'
+    instead: pass
+    test: test_a_missing_lock_namespace
+  A missing right:
+    file: remediation/assessment.py
+    code: rights = _only(Need, remarks)
+    instead: rights = ()
+    test: test_the_reader_role_reads_everything_and_is_told_what_it_lacks
+  Koordinator's likely refusals:
+    file: remediation/routes/koordinator.py
+    code: _likely_refusal(pod, neighbours) if fate.moves else ""
+    instead: '""'
+    test: test_koordinators_likely_refusals
+  A hold that a group cannot use:
+    file: remediation/routes/movable.py
+    code: 'if label in pod.labels:'
+    instead: 'if False:'
+    test: test_a_group_that_restarts_as_a_whole_cannot_use_a_hold
+  No eviction before every hold is there:
+    file: remediation/routes/holds.py
+    code: 'if not waiting:'
+    instead: 'if True:'
+    test: test_with_no_capacity_nothing_is_evicted
+  A pod that tolerates the cordon:
+    file: remediation/steps/drain.py
+    code: 'if workload(draft.config, pod):'
+    instead: 'if False:'
+    test: test_a_gpu_pod_that_tolerates_the_cordon_would_come_straight_back
+  A grace period beyond the deadline:
+    file: remediation/steps/drain.py
+    code: 'if grace > max(deadline, USUAL_GRACE):'
+    instead: 'if False:'
+    test: test_a_grace_period_beyond_the_deadline
+  Guarded pods go first:
+    file: remediation/steps/drain.py
+    code: refusals = refusals or evict(
+    instead: refusals = refusals + evict(
+    test: test_a_blocked_drain_names_the_budget_spares_the_rest_and_never_reboots
+  kured's lock:
+    file: remediation/checks/actors.py
+    code: yield from _kured(api, node, pods)
+    instead: pass
+    test: test_kureds_lock_on_its_daemon_set
+  The breaker in any namespace:
+    file: remediation/checks/guards.py
+    code: breakers += cluster.api.listing(
+    instead: cluster.api.listing(
+    test: test_the_breaker_wherever_it_is
+
+12:
+  A failed start is withdrawn:
+    file: remediation/engine/submission.py
+    code: withdraw(run, error)
+    instead: pass
+    test: test_a_start_that_fails_leaves_nothing_or_names_it
+  An abort is heard at the intent:
+    file: remediation/steps/signal.py
+    code: 'if run.is_told_to_stop:'
+    instead: 'if False:'
+    test: test_an_abort_just_before_the_intent_sends_nothing
+  An abort tells a whole wave first:
+    file: remediation/engine/rollout.py
+    code: "request_stop(cluster, id)\n"
+    instead: "request_stop(cluster, id), follow(cluster, id, lookup)\n"
+    test: test_aborting_a_rollout_tells_its_whole_wave_before_it_waits
+  An unsent request is withdrawn:
+    file: remediation/routes/janitor_requests.py
+    code: 'if run.journal.signal is None or run.journal.outcome is State.SUCCEEDED:'
+    instead: 'if True:'
+    test: test_a_request_that_the_janitor_never_begins_is_withdrawn
+  One that cannot be is named:
+    file: remediation/routes/janitor_requests.py
+    code: 'Run {what.how_to_stop(run)} as soon as that works. '
+    instead: ''
+    test: test_a_request_that_cannot_be_withdrawn_is_named_with_its_remedy
+  A reset Job that never began is deleted:
+    file: remediation/routes/job.py
+    code: run.api.delete(BATCH_JOBS, job)
+    instead: pass
+    test: test_a_reset_job_that_has_not_begun_is_deleted_by_a_cancel
+  Unused holds are deleted:
+    file: remediation/routes/holds.py
+    code: run.api.delete(RESERVATIONS, hold)
+    instead: pass
+    test: test_abort_after_a_crash_undoes_what_was_done[migrate-/reservations]
+  Unbegun migrations are deleted:
+    file: remediation/routes/koordinator.py
+    code: run.api.delete(MIGRATION_JOBS, job)
+    instead: pass
+    test: test_a_cancel_deletes_the_migrations_that_have_not_begun
+  A signal on its way keeps the cordon:
+    file: remediation/engine/runner.py
+    code: stop.keep_cordon or in_flight
+    instead: 'False'
+    test: test_a_cancel_after_the_signal_keeps_the_cordon_and_says_so
+  A machine that may stay off is named:
+    file: remediation/routes/csp.py
+    code: 'if run.signal_may_land and not came_back and '
+    instead: 'if False and '
+    test: test_a_machine_that_only_a_poll_starts_again_is_named
+  An ending names its cordon:
+    file: remediation/engine/ending.py
+    code: if cordoned and not (
+    instead: if False and not (
+    test: test_no_run_breaks_a_promise[0-150]
+  So does a rollout's:
+    file: remediation/engine/rollout.py
+    code: 'parts.append(f"Left cordoned: {some(cordoned, 12)}.")'
+    instead: pass
+    test: test_a_rollout_stops_at_a_failure_and_reports_each_node
+  An ending names its evictions:
+    file: remediation/engine/ending.py
+    code: ', evictions.in_words(journal)]'
+    instead: ']'
+    test: test_a_cancel_says_what_was_already_evicted
+  Even those whose reply was lost:
+    file: remediation/steps/drain.py
+    code: evictions.intend(run, (fate.pod for fate in fates))
+    instead: pass
+    test: test_an_eviction_whose_reply_was_lost_is_recorded
+  An interrupted action says what is left:
+    file: remediation/engine/runner.py
+    code: "ending.so_far(run),\n"
+    instead: "\n"
+    test: test_a_long_outage_leaves_the_action_open_and_says_what_is_left
+
+13:
+  A click acts on the plan that it was on:
+    file: widgets/acting.py
+    code: ' or draft.plan.id != gesture.argument:'
+    instead: ':'
+    test: test_a_late_click_does_not_land_on_another_node
