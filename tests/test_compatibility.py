@@ -1,8 +1,10 @@
 """What has been released stays: the public surface, and every stored format."""
 
 import json
+import shutil
 
 import pytest
+from msgspec.structs import replace
 
 import opskit
 from opskit.config import load_config
@@ -50,6 +52,21 @@ def test_journal_and_rollout_format_1_lose_nothing():
     for record, each in stored:
         again = json.loads(as_data(read_stored(record, each))["record.json"])
         assert again == json.loads(each.data["record.json"])
+
+
+def test_details_format_1_loses_nothing():
+    stored = opskit.load(FIXTURES / "snapshot-1.json.gz").require(JOURNALS).all()[0]
+    text = (FIXTURES / "details-1.json").read_text()
+    journal = read_stored(Journal, replace(stored, data=stored.data | {"details.json": text}))
+    assert json.loads(as_data(journal)["details.json"]) == json.loads(text)
+
+
+def test_binding_format_1(bed):
+    cluster = bed.connect(context={"cluster_uid": ""})
+    cluster.binding.bind()
+    shutil.copy(FIXTURES / "binding-1.json", cluster.binding._store())
+    (blocker,) = opskit.plan(cluster, "cordon", bed.node()).blockers
+    assert "first used on another cluster (https://prod.invalid)" in blocker.message
 
 
 def test_settings_and_rules_format_1():
