@@ -89,10 +89,9 @@ def test_reservations_and_migration_jobs(install):
     node, cluster = bed.node(), bed.connect()
     key = bed.pod(node, 8, spec={"schedulerName": "koord-scheduler"}, labels={"a": "b"})
     assert requested(cluster, "migrate", node, "reserve").moving
-    assert (
-        requested(cluster, "migrate", node, "move", route="koordinator").step("hand-over").note
-        == "1 PodMigrationJob"
-    )
+    options = {"route": "koordinator", "overrides": "likely-failure"}
+    handed_over = requested(cluster, "migrate", node, "move", **options).step("hand-over")
+    assert handed_over.note == "1 PodMigrationJob"
     job = {"metadata": {"uid": "job-uid"}, "spec": {"ttl": "5m"}}
     job["spec"]["reservationOptions"] = reservations.reservation_options(
         job, bed.admin.get("Pod", key)

@@ -179,6 +179,10 @@ def test_act_exits_with_0_only_on_success(run, bed, host):
     other = bed.node({"rack": "r"})
     assert run("act", "reboot", "-l", "rack=r", "--reason", "x", "--yes")[0] == 0
     assert (bed.signals(host), bed.signals(other)) == (1, 1)
+    [rollout] = (r for r in json.loads(run("actions", "-o", "json")[1]) if r["node"] == "2 nodes")
+    rows = json.loads(run("actions", rollout["id"], "-o", "json")[1])
+    assert {row["node"]: row["state"] for row in rows} == {host: "succeeded", other: "succeeded"}
+    assert "There is no rollout" in run("actions", "opskit-rollout-0")[2]
     bed.pod(host, finalizers=["example.com/x"])
     assert run("act", "drain", host, "--reason", "x", "--yes", "--drain-timeout", "0.2")[0] == 1
     assert "Deleted 4 journals" in run("prune", "--days", "0", "--yes")[1]

@@ -193,7 +193,7 @@ def test_retry_after_is_honoured(bed, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), Throttling) as fake:
         threading.Thread(target=fake.serve_forever, daemon=True).start()
         path = bed.kubeconfig(cluster={"server": f"http://127.0.0.1:{fake.server_port}"})
-        assert bed.connect(path).identity == "u"
+        assert bed.connect(path, context={"cluster_uid": ""}).identity == "u"
         fake.shutdown()
     assert pauses == [7, 7]
 

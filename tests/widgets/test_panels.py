@@ -10,7 +10,10 @@ import opskit
 from opskit import widgets
 from opskit.errors import Forbidden
 from opskit.sandbox.process import until
+from opskit.sandbox.stories.claims import claim
+from opskit.widgets.acting import ClaimActions
 from opskit.widgets.view import Gesture
+from tests.remediation.test_endings import store
 from tests.support.faults import intercept
 from tests.support.objects import node, pod, recording
 
@@ -141,6 +144,43 @@ def test_the_log_aborts_only_after_asking(bed, opened):
     do(log, "confirm", f"abort {id_}")
     assert running.wait().state == "cancelled"
     settled()
+
+
+def test_the_log_closes_a_damaged_journal(bed, opened):
+    store(bed, "opskit-x", "{cut")
+    log = opened(widgets.ActionLog(bed.connect(lease=0.2)))
+    until(lambda: (log.select("id", "opskit-x"), len(log.selected))[1])
+    says(log, "it can only be aborted")
+    for action in ("ask", "confirm"):
+        do(log, action, "abort opskit-x")
+        settled()
+    says(log, "as it could not be read")
+
+
+def test_a_rollout_shows_each_node_on_its_card_and_in_the_log(bed, opened):
+    hosts = sorted(bed.node() for _ in range(2))
+    release = bed.slow_pod(hosts[0])
+    panel = opened(widgets.ActionPanel(bed.connect(), hosts))
+    log = opened(widgets.ActionLog(bed.connect()))
+    id_ = planned(panel, "drain")
+    do(panel, "confirm", id_, reason="x", typed="2 nodes")
+    until(lambda: (log.select("id", id_), len(log.selected))[1])
+    for view in (panel, log):
+        says(view, "with finalizers")
+        says(view, ">waiting<")
+    release()
+    says(panel, "2 of 2 nodes done")
+
+
+def test_a_claim_with_no_node_has_one_button(bed, opened):
+    name = bed.admin.create(claim("never-joined", []))["metadata"]["name"]
+    claims = opened(widgets.NodeClaims(bed.connect()))
+    panel = opened(ClaimActions(bed.connect(), claims))
+    until(lambda: (claims.select("claim", name), len(claims.selected))[1])
+    until(lambda: panel._draft.nodes == [name])
+    assert [spec.label for spec in panel._offered()] == ["End claim"]
+    do(panel, "confirm", planned(panel, "end-claim"), reason="x", typed=name)
+    says(panel, "The claim is gone.")
 
 
 @pytest.mark.parametrize("name", VIEWS)
