@@ -82,11 +82,8 @@ def _gpus_are_back(run: Run) -> Done | Wait:
     why = f"{some(missing)} not Ready" if missing else shortfall(run, node)
     if not why:
         return Done(str(count_gpus(run, node)))
-
-    def give_up() -> Done:
-        raise Stop(f"The reset ran, but {why}. Try a reboot.")
-
-    return Wait(f"Waiting: {why}", run.timeouts.gpu_services, expired=give_up)
+    late = Stop(f"The reset ran, but {why}. Try a reboot.")
+    return Wait(f"Waiting: {why}", run.timeouts.gpu_services, expired=late)
 
 
 SPEC = ActionSpec(

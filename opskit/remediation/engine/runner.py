@@ -147,6 +147,8 @@ def _wait(run: Run, step: Step, wait: Wait, afresh: bool) -> Done | Wait:
     if left <= 0:
         if wait.expired is None:
             raise Stop(f"{step.title}: gave up after {span(wait.timeout)}. {wait.why.rstrip('.')}.")
+        if isinstance(wait.expired, Stop):
+            raise wait.expired
         return patiently(run.cluster, wait.expired)
     if _record(run, step).note != wait.why:
         _store(run, step, note=wait.why)

@@ -41,8 +41,8 @@ class Wait:
     why: str
     timeout: float
     _: KW_ONLY
-    expired: Callable[[], Done] | None = None
-    """Called in place of that failure. It raises `Stop`, or lets the action go on."""
+    expired: "Stop | Callable[[], Done] | None" = None
+    """In place of that failure: another `Stop`, or a function that raises one or returns `Done`."""
     progress: int = 0
     """When this rises, the timeout counts from then."""
 

@@ -66,12 +66,9 @@ def _reserve(run: Run) -> Done | Wait:
         return Done(f"Held on {some(sorted({hold.node_name for hold in holds}))}")
     reasons = (explain_hold(h, run.now()) or f"{h.name} is no longer usable." for h in waiting)
     why = " ".join(dict.fromkeys(reasons))
-
-    def give_up() -> Done:
-        message = f"Capacity could not be reserved, so nothing was evicted. {why}"
-        raise Stop(message, State.BLOCKED, keep_cordon=False)
-
-    return Wait(f"Waiting: {why}", run.timeouts.reserve, expired=give_up)
+    message = f"Capacity could not be reserved, so nothing was evicted. {why}"
+    late = Stop(message, State.BLOCKED, keep_cordon=False)
+    return Wait(f"Waiting: {why}", run.timeouts.reserve, expired=late)
 
 
 def _has_landed(run: Run, hold: Reservation) -> bool:
@@ -106,11 +103,8 @@ def _move(run: Run) -> Done | Wait:
     if all_landed and len(unmoved) == len(here):
         status = _evict_next(run, unmoved[0], list(holds.values()), any_gone=gone > 0)
     seconds = (run.options.drain_timeout or run.timeouts.drain) + run.timeouts.replacement
-
-    def give_up() -> Done:
-        raise Stop(f"Stalled for {span(seconds)}: {status}. {tally}.", State.BLOCKED)
-
-    return Wait(f"{status} ({tally})", seconds, expired=give_up, progress=len(landed))
+    late = Stop(f"Stalled for {span(seconds)}: {status}. {tally}.", State.BLOCKED)
+    return Wait(f"{status} ({tally})", seconds, expired=late, progress=len(landed))
 
 
 def _evict_next(run: Run, fate: Fate, holds: list[Reservation], any_gone: bool) -> str:

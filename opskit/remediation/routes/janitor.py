@@ -83,10 +83,8 @@ def _follow(what: RequestKind, run: Run) -> Done | Wait:
 
 
 def _await_pickup(run: Run) -> Wait:
-    def give_up() -> Done:
-        raise Stop("The janitor never began it. Is the janitor running?")
-
-    return Wait("Waiting: the janitor has not begun", run.timeouts.janitor_pickup, expired=give_up)
+    late = Stop("The janitor never began it. Is the janitor running?")
+    return Wait("Waiting: the janitor has not begun", run.timeouts.janitor_pickup, expired=late)
 
 
 def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
@@ -98,12 +96,9 @@ def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
         node = run.node_if_any()
         if node is None or node.boot_id != run.machine.boot_id:
             delete(what, run, request)  # It was done by hand, and must not be done again.
-
-    def give_up() -> Done:
-        raise Stop(f"{what.name(run)} is unfinished after {span(seconds)}: {why}.")
-
+    late = Stop(f"{what.name(run)} is unfinished after {span(seconds)}: {why}.")
     # The janitor's own limits are about the same; leave it time to report them.
-    return Wait(f"Waiting: {why}", seconds + run.timeouts.janitor_pickup, expired=give_up)
+    return Wait(f"Waiting: {why}", seconds + run.timeouts.janitor_pickup, expired=late)
 
 
 def _take_the_lock_back(run: Run, note: str) -> Done | Wait:

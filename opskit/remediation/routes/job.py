@@ -134,12 +134,10 @@ def _await(run: Run) -> Done | Wait:
         raise Stop(f"The reset Job failed ({failure.reason}). {advice}{then}")
     if services.has_ended(job):
         return Done("The Job succeeded")
-
-    def give_up() -> Done:
-        raise Stop(f"The reset Job did not finish in {span(seconds)}. {advice}")
-
-    why = advice if no_pod else "Waiting: the reset Job has not finished"
-    return Wait(why, seconds, expired=give_up)
+    late = Stop(f"The reset Job did not finish in {span(seconds)}. {advice}")
+    return Wait(
+        advice if no_pod else "Waiting: the reset Job has not finished", seconds, expired=late
+    )
 
 
 def _restore(run: Run) -> Done | Wait:

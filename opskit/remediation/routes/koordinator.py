@@ -111,14 +111,11 @@ def _follow(run: Run) -> Done | Wait:
         return Done(f"Moved {count(len(jobs), 'pod')} to {nodes}" if jobs else "No pod had to move")
     why, moved = " ".join(dict.fromkeys(waits)), len(run.journal.moving) - len(here)
     seconds = run.options.drain_timeout or run.timeouts.drain
-
-    def give_up() -> Done:
-        message = f"Koordinator has moved {count(moved, 'pod')}, and none for {span(seconds)}."
-        raise Stop(f"{message} {why}", State.BLOCKED, keep_cordon=moved > 0)
-
+    message = f"Koordinator has moved {count(moved, 'pod')}, and none for {span(seconds)}. {why}"
+    late = Stop(message, State.BLOCKED, keep_cordon=moved > 0)
     # It paces itself: a small workload loses one pod in five minutes.
     progress = moved + sum(job.finished for job in jobs)
-    return Wait(f"Waiting: {why}", seconds, expired=give_up, progress=progress)
+    return Wait(f"Waiting: {why}", seconds, expired=late, progress=progress)
 
 
 def _unready_replacements(run: Run, jobs: list[PodMigrationJob]) -> list[str]:

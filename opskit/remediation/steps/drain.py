@@ -176,13 +176,12 @@ def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
     if held and not refusals:
         status += f" ({some(held)} with finalizers)"
     seconds = run.options.drain_timeout or run.timeouts.drain
-
-    def give_up() -> Done:
-        gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
-        tally = f"{len(gone)} evicted, {len(leaving)} left"
-        raise Stop(f"Blocked after {span(seconds)}: {tally}. {status}.", State.BLOCKED)
-
-    return Wait(status, seconds, expired=give_up)
+    gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
+    message = (
+        f"Blocked after {span(seconds)}: {len(gone)} evicted, {len(leaving)} left. {status}. "
+        "Plan again once they can leave, or uncordon the node."
+    )
+    return Wait(status, seconds, expired=Stop(message, State.BLOCKED))
 
 
 def _still_drained(run: Run, node: Node, may_be_unconfirmed: bool) -> None:

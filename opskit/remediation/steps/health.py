@@ -125,13 +125,9 @@ def _soak(run: Run) -> Done | Wait:
     problem = _problem(run, node)
     healthy_for = run.seconds_true("healthy", problem is None)
     if problem:
-
-        def give_up() -> Done:
-            happened = f"The {run.journal.kind} happened, but the node is not healthy"
-            raise Stop(f"{happened}: {problem.what}. {problem.advice}")
-
-        seconds = timeouts.fault_clear + timeouts.soak
-        return Wait(f"Waiting: {problem.what}", seconds, expired=give_up)
+        happened = f"The {run.journal.kind} happened, but the node is not healthy"
+        late = Stop(f"{happened}: {problem.what}. {problem.advice}")
+        return Wait(f"Waiting: {problem.what}", timeouts.fault_clear + timeouts.soak, expired=late)
     if healthy_for < timeouts.soak:  # This ends by itself: in success, or in a problem.
         return Wait(f"Waiting: it has to stay healthy for {span(timeouts.soak)}", math.inf)
     if run.machine.gpus and not gpu_conditions(node):

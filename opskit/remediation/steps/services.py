@@ -55,11 +55,8 @@ def stop_services(run: Run) -> Done | Wait:
     run.edit_node(switch_off)
     if running := pods_of_services(run, run.api.pods_on(node.name)):
         why = f"{some(pod.name for pod in running)} still running"
-
-        def give_up() -> Done:
-            raise Stop(f"The GPU services did not stop, so nothing was reset: {why}.")
-
-        return Wait(f"Waiting: {why}", run.timeouts.gpu_services, expired=give_up)
+        late = Stop(f"The GPU services did not stop, so nothing was reset: {why}.")
+        return Wait(f"Waiting: {why}", run.timeouts.gpu_services, expired=late)
     names = some(key.rpartition(".")[2] for key in keys)
     return Done(f"Stopped {names}" if keys else "None run here")
 
