@@ -188,6 +188,11 @@
     code: "if run.journal.signal is None:\n        body"
     instead: "if True:\n        body"
     test: test_a_request_that_ran_and_was_deleted_is_not_made_again
+  Nor after an outage in which it could have run:
+    file: remediation/steps/signal.py
+    code: 'if _is_long(run, since_the_intent()):'
+    instead: 'if False:'
+    test: test_a_request_is_not_made_again_once_it_could_have_run_and_gone
   No answer is not a refusal:
     file: remediation/routes/csp.py
     code: ' or error.refused:'
@@ -195,8 +200,8 @@
     test: test_a_provider_that_hangs_is_not_asked_again
   Our own request is no refusal by the webhook:
     file: remediation/steps/signal.py
-    code: " or exists():\n                return"
-    instead: ":\n                return"
+    code: 'if isinstance(error, Conflict) or exists():'
+    instead: 'if isinstance(error, Conflict):'
     test: test_a_lost_reply_meets_the_webhook
   A rollout fixes each action's id beforehand:
     file: remediation/rollout.py
@@ -207,8 +212,8 @@
 5:
   A reboot needs a new boot ID:
     file: remediation/actions/reboot.py
-    code: 'if node.boot_id not in ("", run.machine.boot_id):'
-    instead: 'if True:'
+    code: 'if rebooted := has_a_new_boot(run):'
+    instead: 'if rebooted := True:'
     test: test_a_provider_that_says_ready_without_rebooting
   A repaired node is Ready:
     file: remediation/steps/health.py
@@ -219,7 +224,17 @@
     file: remediation/steps/health.py
     code: 'if gpus.offered < gpus.expected:'
     instead: 'if False:'
-    test: test_a_node_whose_gpus_do_not_come_back
+    test: test_a_node_that_boots_short_of_gpus_is_not_verified
+  As many as like nodes have:
+    file: remediation/steps/health.py
+    code: return max(expected, Peers(cluster.nodes()).usual(node))
+    instead: return expected
+    test: test_a_node_that_boots_short_of_gpus_is_not_verified
+  A machine with a card has at least one:
+    file: remediation/steps/health.py
+    code: ' or int(has_a_card(node))'
+    instead: ''
+    test: test_a_node_that_boots_short_of_gpus_is_not_verified
   No fault is left:
     file: remediation/steps/health.py
     code: if f.outcome != "warning"]
@@ -250,10 +265,15 @@
     code: 'if node.ready:'
     instead: 'if False:'
     test: test_terminate_times_out_if_the_node_stays_ready
+  Going down proves only a request that was accepted:
+    file: remediation/actions/terminate.py
+    code: 'if _is_in_doubt(run) and down_for'
+    instead: 'if False and down_for'
+    test: test_a_reboot_is_no_proof_of_a_terminate_that_may_not_have_been_sent
   A node that was down proves nothing:
     file: remediation/actions/terminate.py
-    code: 'if signal.node_was_ready:'
-    instead: 'if True:'
+    code: 'if signal.node_was_ready or signal.outcome'
+    instead: 'if True or signal.outcome'
     test: test_terminating_a_node_that_was_down_proves_nothing
   A reset Job that failed is a failure:
     file: remediation/routes/job.py
@@ -302,6 +322,11 @@
     code: ' or step is RELEASE_LOCK:'
     instead: ' or True:'
     test: test_a_refused_clean_up_is_named_and_frees_the_node
+  A freeze on nodes stops no abort:
+    file: remediation/engine/runner.py
+    code: 'if is_outage(error):  # A refusal'
+    instead: 'if True:  # A refusal'
+    test: test_an_abort_gets_through_a_freeze_on_nodes
   An outage is sat out:
     file: remediation/engine/outages.py
     code: seconds=timeouts.api_outage
@@ -361,9 +386,19 @@
     test: test_what_happens_during_the_drain_stops_the_signal
   And again if a pause has made that old:
     file: remediation/steps/signal.py
-    code: if since_the_checks() > max(
-    instead: if 0 > max(
+    code: 'if _is_long(run, since_the_checks()):'
+    instead: 'if False:'
     test: test_checks_that_a_pause_has_made_old_are_made_again
+  And before a request is tried again:
+    file: remediation/steps/signal.py
+    code: "        check_again(run)\n"
+    instead: ''
+    test: test_a_request_is_not_made_again_on_a_node_that_is_back_in_service
+  And while a person is awaited:
+    file: remediation/steps/verify.py
+    code: still_cordoned(run, run.last_seen)
+    instead: pass
+    test: test_an_uncordon_ends_the_wait_for_a_person
   The node is still drained at the signal:
     file: remediation/steps/drain.py
     code: '    if late:'
@@ -497,6 +532,11 @@
     code: 'cluster.api.dry_run(CONFIG_MAPS, {"metadata": metadata})'
     instead: pass
     test: test_a_missing_lock_namespace
+  A resume checks before it evicts:
+    file: remediation/resuming.py
+    code: if will_evict and
+    instead: if False and
+    test: test_a_resume_refuses_before_it_evicts
   A missing right:
     file: remediation/assessment.py
     code: rights = _only(Need, remarks)
@@ -589,9 +629,29 @@
     code: stop.keep_cordon or in_flight
     instead: 'False'
     test: test_a_cancel_after_the_signal_keeps_the_cordon_and_says_so
+  So does an accepted one after its timeout:
+    file: remediation/steps/cordon.py
+    code: not (sent or left_undone)
+    instead: not left_undone
+    test: test_an_accepted_signal_with_no_effect_keeps_the_cordon
+  And a person's work that may have begun:
+    file: remediation/steps/cordon.py
+    code: keep = keep or _is_in_someones_hands(run)
+    instead: pass
+    test: test_an_abort_in_mid_reboot_by_hand_keeps_the_cordon
+  And any failure of a team's own kind:
+    file: remediation/steps/cordon.py
+    code: ' or not run.spec.harmless_until_signal'
+    instead: ''
+    test: test_a_failure_before_its_signal_keeps_the_cordon
+  Closing a damaged journal withdraws its request:
+    file: remediation/routes/leftovers.py
+    code: api.delete(kind, request)
+    instead: pass
+    test: test_closing_a_damaged_journal_does_not_set_the_janitor_off
   A machine that may stay off is named:
     file: remediation/routes/csp.py
-    code: 'if run.signal_may_land and not came_back and '
+    code: 'if on_nebius and '
     instead: 'if False and '
     test: test_a_machine_that_only_a_poll_starts_again_is_named
   An ending names its cordon:

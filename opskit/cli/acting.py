@@ -78,6 +78,7 @@ def act(
     if plan.blockers:
         raise ActionRefused("The plan is blocked, and nothing was changed. See above.")
     _confirm(phrase, yes)
+    say(f"Ctrl-C stops it. If this process dies, run `opskit resume {plan.id}`, or abort it.")
     say(repr(plan.run(_progress())))
 
 
@@ -98,13 +99,15 @@ def resume(
         raise InvalidInput("Give an action's id, or --all. `opskit actions` lists them.")
     cluster = opskit.connect(kubeconfig, context)
     records = [find(live(cluster), id)] if id else recovery.unfinished(cluster)
+    left_out = recovery.unreadable(cluster) if everything else []
+    for why in left_out:
+        say(f"Left out: {why}")
     if not records:
-        return say("No action is unfinished.")
+        return say("No other action is unfinished." if left_out else "No action is unfinished.")
     for record in records:
-        say(
-            f"{record.id} in {cluster.context}, by {record.user} "
-            f"({record.options.reason}): {record!r}"
-        )
+        say(recovery.describe(cluster, record.id))
+    for note in recovery.before_binding(cluster):
+        say(f"Note: {note}")
     _confirm("resume", yes)
 
     def finish(id: str) -> bool:
@@ -115,7 +118,8 @@ def resume(
             return False
         return True
 
-    say("Waiting for heartbeats to lapse.")
+    if any(record.runner for record in records):
+        say("Waiting for heartbeats to lapse.")
     if len(records) == 1:  # On this thread, where Ctrl-C cancels.
         raise typer.Exit(int(not finish(records[0].id)))
     with ThreadPoolExecutor(len(records)) as pool:
@@ -133,8 +137,9 @@ def abort(
     from opskit.remediation import recovery
 
     cluster = opskit.connect(kubeconfig, context)
-    say(f"In {cluster.context}: {recovery.describe(cluster, id)}")
+    say(recovery.describe(cluster, id))
     _confirm("abort", yes)
+    say("Waiting for any runner to stop, or for its heartbeat to lapse.")
     say(repr(recovery.abort(cluster, id)))
 
 

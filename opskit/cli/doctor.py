@@ -68,7 +68,7 @@ def _is_pinned(cluster: LiveCluster) -> tuple[str, str]:
         unknown = "Its UID is unknown: you may not read the namespace kube-system."
         return "warning" if cluster.writable else "ok", unknown
     if not cluster.writable:
-        return "ok", f"UID {here.uid}"
+        return "ok", f"Before you allow writes, {binding.how_to_pin(here)}."
     risk = "Another cluster may have the same context name"
     return "warning", f"{risk}, so {binding.how_to_pin(here)}."
 

@@ -102,8 +102,8 @@ class Binding:
             return ""
         return (
             f"Context {self._context!r} points at {here.server}, whose cluster UID is {here.uid}, "
-            f"but opskit.toml expects {self._settings.cluster_uid}. Check KUBECONFIG, or correct "
-            "`cluster_uid` there."
+            f"but {self._file or 'opskit.toml'} expects {self._settings.cluster_uid}. Check "
+            "KUBECONFIG, or correct `cluster_uid` there."
         )
 
     def _bound(self) -> Identity | None:

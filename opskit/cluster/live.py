@@ -58,6 +58,10 @@ def connect(
 
 def live(cluster: Reader) -> "LiveCluster":
     """For code that writes, or needs the server itself. A recording raises `ReadOnly`."""
+    if not isinstance(cluster, Cluster):
+        raise InvalidInput(
+            f"The first argument is a cluster, from opskit.connect(), not {cluster!r}."
+        )
     if not isinstance(cluster, LiveCluster):
         raise ReadOnly(
             f"{cluster.context} is a recording. Use opskit.connect() for a live cluster."

@@ -9,10 +9,12 @@ from datetime import datetime
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import DetectionResult, Evidence
 from opskit.detection.gpu_counts import (
+    CARD_PRESENT,
     Peers,
     current_slices,
     dra_gpus,
     expected_gpus,
+    has_a_card,
     once_had_gpus,
     short_of_labels,
 )
@@ -132,6 +134,8 @@ def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[Detection
     short = short_of_labels(node)
     if not short and usual and once_had_gpus(node):
         short = f"Its GPU capacity is 0; nodes like it have {usual}"
+    if not short and has_a_card(node):
+        short = f"Its GPU capacity is 0, and it is labelled {CARD_PRESENT}"
     if not (short and node.ready):  # A node that is down has its own finding.
         return
     slices = cluster.read(RESOURCE_SLICES)

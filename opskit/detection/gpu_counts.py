@@ -7,17 +7,30 @@ from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice, ResourceSliceSpec
 from opskit.model.quantity import is_gpu, quantity
 
+CARD_PRESENT = "nvidia.com/gpu.present"
 _WHOLE = "nvidia.com/gpu"
 _DRA_DRIVER = "gpu.nvidia.com"
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+_NO_TYPE = ("", "k3s", "rke2")  # Those two give every machine their own name as its type.
 _ENOUGH_PEERS = 3
+
+
+def _is_for_containers(node: Node) -> bool:
+    """GPUs that go to virtual machines have other names."""
+    return node.labels.get("nvidia.com/gpu.workload.config", "container") == "container"
+
+
+def has_a_card(node: Node) -> bool:
+    """The GPU Operator sees one on the PCI bus, even when no driver is there to count them."""
+    looked_after = node.labels.get("nvidia.com/gpu.deploy.operands") != "false"
+    return node.labels.get(CARD_PRESENT) == "true" and looked_after and _is_for_containers(node)
 
 
 def labelled(node: Node) -> dict[str, int]:
     """By resource, the capacity that GPU Feature Discovery's labels call for."""
     labels = node.labels
-    if labels.get("nvidia.com/gpu.workload.config", "container") != "container":
-        return {}  # Its GPUs go to virtual machines, under other names.
+    if not _is_for_containers(node):
+        return {}
     counts = {}
     for key, value in labels.items():
         name = key.removesuffix(".count")
@@ -68,7 +81,7 @@ class Peers:
         shape = _shape(node)
         # A node that has lost every GPU may have lost the labels that describe them too.
         counts = self._counts.get(shape if node.gpu_capacity else shape[:1])
-        if not (shape[0] and counts):
+        if shape[0] in _NO_TYPE or not counts:
             return 0
         capacity, agreeing = counts.most_common(1)[0]
         return capacity if agreeing >= _ENOUGH_PEERS else 0

@@ -64,6 +64,8 @@ class NodeSelector(Record, frozen=True):
 
 def parse_selector(text: str) -> LabelSelector:
     """kubectl's `-l` syntax, except that an empty selector is an error and never "everything"."""
+    if not isinstance(text, str):
+        raise InvalidInput(f"A selector is text, such as 'rack=r5', and not {text!r}.")
     if not text.strip():
         raise InvalidInput("The selector is empty. Name a label, such as 'rack=r5'.")
     parts = re.split(r",(?![^()]*\))", text)

@@ -30,7 +30,7 @@ BUILT_IN = tuple(
 def choose(what: str, value: str, known: Iterable[str]) -> str:
     known = list(map(str, known))
     if value not in known:
-        hint = did_you_mean(str(value), known) or f" Choose from: {', '.join(known) or 'none'}."
+        hint = did_you_mean(str(value), known) or f" Choose from: {', '.join(known)}."
         raise InvalidInput(f"There is no {what} {value!r}.{hint}")
     return value
 

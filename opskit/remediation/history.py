@@ -12,9 +12,10 @@ from opskit.cluster.base import Cluster
 from opskit.cluster.live import live
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.journal import Journal, Machine, Rollout, State, Stored, read_stored
+from opskit.model.kinds import NODES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.records import kind_of, list_open
+from opskit.remediation.engine.records import Unreadable, kind_of, list_open
 from opskit.remediation.engine.spec import LOCK
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
@@ -33,7 +34,7 @@ def actions(cluster: Cluster) -> pd.DataFrame:
 
 def actions_table(cluster: Cluster, fresh: bool) -> pd.DataFrame:
     rows = [
-        _row(record, config_map, cluster.now())
+        _row(cluster, record, config_map)
         for record in (Journal, Rollout)
         for config_map in cluster.require(
             kind_of(record), cluster.lock_namespace, fresh=fresh
@@ -45,11 +46,12 @@ def actions_table(cluster: Cluster, fresh: bool) -> pd.DataFrame:
     )
 
 
-def _row(record: type[Journal | Rollout], config_map: ConfigMap, now: datetime) -> Row:
+def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMap) -> Row:
     try:
         stored = read_stored(record, config_map)
     except InvalidInput as error:
-        return {"id": config_map.name, "state": "unreadable", "message": str(error)}
+        node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
+        return {"id": config_map.name, "node": node, "state": "unreadable", "message": str(error)}
     if isinstance(stored, Journal):
         current = next((s for s in stored.steps if s.started and not s.finished), None)
         node, step = stored.node.name, current.title if current else ""
@@ -62,7 +64,7 @@ def _row(record: type[Journal | Rollout], config_map: ConfigMap, now: datetime) 
         "id": stored.id,
         "kind": stored.kind,
         "node": node,
-        "state": _state(stored, now),
+        "state": _state(stored, cluster.now()),
         "step": step,
         "user": stored.user,
         "reason": stored.options.reason,
@@ -106,7 +108,7 @@ def nodes_table(cluster: Cluster, rollout: Rollout, fresh: bool) -> pd.DataFrame
 
     def row(machine: Machine) -> Row:
         journal = journals.get(rollout.actions[machine.uid])
-        known = _row(Journal, journal, cluster.now()) if journal else _unbegun(rollout, machine)
+        known = _row(cluster, Journal, journal) if journal else _unbegun(rollout, machine)
         why = ": ".join(filter(None, (known.get("step"), known["message"])))
         return {**known, "node": machine.name, "why": why, "action": known.get("id", "")}
 
@@ -124,6 +126,8 @@ def _unbegun(rollout: Rollout, machine: Machine) -> Row:
 
 def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> list[str]:
     """Delete the records that finished longer ago than this, and return their ids."""
+    if not isinstance(older_than, timedelta):
+        raise InvalidInput(f"Give the age as a timedelta, such as timedelta(days={older_than!r}).")
     if older_than < timedelta(0):
         raise InvalidInput("The age to prune at must not be negative.")
     api, namespace, now = live(cluster).api, live(cluster).lock_namespace, cluster.now()
@@ -136,7 +140,7 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
     pruned = []
     for record in (Journal, Rollout):
         for config_map in api.all(kind_of(record), namespace):
-            end = _row(record, config_map, now).get("finished")
+            end = _row(cluster, record, config_map).get("finished")
             kept = config_map.name in needed or config_map.name in unreadable
             if end and now - end > older_than and not kept:
                 if not dry_run:

@@ -1,5 +1,6 @@
 """Resume, abort or pause any open action or rollout, from any kernel."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,14 +10,18 @@ from opskit.errors import InvalidInput, ReadOnly
 from opskit.kube.api import read_only_advice
 from opskit.model.journal import Journal, NewerFormat, Rollout, State, Stored, read_stored
 from opskit.remediation.catalog import Catalog
+from opskit.remediation.checks.connection import is_the_right_cluster
 from opskit.remediation.engine import rollout as rollouts
 from opskit.remediation.engine import takeover
+from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
 from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.running import Running
+from opskit.remediation.resuming import to_resume
 from opskit.remediation.rollout import drive
+from opskit.remediation.routes.leftovers import disarm
 
 
 def resume(
@@ -25,15 +30,16 @@ def resume(
     """Carry on with an action or rollout that was submitted or paused, or whose runner has died.
 
     If it has a runner, this first waits out that one's heartbeat, and raises `ActionRefused` if
-    it is alive. `on_change` is called with the record whenever that is stored.
+    it is alive, or if a guard or its route would stop it after it had evicted pods.
+    `on_change` is called with the record whenever that is stored.
     """
     cluster = _writable(cluster)
-    catalog, seen = Catalog(cluster.config), locate(cluster, id)
+    seen = locate(cluster, id)
     cluster.binding.bind()
     if record_in(seen) is Journal:
-        run = takeover.claim(cluster, id, catalog.to_resume)
+        run = takeover.claim(cluster, id, functools.partial(to_resume, cluster))
         return Running(run.clock, run.owned, lambda: carry(run), run.cancelled, on_change)
-    catalog.named(read_stored(Rollout, seen).kind)
+    Catalog(cluster.config).named(read_stored(Rollout, seen).kind)
     owned = Owned.claim(cluster, seen, Rollout, state=State.RUNNING, stop_requested_by="")
     return drive(cluster, owned, on_change)
 
@@ -50,7 +56,7 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
     except NewerFormat:
         raise
     except InvalidInput as error:
-        closed = takeover.close_damaged(cluster, Unreadable(seen, str(error)))
+        closed = takeover.close_damaged(cluster, Unreadable(seen, str(error)), disarm)
         rollouts.abort_actions_of(cluster, id, lookup)
         return closed
     if isinstance(takeover.request_stop(cluster, id), Journal):
@@ -74,14 +80,26 @@ def unfinished(cluster: Cluster) -> list[Stored]:
     return [*going.values(), *(each for each in alone if each.rollout not in going)]
 
 
+def unreadable(cluster: Cluster) -> list[str]:
+    """Why each open record that cannot be resumed is so, and what to do."""
+    listed = (list_open(live(cluster), record) for record in (Rollout, Journal))
+    return [each.why for found in listed for each in found.unreadable]
+
+
 def describe(cluster: Cluster, id: str) -> str:
-    """For a question before an abort, which a damaged record must not stop."""
+    """For the question before a resume or an abort, which a damaged record must not stop."""
     try:
-        return repr(find(live(cluster), id))
+        record = find(live(cluster), id)
     except NewerFormat:
         raise
     except InvalidInput as error:
-        return str(error)
+        return f"In {cluster.context}: {error}"
+    return f"{id} in {cluster.context}, by {record.user} ({record.options.reason}): {record!r}"
+
+
+def before_binding(cluster: Cluster) -> list[str]:
+    """For the question before a resume, which binds unbound settings as a plan's start does."""
+    return [each.text for each in is_the_right_cluster(live(cluster)) if isinstance(each, Note)]
 
 
 def _writable(cluster: Cluster) -> LiveCluster:

@@ -45,10 +45,16 @@ def options_for(
         raise InvalidInput(
             "A drain timeout is a positive number of seconds, for an action that drains."
         )
+    if reserve not in (True, False, None):
+        raise InvalidInput(f"`reserve` is True or False, and not {reserve!r}.")
     if reserve and not spec.evicts:
         raise InvalidInput(f"A {spec.name} evicts nothing, so there is nothing to reserve for.")
     if reserve and not spec.can_reserve:
         raise InvalidInput(f"A {spec.name} cannot reserve room. Migrate the node's pods first.")
+    if route and not spec.routes:
+        raise InvalidInput(
+            f"There is no route for {spec.name}, which is done one way. Leave it out."
+        )
     if route:
         choose(f"route for {spec.name} named", route, (each.name for each in spec.routes))
     return Options(
@@ -65,9 +71,14 @@ def justified(options: Options, reason: str, overrides: str | Iterable[str]) -> 
         raise InvalidInput(
             f"A reason is text of up to {_LONGEST_REASON} characters. Name a ticket."
         )
-    named = [overrides] if isinstance(overrides, str) else overrides or ()
-    codes = {*options.overrides, *(str(choose("override", name, OVERRIDES)) for name in named)}
+    codes = {*options.overrides, *override_codes(overrides)}
     return replace(options, reason=reason.strip(), overrides=tuple(sorted(codes)))
+
+
+def override_codes(overrides: str | Iterable[str]) -> tuple[str, ...]:
+    several = isinstance(overrides, Iterable) and not isinstance(overrides, str)
+    named = overrides if several else filter(None, [str(overrides or "")])
+    return tuple(str(choose("override", name, OVERRIDES)) for name in named)
 
 
 def _usual_route(cluster: LiveCluster, spec: ActionSpec, node: Node) -> str:

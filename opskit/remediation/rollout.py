@@ -1,6 +1,7 @@
 """One action over many nodes, previewed as a whole."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 
 import pandas as pd
@@ -23,6 +24,8 @@ from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.submission import store
 from opskit.remediation.planning import cost_of, propose
 from opskit.remediation.proposal import Proposal, require_a_reason
+from opskit.remediation.request import override_codes
+from opskit.remediation.resuming import to_resume
 from opskit.support.frames import frame
 from opskit.support.text import count, some
 
@@ -45,13 +48,16 @@ def plan_rollout(
     The other arguments are as for `plan`. Nothing is written until the plan is run.
     """
     cluster = live(cluster)
-    if (nodes is None) == (selector is None) or isinstance(nodes, str):
+    if isinstance(nodes, str):
+        raise InvalidInput(f"Give a list of nodes, such as [{nodes!r}]. For one node, use plan.")
+    if (nodes is None) == (selector is None):
         raise InvalidInput("Give either a list of nodes or selector='key=value', but not both.")
     if selector is not None:
         wanted = parse_selector(selector)
         nodes = sorted(n.name for n in cluster.api.all(NODES) if wanted.matches(n.labels))
     if not (names := list(dict.fromkeys(() if nodes is None else nodes))):
-        raise NotFound(f"No node matches {selector or 'an empty list'!r}. Check the labels.")
+        why = f"No node matches {selector!r}. Check the labels."
+        raise NotFound(why if selector else "The list of nodes is empty. Name at least one.")
     overrides = _without_the_budget(overrides)
     if gpus not in (None, "all"):
         raise InvalidInput('A GPU id names a GPU of one node. For several nodes, say "all".')
@@ -68,7 +74,7 @@ def plan_rollout(
 
 
 def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
-    named = (overrides,) if isinstance(overrides, str) else tuple(overrides or ())
+    named = override_codes(overrides)
     if Code.BUDGET in named:
         raise InvalidInput("A rollout's waves are sized by the budget. Raise it in opskit.toml.")
     return named
@@ -80,6 +86,8 @@ class RolloutPlan:
     def __init__(self, cluster: LiveCluster, id: str, proposals: list[Proposal]) -> None:
         self.id = id
         self.kind = proposals[0].seen.spec.name
+        self.route = proposals[0].seen.route.name
+        self.route_reason = proposals[0].seen.route.reason
         self._cluster = cluster
         self._proposals = proposals
 
@@ -93,11 +101,20 @@ class RolloutPlan:
     @property
     def notes(self) -> tuple[str, ...]:
         """What is worth knowing about any of its nodes, and stops nothing."""
-        notes = [note for each in self._proposals for note in each.seen.notes]
+        nodes_by_note = defaultdict(list)
+        for each in self._proposals:
+            for note in each.seen.notes:
+                nodes_by_note[note].append(each.seen.node.name)
+        notes = [
+            note
+            if len(names) == len(self._proposals) or note.startswith(names[0])
+            else f"{some(names)}: {note}"
+            for note, names in nodes_by_note.items()
+        ]
         spec = self._proposals[0].seen.spec
         if spec.budgeted and not spec.repair and spec.subject.is_node:
             notes.append("These nodes stay cordoned, so the rollout stops when the budget is full.")
-        return tuple(dict.fromkeys(notes))
+        return tuple(notes)
 
     @property
     def cost(self) -> str:
@@ -161,6 +178,7 @@ class RolloutPlan:
         each = self._proposals
         lines = [
             f"Rollout: {self.kind} {count(len(each), 'node')} in {self._cluster.context}",
+            *([f"Route: {self.route} ({self.route_reason})"] if self.route else ()),
             f"Cost: {self.cost}",
             *(f"  {r.node} ({r.turn}; {r.state}): {r.cost}" for r in self.nodes.itertuples()),
             *(f"Note: {note}" for note in self.notes),
@@ -175,7 +193,7 @@ def drive(
 ) -> Running[Rollout]:
     catalog = Catalog(cluster.config)
     submit = functools.partial(_submit_one, cluster, catalog)
-    runner = RolloutRunner(cluster, owned, submit, catalog.to_resume)
+    runner = RolloutRunner(cluster, owned, submit, functools.partial(to_resume, cluster))
     return Running(cluster.api.clock, owned, runner.run, runner.paused, on_change)
 
 

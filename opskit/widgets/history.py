@@ -8,6 +8,7 @@ from opskit.model.journal import Rollout, read_stored
 from opskit.model.kinds import ROLLOUTS
 from opskit.remediation import abort, pause, resume
 from opskit.remediation.history import actions_table
+from opskit.remediation.recovery import before_binding
 from opskit.widgets.elements import Child, button, h, notice
 from opskit.widgets.following import Following
 from opskit.widgets.grid import Grid
@@ -29,6 +30,7 @@ class ActionLog(Selecting, Following):
     def __init__(self, cluster: Cluster) -> None:
         super().__init__("Actions", cluster)
         self._asked: tuple[str, str] | None = None
+        self._notes: list[str] = []
         self._grid = Grid(
             "Journal",
             key="id",
@@ -89,6 +91,7 @@ class ActionLog(Selecting, Following):
         return h(
             ".card",
             notice("warn", f"{verb.title()} {id_} in {self._cluster.context}? {_EFFECTS[verb]}"),
+            *(h("p.warn", note) for note in self._notes),
             h(
                 ".row",
                 button(f"Confirm: {verb}", "confirm", f"{verb} {id_}", style="danger"),
@@ -99,6 +102,7 @@ class ActionLog(Selecting, Following):
 
     def _on_ask(self, gesture: Gesture) -> None:
         verb, _, id_ = gesture.argument.partition(" ")
+        self._notes = before_binding(self._cluster) if verb == "resume" else []
         self._asked = (verb, id_) if id_ else None
 
     def _on_confirm(self, gesture: Gesture) -> None:

@@ -55,6 +55,7 @@ def plan_card(
         h("p.headline", f"{what} in {context}?"),
         h("p", plan.cost),
         *(_single(plan) if isinstance(plan, Plan) else _rolling(plan)),
+        h("p.muted", f"Route {plan.route}: {plan.route_reason}.") if plan.route else None,
         *(h("p.warn", note) for note in plan.notes),
         *(notice("bad", blocker.message) for blocker in plan.blockers),
         h(".view", *form, data_key="form") if not final else None,
@@ -74,7 +75,6 @@ def _single(plan: Plan) -> list[Child]:
     return [
         listing(plan.pods),
         h("ol.plan", *(h("li", title) for title in plan.steps)),
-        h("p.muted", f"Route {plan.route}: {plan.route_reason}.") if plan.route else None,
     ]
 
 

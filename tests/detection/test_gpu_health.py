@@ -28,6 +28,7 @@ def peers(number):
 
 
 JUST_UP = m.condition("Ready", "True", since=at(0))
+PRESENT = {"nvidia.com/gpu.present": "true"}
 PLUGIN_OFF = {"nvidia.com/gpu.deploy.device-plugin": "false"}
 PASSED_THROUGH = {"nvidia.com/gpu.workload.config": "vm-passthrough"}
 FLEETS = {
@@ -35,6 +36,12 @@ FLEETS = {
     "its peers have 8": ([offering(ZERO, BIG), *peers(3)], "failed"),
     "too few peers": ([offering(ZERO, BIG), *peers(2)], None),
     "never had any": ([offering({}, BIG), *peers(3)], None),
+    "only the operator's label": ([offering(ZERO, PRESENT)], "failed"),
+    "that label, left alone": (
+        [offering(ZERO, PRESENT | {"nvidia.com/gpu.deploy.operands": "false"})],
+        None,
+    ),
+    "that label, with DRA": ([offering({}, PRESENT), published(8)], None),
     "just booted": ([offering(ZERO, EIGHT, JUST_UP)], "warning"),
     "plugin off": ([offering(ZERO, EIGHT | PLUGIN_OFF)], "warning"),
     "for virtual machines": ([offering(ZERO, EIGHT | PASSED_THROUGH)], None),

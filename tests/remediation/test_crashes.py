@@ -101,7 +101,9 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
     plan, writes = crash(bed, case, 0, False)
     assert_tidy(bed, plan, succeeded=True)
     assert len(writes) > 5
-    patient, hasty = bed.connect(poll=0.3), bed.connect(reboot=0.3, terminate=0.3)
+    # After an unanswered terminate, the node has to stay down for longer than a reboot may take.
+    patient = bed.connect(poll=0.3, **({"reboot": 0.3} if case == "terminate" else {}))
+    hasty = bed.connect(reboot=0.3, terminate=0.3)
 
     def one(point):
         plan, _ = crash(bed, case, *point)

@@ -36,10 +36,12 @@ def test_an_unreadable_journal_blocks_only_its_own_node(bed, told_by):
     assert codes(cluster, its) == ["locked"]
     opskit.plan(cluster, "reboot", another, reason="x").run()
     assert recovery.unfinished(cluster) == []
+    assert len(recovery.unreadable(cluster)) == 1
+    assert opskit.actions(cluster).set_index("id").node["opskit-x"] == its
 
 
 def test_an_unreadable_journal_of_no_known_node_says_how_to_go_on(bed):
-    node, cluster = bed.node(), bed.connect()
+    node, cluster = bed.node(), bed.connect(lease=2)
     store(bed, "opskit-x", "{cut")
     (blocker,) = opskit.plan(cluster, "cordon", node).blockers
     assert "opskit abort opskit-x" in blocker.message

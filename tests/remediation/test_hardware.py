@@ -1,13 +1,17 @@
 """Reboot, terminate and GPU reset, on each route, when things go right and when they do not."""
 
+import json
 import threading
 
 import pytest
 from grpc import StatusCode
 
 import opskit
+from opskit.config import GpuReset
 from opskit.errors import ActionFailed
+from opskit.model.journal import Options
 from opskit.model.kinds import NODES
+from opskit.remediation.routes.job import job_spec
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from opskit.sandbox.simulated.cloud import INCURABLE
@@ -233,3 +237,11 @@ def test_gpu_reset_through_the_janitor(bed):
         "uuids": [UUID],
         "pciBusIDs": [],
     }
+
+
+@pytest.mark.parametrize(("given", "kept"), [(0, 3600), (7200, 7200)])
+def test_a_finished_reset_job_is_kept_long_enough_to_be_read(tmp_path, given, kept):
+    spec = {"ttlSecondsAfterFinished": given, "template": {"spec": {"containers": [{}]}}}
+    (tmp_path / "job.yaml").write_text(json.dumps({"spec": spec}))
+    settings = GpuReset(m.IMAGE, template=str(tmp_path / "job.yaml"))
+    assert job_spec(settings, "n", Options(all_gpus=True))["ttlSecondsAfterFinished"] == kept

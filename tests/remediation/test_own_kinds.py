@@ -19,7 +19,7 @@ from tests.test_manual import blocks
 OURS = ["our_actions:POWER_CYCLE"]
 BMC = {"example.com/bmc": "true"}
 MARKING = """
-from opskit.remediation import CORDON, ActionSpec, Done, Step, Wait
+from opskit.remediation import CORDON, ActionSpec, Done, Step, Stop, Wait, signal_step
 
 def label(value):
     def do(run):
@@ -35,6 +35,13 @@ SHORT = kind(lambda run: Wait("It is still hot", 0.01))
 BROKEN = kind(lambda run: 1 / 0)
 SILENT = kind(lambda run: None)
 WORDY = kind(lambda run: Done(), checks=[lambda draft: "no"])
+
+def flash(run):
+    raise Stop("It is half flashed.")
+
+FLASH_STEPS = (CORDON, Step("flash", "Flash", flash), signal_step("Cycle", print))
+FLASH = ActionSpec("flash", "Flash", FLASH_STEPS, repair=True)
+SLOW = kind(lambda run: Wait("It is still hot", 600), repair=True)
 REBOOT = ActionSpec("reboot", "Ours", ())
 """
 
@@ -71,7 +78,9 @@ def test_the_manuals_kind_is_planned_locked_signalled_once_and_verified(bed, cal
 def test_a_command_that_fails_is_not_run_again(bed, calls, monkeypatch):
     monkeypatch.setenv("BMC_EXIT", "1")
     node = bed.node(BMC)
-    with pytest.raises(ActionFailed, match=f"will not be sent again.*{node} is cordoned"):
+    with pytest.raises(
+        ActionFailed, match=rf"sent again.*our_actions.py, line \d+.*{node} is cordoned"
+    ):
         opskit.plan(bed.connect(actions=OURS), "power-cycle", node, reason="x").run()
     assert len(calls()) == 1
 
@@ -102,6 +111,28 @@ def test_its_undo_runs_after_a_timeout(bed):
     with pytest.raises(ActionFailed, match=r"Burn: gave up after .* It is still hot"):
         opskit.plan(bed.connect(actions=["marking:SHORT"]), "burn-in", node, reason="x").run()
     assert "burn-in" not in bed.get(node)["metadata"]["labels"]
+
+
+def test_a_failure_before_its_signal_keeps_the_cordon(bed):
+    node = bed.node()
+    with pytest.raises(ActionFailed, match=f"half flashed. {node} is cordoned"):
+        opskit.plan(bed.connect(actions=["marking:FLASH"]), "flash", node, reason="x").run()
+
+
+def test_an_abort_without_the_file_spares_an_earlier_cordon(bed):
+    def die_at_the_burn(method, path, send):
+        if "burn-in" in bed.get(node)["metadata"]["labels"]:
+            raise Unreachable("dead") if is_heartbeat() else Killed()
+        return send()
+
+    node, doomed = bed.node(), bed.connect(actions=["marking:SLOW"], lease=1)
+    opskit.plan(doomed, "cordon", node, reason="keep out: RMA").run()
+    plan = opskit.plan(doomed, "burn-in", node, reason="x")
+    intercept(doomed, die_at_the_burn)
+    with pytest.raises(Killed):
+        plan.run()
+    abort(bed.connect(), plan.id)
+    assert "keep out: RMA" in bed.get(node)["metadata"]["annotations"]["opskit.dev/cordon"]
 
 
 def test_someone_without_the_file_cannot_resume_it_but_can_abort_it(bed):

@@ -9,6 +9,7 @@ import opskit
 from opskit.cli.doctor import examine
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.remediation import resume
+from opskit.remediation.recovery import before_binding
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
 
@@ -60,6 +61,15 @@ def test_an_action_is_not_resumed_with_another_clusters_settings(bed, other):
     with pytest.raises(InvalidInput, match="first used on another cluster"):
         resume(opskit.connect(other.sandbox.kubeconfig, config=settings), waiting.id)
     assert resume(other.connect(), waiting.id).result().state == "succeeded"
+
+
+def test_a_resume_names_both_ends_before_it_binds(bed):
+    waiting = opskit.plan(bed.connect(), "cordon", bed.node(), reason="x").submit()
+    cluster = opskit.connect(bed.sandbox.kubeconfig, config=unpinned(bed))
+    (note,) = before_binding(cluster)
+    assert (cluster.server in note, cluster.settings.csp.address in note) == (True, True)
+    resume(cluster, waiting.id).result()
+    assert before_binding(cluster) == []
 
 
 def test_our_provider_knows_a_namesake_even_before_the_settings_are_bound(bed, other):

@@ -23,6 +23,7 @@ def test_a_node_whose_gpus_do_not_come_back(bed, told_by):
     until(lambda: running.done or "0 of 8 GPUs" in running.record.step("verify").note)
     running.cancel()
     assert (running.wait().state, bed.cordoned(node)) == ("cancelled", True)
+    assert not running.record.done("verify")
 
 
 def test_gpus_and_a_monitor_that_come_back_late_are_waited_for(bed):

@@ -50,3 +50,51 @@ def before(method, plural, happen):
 def after(method, plural, happen):
     """Between the server and its reply."""
     return Faults(at_first={(method, plural, "after"): happen})
+
+
+def at_step(world, name, happen):
+    """Once, as soon as the journal says that this step has begun."""
+
+    def look(*_):
+        steps = (step for each in world.referee.journals.values() for step in each["steps"])
+        if any(step["name"] == name and "started" in step for step in steps):
+            world.server.listeners.remove(look)
+            happen()
+
+    world.server.listeners.append(look)
+
+
+def cancelled_at(step, kind, node="n1", **options):
+    def script(cluster):
+        running = opskit.plan(cluster, kind, node, reason="x", **options).start()
+        cluster.api.clock.wait_for(lambda: running.record.step(step).started)
+        running.cancel()
+        return finish(cluster, running)
+
+    return script
+
+
+def outcome_of(world, script, faults=None, **timeouts):
+    person = Person(world, script, faults, **timeouts)
+    world.play()
+    return person.outcome
+
+
+def without(world, controller):
+    world.controllers = [c for c in world.controllers if type(c).__name__ != controller]
+
+
+def submit(kind, node="n1", **options):
+    return lambda cluster: opskit.plan(cluster, kind, node, reason="x", **options).submit()
+
+
+def die_at_the_intent(world, script):
+    """After it is stored, and before anything is sent."""
+
+    def kill(*_):
+        if any(each["signal"] for each in world.referee.journals.values()):
+            die(person.process)
+
+    person = Person(world, script)
+    world.server.listeners.append(kill)
+    world.play()

@@ -8,7 +8,17 @@ import opskit
 from opskit.errors import ActionFailed, ActionRefused
 from opskit.remediation import abort, resume
 from opskit.sandbox import manifests as m
-from tests.simulation.people import Person, act, after, before, die, finish, take_over, the_action
+from tests.simulation.people import (
+    Person,
+    act,
+    after,
+    before,
+    die,
+    finish,
+    outcome_of,
+    take_over,
+    the_action,
+)
 from tests.simulation.referee import LOCKS
 from tests.simulation.scheduler import EPOCH
 from tests.simulation.wire import Faults
@@ -74,6 +84,7 @@ def test_a_lost_reply_to_the_last_write_does_not_reopen_the_action(world):
     sre = Person(world, act("cordon"), faults)
     world.play()
     assert (sre.outcome.state, world.referee.seen["lost reply"]) == ("succeeded", 1)
+    assert world.referee.breaches == []
 
 
 @pytest.mark.parametrize("lid_closed", [False, True])
@@ -119,11 +130,12 @@ def test_a_lease_that_outlives_its_action_stops_no_later_one(world):
     assert (later.outcome.state, world.server.all("leases")) == ("succeeded", [])
 
 
-def test_checks_that_a_pause_has_made_old_are_made_again(world):
+@pytest.mark.parametrize("lid_closed", [False, True])
+def test_checks_that_a_pause_has_made_old_are_made_again(world, lid_closed):
     def pause_once_the_intent_is_stored(_plural, _old, _new):
         intended = any(each["signal"] for each in world.referee.journals.values())
         if intended and not sre.process.frozen_until:
-            sre.process.freeze(10 * LEASE)
+            sre.process.freeze(10 * LEASE, lid_closed)
             world.at(LEASE, lambda: world.admin.create(m.pod("work/new-job", "n1", 8)))
 
     world.server.listeners.append(pause_once_the_intent_is_stored)
@@ -177,3 +189,52 @@ def test_a_request_that_ran_and_was_deleted_is_not_made_again(world):
     rescuer = Person(world, take_over(world))
     world.play()
     assert "will not be sent again" in rescuer.outcome.message
+
+
+def _outage(world, faults, seconds):
+    faults.outages = ((world.scheduler.now, world.scheduler.now + seconds),)
+
+
+RESET = act("gpu-reset", gpus="all", route="job")
+
+
+def test_a_request_that_a_brief_outage_swallowed_is_made_again(world):
+    faults = before("POST", "jobs", lambda _: _outage(world, faults, 10))
+    assert outcome_of(world, RESET, faults).state == "succeeded"
+
+
+def test_a_request_is_not_made_again_once_it_could_have_run_and_gone(world):
+    def lose_the_reply(_):
+        _outage(world, faults, 50)
+        faults.lost_replies = 1
+        world.at(1, lambda: setattr(faults, "lost_replies", 0))
+        world.at(40, lambda: world.admin.delete("Job", f"{LOCKS}/{the_action(world)}"))
+
+    faults = after("POST", "jobs", lose_the_reply)
+    assert "will not be sent again" in outcome_of(world, RESET, faults).message
+    assert world.referee.signals.total() == 1
+
+
+def test_a_request_is_not_made_again_on_a_node_that_is_back_in_service(world):
+    def uncordon_unseen(_):
+        _outage(world, faults, 10)
+        world.admin.patch("Node", "n1", {"spec": {"unschedulable": None}})
+
+    faults = before("POST", "jobs", uncordon_unseen)
+    assert outcome_of(world, RESET, faults).state == "cancelled"
+    assert not world.referee.signals
+
+
+def test_a_dead_wave_is_aborted_side_by_side(world):
+    def roll(cluster):
+        nodes = [world.add_node(f"m{number}") for number in range(6)]
+        opskit.plan_rollout(cluster, "reboot", nodes, reason="x", route="manual").start()
+        world.at(20, lambda: world.cloud.reboot("m0"))
+        cluster.api.clock.wait_for(lambda: len(world.referee.journals) == len(nodes))
+        cluster.api.clock.sleep(10)
+        die(cluster.api.clock)
+
+    outcome_of(world, roll)
+    (rollout,), began = world.referee.rollouts, world.scheduler.now
+    assert outcome_of(world, lambda cluster: abort(cluster, rollout)).state == "cancelled"
+    assert world.scheduler.now - began < 3 * LEASE

@@ -7,40 +7,8 @@ from opskit.remediation import rollout_nodes
 from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated.cloud import INCURABLE
 from opskit.sandbox.stories.claims import claim
-from tests.simulation.people import Person, act, finish
+from tests.simulation.people import act, at_step, cancelled_at, finish, outcome_of, without
 from tests.simulation.referee import PLUGIN
-
-
-def at_step(world, name, happen):
-    """Once, as soon as the journal says that this step has begun."""
-
-    def look(*_):
-        steps = (step for each in world.referee.journals.values() for step in each["steps"])
-        if any(step["name"] == name and "started" in step for step in steps):
-            world.server.listeners.remove(look)
-            happen()
-
-    world.server.listeners.append(look)
-
-
-def cancelled_at(step, kind, node="n1", **options):
-    def script(cluster):
-        running = opskit.plan(cluster, kind, node, reason="x", **options).start()
-        cluster.api.clock.wait_for(lambda: running.record.step(step).started)
-        running.cancel()
-        return finish(cluster, running)
-
-    return script
-
-
-def outcome_of(world, script, faults=None, **timeouts):
-    person = Person(world, script, faults, **timeouts)
-    world.play()
-    return person.outcome
-
-
-def without(world, controller):
-    world.controllers = [c for c in world.controllers if type(c).__name__ != controller]
 
 
 @pytest.mark.parametrize("when", ["before the start", "after the start"])

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from opskit.detection.gpu_faults import gpus_by_pci_id
+from opskit.detection.gpu_faults import gpus_by_pci_id, read_fault
 from opskit.detection.monitors import EKS_CONDITION
 from opskit.errors import InvalidInput
 from opskit.model.gpus import GPU_UUID, PCI_ID
@@ -33,7 +33,10 @@ def _choose_gpus(node: Node, named: Iterable[str]) -> tuple[str, ...]:
     }
     gpus = {uuids.get(gpu, gpu) for gpu in map(_one_gpu, named)}
     if not gpus:
-        raise InvalidInput('Name the GPUs to reset by UUID or PCI id, or say "all" explicitly.')
+        hint = f" Its conditions name {some(uuids.values())}." if uuids else ""
+        raise InvalidInput(
+            f'Name the GPUs to reset by UUID or PCI id, or say "all" explicitly (--gpus).{hint}'
+        )
     return tuple(sorted(gpus, key=lambda gpu: (not GPU_UUID.fullmatch(gpu), gpu)))
 
 
@@ -54,6 +57,10 @@ def _what_it_resets(draft: Draft) -> Iterator[Note]:
     gpus = draft.options.gpus
     yield Note(f"Resets {', '.join(gpus) or 'every GPU'}.")
     yield Note("Where NVSentinel watches the syslog, it reboots the node if the reset fails.")
+    for fault in (read_fault(each.message) for each in draft.node.status.conditions):
+        named = (*fault.uuids, *fault.pci_ids)
+        if gpus and fault.hardware and named and set(gpus).isdisjoint(named):
+            yield Note(f"The fault is on {some(fault.uuids or named)}, which this does not reset.")
     if not all(map(GPU_UUID.fullmatch, gpus)):
         yield Note("NVSentinel clears no fault for a reset by PCI id. Give the UUID if you can.")
 
@@ -104,4 +111,5 @@ SPEC = ActionSpec(
     choose_gpus=_choose_gpus,
     summary="Verified.",
     repair=True,
+    harmless_until_signal=True,
 )

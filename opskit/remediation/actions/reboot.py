@@ -17,7 +17,7 @@ from opskit.remediation.steps.drain import DRAIN_BEFORE_POWER_OFF
 from opskit.remediation.steps.health import SOAK, count_gpus, shortfall
 from opskit.remediation.steps.protect import PROTECT
 from opskit.remediation.steps.services import RESUME_SERVICES
-from opskit.remediation.steps.verify import VERIFY, not_yet, proved
+from opskit.remediation.steps.verify import VERIFY, has_a_new_boot, not_yet, proved
 
 _CONDITION = "NodeReady"
 
@@ -36,14 +36,14 @@ def _has_rebooted(run: Run) -> Done | Wait:
     except (CspError, InvalidInput) as error:
         unasked = f". The provider could not be asked: {str(error).rstrip('.')}"
     node = run.node()
-    if node.boot_id not in ("", run.machine.boot_id):
+    if rebooted := has_a_new_boot(run):
         why = shortfall(run, node) or ("the provider says not ready" if says_ready is False else "")
     elif says_ready:
         why = "the provider says ready, but the boot ID has not changed"
     else:
         why = "the boot ID has not changed" if node.ready else "the node is down"
     if why:
-        return not_yet(run, _CONDITION, why, run.timeouts.reboot)
+        return not_yet(run, _CONDITION, why, run.timeouts.reboot, happened=rebooted)
     return proved(run, _CONDITION, f"New boot ID, Ready, {count_gpus(run, node)}{unasked}")
 
 
@@ -65,4 +65,5 @@ SPEC = ActionSpec(
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,
+    harmless_until_signal=True,
 )

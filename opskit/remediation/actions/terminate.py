@@ -18,7 +18,7 @@ from opskit.remediation.steps.cordon import CORDON
 from opskit.remediation.steps.drain import DRAIN_BEFORE_POWER_OFF
 from opskit.remediation.steps.protect import PROTECT
 from opskit.remediation.steps.signal import signal_of
-from opskit.remediation.steps.verify import VERIFY, not_yet, proved
+from opskit.remediation.steps.verify import VERIFY, has_a_new_boot, not_yet, proved
 
 _CONDITION = "NodeTerminated"
 
@@ -38,12 +38,16 @@ def _about_deleting_the_node(draft: Draft) -> Iterator[Remark]:
 
 
 def _has_gone(run: Run) -> Done | Wait:
-    node, signal = run.node_if_any(), signal_of(run)
+    earlier, node, signal = run.last_seen, run.node_if_any(), signal_of(run)
     if node and (why := _why_not_delete(run, node) or _delete(run, node)):
-        return not_yet(run, _CONDITION, why, run.timeouts.terminate)
-    if signal.node_was_ready:
+        patience = run.timeouts.terminate + (run.timeouts.reboot if _is_in_doubt(run) else 0)
+        return not_yet(run, _CONDITION, why, patience)
+    last = node or earlier
+    if signal.node_was_ready and last and not last.ready:
         return proved(run, _CONDITION, "It stopped being Ready, and its Node is deleted")
     if signal.outcome is not SignalOutcome.ACCEPTED:
+        run.remark("That is the only proof: check with your cloud that the machine has stopped.")
+    if signal.node_was_ready or signal.outcome is not SignalOutcome.ACCEPTED:
         return proved(run, _CONDITION, "Its Node is gone")
     message = (
         "Confirmed: the request was accepted and the Node is deleted. Not confirmed: that the "
@@ -53,13 +57,17 @@ def _has_gone(run: Run) -> Done | Wait:
     raise Stop(message, State.UNCONFIRMED)
 
 
+def _is_in_doubt(run: Run) -> bool:
+    """Whether going down may be no more than a reboot."""
+    return signal_of(run).outcome is not SignalOutcome.ACCEPTED or has_a_new_boot(run)
+
+
 def _why_not_delete(run: Run, node: Node) -> str:
     signal = signal_of(run)
     down_for = run.seconds_true("down", not node.ready)
     if node.ready:
         return "the node is still Ready"
-    # With no request of ours behind it, going down may be no more than a reboot.
-    if run.route.by_hand and down_for < run.timeouts.reboot:
+    if _is_in_doubt(run) and down_for < run.timeouts.reboot:
         return "it is down, but may only be rebooting; delete its Node if it is gone for good"
     if not signal.node_was_ready and signal.outcome is not SignalOutcome.ACCEPTED:
         return "the node was down already, so only the removal of its Node would be proof"
@@ -93,5 +101,6 @@ SPEC = ActionSpec(
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,
+    harmless_until_signal=True,
     without_node=end_claim.SPEC,
 )

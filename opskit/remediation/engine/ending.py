@@ -1,7 +1,10 @@
 """An action's last words: what it did, what it evicted, and what it leaves."""
 
 import contextlib
+import sysconfig
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -12,13 +15,26 @@ from opskit.model.kinds import EVENTS
 from opskit.remediation.engine import evictions
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.run import Run, with_condition
+from opskit.remediation.engine.spec import Stop
+from opskit.support.redaction import redact
 from opskit.support.text import count
 
 INITIALIZING = "Initializing"
+_NOT_THEIRS = (str(Path(__file__).parents[2]), sysconfig.get_path("stdlib"))
 
 
 def sentences(parts: Iterable[str]) -> str:
     return " ".join(filter(None, parts))
+
+
+def describe(error: Exception) -> str:
+    """An error that nobody expected may be in a team's own step, so it says where it was."""
+    if isinstance(error, OpskitError | Stop):
+        return str(error)
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [each for each in frames if not each.filename.startswith(_NOT_THEIRS)] or frames
+    where = f"{Path(own[-1].filename).name}, line {own[-1].lineno}"
+    return f"Unexpected {type(error).__name__} ({where}): {redact(str(error)).rstrip('.')}."
 
 
 def success(run: Run) -> str:
@@ -72,6 +88,8 @@ def _leftovers(run: Run, succeeded: bool) -> list[str]:
     cordoned = run.last_seen is not None and run.last_seen.cordoned
     if cordoned and not (succeeded and run.spec.summary_names_cordon):
         parts.append(f"{run.machine.name} is cordoned.")
+    elif run.last_seen and run.spec.subject.is_node and not succeeded:
+        parts.append(f"{run.machine.name} is not cordoned, so it may take new work.")
     return parts
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import secrets
+from collections.abc import Iterable
 from typing import Generic, NamedTuple
 
 import msgspec
@@ -12,6 +13,7 @@ from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.decoding import Json
 from opskit.model.journal import DATA_KEY, Journal, Rollout, S, Stored, as_data, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS, Kind
+from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.spec import LOCK
 
@@ -29,6 +31,10 @@ class Unreadable(NamedTuple):
         with contextlib.suppress(msgspec.DecodeError, LookupError, TypeError):
             return str(msgspec.json.decode(self.config_map.data[DATA_KEY])["node"]["name"])
         return ""
+
+    def name_among(self, nodes: Iterable[Node]) -> str:
+        uid = self.config_map.labels.get(NODE_UID)
+        return self.node_name or next((node.name for node in nodes if node.uid == uid), "")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -46,7 +46,6 @@ class RolloutRunner:
         self._lookup = lookup
         self._wave: dict[Machine, Future[Journal]] = {}
         self._held_up: dict[str, ActionRefused] = {}
-        self._one_ended = threading.Event()
 
     def run(self) -> Rollout:
         owned, id = self._owned, self._owned.record.id
@@ -86,7 +85,7 @@ class RolloutRunner:
                 names = some(machine.name for machine in self._wave)
                 self._store(message=f"{len(done)} of {len(rollout.nodes)} done; now {names}.")
         finally:
-            self._await_wave()
+            _await_all(self._cluster, list(self._wave.values()))
         journals = [future.result() for future in self._wave.values()]
         succeeded = [j.node.uid for j in journals if j.state is State.SUCCEEDED]
         held_up = {uid: str(refusal) for uid, refusal in self._held_up.items()}
@@ -138,14 +137,8 @@ class RolloutRunner:
         return True
 
     def _launch(self, machine: Machine, work: Callable[[], Journal]) -> None:
-        future = in_background(self._cluster.api.clock, f"opskit-{machine.name}", work)
-        future.add_done_callback(lambda _: self._one_ended.set())
-        self._wave[machine] = future
-
-    def _await_wave(self) -> None:
-        while not all(future.done() for future in self._wave.values()):
-            self._cluster.api.clock.sleep(self._cluster.config.timeouts.poll, self._one_ended)
-            self._one_ended.clear()
+        clock = self._cluster.api.clock
+        self._wave[machine] = in_background(clock, f"opskit-{machine.name}", work)
 
     def _is_making_room(self) -> bool:
         """Only the budget held nodes up, and the wave that filled it has now ended."""
@@ -166,6 +159,15 @@ class RolloutRunner:
 
     def _store(self, **fields: object) -> None:
         patiently(self._cluster, lambda: self._owned.update(None, **fields))
+
+
+def _await_all(cluster: LiveCluster, wave: list[Future[Journal]]) -> None:
+    one_ended = threading.Event()
+    for future in wave:
+        future.add_done_callback(lambda _: one_ended.set())
+    while not all(future.done() for future in wave):
+        cluster.api.clock.sleep(cluster.config.timeouts.poll, one_ended)
+        one_ended.clear()
 
 
 def _is_only_the_budget(refusal: ActionRefused) -> bool:
@@ -242,6 +244,10 @@ def abort_actions_of(cluster: LiveCluster, rollout: str, lookup: Lookup) -> None
     for id in ours:
         with contextlib.suppress(ActionRefused, NotFound):  # It has just ended.
             request_stop(cluster, id)
-    for id in ours:
+    # Side by side, since each dead runner's heartbeat has to be waited out.
+    clock = cluster.api.clock
+    wave = [in_background(clock, id, functools.partial(follow, cluster, id, lookup)) for id in ours]
+    _await_all(cluster, wave)
+    for future in wave:
         with contextlib.suppress(NotFound):  # It was withdrawn.
-            follow(cluster, id, lookup)
+            future.result()

@@ -109,6 +109,13 @@ class Run:
     def is_told_to_stop(self) -> bool:
         return self.cancelled.is_set() or bool(self.journal.stop_requested_by)
 
+    @property
+    def too_late_to_cancel(self) -> str:
+        return (
+            f" after the {self.journal.kind} was requested, which cannot be taken back. "
+            "Its result has not been verified."
+        )
+
     def node_if_any(self) -> Node | None:
         """Another node with the same name does not count."""
         found = self.spec.subject.read(self.api, self.machine.name)
@@ -130,10 +137,7 @@ class Run:
             return
         who = self.journal.stop_requested_by or self.cluster.identity
         if self.signal_may_land:
-            message = (
-                f"Cancelled by {who} after the {self.journal.kind} was requested, which "
-                "cannot be taken back. Its result has not been verified."
-            )
+            message = f"Cancelled by {who}{self.too_late_to_cancel}"
             raise Stop(message, State.CANCELLED, keep_cordon=True)
         raise Stop(f"Cancelled by {who}.", State.CANCELLED)
 

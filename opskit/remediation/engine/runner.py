@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from opskit.errors import ActionFailed, ActionRefused, InvalidInput, OpskitError
+from opskit.errors import ActionFailed, ActionRefused, ApiError, InvalidInput, OpskitError
 from opskit.model.journal import Journal, Progress, State, StepRecord
 from opskit.model.kinds import JOURNALS
 from opskit.remediation.engine import ending
@@ -14,7 +14,6 @@ from opskit.remediation.engine.owned import Lost
 from opskit.remediation.engine.records import is_finished
 from opskit.remediation.engine.run import Run, with_step
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait, clean_up_after
-from opskit.support.redaction import redact
 from opskit.support.text import span
 
 _TOUCH = "opskit.dev/taken-over"
@@ -58,9 +57,14 @@ def _in_journal(run: Run, steps: list[Step]) -> list[Step]:
 def _outdate_pending_writes(run: Run) -> None:
     """The last runner may be frozen just short of a guarded write. Change the versions it holds."""
     run.lock.renew()
-    if run.spec.subject.is_node:
+    if not run.spec.subject.is_node:
+        return
+    try:
         run.edit_node(lambda _: {"metadata": {"annotations": {_TOUCH: run.journal.runner}}})
         run.edit_node(lambda _: {"metadata": {"annotations": {_TOUCH: None}}})
+    except ApiError as error:
+        if is_outage(error):  # A refusal, as in a change freeze, must not stop an abort.
+            raise
 
 
 def _work(run: Run, steps: list[Step]) -> None:
@@ -99,7 +103,7 @@ def _clean_up(run: Run, step: Step) -> None:
     except Exception as error:
         if isinstance(error, Lost) or is_outage(error) or step is RELEASE_LOCK:
             raise
-        note, outcome = _describe(error), run.journal.outcome
+        note, outcome = ending.describe(error), run.journal.outcome
         run.remark(f"Left for you to do: {step.title.lower()}. {note}")
         run.owned.amend(
             lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=note),
@@ -165,13 +169,8 @@ def _store(run: Run, step: Step, **fields: object) -> None:
     patiently(run.cluster, lambda: run.owned.update(lambda j: with_step(j, step.name, **fields)))
 
 
-def _describe(error: Exception) -> str:
-    expected = isinstance(error, OpskitError | Stop)
-    return str(error) if expected else f"Unexpected {redact(repr(error))}."
-
-
 def _interrupted(run: Run, error: Exception) -> ActionFailed:
-    journal, detail = run.journal, _describe(error)
+    journal, detail = run.journal, ending.describe(error)
     step = next((each.name for each in journal.steps if not each.finished), "the end")
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.

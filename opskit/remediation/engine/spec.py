@@ -153,6 +153,8 @@ class ActionSpec:
     conditions: Sequence[str] = ()
     """Those that its journal starts with, as Unknown."""
     budgeted: bool = True
+    harmless_until_signal: bool = False
+    """So a failure with no signal sent gives a healthy node back to service."""
     summary_names_cordon: bool = False
     choose_gpus: Callable[[Node, Iterable[str]], tuple[str, ...]] | None = None
     subject: Subject = NODE

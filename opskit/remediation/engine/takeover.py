@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused
 from opskit.model.journal import (
-    DATA_KEY,
     FORMAT,
     Journal,
     Machine,
@@ -18,6 +17,7 @@ from opskit.model.journal import (
 )
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.ending import sentences
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned, stays_silent
@@ -74,15 +74,25 @@ def request_stop(cluster: LiveCluster, id: str) -> Journal | Rollout:
     return patiently(cluster, lambda: compare_and_swap(ask, cluster.api.clock))
 
 
-def close_damaged(cluster: LiveCluster, damaged: Unreadable) -> Journal | Rollout:
-    """Put a finished record in its place, keeping its text. Nothing can be undone by it."""
+def close_damaged(
+    cluster: LiveCluster, damaged: Unreadable, disarm: Callable[[LiveCluster, str], list[str]]
+) -> Journal | Rollout:
+    """Put a finished record in its place, keeping its text.
+
+    `disarm` is given its id while the node is still locked, and says what it found.
+    """
     seen = damaged.config_map
     # A runner may act for a while yet on the strength of its last heartbeat.
     stays_silent(cluster, seen, cluster.config.timeouts.lease)
-    message = (
-        f"Closed by {cluster.identity}, as it could not be read. What it evicted or requested is "
-        f"unknown: look for objects whose name begins with {seen.name}. Its node may be cordoned, "
-        "and `opskit act uncordon` restores what was switched off."
+    name = damaged.name_among(cluster.nodes())
+    message = sentences(
+        (
+            f"Closed by {cluster.identity}, as it could not be read. What it evicted or sent is "
+            "unknown.",
+            *patiently(cluster, lambda: disarm(cluster, seen.name)),
+            f"{name or 'Its node'} may be cordoned, and `opskit act uncordon` restores what was "
+            "switched off.",
+        )
     )
     common = {
         "format": FORMAT,
@@ -95,11 +105,11 @@ def close_damaged(cluster: LiveCluster, damaged: Unreadable) -> Journal | Rollou
         "completion_time": cluster.now(),
         "message": message,
     }
-    node = Machine(damaged.node_name or "unknown", seen.labels.get(NODE_UID, ""))
+    node = Machine(name or "unknown", seen.labels.get(NODE_UID, ""))
     own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}
     closed = record_in(seen)(**common, **own)  # type: ignore[arg-type]
     body = body_of(closed)
-    body["data"]["damaged.txt"] = seen.data.get(DATA_KEY, "")
+    body["data"]["damaged.txt"] = "\n".join(seen.data.values())
     cluster.api.patch(CONFIG_MAPS, seen, body)
     free_after(cluster.api, seen)
     return closed

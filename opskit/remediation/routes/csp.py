@@ -15,6 +15,7 @@ from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop
 from opskit.remediation.steps.signal import SIGNAL, conclude, send_once, signal_of
+from opskit.remediation.steps.verify import has_a_new_boot
 
 # NVSentinel's provider has no terminate for AWS, Azure, Nebius or OCI.
 _CANNOT_TERMINATE = re.compile(r"(aws|azure|nebius|oci)://|ocid1\.")
@@ -85,8 +86,8 @@ def _says_ready(run: Run) -> bool | None:
 
 
 def _may_stay_off(run: Run) -> str:
-    came_back = run.last_seen is not None and run.last_seen.boot_id != run.machine.boot_id
-    if run.signal_may_land and not came_back and run.machine.provider_id.startswith("nebius://"):
+    on_nebius = run.machine.provider_id.startswith("nebius://")
+    if on_nebius and run.signal_may_land and not has_a_new_boot(run):
         return (
             "On Nebius a reboot only stops the machine, and a later poll starts it. It may stay "
             "powered off: start it in the console."

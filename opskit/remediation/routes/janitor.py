@@ -20,6 +20,7 @@ from opskit.remediation.routes.csp import nvsentinel_can_terminate
 from opskit.remediation.routes.janitor_requests import Request, RequestKind, delete, withdraw
 from opskit.remediation.steps import signal
 from opskit.remediation.steps.health import unchanged_and_healthy
+from opskit.remediation.steps.verify import stop_if_back_in_service
 from opskit.support.text import span
 
 
@@ -62,13 +63,16 @@ def _ask(what: RequestKind, run: Run) -> Done:
 
 def _follow(what: RequestKind, run: Run) -> Done | Wait:
     signal.conclude(run)
-    if signal.signal_of(run).outcome is SignalOutcome.UNKNOWN:
+    sent = signal.signal_of(run)
+    if sent.outcome is SignalOutcome.UNKNOWN and not sent.request_id:
         message = f"There is no {what.kind.name} to follow. {signal.UNKNOWN}. Plan again."
         raise Stop(message, keep_cordon=not unchanged_and_healthy(run))
     request = what.read(run)
     if request is None and not what.shows_on_the_node:
         raise Stop(f"The {what.kind.name} was deleted before it finished. Check the node.")
     if request is None:
+        detail = "The request was deleted before it finished."
+        signal.record(run, SignalOutcome.UNKNOWN, sent.request_id, detail)
         return _take_the_lock_back(run, "The request is gone")
     if request.status.completion_time:
         if not _has_succeeded(request):
@@ -96,6 +100,7 @@ def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
         node = run.node_if_any()
         if node is None or node.boot_id != run.machine.boot_id:
             delete(what, run, request)  # It was done by hand, and must not be done again.
+        stop_if_back_in_service(run)
     late = Stop(f"{what.name(run)} is unfinished after {span(seconds)}: {why}.")
     # The janitor's own limits are about the same; leave it time to report them.
     return Wait(f"Waiting: {why}", seconds + run.timeouts.janitor_pickup, expired=late)

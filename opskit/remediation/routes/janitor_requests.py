@@ -84,7 +84,8 @@ def _withdraw(what: RequestKind, run: Run) -> Done | Wait:
         signal.record(run, SignalOutcome.REFUSED, detail="Withdrawn before the janitor began it.")
         run.remark("The request was withdrawn before the janitor began it.")
         if run.journal.outcome is State.CANCELLED:
-            run.owned.amend(keep_cordon=False, message="Cancelled.")
+            cause = run.journal.message.replace(run.too_late_to_cancel, ".")
+            run.owned.amend(keep_cordon=False, message=cause)
         return Done("Withdrawn")
     run.remark(f"{what.name(run)} was begun and is now deleted. It may have been carried out.")
     run.owned.amend(keep_cordon=True)

@@ -24,6 +24,9 @@ from opskit.support.strict import read_text
 from opskit.support.text import span
 from opskit.support.yaml_text import yaml_documents
 
+_KEPT_AT_LEAST = 3600
+"""In seconds. The finished Job is the only proof that the reset ran."""
+
 
 def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
     path = Path(settings.template or Path(__file__).with_name("reset_job.yaml"))
@@ -46,6 +49,8 @@ def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
             "`gpu_reset.image` in opskit.toml to the gpu-reset image of an NVSentinel release."
         )
     pod |= {"nodeName": node, "restartPolicy": "Never"}
+    if isinstance(kept := spec.get("ttlSecondsAfterFinished"), int):
+        spec["ttlSecondsAfterFinished"] = max(kept, _KEPT_AT_LEAST)
     return spec | {"backoffLimit": 0, "parallelism": 1, "completions": 1}
 
 

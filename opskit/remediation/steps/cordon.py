@@ -22,7 +22,6 @@ from opskit.remediation.steps.cordon_marks import (
     quarantined,
 )
 from opskit.remediation.steps.health import unchanged_and_healthy
-from opskit.remediation.steps.signal import SIGNAL
 from opskit.support.text import some
 
 
@@ -34,6 +33,10 @@ def _check(draft: Draft) -> Iterator[Note]:
         ours = all(m.until_repaired and m.user == draft.cluster.identity for m in marks)
         lifted = draft.spec.repair and marks and ours and not quarantined(node)
         then = "Success lifts that cordon" if lifted else "It stays so"
+        if not draft.spec.repair and any(
+            m.user == draft.cluster.identity and not m.until_repaired for m in marks
+        ):
+            then = "It stays so, with this reason in place of your last"
         yield Note(f"{node.name} is already cordoned, by {cordoned_by(node)}. {then}.")
     if draft.spec.repair:
         return
@@ -62,7 +65,7 @@ def _cordon(run: Run) -> Done:
 
     def change(node: Node) -> Json | None:
         if mentions(node, journal.id):
-            _still_cordoned(run, node)
+            still_cordoned(run, node)
             return None
         marks = marks_of(node)
         return held_by([*marks, ours]) if marks or not node.cordoned else None
@@ -73,7 +76,7 @@ def _cordon(run: Run) -> Done:
     return Done("" if mentions(node, journal.id) else f"Already cordoned by {cordoned_by(node)}")
 
 
-def _still_cordoned(run: Run, node: Node) -> None:
+def still_cordoned(run: Run, node: Node) -> None:
     if not node.cordoned:
         message = f"Someone uncordoned {node.name} in mid-action. Ask them, then plan again."
         raise Stop(message, State.CANCELLED)
@@ -86,6 +89,7 @@ def _restore(run: Run) -> Done:
     queued = (each for each in janitor_requests(run.api, name, journal.id))
     rival = run.lock.rival() or next((each for each in queued if isinstance(each, Blocker)), None)
     keep = bool(rival) or (journal.keep_cordon and not _failed_harmlessly(run))
+    keep = keep or _is_in_someones_hands(run)
 
     def change(node: Node) -> Json | None:
         marks = marks_of(node)
@@ -110,15 +114,21 @@ def _restore(run: Run) -> Done:
     return Done(f"Stays cordoned, by {cordoned_by(node)}{f'. {rival.message}' if rival else ''}")
 
 
+def _is_in_someones_hands(run: Run) -> bool:
+    """It was handed to a person, and their work may have begun."""
+    signal, succeeded = run.journal.signal, run.journal.outcome is State.SUCCEEDED
+    by_hand = signal is not None and signal.outcome is SignalOutcome.MANUAL
+    return by_hand and not succeeded and not unchanged_and_healthy(run)
+
+
 def _failed_harmlessly(run: Run) -> bool:
     """No signal can have landed, and the node is as good as it was."""
     journal = run.journal
-    signal = journal.step(SIGNAL)
-    if journal.outcome is not State.FAILED or signal is None or run.signal_may_land:
+    if journal.outcome is not State.FAILED or not run.spec.harmless_until_signal:
         return False
-    by_hand = journal.signal is not None and journal.signal.outcome is SignalOutcome.MANUAL
+    sent = journal.signal is not None and journal.signal.outcome is not SignalOutcome.REFUSED
     left_undone = sum(step.failed for step in journal.steps) > 1  # The others are clean-up.
-    return not (by_hand or left_undone) and unchanged_and_healthy(run)
+    return not (sent or left_undone) and unchanged_and_healthy(run)
 
 
 def _marks_left(run: Run, marks: list[Mark], keep_ours: bool) -> list[Mark]:
@@ -126,7 +136,8 @@ def _marks_left(run: Run, marks: list[Mark], keep_ours: bool) -> list[Mark]:
     ours = [mark for mark in marks if mark.action == journal.id]
     others = [mark for mark in marks if mark.action != journal.id]
     # Ours takes the place of this user's earlier ones of the same sort.
-    unlike = [m for m in others if (m.user, m.until_repaired) != (journal.user, run.spec.repair)]
+    sort = ours[0].until_repaired if ours else run.spec.repair
+    unlike = [mark for mark in others if (mark.user, mark.until_repaired) != (journal.user, sort)]
     if keep_ours:
         return [*unlike, *ours] if ours else marks
     if journal.outcome is State.SUCCEEDED:
@@ -137,5 +148,5 @@ def _marks_left(run: Run, marks: list[Mark], keep_ours: bool) -> list[Mark]:
 
 RESTORE_CORDON = Step("restore-cordon", "Lift our cordon, if safe", _restore)
 CORDON = Step(
-    "cordon", "Cordon", _cordon, check=_check, undo=RESTORE_CORDON, must_hold=_still_cordoned
+    "cordon", "Cordon", _cordon, check=_check, undo=RESTORE_CORDON, must_hold=still_cordoned
 )

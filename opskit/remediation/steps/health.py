@@ -1,7 +1,7 @@
 """Whether a repaired node is fit to take work again."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from opskit.cluster.live import LiveCluster
@@ -10,6 +10,7 @@ from opskit.detection.gpu_counts import (
     Peers,
     dra_gpus,
     expected_gpus,
+    has_a_card,
     once_had_gpus,
     short_of_labels,
 )
@@ -20,6 +21,8 @@ from opskit.model.kinds import RESOURCE_SLICES
 from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice
 from opskit.model.pod import Pod
+from opskit.remediation.engine.blocker import Note
+from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
 from opskit.remediation.steps.cordon_marks import QUARANTINE
@@ -33,13 +36,14 @@ class _Problem(NamedTuple):
 
 
 def gpus_it_should_have(cluster: LiveCluster, node: Node) -> int:
+    """A GPU that is missing at boot lowers the labels and the capacity together."""
     expected = expected_gpus(node)
     if node.gpu_capacity:
-        return expected
+        return max(expected, Peers(cluster.nodes()).usual(node))
     expected = max(expected, dra_gpus(_slices(cluster.api, node))[node.name])
     if not expected and once_had_gpus(node):
-        return Peers(cluster.nodes()).usual(node)
-    return expected
+        expected = Peers(cluster.nodes()).usual(node)
+    return expected or int(has_a_card(node))
 
 
 def _slices(api: Api, node: Node) -> list[ResourceSlice]:
@@ -72,6 +76,8 @@ def shortfall(run: Run, node: Node) -> str:
     gpus = count_gpus(run, node)
     # The total can be right while one MIG profile is short.
     short = short_of_labels(node) if node.gpu_capacity else ""
+    if (gpus.offered, gpus.expected) == (0, 1):  # That 1 may stand for "some".
+        return "no GPU is back"
     if gpus.offered < gpus.expected:
         return f"only {gpus} are back" + (f" ({short})" if short else "")
     return short
@@ -135,4 +141,12 @@ def _soak(run: Run) -> Done | Wait:
     return Done("No fault is reported")
 
 
-SOAK = Step("soak", "Check that the fault has cleared", _soak)
+def _what_is_expected(draft: Draft) -> Iterator[Note]:
+    node, expected = draft.node, gpus_it_should_have(draft.cluster, draft.node)
+    if 0 < node.gpu_capacity < expected:
+        yield Note(
+            f"{node.name} has {node.gpu_capacity} GPUs, and is verified only with {expected}."
+        )
+
+
+SOAK = Step("soak", "Check that the fault has cleared", _soak, check=_what_is_expected)

@@ -1,5 +1,6 @@
 """Ask for the hardware step at most once: write the intent, then send, then write the outcome."""
 
+import itertools
 from collections.abc import Callable
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from opskit.model.node import Node
 from opskit.remediation.checks import guards
 from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.engine.draft import Check
+from opskit.remediation.engine.ending import describe
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import Lost
 from opskit.remediation.engine.run import Run
@@ -56,19 +58,25 @@ def send_once(run: Run, send: Callable[[], str]) -> Done:
         except ActionRefused as error:
             record(run, SignalOutcome.REFUSED, detail=str(error))
         except Exception as error:
-            detail = str(error) if isinstance(error, OpskitError) else repr(error)
-            record(run, SignalOutcome.UNKNOWN, detail=redact(detail))
+            record(run, SignalOutcome.UNKNOWN, detail=redact(describe(error)))
         else:
             record(run, SignalOutcome.ACCEPTED, str(request_id or ""))
     return conclude(run)
 
 
 def create_once(run: Run, kind: Kind[Resource], manifest: Callable[[], Json]) -> Done:
-    """For requests that are objects. The name is the action's id, so there can be only one."""
+    """For requests that are objects. The name is the action's id, so there can be only one.
+
+    One that is absent was never created, or it ran and was deleted. Only a brief outage leaves
+    no time for the second, so only after that is it tried again.
+    """
     name = run.journal.id
 
     def exists() -> bool:
         return run.api.get(kind, name, run.namespace) is not None
+
+    def accept() -> None:
+        record(run, SignalOutcome.ACCEPTED, f"{kind.name}/{name}")
 
     def create() -> None:
         try:
@@ -78,21 +86,33 @@ def create_once(run: Run, kind: Kind[Resource], manifest: Callable[[], Json]) ->
         except OpskitError as error:
             # A webhook may refuse our own earlier try as a duplicate, before its name is seen.
             if isinstance(error, Conflict) or exists():
-                return
+                return accept()
             if is_outage(error) and not is_webhook_down(error):
                 raise
-            record(run, SignalOutcome.REFUSED, detail=str(error))
+            return record(run, SignalOutcome.REFUSED, detail=str(error))
+        return accept()
+
+    def try_again() -> None:
+        if exists():
+            return accept()
+        check_again(run)
+        if _is_long(run, since_the_intent()):
+            return record(run, SignalOutcome.UNKNOWN, detail="The API server did not answer.")
+        return create()
 
     if run.journal.signal is None:
         body = manifest()
         intend(run)
-        patiently(run.cluster, create)
-        if signal_of(run).outcome is SignalOutcome.UNKNOWN:
-            record(run, SignalOutcome.ACCEPTED, f"{kind.name}/{name}")
-    # If it is absent, it was never created or it ran and was deleted. Nobody can tell which.
+        since_the_intent = run.clock.stopwatch()
+        tries = itertools.chain([create], itertools.repeat(try_again))
+        patiently(run.cluster, lambda: next(tries)())
     elif signal_of(run).outcome is SignalOutcome.UNKNOWN and exists():
-        record(run, SignalOutcome.ACCEPTED, f"{kind.name}/{name}")
+        accept()
     return conclude(run)
+
+
+def _is_long(run: Run, seconds: float) -> bool:
+    return seconds > max(run.timeouts.lease, run.timeouts.request)
 
 
 def check_again(run: Run) -> Node:
@@ -116,7 +136,7 @@ def intend(run: Run, outcome: SignalOutcome = SignalOutcome.UNKNOWN) -> None:
     run.owned.update(signal=Signal(run.now(), node.ready, outcome))
     try:
         run.owned.fence()
-        if since_the_checks() > max(run.timeouts.lease, run.timeouts.request):
+        if _is_long(run, since_the_checks()):
             raise Unreachable("This process was paused, so its last checks are too old.")
     except OpskitError:
         run.owned.amend(signal=earlier)
