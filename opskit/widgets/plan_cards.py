@@ -94,6 +94,8 @@ def progress_card(running: Running[Any], label: str, cluster: Cluster) -> Elemen
         except Exception as error:
             interruption = str(error)
     state = "interrupted" if interruption else str(record.state)
+    # A running rollout's own message is as old as its wave, and its table is not.
+    message = "" if not single and record.state is State.RUNNING else record.message
     stop = button("Cancel" if single else "Pause", "cancel", record.id)
     lifeline = "If this kernel dies it stops where it is, and anyone can resume it."
     return h(
@@ -108,7 +110,7 @@ def progress_card(running: Running[Any], label: str, cluster: Cluster) -> Elemen
         h("ol.steps", *map(_step, record.steps))
         if isinstance(record, Journal)
         else rollout_listing(cluster, record),
-        notice("bad", interruption) or notice(tone_of("state", state), record.message),
+        notice("bad", interruption) or notice(tone_of("state", state), message),
         h("p.muted", lifeline) if record.state is State.RUNNING and not running.done else None,
         data_key=f"run {record.id}",
     )
@@ -126,4 +128,8 @@ def rollout_listing(cluster: Cluster, rollout: Rollout) -> Child:
     table = table.sort_values(
         "state", key=lambda states: states.map(_LAST).fillna(0), kind="stable"
     )
-    return listing(table[["node", "state", "started", "finished", "why"]], most=12)
+    tally = ", ".join(
+        f"{n} {state}" for state, n in table["state"].value_counts(sort=False).items()
+    )
+    shown = listing(table[["node", "state", "started", "finished", "why"]], most=12)
+    return h("", h("p", tally), shown)

@@ -262,6 +262,8 @@ def test_terminating_a_claim(run_all, demo):
     act(view, "Terminate", "gpu-060", "Its claim and its Node are gone")
     expect(view).to_contain_text("karpenter_nodeclaims_terminated")
     assert demo.signals("gpu-060") == []
+    row(view, "Claims", "h100-lost").click()
+    act(view, "End claim", "h100-lost", "The claim is gone.")
 
 
 def test_the_ghost_pod(run_all):

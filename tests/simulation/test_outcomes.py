@@ -126,3 +126,17 @@ def test_a_rollout_stops_at_a_failure_and_reports_each_node(world):
     assert list(nodes["state"]) == ["succeeded", "failed", "not begun"]
     assert "the node is not healthy" in nodes["why"][1]
     assert nodes["started"][0] < nodes["finished"][0] <= nodes["started"][1]
+
+
+def test_a_cancel_just_before_the_first_eviction_says_that_there_was_none(world):
+    def script(cluster):
+        def cancel(record):
+            if record.step("drain").started:
+                world.server.listeners.append(lambda *_: running.cancel())
+
+        running = opskit.plan(cluster, "drain", "n1", reason="x").start(cancel)
+        return finish(cluster, running)
+
+    ended = outcome_of(world, script)
+    assert (len(ended.details.evicting), len(world.api.pods_on("n1"))) == (2, 2)
+    assert "No pod was evicted. n1 is not cordoned" in ended.message

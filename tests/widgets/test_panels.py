@@ -167,7 +167,7 @@ def test_a_rollout_shows_each_node_on_its_card_and_in_the_log(bed, opened):
     until(lambda: (log.select("id", id_), len(log.selected))[1])
     for view in (panel, log):
         says(view, "with finalizers")
-        says(view, ">waiting<")
+        says(view, "1 running, 1 waiting")
     release()
     says(panel, "2 of 2 nodes done")
 

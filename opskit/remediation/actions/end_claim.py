@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from opskit.kube.api import Api
-from opskit.model.base import is_true
+from opskit.model.base import find_condition
 from opskit.model.claims import NodeClaim
 from opskit.model.journal import State
 from opskit.model.kinds import NODES
@@ -42,12 +42,11 @@ def _check(draft: Draft) -> Iterator[Blocker | Note]:
     if why := _has_a_node(draft.api, draft.node):
         yield Blocker(Code.ROUTE, why)
     yield Note("This destroys its machine, if it has one. No replacement is promised.")
-    claim, created = draft.claim, draft.node.metadata.creation_timestamp
-    if claim and created and not is_true(claim.status.conditions, "Registered"):
-        age = span((draft.cluster.now() - created).total_seconds())
-        yield Note(
-            f"It is {age} old. Karpenter gives a machine 15 min to join, then ends it itself."
-        )
+    stage = find_condition(draft.claim.status.conditions, "Registered") if draft.claim else None
+    since = (stage and stage.last_transition_time) or draft.node.metadata.creation_timestamp
+    if since and not (stage and stage.status == "True"):
+        waited = span((draft.cluster.now() - since).total_seconds())
+        yield Note(f"It has had {waited} to join. Karpenter allows 15 min, then ends it itself.")
 
 
 def _still_has_no_node(run: Run, claim: Node) -> None:

@@ -68,22 +68,26 @@ def close(run: Run) -> None:
 
 def so_far(run: Run) -> str:
     """For a runner that stops short of the end, and can read nothing more."""
-    journal, parts = run.journal, _leftovers(run, succeeded=False)
-    if unknown := len(journal.details.evicting):
-        parts.append(f"{count(unknown, 'more pod')} may have been evicted.")
+    journal, parts = (
+        run.journal,
+        _leftovers(run, succeeded=False, unsettled=len(run.journal.details.evicting)),
+    )
     if journal.signal and journal.signal.may_land:
         request = f" ({journal.signal.request_id})" if journal.signal.request_id else ""
         parts.append(f"The {journal.kind} was requested{request}, and may still happen.")
     return sentences(parts)
 
 
-def _leftovers(run: Run, succeeded: bool) -> list[str]:
+def _leftovers(run: Run, succeeded: bool, unsettled: int = 0) -> list[str]:
+    """`unsettled` pods were asked to leave, and have not been looked at since."""
     journal = run.journal
     parts = [*journal.details.remarks, evictions.in_words(journal)]
     if not succeeded:
         steps = run.spec.steps_by(run.route)
         parts[:0] = [step.aftermath(run) for step in steps if step.aftermath]
-        if run.spec.evicts and not (journal.evicted or journal.details.evicting):
+        if unsettled:
+            parts.append(f"{count(unsettled, 'more pod')} may have been evicted.")
+        elif run.spec.evicts and not journal.evicted:
             parts.append("No pod was evicted.")
     cordoned = run.last_seen is not None and run.last_seen.cordoned
     if cordoned and not (succeeded and run.spec.summary_names_cordon):
