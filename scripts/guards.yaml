@@ -313,8 +313,8 @@
     instead: ''
     test: test_a_lease_that_outlives_its_action_stops_no_later_one
   A Lease that lands late is removed:
-    file: remediation/engine/runner.py
-    code: free_after(run.cluster.api, journal)
+    file: remediation/engine/losing.py
+    code: free_after(run.cluster.api, stored)
     instead: pass
     test: test_a_lease_that_lands_after_an_abort_is_removed
   A clean-up that fails frees the lock:
@@ -644,6 +644,11 @@
     code: ' or not run.spec.harmless_until_signal'
     instead: ''
     test: test_a_failure_before_its_signal_keeps_the_cordon
+  An object that lands after an abort is deleted:
+    file: remediation/engine/losing.py
+    code: run.cluster.api.delete(kind, found)
+    instead: pass
+    test: test_an_object_that_lands_after_an_abort_is_deleted
   Closing a damaged journal withdraws its request:
     file: remediation/routes/leftovers.py
     code: api.delete(kind, request)

@@ -51,6 +51,8 @@ class Referee:
         """By action: the process that its record names as its runner, and when that last wrote."""
         self._admitted, self._last_down, self._created = set(), {}, {}
         self._serving, self._evicted = {}, {}
+        self._late = {}
+        """By name, who created an object after losing its action, and so may delete it."""
         server.listeners.append(self._changed)
 
     def saw(self, what):
@@ -73,6 +75,8 @@ class Referee:
         if request.plural == "configmaps" and name != LEDGER:
             return  # A record is guarded by its own compare-and-swap.
         if request.plural == "leases" and request.method == "DELETE" and self._is_free(request):
+            return
+        if request.method == "DELETE" and self._late.get(name) is process:
             return
         action = self._fenced(process, self._node_of(request, name), f"{request.method} {name}")
         if request.subresource == "eviction":
@@ -105,6 +109,11 @@ class Referee:
         named = (each for id, each in self.journals.items() if name.startswith(id))
         return pod["spec"]["nodeName"] if pod else next((j["node"]["name"] for j in named), "")
 
+    def _has_lost(self, process, name):
+        """The action that an object is named for has another runner, or none."""
+        ids = (id for id in self.journals if name.startswith(id))
+        return any(self._last_write.get(id, (None,))[0] is not process for id in ids)
+
     def _is_free(self, request):
         """Anyone may delete the Lease of an action that has ended."""
         lease = self._server.get("leases", request.name, LOCKS)
@@ -115,6 +124,8 @@ class Referee:
 
     def _changed(self, plural, old, new):
         name = (new or old)["metadata"]["name"]
+        if old is None and self._actor and self._has_lost(self._actor, name):
+            self._late[name] = self._actor
         if plural == "nodes" and any(each and _is_down(each) for each in (old, new)):
             self._last_down[name] = self._scheduler.now
         elif plural == "configmaps" and name == LEDGER:

@@ -9,6 +9,7 @@ from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated.cloud import INCURABLE, LATE_GPUS, LATE_MONITOR
 from opskit.sandbox.simulated.janitor import HABIT, TIMEOUT
 from opskit.sandbox.stories.claims import claim
+from tests.simulation.people import finish
 from tests.simulation.referee import LOCKS
 from tests.simulation.wire import Faults
 from tests.simulation.world import LEASE, World
@@ -238,9 +239,11 @@ class Scenario:
         """With no more bad luck, one try at each must be enough."""
         for id in self.referee.open_records():
             if id in self.referee.open_records() and self._chance(0.6):
-                running = resume(cluster, id)
-                cluster.api.clock.wait_for(lambda running=running: running.done)
-                running.wait()
-            if id in self.referee.open_records():  # A rollout may have paused.
+                try:
+                    finish(cluster, resume(cluster, id))
+                except OpskitError as error:  # Only a rival's doing may be in the way.
+                    refused = self.referee.seen["rival"] and "Will not resume" in str(error)
+                    self.referee.require(refused, "An action that cannot be resumed", error)
+            if id in self.referee.open_records():  # A rollout may also have paused.
                 abort(cluster, id)
         cluster.api.clock.sleep(45)

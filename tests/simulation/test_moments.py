@@ -238,3 +238,27 @@ def test_a_dead_wave_is_aborted_side_by_side(world):
     (rollout,), began = world.referee.rollouts, world.scheduler.now
     assert outcome_of(world, lambda cluster: abort(cluster, rollout)).state == "cancelled"
     assert world.scheduler.now - began < 3 * LEASE
+
+
+@pytest.mark.parametrize(
+    ("script", "plural"),
+    [
+        (act("migrate", route="holds"), "reservations"),
+        (act("migrate", route="koordinator"), "podmigrationjobs"),
+        (act("reboot", route="janitor"), "rebootnodes"),
+        (RESET, "jobs"),
+    ],
+)
+@pytest.mark.parametrize("lid_closed", [False, True])
+def test_an_object_that_lands_after_an_abort_is_deleted(world, script, plural, lid_closed):
+    sre = Person(world, script, before("POST", plural, lambda p: p.freeze(8 * LEASE, lid_closed)))
+    Person(world, lambda cluster: abort(cluster, the_action(world)), start=30)
+    world.play()
+    assert ("is now deleted" in str(sre.outcome), world.server.all(plural)) == (True, [])
+
+
+def test_an_object_that_clean_up_has_kept_is_not_deleted_on_waking(world):
+    sre = Person(world, RESET, after("POST", "jobs", lambda p: p.freeze(8 * LEASE)))
+    Person(world, take_over(world), start=30)
+    world.play()
+    assert ("taken over" in str(sre.outcome), len(world.server.all("jobs"))) == (True, 1)

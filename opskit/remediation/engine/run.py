@@ -8,10 +8,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
-from opskit.model.base import Condition
+from opskit.model.base import Condition, Resource
 from opskit.model.decoding import Json
 from opskit.model.journal import Journal, State
-from opskit.model.kinds import NODES
+from opskit.model.kinds import NODES, Kind
 from opskit.model.node import Node
 from opskit.remediation.engine.blocker import Consent
 from opskit.remediation.engine.lock import NodeLock
@@ -46,6 +46,8 @@ class Run:
         self.cancelled = threading.Event()
         self.last_seen: Node | None = None
         """For an ending that cannot reach the server."""
+        self.created: dict[str, Kind[Resource]] = {}
+        """By name, in case one lands after someone else has cleaned up."""
         self._true_since: dict[str, datetime] = {}
 
     @property
@@ -115,6 +117,11 @@ class Run:
             f" after the {self.journal.kind} was requested, which cannot be taken back. "
             "Its result has not been verified."
         )
+
+    def create(self, kind: Kind[Resource], body: Json) -> None:
+        """An object that a clean-up step would delete, in the lock namespace or in none."""
+        self.created[body["metadata"]["name"]] = kind
+        self.api.create(kind, body)
 
     def node_if_any(self) -> Node | None:
         """Another node with the same name does not count."""

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from opskit.errors import ActionFailed, ActionRefused, ApiError, InvalidInput, OpskitError
 from opskit.model.journal import Journal, Progress, State, StepRecord
-from opskit.model.kinds import JOURNALS
 from opskit.remediation.engine import ending
 from opskit.remediation.engine.admission import RELEASE_LOCK, TAKE_LOCK
-from opskit.remediation.engine.lock import NodeLock, free_after
+from opskit.remediation.engine.lock import NodeLock
+from opskit.remediation.engine.losing import after_losing
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import Lost
-from opskit.remediation.engine.records import is_finished
 from opskit.remediation.engine.run import Run, with_step
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait, clean_up_after
 from opskit.support.text import span
@@ -185,19 +184,3 @@ def _interrupted(run: Run, error: Exception) -> ActionFailed:
             )
         )
     )
-
-
-def after_losing(run: Run, lost: Lost) -> Lost:
-    """Our last write may have landed late, and if that was the Lease, nobody else will free it."""
-
-    def tidy() -> None:
-        journal = run.cluster.api.get(JOURNALS, run.journal.id, run.namespace)
-        if journal and is_finished(journal):
-            free_after(run.cluster.api, journal)
-
-    with contextlib.suppress(OpskitError):
-        patiently(run.cluster, tidy)
-    if not lost.abandoned:
-        return lost
-    undo = f"`opskit act uncordon {run.machine.name}` restores what it switched off."
-    return Lost(ending.sentences((str(lost), ending.so_far(run), undo)), abandoned=True)

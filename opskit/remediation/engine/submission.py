@@ -6,10 +6,11 @@ from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionFailed, ActionRefused, OpskitError
 from opskit.model.journal import Journal, S
 from opskit.remediation.engine.admission import TAKE_LOCK
+from opskit.remediation.engine.losing import after_losing
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import Lost, Owned
 from opskit.remediation.engine.run import Run
-from opskit.remediation.engine.runner import after_losing, perform
+from opskit.remediation.engine.runner import perform
 from opskit.remediation.engine.spec import ActionSpec, Route, Stop
 
 

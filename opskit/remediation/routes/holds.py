@@ -42,7 +42,7 @@ def _create(run: Run, pod: Pod) -> None:
         }
         options = reservation_options({"spec": spec}, manifest, creator="opskit")
         with contextlib.suppress(Conflict):  # Our own, whose reply was lost.
-            run.api.create(RESERVATIONS, options["template"])
+            run.create(RESERVATIONS, options["template"])
 
 
 def _is_usable(run: Run, hold: Reservation) -> bool:

@@ -83,7 +83,7 @@ def _create(run: Run, pod: Pod) -> None:
     }
     metadata = {"name": name, "labels": {movable.ACTION: run.journal.id}}
     with contextlib.suppress(Conflict):  # Our own, whose reply was lost.
-        run.api.create(MIGRATION_JOBS, {"metadata": metadata, "spec": spec})
+        run.create(MIGRATION_JOBS, {"metadata": metadata, "spec": spec})
 
 
 def _hand_over(run: Run) -> Done:

@@ -80,7 +80,7 @@ def create_once(run: Run, kind: Kind[Resource], manifest: Callable[[], Json]) ->
 
     def create() -> None:
         try:
-            run.api.create(kind, body)
+            run.create(kind, body)
         except Lost:
             raise
         except OpskitError as error:
