@@ -202,7 +202,7 @@
     file: remediation/steps/signal.py
     code: 'if isinstance(error, Conflict) or exists():'
     instead: 'if isinstance(error, Conflict):'
-    test: test_a_lost_reply_meets_the_webhook
+    test: test_a_first_try_that_lands_just_before_the_second_is_no_refusal
   A rollout fixes each action's id beforehand:
     file: remediation/rollout.py
     code: id = rollout.actions[machine.uid]

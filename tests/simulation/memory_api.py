@@ -95,6 +95,7 @@ class MemoryApi:
             case "GET", _:
                 return found
             case "PATCH", _:
+                self.admit(request)
                 return self._patch(request, found)
             case "DELETE", _:
                 self.admit(request)

@@ -203,6 +203,19 @@ def test_a_request_that_a_brief_outage_swallowed_is_made_again(world):
     assert outcome_of(world, RESET, faults).state == "succeeded"
 
 
+def test_a_first_try_that_lands_just_before_the_second_is_no_refusal(world):
+    def land(_):
+        request = {"metadata": {"name": the_action(world)}, "spec": {"nodeName": "n1"}}
+        world.admin.create({"kind": "RebootNode", **request})
+
+    def hold_up_the_first(_):
+        _outage(world, faults, 10)
+        faults.at_first["POST", "rebootnodes", "before"] = land
+
+    faults = before("POST", "rebootnodes", hold_up_the_first)
+    assert outcome_of(world, act("reboot", route="janitor"), faults).state == "succeeded"
+
+
 def test_a_request_is_not_made_again_once_it_could_have_run_and_gone(world):
     def lose_the_reply(_):
         _outage(world, faults, 50)

@@ -52,7 +52,8 @@ def test_an_abort_gets_through_a_freeze_on_nodes(world):
 
 def damage(world):
     id = the_action(world)
-    world.server.listeners.clear()  # The referee goes by journals, and cannot judge this.
+    # The referee goes by journals, and cannot judge this.
+    world.server.listeners.remove(world.referee._changed)
     world.referee.write_begins = lambda *_: None
     world.admin.patch("ConfigMap", f"{LOCKS}/{id}", {"data": {"details.json": "{oops"}})
     return id
