@@ -156,7 +156,18 @@ def tls_context(cluster: Json, client_pem: bytes) -> ssl.SSLContext:
         raise InvalidInput(
             "A certificate or key in the kubeconfig is not valid PEM. Fetch a new kubeconfig."
         ) from None
+    _set_protocols_once(context)
     return context
+
+
+def _set_protocols_once(context: ssl.SSLContext) -> None:
+    """Make a context safe to share between threads.
+
+    urllib3 sets the protocols anew for each connection. That frees the list which another thread's
+    handshake may be reading: https://github.com/python/cpython/issues/141012
+    """
+    context.set_alpn_protocols(["http/1.1"])
+    context.set_alpn_protocols = lambda _: None  # type: ignore[method-assign, assignment]
 
 
 def _material(entry: Json, key: str) -> bytes:

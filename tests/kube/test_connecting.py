@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import ssl
 import sys
 import threading
 import time
@@ -10,10 +11,12 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
 import pytest
+import urllib3
 
 import opskit
 from opskit.errors import InvalidInput, Unauthenticated, Unreachable
 from opskit.kube import kubeconfig
+from opskit.kube.credentials import tls_context
 from opskit.kube.proxy import bypasses
 from opskit.model.kinds import NODES
 from opskit.sandbox.process import until
@@ -122,6 +125,24 @@ def test_https_proxy_and_tls_server_name(bed, monkeypatch):
         assert bed.connect(bed.kubeconfig(cluster=named)).identity == "sandbox-user"
         with pytest.raises(Unreachable, match="tls-server-name"):
             bed.connect(bed.kubeconfig(cluster=named | {"tls-server-name": "other"}))
+
+
+def test_a_new_connection_leaves_the_shared_tls_context_alone(bed, monkeypatch):
+    """A change frees what another thread's handshake reads. That race is too rare to wait for."""
+    changes, change = [], ssl.SSLContext.set_alpn_protocols
+
+    def note(context, protocols):
+        changes.append((context, protocols))
+        change(context, protocols)
+
+    monkeypatch.setattr(ssl.SSLContext, "set_alpn_protocols", note)
+    context = tls_context(document(bed)["clusters"][0]["cluster"], b"")
+    for _ in range(2):
+        with urllib3.PoolManager(ssl_context=context) as pool:
+            reply = pool.request("GET", f"{server(bed)}/version", preload_content=False)
+            assert reply.connection.sock.selected_alpn_protocol() == "http/1.1"
+            reply.close()
+    assert [protocols for each, protocols in changes if each is context] == [["http/1.1"]]
 
 
 @pytest.mark.parametrize(
