@@ -634,6 +634,11 @@
     code: not (sent or left_undone)
     instead: not left_undone
     test: test_an_accepted_signal_with_no_effect_keeps_the_cordon
+  And a lost reset, while the GPUs cannot be judged:
+    file: remediation/steps/health.py
+    code: and not left_off(run.config, node)
+    instead: ''
+    test: test_a_lost_reset_keeps_the_cordon_unless_the_gpus_are_seen_healthy
   And a person's work that may have begun:
     file: remediation/steps/cordon.py
     code: keep = keep or _is_in_someones_hands(run)

@@ -77,7 +77,7 @@ def recover(bed, plan, patient, hasty):
     return journal
 
 
-def assert_tidy(bed, plan, succeeded):
+def assert_tidy(bed, plan, succeeded, lost=False):
     node, found = plan.node, bed.get(plan.node)
     signalled = succeeded and plan.route in ("csp", "janitor", "job")
     assert hardware_steps(bed, plan) == signalled
@@ -89,6 +89,8 @@ def assert_tidy(bed, plan, succeeded):
         assert found is None
         return
     stays = succeeded and plan.kind in ("cordon", "drain", "migrate")
+    # A reset that was lost may have run, and with the services off nothing has checked the GPUs.
+    stays = stays or (lost and plan.kind == "gpu-reset")
     assert found["spec"].get("unschedulable", False) == stays
     assert found["metadata"]["labels"].get(SWITCH, "true") == "true"
     assert set(found["metadata"].get("annotations", {})) == (HELD if stays else set())
@@ -107,7 +109,8 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
 
     def one(point):
         plan, _ = crash(bed, case, *point)
-        assert_tidy(bed, plan, recover(bed, plan, patient, hasty).state == "succeeded")
+        succeeded = recover(bed, plan, patient, hasty).state == "succeeded"
+        assert_tidy(bed, plan, succeeded, lost=not succeeded)
         # Every plan lists the journals and the nodes, so leftovers would slow the later points.
         bed.admin.delete("ConfigMap", f"{LOCKS}/{plan.id}")
         bed.admin.delete("NodeClaim", f"h100-{plan.node}")

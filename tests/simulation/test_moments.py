@@ -19,7 +19,7 @@ from tests.simulation.people import (
     take_over,
     the_action,
 )
-from tests.simulation.referee import LOCKS
+from tests.simulation.referee import LOCKS, PLUGIN
 from tests.simulation.scheduler import EPOCH
 from tests.simulation.wire import Faults
 from tests.simulation.world import LEASE, TIMEOUTS
@@ -201,6 +201,17 @@ RESET = act("gpu-reset", gpus="all", route="job")
 def test_a_request_that_a_brief_outage_swallowed_is_made_again(world):
     faults = before("POST", "jobs", lambda _: _outage(world, faults, 10))
     assert outcome_of(world, RESET, faults).state == "succeeded"
+
+
+@pytest.mark.parametrize("services", [True, False])
+def test_a_lost_reset_keeps_the_cordon_unless_the_gpus_are_seen_healthy(world, services):
+    world.add_node("g1", services=services)
+    Person(world, act("gpu-reset", "g1", gpus="all", route="job"), before("POST", "jobs", die))
+    world.play()
+    ended = outcome_of(world, take_over(world))
+    assert (ended.state, world.node("g1").cordoned) == ("failed", services)
+    assert ("opskit act uncordon g1" in ended.message) is services
+    assert world.node("g1").labels.get(PLUGIN, "true") == "true"
 
 
 def test_a_first_try_that_lands_just_before_the_second_is_no_refusal(world):

@@ -124,13 +124,21 @@ def _why_no_pod(run: Run) -> str:
     return events[-1].text if events else ""
 
 
+def _no_job(run: Run) -> Stop:
+    """It may have run and been deleted. While their services are off, GPUs cannot be judged."""
+    message = f"There is no reset Job. {signal.UNKNOWN}. Plan again if it is still needed."
+    ran = signal.signal_of(run).outcome is SignalOutcome.ACCEPTED
+    if not ran and unchanged_and_healthy(run):
+        return Stop(message, keep_cordon=False)
+    advice = f"If not, check the GPUs, then run `opskit act uncordon {run.machine.name}`."
+    return Stop(f"{message} {advice}", keep_cordon=True)
+
+
 def _await(run: Run) -> Done | Wait:
     job, seconds = _job(run), run.timeouts.gpu_reset
     advice = f"See `kubectl logs -n {run.namespace} job/{run.journal.id}`."
     if job is None:
-        ran = signal.signal_of(run).outcome is SignalOutcome.ACCEPTED
-        message = f"There is no reset Job. {signal.UNKNOWN}. Plan again if it is still needed."
-        raise Stop(message, keep_cordon=ran or not unchanged_and_healthy(run))
+        raise _no_job(run)
     no_pod = "" if _has_a_pod(run, job) else _why_no_pod(run)
     if no_pod:
         advice = f"Its pod cannot be created: {no_pod}"
