@@ -2,6 +2,16 @@
 
 from opskit.discovery.lookup import live_nodes, placed_nodes
 from opskit.discovery.mentions import locate
+from opskit.discovery.searching import Match, search
 from opskit.discovery.tables import jobs, jobs_on, placement
 
-__all__ = ["jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"]
+__all__ = [
+    "Match",
+    "jobs",
+    "jobs_on",
+    "live_nodes",
+    "locate",
+    "placed_nodes",
+    "placement",
+    "search",
+]

@@ -108,7 +108,7 @@ class Directory:
         for alias, (name, *others) in claims.items():
             if alias and not others:
                 member = max(reversed(on_node[name]), key=lambda each: each.pod.gpus)
-                hosts[alias] = Place(member, "The node's address")
+                hosts[alias] = Place(member, "The node's name or address")
         for member in members:
             pod = member.pod
             if member.index is not None:  # An indexed pod's host name has no random part.

@@ -20,6 +20,9 @@ _MENTION = re.compile(
     r"|(?<![\w:])(?P<ip6>[0-9a-f]{1,4}(?::[0-9a-f]{0,4}){1,6}:[0-9a-f]{1,4})(?![\w:])",
     re.IGNORECASE,
 )
+_NAME = re.compile(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", re.IGNORECASE)
+# NCCL begins a line with `host:pid:tid`, and `kubectl logs --prefix` with `[pod/name/container]`.
+_SIGNATURE = re.compile(r":\d+:\d+ \[\d+\]|/[\w-]+\]")
 
 
 def locate(
@@ -31,19 +34,19 @@ def locate(
     attempt: int | None = None,
     processes_per_pod: int | None = None,
 ) -> pd.DataFrame:
-    """A row for each rank and IP address in the text.
+    """A row for each rank, IP address, pod and host that the text names.
 
     Args:
         cluster: A live cluster or a recording.
         namespace: The job's namespace.
         job: The name of the job or of one of its pods.
-        text: An error, as it was printed. A rank in it is a process rank.
+        text: An error, as it was printed. A rank in it is a process rank, as is a bare number.
         attempt: By default, the latest one that failed.
         processes_per_pod: By default, one for each GPU.
 
     Returns:
         The columns `mention`, `pod`, `node`, `how` and `reporter`. The last is true for the rank
-        in brackets that wrote the line, which is seldom the one at fault.
+        or host that wrote the line, which is seldom the one at fault.
     """
     if processes_per_pod is not None and processes_per_pod < 1:
         raise InvalidInput("processes_per_pod must be at least 1.")
@@ -53,6 +56,7 @@ def locate(
     its_nodes = filter(None, map(nodes.get, chosen.nodes))
     directory = Directory(chosen, its_nodes, processes_per_pod=processes_per_pod)
     rows: dict[str, Row] = {}
+    text = f"rank {text.strip()}" if text.strip().isdecimal() else text
     for match in _MENTION.finditer(text):
         scope = (match["scope"] or "").lower()
         if match["ranks"]:
@@ -69,8 +73,15 @@ def locate(
             place = directory.host(address)
             if match["ip"] or place.member:  # Clock times and PCI ids look like IPv6 too.
                 rows.setdefault(address, _row(place))
+    for match in _NAME.finditer(text):
+        place = directory.host(match[0])
+        if place.member and re.search("[a-zA-Z]", match[0]):
+            rows.setdefault(match[0], _row(place, bool(_SIGNATURE.match(text, match.end()))))
     if not rows:
-        raise InvalidInput('The text has no rank or IP address. Paste a line such as "rank 331".')
+        raise InvalidInput(
+            "The text has no rank or IP address, and names no pod or node of this job. Paste a "
+            'line such as "rank 331".'
+        )
     listed = ({"mention": mention} | row for mention, row in rows.items())
     table = frame(listed, "mention pod node how reporter")
     table.attrs["gaps"] = (*gaps, *nodes.gaps)

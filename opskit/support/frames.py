@@ -32,6 +32,13 @@ def cell_text(value: Any) -> str:
     return f"{value:.3g}" if isinstance(value, float) and abs(value) < 100 else str(value)
 
 
+def texts(table: pd.DataFrame) -> list[dict[str, str]]:
+    """Each row by column, as `cell_text` words it."""
+    columns = list(map(str, table.columns))
+    rows = table.itertuples(index=False, name=None)
+    return [dict(zip(columns, map(cell_text, row), strict=True)) for row in rows]
+
+
 def to_csv(table: pd.DataFrame) -> str:
     """CSV in which a spreadsheet finds no formula: risky text gets a leading apostrophe."""
 

@@ -80,6 +80,32 @@ def test_missing_pods_are_counted():
     assert opskit.placement(pytorch(), "ml", "t").attrs["coverage"] == {1: "61 of 64 pods found"}
 
 
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        (" 331 ", [("n41", False)]),
+        ("worker-40", [("n41", False)]),
+        ("N7.example.com", [("n7", False)]),
+        (
+            "worker-1:12:34 [0] NCCL WARN closed by worker-6.t.svc<41>",
+            [("n2", True), ("n7", False)],
+        ),
+        ("[pod/worker-1/main] lost n7", [("n2", True), ("n7", False)]),
+    ],
+)
+def test_a_bare_rank_a_pod_or_a_host_is_located(text, found):
+    assert rows(opskit.locate(pytorch(), "ml", "t", text), "node", "reporter") == found
+
+
+def test_a_search_needs_no_job_and_refuses_a_whole_log():
+    search = opskit.discovery.search
+    (peer,) = search(pytorch(), "closed by peer 10.0.9.6<4021>")
+    assert (peer.job, peer.pod, peer.node, peer.guess) == ("ml/t", "worker-9", "n10", False)
+    assert search(pytorch(), "  ") == search(pytorch(), "no/such") == []
+    with pytest.raises(InvalidInput, match="Paste only the error"):
+        search(pytorch(), "rank 1 " * 20_000)
+
+
 def test_ranks_and_addresses_in_a_pasted_error():
     text = (
         "12:30:45 [rank331]: local_rank=3 NCCL peer 10.0.9.6<4021>, 192.168.0.7, node_rank "

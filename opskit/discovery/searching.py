@@ -1,0 +1,190 @@
+"""From whatever an SRE has to hand to the job, pod or node that it stands for."""
+
+import difflib
+import ipaddress
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from opskit.cluster.base import Cluster
+from opskit.cluster.reader import Found
+from opskit.discovery.labels import frameworks
+from opskit.discovery.lookup import all_attempts, discover
+from opskit.discovery.mentions import locate
+from opskit.errors import InvalidInput
+from opskit.model.kinds import NODES, PODS
+from opskit.model.node import Node
+from opskit.model.pod import Pod
+from opskit.support.frames import texts
+
+_LONGEST_TEXT = 100_000
+_MOST_MATCHES = 8
+_LONGEST_NAME = 320
+# As kubectl prints them before a name.
+_PREFIXES = ("pod/", "pods/", "node/", "nodes/", "job/", "job.batch/")
+
+
+@dataclass(frozen=True)
+class Match:
+    """One thing that `search` found.
+
+    Attributes:
+        mention: The words that led to it.
+        job: As `namespace/name`, if it is a job or in one.
+        pod: The pod's name, if it is one.
+        node: The node, or the pod's node.
+        how: How it was worked out, or why it could not be.
+        reporter: It wrote the pasted line, and so is seldom the one at fault.
+        guess: Its name is only close to the text.
+    """
+
+    mention: str
+    job: str = ""
+    pod: str = ""
+    node: str = ""
+    how: str = ""
+    reporter: bool = False
+    guess: bool = False
+
+
+def search(
+    cluster: Cluster, text: str, *, job: str = "", attempt: int | None = None
+) -> list[Match]:
+    """What a job, pod, node, rank, address or pasted error stands for. It only reads.
+
+    Args:
+        cluster: A live cluster or a recording.
+        text: Up to 100,000 characters. A name needs no namespace.
+        job: As `namespace/name`. Ranks are of this job, and it is looked in first.
+        attempt: Of that job. By default, the latest one that failed.
+
+    Returns:
+        What the text names, or else the names that are close to it, or else nothing.
+
+    Example:
+        >>> opskit.discovery.search(cluster, "lama-70b")[0].job
+        'research/llama-70b'
+    """
+    if len(text) > _LONGEST_TEXT:
+        raise InvalidInput(f"That is over {_LONGEST_TEXT:,} characters. Paste only the error.")
+    text = text.strip().strip("\"'`")
+    finder = _Finder(cluster, job, attempt)
+    if len(text.split()) != 1 or len(text) > _LONGEST_NAME:
+        return finder.in_text(text)
+    name = text.lower().rstrip(".,;:")
+    bare = next((name.removeprefix(each) for each in _PREFIXES if name.startswith(each)), name)
+    return (
+        finder.jobs_named(name)
+        or finder.jobs_named(bare)
+        or finder.in_text(bare)
+        or finder.in_the_cluster(bare)
+        or finder.close_to(bare)
+    )
+
+
+def _by_pod_alias(pod: Pod) -> tuple[str, ...]:
+    return pod.name, pod.key, pod.status.pod_ip
+
+
+def _by_node_alias(node: Node) -> tuple[str, ...]:
+    addresses = (each.address.lower() for each in node.status.addresses)
+    return node.name, node.name.partition(".")[0], node.provider_id.rpartition("/")[2], *addresses
+
+
+def _is_address(text: str) -> bool:
+    try:
+        ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return True
+
+
+class _Finder:
+    def __init__(self, cluster: Cluster, job: str, attempt: int | None) -> None:
+        self._cluster = cluster
+        self._job = job
+        self._attempt = attempt
+        self._pods = self._readable_pods()
+        self._jobs: list[str] | None = None
+
+    def jobs_named(self, name: str) -> list[Match]:
+        found = (key for key in self._every_job() if name in (key, key.partition("/")[2]))
+        return [Match(name, job=key) for key in found]
+
+    def in_text(self, text: str) -> list[Match]:
+        """An address that is not this job's may well be another's."""
+        if not self._job:
+            words = (word.strip("[](),;\"'").partition("<")[0] for word in text.split())
+            addresses = dict.fromkeys(filter(_is_address, words))
+            return [match for each in addresses for match in self.in_the_cluster(each)]
+        namespace, _, name = self._job.partition("/")
+        try:
+            found = locate(self._cluster, namespace, name, text, attempt=self._attempt)
+        except InvalidInput:
+            return []
+        matches = []
+        for row, reporter in zip(texts(found), found["reporter"], strict=True):
+            mention, pod, node, how = (row[name] for name in ("mention", "pod", "node", "how"))
+            elsewhere = [] if pod else self.in_the_cluster(mention)
+            matches += elsewhere or [Match(mention, pod and self._job, pod, node, how, reporter)]
+        return matches
+
+    def in_the_cluster(self, name: str) -> list[Match]:
+        if not name:
+            return []
+        if nodes := self._cluster.read(NODES).lookup(_by_node_alias, name):
+            return [Match(name, node=node.name) for node in nodes[:_MOST_MATCHES]]
+        if pods := self._pods.lookup(_by_pod_alias, name):
+            return [self._as_match(name, pod) for pod in pods[:_MOST_MATCHES]]
+        return list(self._by_other_names(name))
+
+    def close_to(self, name: str) -> list[Match]:
+        known = {key: [Match(name, job=key, guess=True)] for key in self._every_job()}
+        for key, matches in list(known.items()):
+            known.setdefault(key.partition("/")[2], []).extend(matches)
+        for node in self._cluster.read(NODES).all():
+            known.setdefault(node.name, []).append(Match(name, node=node.name, guess=True))
+        near = difflib.get_close_matches(name, known, _MOST_MATCHES, cutoff=0.75)
+        # A part of a name, or a pod's name that begins with its job's.
+        parts = [each for each in known if name in each or name.startswith(f"{each}-")]
+        found = (match for each in (*near, *sorted(parts)) for match in known[each])
+        return _first(dict.fromkeys(found))
+
+    def _by_other_names(self, name: str) -> Iterator[Match]:
+        """A deleted pod, or a workload that is not listed as a job."""
+        namespace, _, bare = name.rpartition("/")
+        begun = (key.partition("/") for key in self._every_job())
+        spaces = [namespace] if namespace else [s for s, _, job in begun if bare.startswith(job)]
+        known = {key.partition("/")[0] for key in self._every_job()}
+        for space in dict.fromkeys(spaces):
+            if space not in known and not self._has_pods_in(space):
+                continue
+            for attempt in discover(self._cluster, space, bare).attempts[-1:]:
+                pod = next((m.pod for m in attempt.members if m.pod.name == bare), None)
+                yield Match(
+                    name, attempt.key, pod.name if pod else "", pod.node_name if pod else ""
+                )
+
+    def _has_pods_in(self, namespace: str) -> bool:
+        return bool(self._cluster.read(PODS, namespace).all())
+
+    def _as_match(self, mention: str, pod: Pod) -> Match:
+        labels = frameworks(self._cluster.config.jobs).labels_of(pod)
+        found = discover(self._cluster, pod.namespace, pod.name).attempts if labels else []
+        return Match(mention, found[-1].key if found else pod.key, pod.name, pod.node_name)
+
+    def _readable_pods(self) -> Found[Pod]:
+        """Of the whole cluster or, for a user with rights in one namespace, of that."""
+        everywhere = self._cluster.read(PODS)
+        if everywhere.gaps and not everywhere.all():
+            return self._cluster.read(PODS, self._job.partition("/")[0] or self._cluster.namespace)
+        return everywhere
+
+    def _every_job(self) -> list[str]:
+        if self._jobs is None:
+            attempts = all_attempts(self._cluster, self._pods.namespace).attempts
+            self._jobs = list(dict.fromkeys(attempt.key for attempt in attempts))
+        return self._jobs
+
+
+def _first(matches: Iterable[Match]) -> list[Match]:
+    return list(matches)[:_MOST_MATCHES]
