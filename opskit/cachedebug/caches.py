@@ -10,7 +10,7 @@ from opskit.cachedebug.parsing import parse_dump
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
 from opskit.cluster.reader import Reader
-from opskit.errors import InvalidInput, NotFound
+from opskit.errors import InvalidInput, NotCaptured, NotFound
 from opskit.model.kinds import LEASES, NODES, PODS, RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
@@ -33,6 +33,10 @@ class SchedulerLog:
     namespace: str = "kube-system"
 
     def dump(self) -> Dump:
+        if not self.cluster.live:
+            raise NotCaptured(
+                "A recording has no scheduler's log. Give a dump from the time of its capture."
+            )
         api = live(self.cluster).api
         found = [p for p in api.all(PODS, self.namespace) if (self.pod or "scheduler") in p.name]
         # A standby replica dumps too, but its queue never drains.

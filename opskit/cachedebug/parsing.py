@@ -41,9 +41,12 @@ def parse_dumps(log: str | bytes | os.PathLike[str]) -> list[Dump]:
 def parse_dump(log: str | bytes | os.PathLike[str]) -> Dump:
     """The last complete dump in a log, or else its last, which says what it lacks."""
     if not (dumps := parse_dumps(log)):
+        source = log if isinstance(log, os.PathLike) else "The text"
+        like_a_path = isinstance(log, str) and bool(log) and "\n" not in log
         raise InvalidInput(
-            'The text holds no cache dump ("Dump of cached NodeInfo"). Send SIGUSR2 to the '
-            "scheduler, then read its log again. To read a file, pass a pathlib.Path."
+            f'{source} holds no cache dump ("Dump of cached NodeInfo"). Send SIGUSR2 to the '
+            "scheduler, then read its log again."
+            + (" To read a file, pass a pathlib.Path." if like_a_path else "")
         )
     return next((dump for dump in reversed(dumps) if dump.complete), dumps[-1])
 

@@ -106,13 +106,19 @@ class Findings:
         return table
 
 
-def scan(cluster: Cluster, detectors: Iterable[Detector] | None = None) -> pd.DataFrame:
+def scan(
+    cluster: Cluster,
+    detectors: Iterable[Detector] | None = None,
+    *,
+    nodes: Collection[str] | None = None,
+) -> pd.DataFrame:
     """A row for each "failed", "warning" or "error" outcome. A healthy node has no row.
 
     With no detectors, the built-in ones run, and those that opskit.toml names or an installed
-    package offers. `attrs["gaps"]` lists what could not be read.
+    package offers. With `nodes`, only those are judged. `attrs["gaps"]` lists what could not be
+    read.
     """
-    return findings(cluster, detectors).table()
+    return findings(cluster, detectors, [nodes] if isinstance(nodes, str) else nodes).table()
 
 
 def default_rules(config: Config) -> list[Rule]:
@@ -233,7 +239,11 @@ def judge(detector: Detector, node: Node) -> Finding | None:
         return Finding(node.name, detector.name, "error", "EvaluationError", message)
 
 
-def _finding(detector: str, node: str, result: DetectionResult) -> Finding | None:
+def _finding(detector: str, node: str, result: object) -> Finding | None:
+    if not isinstance(result, DetectionResult):
+        raise InvalidInput(
+            f"`detect` returned {result!r:.40}. Return opskit.DetectionResult(failed, node.name)."
+        )
     if not (result.failed or result.warning):
         return None
     outcome = "failed" if result.failed else "warning"

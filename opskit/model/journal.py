@@ -11,6 +11,7 @@ from opskit.errors import InvalidInput
 from opskit.model.base import Condition, Record, Reference, Time, find_condition
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
+from opskit.support.text import count
 
 FORMAT = 1
 DATA_KEY = "record.json"
@@ -199,7 +200,8 @@ class Rollout(Stored, frozen=True, kw_only=True):
     """By node UID, the action's id, which is chosen before the action starts."""
 
     def __repr__(self) -> str:
-        return f"{self.kind} of {len(self.nodes)} nodes: {self.state}. {self.message}".strip()
+        nodes = count(len(self.nodes), "node")
+        return f"{self.kind} of {nodes}: {self.state}. {self.message}".strip()
 
 
 S = TypeVar("S", bound=Stored)

@@ -1,5 +1,8 @@
 """The Node record."""
 
+from datetime import datetime
+
+import msgspec
 from msgspec import field
 
 from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
@@ -77,3 +80,24 @@ class Node(Resource, frozen=True):
 
     def tainted(self, key: str) -> bool:
         return any(taint.key == key for taint in self.spec.taints)
+
+
+class _Beat(msgspec.Struct, rename="camel"):
+    last_heartbeat_time: Time | None = None
+
+
+class _Beats(msgspec.Struct):
+    conditions: tuple[_Beat, ...] = ()
+
+
+class _Beating(msgspec.Struct):
+    status: _Beats
+
+
+def last_heartbeat(node: Node) -> datetime | None:
+    """When its status was last reported. Few need it, so it is no field of the record."""
+    try:
+        beats = msgspec.json.decode(node.json, type=_Beating).status.conditions
+    except msgspec.ValidationError:
+        return None
+    return max(filter(None, (beat.last_heartbeat_time for beat in beats)), default=None)

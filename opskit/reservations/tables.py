@@ -19,7 +19,10 @@ _WAITS = {
 
 
 def holds(cluster: Cluster) -> pd.DataFrame:
-    """A row for each Reservation."""
+    """A row for each Reservation.
+
+    `made_for` is the pod that it was modelled on, and `used_by` the one that has taken it.
+    """
     rows = (
         {
             "reservation": each.name,
@@ -31,10 +34,13 @@ def holds(cluster: Cluster) -> pd.DataFrame:
             "why": explain_hold(each, cluster.now()),
             "expires": each.expiry,
             "uid": each.uid or each.name,
+            "made_for": each.spec.template.name,
         }
         for each in sorted(cluster.require(RESERVATIONS).all(), key=lambda each: each.name)
     )
-    return frame(rows, "reservation phase node gpus for used_by why expires uid", times="expires")
+    return frame(
+        rows, "reservation phase node gpus for used_by why expires uid made_for", times="expires"
+    )
 
 
 def _owners(reservation: Reservation) -> list[str]:
@@ -62,7 +68,7 @@ def explain_hold(hold: Reservation, now: datetime) -> str:
 
 
 def migration_jobs(cluster: Cluster) -> pd.DataFrame:
-    """A row for each PodMigrationJob."""
+    """A row for each PodMigrationJob. `new_pod` is the one that took the place of `pod`."""
     rows = (
         {
             "job": job.name,
@@ -71,10 +77,11 @@ def migration_jobs(cluster: Cluster) -> pd.DataFrame:
             "to": job.status.node_name,
             "why": explain_job(job),
             "uid": job.uid or job.name,
+            "new_pod": job.status.pod_ref.name if job.status.pod_ref else "",
         }
         for job in sorted(cluster.require(MIGRATION_JOBS).all(), key=lambda job: job.name)
     )
-    return frame(rows, "job pod phase to why uid")
+    return frame(rows, "job pod phase to why uid new_pod")
 
 
 def explain_job(job: PodMigrationJob) -> str:

@@ -176,3 +176,30 @@ def test_a_teams_rule_replaces_the_built_in_one(tmp_path):
     (config := tmp_path / "c.toml").write_text("rules = ['r.yaml']")
     cluster = recording(node("n", c("Ready", "False")), config=config)
     assert rows(opskit.scan(cluster), "detector", "outcome") == [("not-ready", "warning")]
+
+
+def test_a_detector_that_returns_a_bool_is_told_what_to_return():
+    class Hasty:
+        name = "hasty"
+
+        def validate(self):
+            pass
+
+        def detect(self, node):
+            return True
+
+    (message,) = opskit.scan(recording(node("a")), [Hasty()])["message"]
+    assert message.startswith("`detect` returned True. Return opskit.DetectionResult")
+
+
+@pytest.mark.parametrize(
+    ("expression", "advice"),
+    [
+        ("node.status.allocatable['nvidia.com/gpu'] < 8", "int("),
+        ("8.0 == node.status.capacity['nvidia.com/gpu']", "int("),
+        ("node.status.allocatable.missing < 8", "has()"),
+    ],
+)
+def test_a_quantity_that_is_compared_with_a_number_needs_converting(expression, advice):
+    (message,) = opskit.scan(recording(node("a")), [opskit.CelDetector(expression)])["message"]
+    assert [each for each in ("int(", "has()") if each in message] == [advice]

@@ -13,7 +13,7 @@ from opskit.errors import InvalidInput, NotCaptured, NotInstalled
 from opskit.model.base import Record, Resource, Time
 from opskit.model.decoding import decode
 from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
-from opskit.model.node import Node
+from opskit.model.node import Node, last_heartbeat
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
 from opskit.model.workloads import Workload
@@ -204,7 +204,7 @@ class Capture:
                         )
                 elif isinstance(item, Node):
                     yield from (c.last_transition_time for c in item.status.conditions)
-                    yield _last_heartbeat(item)
+                    yield last_heartbeat(item)
                 elif isinstance(item, Event):
                     yield item.last_seen
                 elif isinstance(item, Workload) and item.outcome:
@@ -225,7 +225,9 @@ class Capture:
             return
         coverage = self._header.coverage.get(kind.key, Coverage(missing="It predates that kind."))
         if not coverage.installed:
-            raise NotInstalled(coverage.missing)
+            raise NotInstalled(
+                f"{kind.addon or kind} was not installed when {self.source} was captured."
+            )
         if coverage.missing:
             raise NotCaptured(f"{self.source} did not capture {kind}. {coverage.missing}")
         if namespace and coverage.namespaces and namespace not in coverage.namespaces:
@@ -233,26 +235,6 @@ class Capture:
                 f"{self.source} captured {kind} only in {some(coverage.namespaces)}. "
                 f"Take a snapshot that includes {namespace!r}."
             )
-
-
-class _Beat(msgspec.Struct, rename="camel"):
-    last_heartbeat_time: Time | None = None
-
-
-class _Beats(msgspec.Struct):
-    conditions: tuple[_Beat, ...] = ()
-
-
-class _Beating(msgspec.Struct):
-    status: _Beats
-
-
-def _last_heartbeat(node: Node) -> datetime | None:
-    try:
-        beats = msgspec.json.decode(node.json, type=_Beating).status.conditions
-    except msgspec.ValidationError:
-        return None
-    return max(filter(None, (beat.last_heartbeat_time for beat in beats)), default=None)
 
 
 def _recency(item: Resource) -> tuple[float, int]:

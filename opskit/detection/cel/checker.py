@@ -49,6 +49,22 @@ def check(source: str, root: Expr) -> None:
         raise mistake(source, root.offset, problem)
 
 
+def compares_a_quantity(expr: Expr) -> bool:
+    """Whether it holds a node's amount of something, which is a string, against a number."""
+    if expr.form == "operator" and expr.text in ("<", "<=", ">", ">=", "==", "!="):
+        numbers = [
+            p for p in expr.parts if p.form == "literal" and _literal_type(p.text) in _NUMBERS
+        ]
+        if numbers and any(map(_is_a_quantity, expr.parts)):
+            return True
+    return any(map(compares_a_quantity, expr.parts))
+
+
+def _is_a_quantity(expr: Expr) -> bool:
+    is_an_item = expr.form == "select" or (expr.form, expr.text) == ("operator", "[]")
+    return is_an_item and expr.parts[0].text in ("allocatable", "capacity", "labels")
+
+
 class _Checker:
     def __init__(self, source: str) -> None:
         self._source = source

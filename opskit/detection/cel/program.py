@@ -9,7 +9,7 @@ from typing import Any
 import celpy
 import msgspec
 
-from opskit.detection.cel.checker import check
+from opskit.detection.cel.checker import check, compares_a_quantity
 from opskit.detection.cel.projection import projector
 from opskit.detection.cel.syntax import mistake, reduce
 from opskit.errors import InvalidRule, RuleError
@@ -19,6 +19,11 @@ _LONGEST = 8192
 _LOCK = threading.RLock()  # cel-python keeps its parser and its state in shared objects.
 _STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|//.*""")
 _OPTIONAL = re.compile(r"\.\s*\?|\[\s*\?|\boptional\.")
+_CONVERT = (
+    "an amount or a label is a string, and is compared with a number. Convert it, as in "
+    "`int(node.status.allocatable['nvidia.com/gpu']) < 8`, and guard a key that may be missing "
+    "with `in`."
+)
 # Go omits empty fields from a Node's JSON; NVCRE puts these back.
 _DEFAULTS: dict[str, Json] = {
     "metadata": {"labels": {}, "annotations": {}},
@@ -74,7 +79,9 @@ def _interpreted(source: str) -> tuple[Callable[[Json], bool | str], Callable[[b
         try:
             result: Any = program.evaluate({"node": celpy.json_to_cel(node)})
         except Exception as error:  # cel-python lets plain TypeErrors escape from macros.
-            return _explained(str(error.args[0]) if error.args else repr(error))
+            problem = str(error.args[0]) if error.args else repr(error)
+            mismatched = "no matching overload" in problem and compares_a_quantity(root)
+            return _CONVERT if mismatched else _explained(problem)
         if isinstance(result, bool | celpy.celtypes.BoolType):
             return bool(result)
         return _explained("the result is neither true nor false")
