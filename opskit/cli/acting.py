@@ -24,7 +24,7 @@ def _confirm(phrase: str, yes: bool) -> None:
         return
     if not sys.stdin.isatty():
         raise ActionRefused("Nothing was changed: there is no terminal to ask. Add --yes to act.")
-    if typer.prompt(f"Type {phrase} to go on", default="", show_default=False).strip() != phrase:
+    if typer.prompt(f'Type "{phrase}" to go on', default="", show_default=False).strip() != phrase:
         raise ActionRefused("Nothing was changed.")
 
 

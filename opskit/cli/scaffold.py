@@ -6,6 +6,7 @@ from pathlib import Path
 from opskit.errors import InvalidInput
 
 _PACKAGE = Path(__file__).parent.parent
+STARTER = _PACKAGE / "cli" / "starter"
 
 
 def runbooks() -> list[Path]:
@@ -33,5 +34,5 @@ def copy_missing(sources: Iterable[Path], folder: Path) -> list[tuple[Path, bool
 
 
 def write_team_folder(folder: Path) -> list[tuple[Path, bool]]:
-    starters = sorted(path for path in (_PACKAGE / "cli" / "starter").iterdir() if path.is_file())
+    starters = sorted(path for path in STARTER.iterdir() if path.is_file())
     return copy_missing([*runbooks(), *starters], folder)
