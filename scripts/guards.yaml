@@ -13,8 +13,8 @@
     instead: None
     test: test_a_dry_run_is_no_write
   A button needs the node's name typed:
-    file: widgets/acting.py
-    code: 'if str(values.get("typed", "")).strip() != phrase(draft.nodes):'
+    file: widgets/acting/plan_card.py
+    code: 'if values.get("typed", "").strip() != self._phrase:'
     instead: 'if False:'
     test: test_confirming_takes_a_reason_the_name_and_each_override
 
@@ -691,8 +691,48 @@
     test: test_a_long_outage_leaves_the_action_open_and_says_what_is_left
 
 13:
-  A click acts on the plan that it was on:
-    file: widgets/acting.py
-    code: ' or draft.plan.id != gesture.argument:'
-    instead: ':'
+  A button is for the nodes that it was drawn for:
+    file: widgets/acting/bar.py
+    code: 'key=aim.key,'
+    instead: ''
     test: test_a_late_click_does_not_land_on_another_node
+  A click confirms the plan that it was on:
+    file: widgets/acting/plan_card.py
+    code: 'confirm_key = now.plan.id if now.plan else "none"'
+    instead: 'confirm_key = "confirm"'
+    test: test_a_click_on_one_plan_does_not_confirm_the_next
+  An option that was typed and not sent makes a new plan:
+    file: widgets/acting/plan_card.py
+    code: 'if options != now.options:'
+    instead: 'if False:'
+    test: test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored
+  A plan goes when its facts change:
+    file: widgets/acting/plan_card.py
+    code: 'and self._basis() != now.basis'
+    instead: 'and False'
+    test: test_a_plan_is_withdrawn_when_someone_else_acts
+  A page that is out of sight takes no click:
+    file: widgets/kit/elements.py
+    code: '"hidden" in tree.attributes or '
+    instead: ''
+    test: test_a_link_opens_over_its_view_and_back_returns_to_it_as_it_was
+  Stale data turns the buttons off:
+    file: widgets/frame.py
+    code: 'disabled(drawn, "The data is stale.") if stale else drawn'
+    instead: 'drawn'
+    test: test_stale_data_turns_every_button_off
+  A reporter is never selected:
+    file: widgets/pages/triage/page.py
+    code: 'not (each.reporter or each.guess)'
+    instead: 'not each.guess'
+    test: test_a_pasted_error_selects_the_peer_and_never_the_reporter
+  The buttons let go of a table that is closed:
+    file: widgets/panel.py
+    code: "            super().close()\n        self._after_drawing()"
+    instead: '            super().close()'
+    test: test_buttons_follow_the_table_that_takes_their_tables_place
+  The console's Node tab follows the selection:
+    file: widgets/pages/console.py
+    code: 'if tab == "Node" and self._node:'
+    instead: 'if False:'
+    test: test_the_consoles_node_tab_follows_the_selection

@@ -13,7 +13,7 @@ from pathlib import Path
 from playwright.sync_api import expect
 
 from opskit.sandbox.process import until
-from tests.support.browser import Lab, chromium, fill_in, panel, press
+from tests.support.browser import Lab, acts, chromium, fill_in, panel, press
 
 ROOT = Path(__file__).parent.parent
 
@@ -36,7 +36,7 @@ def demo(browser, program, live):
         if live:
             press(page, "Reboot")
             fill_in(page, "gpu-017").click()
-        expect(panel(page, "Act")).to_contain_text("Verified." if live else "This is a recording")
+        expect(acts(page)).to_contain_text("Verified." if live else "This is a recording")
     assert lab.problems == []
     assert ("Opening a recording" in (folder / "lab.log").read_text()) != live
     until(lambda: str(folder.parent) not in subprocess.getoutput("ps -eww -o args"), "Lab to end")

@@ -1,59 +1,233 @@
-"""The manual's pictures. Given a folder, it also saves every runbook in both themes and widths."""
+"""The manual's pictures. Given a folder, every view in every state instead, in both themes.
+
+Usage: python -m scripts.screenshots [FOLDER [SCENE...]]
+"""
 
 import sys
 import tempfile
 from pathlib import Path
 
+import nbformat
 from playwright.sync_api import expect
 
-from opskit.cli.scaffold import runbooks
+from opskit.sandbox.stories.incidents import write_dumps
 from opskit.testing import Sandbox
-from tests.support.browser import Lab, chromium, fill_in, panel, press
+from tests.support.bed import Bed
+from tests.support.browser import (
+    Lab,
+    acts,
+    chromium,
+    command,
+    enter,
+    fill_in,
+    panel,
+    pick,
+    press,
+    set_theme,
+    tile,
+)
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
+MANUAL = {"triage", "story", "plan", "verified", "fleet", "rollout-plan", "rollout-paused"}
 
 
-def drawn(page):
-    expect(page.locator(".js-plotly-plot:visible:not(:has(.point))")).to_have_count(0)
-    page.wait_for_timeout(1000)
+class Camera:
+    def __init__(self, lab, sandbox, folder):
+        self.lab, self.sandbox, self._folder = lab, sandbox, folder
+
+    def shoot(self, name, top=None):
+        """The whole window, after scrolling `top` to its top."""
+        page = self.lab.page
+        if not (self._folder or name in MANUAL):
+            return
+        if top:
+            page.keyboard.press("Shift")  # Any key ends the view's hold on the scroll position.
+            top.evaluate("(element) => element.scrollIntoView({block: 'start'})")
+        page.wait_for_timeout(700)
+        if not self._folder:
+            page.screenshot(path=IMAGES / f"{name}.png")
+            return
+        page.screenshot(path=self._folder / f"{name}.png")
+        set_theme(page, "Dark")
+        page.screenshot(path=self._folder / f"{name}-dark.png")
+        set_theme(page, "Light")
+
+    def own_notebook(self, *cells):
+        made = nbformat.read(self.lab.folder / "10-console.ipynb", as_version=4)
+        made.cells = [nbformat.v4.new_code_cell(each) for each in cells]
+        nbformat.write(made, self.lab.folder / "own.ipynb")
+        return self.lab.open("own.ipynb")
 
 
-def survey(lab, folder):
-    for path in runbooks():
-        with lab.open(path.name, height=3200) as page:
-            for theme, width in (("Light", 1280), ("Light", 1920), ("Dark", 1920), ("Dark", 1280)):
-                change = "jupyterapp.commands.execute('apputils:change-theme', {theme})"
-                page.evaluate(f"(theme) => {change}", f"JupyterLab {theme}")
-                page.locator(f"body[data-jp-theme-name$={theme}]").wait_for(state="attached")
-                page.locator("#jupyterlab-splash").wait_for(state="detached")
-                page.set_viewport_size({"width": width, "height": 3200})
-                drawn(page)
-                bottom = page.locator(".jp-Cell").last.bounding_box()
-                area = {"x": 0, "y": 0, "width": width, "height": bottom["y"] + bottom["height"]}
-                page.screenshot(path=folder / f"{path.stem}-{theme}-{width}.png", clip=area)
+def heading(view, text):
+    return view.locator(f"h4:text-is('{text}'):visible")
 
 
-def manual(lab):
-    with lab.open("01-job-triage.ipynb") as page:
-        drawn(page)
-        panel(page, "Job triage").screenshot(path=IMAGES / "triage.png")
-        act = panel(page, "Act")
-        press(act, "Reboot")
-        confirm = fill_in(act, "gpu-017", "INC-4211: XID 79")
-        act.screenshot(path=IMAGES / "plan.png")
+def fleet(camera):
+    with camera.lab.open("02-fleet-health.ipynb") as page:
+        view = panel(page, "Fleet health")
+        camera.shoot("fleet")
+        tile(view, "gpu-005").click()
+        camera.shoot("fleet-selected")
+        pick(panel(page, "Repeat offenders"), "Machines", "gpu-054")
+        camera.shoot("offenders", panel(page, "Repeat offenders"))
+        bench = panel(page, "Rule workbench")
+        bench.get_by_label("CEL expression").fill("node.status.allocatable['nvidia.com/gpu'] < 8")
+        expect(bench).to_contain_text("cannot judge")
+        camera.shoot("workbench", bench)
+
+
+def triage(camera):
+    with camera.lab.open("01-job-triage.ipynb") as page:
+        view = panel(page, "Job triage")
+        camera.shoot("triage")
+        camera.shoot("story", heading(view, "Timeline"))
+        camera.shoot("placement", heading(view, "Where it ran"))
+        enter(view, "Find", "[rank72]: NCCL WARN got completion from peer 10.244.17.10<40123>")
+        press(view, "Save report")
+        camera.shoot("pasted", view)
+        with page.context.expect_page() as opened:
+            view.get_by_role("link", name="incident-").click()
+        if len(sys.argv) > 1:
+            opened.value.screenshot(path=Path(sys.argv[1], "report.png"))
+        opened.value.close()
+        for name in ("lama-70b", "nothing", "moe-pretrain", "gemma-sft", "mixtral-eval"):
+            enter(view, "Find", name)
+            camera.shoot(f"find-{name}", view)
+        enter(view, "Find", "llama-70b")
+        press(view, "Reboot gpu-017…")
+        confirm = fill_in(view, "gpu-017", "INC-4211: XID 79")
+        camera.shoot("plan")
         confirm.click()
-        expect(act).to_contain_text("Verified.")
-        act.screenshot(path=IMAGES / "verified.png")
+        expect(view.locator(".ok-steps")).to_be_visible()
+        camera.shoot("running")
+        expect(view).to_contain_text("Verified.")
+        camera.shoot("verified")
+
+
+def node(camera):
+    with camera.lab.open("03-node-remediation.ipynb") as page:
+        view = panel(page, "Node")
+        camera.shoot("node")
+        enter(view, "Name", "gpu-039")
+        expect(view).to_contain_text("Suggested: Reset GPUs")
+        press(view, "Reset GPUs")
+        camera.shoot("reset")
+        enter(view, "Name", "gpu-052")
+        expect(acts(view)).to_contain_text("gpu-052")
+        press(view, "Drain")
+        view.get_by_label("Override:").check()
+        camera.shoot("blocked")
+        fill_in(view, "gpu-052").click()
+        expect(view).to_contain_text("Blocked after")
+        camera.shoot("failed", view)
+        press(view, "Drain")
+        view.get_by_label("Override:").check()
+        fill_in(view, "gpu-052").click()
+        expect(view.locator(".ok-steps .ok-busy")).to_contain_text("PodDisruptionBudget")
+        page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
+        expect(view).to_contain_text("frozen")
+        camera.shoot("dead-kernel", view)
+    with camera.lab.open("03-node-remediation.ipynb") as page:
+        view = panel(page, "Node")
+        enter(view, "Name", "gpu-052")
+        press(view, "Resume…")
+        camera.shoot("stalled", view)
+        press(view, "Abort…")
+        press(view, "Confirm: abort")
+        expect(view).to_contain_text("Cancelled by")
+
+
+def rollout(camera):
+    with camera.lab.open("04-rolling-maintenance.ipynb") as page:
+        view = panel(page, "Fleet health")
+        press(view, "Select all of these")
+        press(view, "Reboot")
+        confirm = fill_in(view, "8 nodes", "CHG-88: firmware")
+        camera.shoot("rollout-plan")
+        confirm.click()
+        expect(view).to_contain_text("4 running")
+        press(view, "Pause")
+        camera.shoot("rollout-pausing")
+        expect(view.get_by_role("button", name="Resume…")).to_be_visible()
+        camera.shoot("rollout-paused")
+        log = panel(page, "Actions")
+        pick(log, "Journal", "8 nodes")
+        press(log, "Abort…")
+        camera.shoot("journal", log)
+        press(log, "Confirm: abort")
+        expect(log).to_contain_text("Aborted by")
+
+
+def addons(camera):
+    with camera.lab.open("05-reservations.ipynb") as page:
+        view = panel(page, "Node")
+        press(view, "Migrate")
+        fill_in(view, "gpu-050").click()
+        expect(view).to_contain_text("Moved 2 pods")
+        camera.shoot("reservations", panel(page, "Koordinator"))
+    with camera.lab.open("06-nodeclaims.ipynb") as page:
+        view = panel(page, "NodeClaims")
+        pick(view, "Claims", "h100-lost")
+        camera.shoot("claims")
+        pick(view, "Claims", "gpu-063")
+        camera.shoot("claims-doubled", view)
+    with camera.lab.open("07-scheduler-cache.ipynb") as page:
+        expect(page.locator(".legend")).to_be_visible()
+        camera.shoot("scheduler")
+
+
+def elsewhere(camera):
+    with camera.lab.open("08-post-mortem.ipynb") as page:
+        camera.shoot("recording")
+    with camera.lab.open("09-write-your-own.ipynb") as page:
+        camera.shoot("own-table", page.locator(".opskit").nth(1))
+    with camera.lab.open("10-console.ipynb") as page:
+        camera.shoot("console")
+        page.get_by_role("link", name="gpu-017").first.click()
+        camera.shoot("console-node")
+        command(page, "docmanager:save")
+    with camera.lab.open("10-console.ipynb", run=False) as page:
+        camera.shoot("reopened")
+
+
+def nothing_to_show(camera):
+    bed = Bed(camera.sandbox, camera.lab.folder)
+    opened = f"opskit.connect({str(bed.user())!r})"
+    with camera.own_notebook(f"import opskit\nopskit.widgets.console({opened})") as page:
+        camera.shoot("forbidden")
+        press(page, "Fleet")
+        camera.shoot("forbidden-fleet")
+    with (
+        Sandbox(camera.lab.folder / "bare", fleet=False) as bare,
+        camera.own_notebook(
+            f"import opskit\nopskit.widgets.console(opskit.connect({str(bare.kubeconfig)!r}, "
+            f"config={str(bare.config)!r}))"
+        ) as page,
+    ):
+        camera.shoot("empty")
+        press(page, "Fleet")
+        camera.shoot("empty-fleet")
+
+
+def stale(camera):
+    with camera.lab.open("02-fleet-health.ipynb") as page:
+        tile(panel(page, "Fleet health"), "gpu-039").click()
+        camera.sandbox.stop()
+        expect(panel(page, "Fleet health")).to_contain_text("Stale.")
+        camera.shoot("stale")
 
 
 with (
     tempfile.TemporaryDirectory() as scratch,
-    Sandbox(Path(scratch, "sandbox")) as sandbox,
+    Sandbox(Path(scratch, "sandbox"), reboot_seconds=8) as sandbox,
     chromium() as browser,
     Lab(browser, Path(scratch, "runbooks"), sandbox.environment) as lab,
 ):
-    if sys.argv[1:]:
-        survey(lab, Path(sys.argv[1]))
-    else:
-        manual(lab)
+    write_dumps(lab.folder)
+    camera = Camera(lab, sandbox, Path(sys.argv[1]) if sys.argv[1:] else None)
+    everything = (fleet, triage, node, rollout, addons, elsewhere, nothing_to_show, stale)
+    for scene in everything if sys.argv[1:] else (fleet, triage, rollout):
+        if scene.__name__ in (sys.argv[2:] or [scene.__name__]):
+            scene(camera)
     sys.exit("\n".join(lab.problems) or None)

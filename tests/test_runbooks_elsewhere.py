@@ -6,17 +6,18 @@ import pytest
 
 from opskit.cli.jupyter import RECORDING
 from opskit.cli.scaffold import runbooks
-from opskit.widgets.panel import Panel
 
 pytestmark = pytest.mark.e2e
 
 
+def problems_of(section):
+    return [section.problem, *(each for part in section.parts() for each in problems_of(part))]
+
+
 @pytest.mark.parametrize("path", runbooks(), ids=lambda path: path.stem)
 def test_on_a_snapshot(path, monkeypatch):
-    views, real = [], Panel._open
-    monkeypatch.setattr(
-        Panel, "_open", lambda self, *parts: (views.append(self), real(self, *parts))
-    )
+    views = []
+    monkeypatch.setattr("opskit.widgets.cells.enter", lambda view, _: views.append(view) or [])
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert cells[0].metadata.tags == ["parameters"]
     names = {}
@@ -24,10 +25,10 @@ def test_on_a_snapshot(path, monkeypatch):
     names["dump"] = RECORDING
     for cell in cells[1:]:
         exec(cell.source, names)
-    problems = [view._problem for view in views]
+    problems = [each for view in views for each in problems_of(view._frame)]
     for view in views:
         view.close()
-    assert set(problems) == {""}
+    assert set(problems) == {None}
 
 
 def test_an_alert_leaves_a_finished_investigation(tmp_path):
@@ -37,3 +38,4 @@ def test_an_alert_leaves_a_finished_investigation(tmp_path):
     )
     for name in ("out.ipynb", "r.md"):
         assert "tokenizer-0 ran out of memory" in (tmp_path / name).read_text()
+    assert (tmp_path / "out.ipynb").stat().st_size < 1_000_000

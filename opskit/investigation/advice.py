@@ -110,7 +110,7 @@ def _dealt_with(case: Case, node: str) -> bool:
 def next_step(case: Case, judged: Judgement) -> str:
     lead = judged.deciding[0] if judged.deciding else None
     if judged.verdict is Verdict.NODE:
-        return _for_a_node(case, judged.suspects[0])
+        return _for_a_node(case, judged)
     if judged.verdict is Verdict.NOT_FAILED:
         return _for_no_failure(case)
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:
@@ -124,17 +124,25 @@ def next_step(case: Case, judged: Judgement) -> str:
     return quotable(f"{lead.advice} {_USUAL[judged.verdict]}")
 
 
-def _for_a_node(case: Case, suspect: Suspect) -> str:
-    node = suspect.node
+def next_action(case: Case, judged: Judgement) -> str:
+    """The kind of action that the first suspect needs. An inspection begins with a cordon."""
+    if judged.verdict is not Verdict.NODE or case.is_gone((suspect := judged.suspects[0]).node):
+        return ""
+    if action := action_for(case, suspect):
+        return action if action in _REPAIRS else "cordon"
+    in_repair = any(sign.meaning is Meaning.REPAIR for sign in case.signs.get(suspect.node, ()))
+    return "" if in_repair or _dealt_with(case, suspect.node) else "cordon"
+
+
+def _for_a_node(case: Case, judged: Judgement) -> str:
+    node = judged.suspects[0].node
+    if action := next_action(case, judged):
+        return _REPAIRS.get(action, _INSPECT).format(node=node)
     if case.is_gone(node):
         return f"The machine that was {node} is already gone. Restart the job."
-    if action := action_for(case, suspect):
-        return _REPAIRS.get(action, _INSPECT).format(node=node)
     if _dealt_with(case, node):
         return f"{node} has been rebooted or repaired since. Check its health, and restart the job."
-    if any(sign.meaning is Meaning.REPAIR for sign in case.signs.get(node, ())):
-        return f"Leave {node} to the agent that is repairing it, and restart the job elsewhere."
-    return _INSPECT.format(node=node)
+    return f"Leave {node} to the agent that is repairing it, and restart the job elsewhere."
 
 
 def _for_a_stall(case: Case, lead: Observation) -> Iterator[str]:

@@ -71,6 +71,14 @@ def suggestion(found: list[Finding]) -> tuple[str, tuple[str, ...]]:
     return action, tuple(dict.fromkeys(g for gpus in named for g in gpus)) if all(named) else ()
 
 
+def suggested_repair(cluster: Cluster, node: str) -> tuple[str, tuple[str, ...]]:
+    """The strongest repair that a node's findings ask for, and the GPUs that they name.
+
+    The repair is as in the `action` column of `fleet`, and empty if none is asked for.
+    """
+    return suggestion(findings(cluster, only=[node]).by_node().get(node, []))
+
+
 def node_timeline(cluster: Cluster, node: str) -> pd.DataFrame:
     """The faults, events, failed pods and actions of one node, oldest first.
 

@@ -1,52 +1,78 @@
-"""Paragraphs and tables as HTML or Markdown, in which cluster text stays text."""
+"""A page for a colleague, as HTML or Markdown, in which cluster text stays text."""
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import jinja2
-import pandas as pd
 
 from opskit.errors import InvalidInput
 from opskit.support.files import replacing
-from opskit.support.frames import cell_text
-
-Tables = Mapping[str, pd.DataFrame]
 
 
-def _rows(table: pd.DataFrame) -> list[list[str]]:
-    return [list(map(cell_text, row)) for row in table.itertuples(index=False)]
+class Quote(NamedTuple):
+    text: str
+    source: str
 
 
-def _html(title: str, lines: Sequence[str], tables: Tables, page: bool) -> str:
-    source = Path(__file__).with_name("report.html").read_text()
-    template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    return str(template.render(title=title, lines=lines, tables=tables, rows=_rows, page=page))
+@dataclass(frozen=True)
+class Chapter:
+    """Its rows map headings to text. A column with nothing in it is left out."""
+
+    heading: str
+    paragraphs: Sequence[str] = ()
+    quotes: Sequence[Quote] = ()
+    rows: Sequence[Mapping[str, str]] = ()
+
+    @property
+    def columns(self) -> list[str]:
+        names = self.rows[0] if self.rows else ()
+        return [name for name in names if any(row[name] for row in self.rows)]
+
+    def __bool__(self) -> bool:
+        return bool(self.paragraphs or self.quotes or self.rows)
 
 
-def fragment(title: str, lines: Sequence[str], tables: Tables) -> str:
-    return _html(title, lines, tables, page=False)
+@dataclass(frozen=True)
+class Report:
+    title: str
+    origin: str
+    verdict: str
+    next_step: str
+    chapters: Sequence[Chapter]
+
+    def html(self, *, whole_page: bool) -> str:
+        source = Path(__file__).with_name("report.html").read_text()
+        template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        return str(template.render(report=self, page=whole_page))
+
+    def markdown(self) -> str:
+        blocks = [
+            f"# {_plain(self.title)}",
+            _plain(self.origin),
+            f"**{_plain(self.verdict)}**",
+            f"Next: {_plain(self.next_step)}",
+        ]
+        for chapter in filter(None, self.chapters):
+            blocks += [f"## {chapter.heading}", *map(_plain, chapter.paragraphs)]
+            blocks += (f"> {_plain(text)}\n\n{_plain(source)}" for text, source in chapter.quotes)
+            if columns := chapter.columns:
+                cells = ([row[name] for name in columns] for row in chapter.rows)
+                lines = (columns, ["---"] * len(columns), *cells)
+                blocks.append("\n".join(f"| {' | '.join(map(_plain, line))} |" for line in lines))
+        return "\n\n".join(blocks) + "\n"
+
+    def write(self, path: Path) -> Path:
+        if path.suffix not in (".md", ".html"):
+            raise InvalidInput(f"The format of {path} is unclear. End its name in .md or .html.")
+        text = self.markdown() if path.suffix == ".md" else self.html(whole_page=True)
+        with replacing(path) as file:
+            file.write(text.encode())
+        return path
 
 
 def _plain(text: str) -> str:
     """Also breaks what would become a link by itself."""
     return re.sub(r"[\\`*_\[\]<>|&#~$!@]|:(?=//)|(?<=www)\.", r"\\\g<0>", " ".join(text.split()))
-
-
-def _markdown(title: str, lines: Sequence[str], tables: Tables) -> str:
-    blocks = [f"# {_plain(title)}", *map(_plain, lines)]
-    for heading, table in tables.items():
-        rows = [list(table.columns), ["---"] * table.shape[1], *_rows(table)]
-        drawn = "\n".join(f"| {' | '.join(map(_plain, row))} |" for row in rows)
-        blocks += [f"## {heading}", drawn if len(table) else "None."]
-    return "\n\n".join(blocks) + "\n"
-
-
-def write(path: Path, title: str, lines: Sequence[str], tables: Tables) -> Path:
-    if path.suffix not in (".md", ".html"):
-        raise InvalidInput(f"The format of {path} is unclear. End its name in .md or .html.")
-    markdown = path.suffix == ".md"
-    text = _markdown(title, lines, tables) if markdown else _html(title, lines, tables, page=True)
-    with replacing(path) as file:
-        file.write(text.encode())
-    return path

@@ -5,8 +5,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-import pandas as pd
-
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.detection.detector import Detector
@@ -18,9 +16,10 @@ from opskit.evidence.collect import Collector, Extras, quotable
 from opskit.evidence.log_times import stamp_of
 from opskit.evidence.observations import EvidenceSource, Meaning, Observation
 from opskit.evidence.sources.logs import as_gap, log_requests
-from opskit.investigation import advice, notes, origin, report
+from opskit.investigation import advice, chapters, notes, origin
 from opskit.investigation.examination import Examined, examine, latest_failure, with_lost_attempt
 from opskit.investigation.overview import fleet
+from opskit.investigation.report import Chapter, Report
 from opskit.investigation.timeline import timeline
 from opskit.investigation.verdict import Suspect, Verdict, judge
 from opskit.investigation.wording import is_hearsay, quoted_from
@@ -99,6 +98,7 @@ class Investigation:
         verdict: A `Verdict`.
         summary: What happened, in a sentence or two.
         next_step: What to do, or for "inconclusive" what would settle it.
+        next_action: The kind of action that `next_step` asks for on the first suspect, if any.
         evidence: What decided it, weightiest first: `time`, `source`, `node`, `pod`, `rank`,
             `what`, and the redacted `quote`.
         suspects: Nodes, with the blamed ones or else the failure's origin first: `node`, `rack`,
@@ -109,7 +109,8 @@ class Investigation:
             `tie`, which marks rows of one second, whose true order is not known.
         placement: As `opskit.placement` gives it.
         gaps: A `Gap` for each thing that could not be read.
-        notes: The attempt, what was read and the gaps, in sentences.
+        caveats: The gaps, in sentences.
+        notes: The attempt and what was read, in sentences, and then the `caveats`.
     """
 
     def __init__(
@@ -118,6 +119,7 @@ class Investigation:
         case = examined.case
         judged = judge(case)
         self._cluster = cluster
+        self._made = cluster.now()
         self._case = case
         self._judged = judged
         self._nodes = cluster.read(NODES)
@@ -126,12 +128,14 @@ class Investigation:
         self.verdict: Verdict = judged.verdict
         self.summary = redact(advice.summary(case, judged))
         self.next_step = advice.next_step(case, judged)
+        self.next_action = advice.next_action(case, judged)
         self.gaps = tuple(dict.fromkeys((*gaps, *examined.gaps)))
+        self.caveats = tuple(notes.about_the_gaps(self.gaps))
         self.notes = (
             *notes.about_the_attempt(case.attempt, latest),
             *self._shared_places(),
             *notes.about_the_evidence(case),
-            *notes.about_the_gaps(self.gaps),
+            *self.caveats,
         )
         deciding = judged.deciding[:_MOST_EVIDENCE]
         columns = "time source node pod rank what quote"
@@ -158,7 +162,7 @@ class Investigation:
             tail = redact_log(log.text).decode(errors="replace").splitlines(keepends=True)[-lines:]
             text = "".join(stamp_of(line)[1] or "\n" for line in tail)
             tails[log.request.pod.name] = (
-                f"The log could not be read. {gap.detail}" if gap else text
+                f"The log could not be read. {gap.detail}" if gap else text or "The log is empty."
             )
         return tails
 
@@ -173,9 +177,11 @@ class Investigation:
         if not (each := max(per_node.values(), default=0)) and not attempt.pods:
             return "Its pods are gone, and with them the record of how many GPUs they asked for."
         usable = nodes[(nodes["health"] != "failed") & (nodes["state"] == "Ready")]
-        usable = usable[~usable["node"].isin(nodes_to_repair(self))]
+        to_repair = self.suspects[self.suspects["blamed"] & (self.suspects["action"] != "")]
+        usable = usable[~usable["node"].isin(to_repair["node"])]
         fitting = int((usable["gpus"] - usable["used"] >= max(each, 1)).sum())
-        needed = count(len(attempt.nodes) + attempt.unplaced, "node")
+        waiting = sum(pod.phase == "Pending" and not pod.node_name for pod in attempt.pods)
+        needed = count(len(attempt.nodes) + waiting + attempt.unplaced, "node")
         return (
             f"A restart needs {needed} with {count(each, 'GPU')} free; {fitting} healthy ones have "
             "that. Selectors and quotas are not counted."
@@ -186,33 +192,33 @@ class Investigation:
 
         Of the logs, it quotes only the lines that decided the verdict, redacted.
         """
-        cluster, attempt = self._cluster, self._case.attempt
-        done = [
-            {"started": j.start_time, "node": j.node.name, "kind": j.kind, "user": j.user}
-            | {"reason": j.options.reason, "state": str(j.state), "result": j.message}
-            for j in read_journals(cluster)[0]
-            if j.node.name in self._case.members
-            and not (attempt.started and j.start_time < attempt.started)
-        ]
-        tables = {
-            "What decided it": self.evidence,
-            "Evidence": self.suspects,
-            "What the logs say": self.log_groups.drop(columns="line"),
-            "Timeline (UTC)": self.timeline.drop(columns="tie"),
-            "Placement": self.placement.drop(columns="uid").rename(columns={"rank": "node rank"}),
-            "Actions taken": frame(
-                done, "started node kind user reason state result", times="started"
-            ),
-        }
-        lines = [
-            *self._headline(),
-            *self.notes,
-            f"From {cluster.context}, as of {stamp(cluster.now())}.",
-        ]
-        return report.write(Path(path), f"Incident report: {self.job}", lines, tables)
+        started = self._case.attempt.started
+        done = (
+            journal
+            for journal in read_journals(self._cluster)[0]
+            if journal.node.name in self._case.members
+            and not (started and journal.start_time < started)
+        )
+        return self._report(
+            chapters.actions(done),
+            chapters.log_groups(self.log_groups),
+            chapters.timeline(self.timeline),
+            chapters.placement(self.placement),
+        ).write(Path(path))
 
-    def _headline(self) -> list[str]:
-        return [f"Verdict: {self.verdict}. {self.summary}", f"Next: {self.next_step}"]
+    def _report(self, *more: Chapter) -> Report:
+        return Report(
+            title=f"Incident report: {self.job}",
+            origin=f"From {self._cluster.context}, as of {stamp(self._made)}.",
+            verdict=f"Verdict: {self.verdict}. {self.summary}",
+            next_step=self.next_step,
+            chapters=(
+                chapters.evidence(self.evidence),
+                chapters.suspects(self.suspects),
+                Chapter("What this rests on", self.notes),
+                *more,
+            ),
+        )
 
     def _row(self, suspect: Suspect) -> Row:
         return {
@@ -273,17 +279,7 @@ class Investigation:
         return "\n".join([*lines, f"Next: {self.next_step}"])
 
     def _repr_html_(self) -> str:
-        tables: dict[str, pd.DataFrame] = {
-            "What decided it": self.evidence,
-            "Suspects": self.suspects,
-        }
-        return report.fragment(self.job, [*self._headline(), *self.notes], tables)
-
-
-def nodes_to_repair(why: Investigation) -> list[str]:
-    """The blamed nodes, but for those that have since been repaired or replaced."""
-    suspects = why.suspects
-    return list(suspects.loc[suspects["blamed"] & (suspects["action"] != ""), "node"])
+        return self._report().html(whole_page=False)
 
 
 def _evidence_row(seen: Observation) -> Row:

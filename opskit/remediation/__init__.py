@@ -1,5 +1,6 @@
 """Node actions: plan, confirm, journal, lock, act once, verify."""
 
+from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine.blocker import Blocker, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -10,9 +11,11 @@ from opskit.remediation.history import action_metrics, prune, rollout_nodes
 # The package of that name has been imported by now, so the released function takes the name over.
 from opskit.remediation.history import actions as actions
 from opskit.remediation.planning import Plan, plan
-from opskit.remediation.recovery import abort, pause, resume
+from opskit.remediation.recovery import abort, pause, preview_resume, resume
 from opskit.remediation.rollout import RolloutPlan, plan_rollout
+from opskit.remediation.status import Status, statuses
 from opskit.remediation.steps.cordon import CORDON
+from opskit.remediation.steps.cordon_marks import cordoned_by
 from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.health import SOAK
 from opskit.remediation.steps.protect import PROTECT
@@ -25,6 +28,7 @@ __all__ = [
     "SOAK",
     "ActionSpec",
     "Blocker",
+    "Catalog",
     "Done",
     "Draft",
     "Note",
@@ -32,17 +36,21 @@ __all__ = [
     "RolloutPlan",
     "Run",
     "Running",
+    "Status",
     "Step",
     "Stop",
     "Wait",
     "abort",
     "action_metrics",
     "actions",
+    "cordoned_by",
     "pause",
     "plan",
     "plan_rollout",
+    "preview_resume",
     "prune",
     "resume",
     "rollout_nodes",
     "signal_step",
+    "statuses",
 ]

@@ -42,6 +42,13 @@ def _as_spec(loaded: object) -> ActionSpec:
 
 
 class Catalog:
+    """The kinds of action that a cluster's settings offer: `Catalog(cluster.config)`.
+
+    Attributes:
+        specs: By name, each `ActionSpec`.
+        problems: Why any of a team's own kinds could not be loaded.
+    """
+
     def __init__(self, config: Config) -> None:
         own, failures = load_plugins("opskit.actions", config.actions, _as_spec)
         self.problems = list(failures.values())

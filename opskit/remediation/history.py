@@ -29,16 +29,10 @@ def actions(cluster: Cluster) -> pd.DataFrame:
 
     "stalled" means that the runner seems to have died, and "submitted" that none has begun.
     """
-    return actions_table(cluster, fresh=True)
-
-
-def actions_table(cluster: Cluster, fresh: bool) -> pd.DataFrame:
     rows = [
         _row(cluster, record, config_map)
         for record in (Journal, Rollout)
-        for config_map in cluster.require(
-            kind_of(record), cluster.lock_namespace, fresh=fresh
-        ).all()
+        for config_map in cluster.require(kind_of(record), cluster.lock_namespace, fresh=True).all()
     ]
     table = frame(rows, _COLUMNS, times="started finished")
     return table.sort_values(
@@ -64,7 +58,7 @@ def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMa
         "id": stored.id,
         "kind": stored.kind,
         "node": node,
-        "state": _state(stored, cluster.now()),
+        "state": state_of(stored, cluster.now()),
         "step": step,
         "user": stored.user,
         "reason": stored.options.reason,
@@ -77,7 +71,7 @@ def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMa
     }
 
 
-def _state(stored: Stored, now: datetime) -> str:
+def state_of(stored: Stored, now: datetime) -> str:
     if stored.state is not State.RUNNING:
         return str(stored.state)
     if not stored.runner:
@@ -90,19 +84,20 @@ def _state(stored: Stored, now: datetime) -> str:
     return "stalled" if silence > stored.lease_seconds else str(stored.state)
 
 
-def rollout_nodes(cluster: Cluster, id: str) -> pd.DataFrame:
+def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFrame:
     """Each node of a rollout: its `state`, `why`, when it `started` and `finished`, and its action.
 
     A node that has no action yet is "waiting", "held up" or, once the rollout is over, "not begun".
+    Without `fresh`, it is read from the connection's watch and costs no request.
     """
-    found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=True).all()
+    found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=fresh).all()
     rollouts = {config_map.name: config_map for config_map in found}
     if id not in rollouts:
         raise NotFound(f"There is no rollout {id!r}.{did_you_mean(id, rollouts)} See `actions`.")
-    return nodes_table(cluster, read_stored(Rollout, rollouts[id]), fresh=True)
+    return _nodes_table(cluster, read_stored(Rollout, rollouts[id]), fresh)
 
 
-def nodes_table(cluster: Cluster, rollout: Rollout, fresh: bool) -> pd.DataFrame:
+def _nodes_table(cluster: Cluster, rollout: Rollout, fresh: bool) -> pd.DataFrame:
     found = cluster.require(kind_of(Journal), cluster.lock_namespace, fresh=fresh).all()
     journals = {config_map.name: config_map for config_map in found}
 

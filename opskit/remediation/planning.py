@@ -109,8 +109,9 @@ class Plan:
 
     @property
     def steps(self) -> tuple[str, ...]:
-        """The title of each step, in order."""
-        return tuple(step.title for step in every_step(self._seen.steps))
+        """The title of each step that a success takes, in order."""
+        idle = self._seen.spec.idle_on_success
+        return tuple(step.title for step in every_step(self._seen.steps) if step.name not in idle)
 
     @property
     def pods(self) -> pd.DataFrame:
@@ -171,7 +172,9 @@ class Plan:
             lines.append(f"Route: {self.route} ({self.route_reason})")
         if seen.evicts:
             lines.append(f"Cost: {self.cost}")
-            lines += [f"  {r.fate:<7} {r.pod}: {r.why}" for r in self.pods.itertuples()]
+            for row in self.pods.itertuples():
+                why = "see below" if row.fate == "blocked" else str(row.why)
+                lines.append(f"  {row.fate:<7} {row.pod}: {why}")
         lines += [f"Step {number}: {title}" for number, title in enumerate(self.steps, start=1)]
         lines += [f"Note: {note}" for note in self.notes]
         lines += [f"Overridden: {blocker}" for blocker in self.overridden]

@@ -9,6 +9,7 @@ from opskit.cluster.live import LiveCluster, live
 from opskit.errors import InvalidInput, ReadOnly
 from opskit.kube.api import read_only_advice
 from opskit.model.journal import Journal, NewerFormat, Rollout, State, Stored, read_stored
+from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks.connection import is_the_right_cluster
 from opskit.remediation.engine import rollout as rollouts
@@ -19,9 +20,11 @@ from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
 from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.running import Running
+from opskit.remediation.planning import cost_of
 from opskit.remediation.resuming import to_resume
 from opskit.remediation.rollout import drive
 from opskit.remediation.routes.leftovers import disarm
+from opskit.support.text import some
 
 
 def resume(
@@ -95,6 +98,26 @@ def describe(cluster: Cluster, id: str) -> str:
     except InvalidInput as error:
         return f"In {cluster.context}: {error}"
     return f"{id} in {cluster.context}, by {record.user} ({record.options.reason}): {record!r}"
+
+
+def preview_resume(cluster: Cluster, id: str) -> list[str]:
+    """What to know before `resume`, in sentences: the nodes that are left, and what they cost.
+
+    It only reads. Raises `NotFound` if there is no such action.
+    """
+    cluster = live(cluster)
+    record = find(cluster, id)
+    spec = Catalog(cluster.config).named(record.kind)
+    machines = [record.node] if isinstance(record, Journal) else record.nodes
+    names = [m.name for m in machines if isinstance(record, Journal) or m.uid not in record.done]
+    nodes = filter(None, (spec.subject.read(cluster.api, name) for name in names))
+    seen = [assess(cluster, spec, node, record.options) for node in nodes]
+    jobs = {(job.key, job.number): job for each in seen for job in each.jobs}
+    return [
+        f"Still to {spec.name}: {some(names, 12) or 'no node'}.",
+        cost_of(jobs.values(), (pod for each in seen for pod in each.leaving)),
+        *before_binding(cluster),
+    ]
 
 
 def before_binding(cluster: Cluster) -> list[str]:

@@ -15,13 +15,14 @@ from opskit.model.kinds import NODES
 from opskit.model.selectors import parse_selector
 from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
+from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import new_id
 from opskit.remediation.engine.rollout import RolloutRunner
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.submission import store
+from opskit.remediation.forecast import Forecast, forecast
 from opskit.remediation.planning import cost_of, propose
 from opskit.remediation.proposal import Proposal, require_a_reason
 from opskit.remediation.request import override_codes
@@ -80,6 +81,13 @@ def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
     return named
 
 
+def _for_a_rollout(blocker: Blocker) -> Blocker:
+    if blocker.code != Code.BUDGET:
+        return blocker
+    message = f"{blocker.message} A rollout never exceeds a budget; opskit.toml sets them."
+    return FinalBlocker(blocker.code, message, blocker.subject)
+
+
 class RolloutPlan:
     """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes."""
 
@@ -96,7 +104,13 @@ class RolloutPlan:
         """A full budget blocks only the canary; for the others it sizes the waves."""
         canary, *others = self._proposals
         later = (b for each in others for b in each.blockers if b.code != Code.BUDGET)
-        return tuple(dict.fromkeys((*canary.blockers, *later)))
+        return tuple(map(_for_a_rollout, dict.fromkeys((*canary.blockers, *later))))
+
+    @functools.cached_property
+    def forecast(self) -> Forecast:
+        """Its waves, its budgets and how long it would take."""
+        nodes = [each.seen.node for each in self._proposals]
+        return forecast(self._cluster, self._proposals[0].seen.spec, nodes)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -125,7 +139,7 @@ class RolloutPlan:
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """Each node in its turn, with its own cost."""
+        """Each node in its turn, with its own cost and how many `pods` must leave it."""
         rows = [
             {
                 "node": each.seen.node.name,
@@ -133,10 +147,11 @@ class RolloutPlan:
                 "rack": each.seen.machine.rack,
                 "state": each.seen.node.state,
                 "cost": cost_of(each.seen.jobs, each.seen.leaving),
+                "pods": len(each.seen.leaving),
             }
             for position, each in enumerate(self._proposals)
         ]
-        return frame(rows, "node turn rack state cost")
+        return frame(rows, "node turn rack state cost pods")
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "RolloutPlan":
         """This same plan, still bound to what it showed, with a reason and overrides added."""
@@ -180,7 +195,13 @@ class RolloutPlan:
             f"Rollout: {self.kind} {count(len(each), 'node')} in {self._cluster.context}",
             *([f"Route: {self.route} ({self.route_reason})"] if self.route else ()),
             f"Cost: {self.cost}",
-            *(f"  {r.node} ({r.turn}; {r.state}): {r.cost}" for r in self.nodes.itertuples()),
+            *(
+                f"  {row.node} ({row.turn}; {row.state})" + (f": {row.cost}" if row.pods else "")
+                for row in self.nodes.itertuples()
+            ),
+            f"Waves: {self.forecast.summary}",
+            *(f"Budget: {budget}" for budget in self.forecast.budgets),
+            f"Time: {self.forecast.duration}",
             *(f"Note: {note}" for note in self.notes),
             *dict.fromkeys(f"Overridden: {blocker}" for one in each for blocker in one.overridden),
             *(f"Blocked: {blocker}" for blocker in self.blockers),

@@ -1,16 +1,20 @@
 """Views for notebooks. They show what the library says, and their buttons call it."""
 
-from opskit.widgets.acting import ActionPanel
-from opskit.widgets.addons import NodeClaims, Reservations
-from opskit.widgets.console import console
-from opskit.widgets.fleet import FleetHealth
-from opskit.widgets.header import Header
-from opskit.widgets.history import ActionLog
-from opskit.widgets.node import NodeDetail
-from opskit.widgets.scheduler import SchedulerCache
-from opskit.widgets.table import Table
-from opskit.widgets.triage import JobTriage
-from opskit.widgets.workbench import RuleWorkbench
+from opskit.widgets.views import (
+    ActionLog,
+    ActionPanel,
+    FleetHealth,
+    Header,
+    JobTriage,
+    NodeClaims,
+    NodeDetail,
+    RepeatOffenders,
+    Reservations,
+    RuleWorkbench,
+    SchedulerCache,
+    Table,
+    console,
+)
 
 __all__ = [
     "ActionLog",
@@ -20,6 +24,7 @@ __all__ = [
     "JobTriage",
     "NodeClaims",
     "NodeDetail",
+    "RepeatOffenders",
     "Reservations",
     "RuleWorkbench",
     "SchedulerCache",

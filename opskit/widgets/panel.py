@@ -1,225 +1,218 @@
-"""What all views share: live updates, error states, a saved copy, and one life for each cell."""
+"""The widget that hosts a page: it follows the cluster, routes gestures and keeps a saved copy."""
 
 import atexit
-import logging
+import dataclasses
+import html
+import secrets
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from opskit.cluster.base import Change, Cluster
-from opskit.errors import Forbidden, NotCaptured, NotInstalled, OpskitError
-from opskit.support.text import stamp
-from opskit.widgets.elements import Child, h, notice, to_html
-from opskit.widgets.view import Gesture, View
+from opskit.cluster.base import Change
+from opskit.support.text import stamp, utcnow
+from opskit.widgets import cells
+from opskit.widgets.frame import Frame
+from opskit.widgets.kit.canvas import Canvas, close_whole
+from opskit.widgets.kit.elements import Element, File, Gesture, control_at, h
+from opskit.widgets.kit.figures import MEDIA_TYPE, Figure
+from opskit.widgets.kit.links import Target
+from opskit.widgets.kit.page import Page
+from opskit.widgets.kit.saved import to_html
+from opskit.widgets.kit.section import SCREEN, Host, describe, problem
 
-_BEAT_SECONDS, _RETRY_SECONDS = 2, 5
-_STATES = ((NotInstalled, "idle"), (NotCaptured, "warn"), (Forbidden, "warn"))
-_by_cell: dict[str, tuple[str, list["Panel"]]] = {}
-_all_panels: "weakref.WeakSet[Panel]" = weakref.WeakSet()
+_BEAT_SECONDS = 1
+_LEAST_REST = 0.1
+_MISSED = "The screen had changed, so that did nothing."
+# With no kernel, the widget's own output says only "Loading widget…".
+_HIDE_DEAD_WIDGET = (
+    "<style>.jp-OutputArea-child:has(+ * .opskit-saved):not(:has(.opskit)){display:none}</style>"
+)
+_open_panels: "weakref.WeakSet[Panel]" = weakref.WeakSet()
 
 
 class Panel(ipywidgets.VBox):
-    """A subclass draws itself from its state in `_draw`, and handles `action` in `_on_<action>`.
+    """Loads run on a thread of its own, so a slow cluster blocks neither a cell nor a click."""
 
-    Both run off the kernel's main thread, so a slow cluster never blocks a notebook.
-    """
-
-    _ages = False
-    """It changes with time alone, and not only with the cluster."""
-
-    def __init__(self, title: str, cluster: Cluster | None) -> None:
+    def __init__(self, page: Callable[[Host], Page]) -> None:
+        self._frame: Frame | None = None
+        self._closed = threading.Event()
+        self._changed, self._asked = threading.Event(), threading.Event()
+        self._loading = threading.RLock()
+        host = Host(self._wake, self._redraw)
+        home = page(host)  # It may refuse its arguments, and then nothing is left open.
         super().__init__()
-        self._title, self._source = title, cluster
-        self._error = self._problem = self._busy = ""
-        self._tone = "bad"
-        self._closed, self._dirty = threading.Event(), threading.Event()
-        self._drawing = threading.RLock()
-        self._top = View(self._handle, beats=True)
-        self._body = stack()
-        self._releases: list[Callable[[], None]] = []
-        self.children = [self._top, self._body]
-        self.add_class("opskit")
-        _supersede(self)
-        _all_panels.add(self)
-
-    def _open(self, *children: ipywidgets.Widget) -> None:
-        """Draw once here and now, so that the saved copy has data. Then follow the cluster."""
-        self._body.children = children
-        self._redraw()
-        if self._source:
-            self._releases.append(self._source.subscribe(self._heard))
+        self.add_class("opskit-panel")
+        self._tree: Element = h("")
+        self._html = ""
+        self._mark = ""
+        """The id of the saved copy, once it has been displayed."""
+        self._figure: Figure | None = None
+        self._plot: ipywidgets.Output | None = None
+        self._canvas = Canvas(self._receive, home.leads)
+        self.children = [self._canvas.widget]
+        self._unsubscribe = home.cluster.subscribe(self._hear) if home.cluster else lambda: None
+        self._frame = Frame(host, home)
+        self._earlier = cells.enter(self, get_ipython())
+        _open_panels.add(self)
+        self._load()  # Here and now, so that the next line of the cell can use its rows.
         for work in (self._follow, self._beat):
             threading.Thread(target=work, name="opskit-panel", daemon=True).start()
 
-    def _draw(self) -> None:
-        """Bring the children up to date. An error takes the place of all of them."""
+    def saved(self) -> str:
+        """What it shows, as plain HTML."""
+        self._load()
+        return self._html
 
-    def _heading(self) -> list[Child]:
-        return []
+    def close(self) -> None:
+        """Stop following the cluster, and let go of it. An action that it began goes on."""
+        self._closed.set()
+        self._wake()
+        with SCREEN:
+            frame, self._frame = self._frame, None
+            if frame is None:
+                return
+            frame.close()
+            self._unsubscribe()
+            self._unsubscribe, self._tree, self._earlier = lambda: None, h(""), []
+            self._canvas.close()
+            if self._plot:
+                close_whole(self._plot)
+            self.layout.close()
+            super().close()
+        self._after_drawing()
 
-    def _controls(self) -> list[Child]:
-        """What stays on screen when `_draw` fails, so that the user can ask for something else."""
-        return []
+    @property
+    def _home(self) -> Page | None:
+        return self._frame.home if self._frame else None
 
-    def _view(self) -> View:
-        return View(self._handle)
+    def _wake(self) -> None:
+        self._asked.set()
+        self._changed.set()
 
-    def _concerns(self, change: Change) -> bool:
-        return True
+    def _hear(self, change: Change) -> None:
+        if frame := self._frame:
+            frame.hear(change)
+            self._changed.set()
 
-    def _heard(self, change: Change) -> None:
-        if not self._dirty.is_set() and self._concerns(change):
-            self._dirty.set()
-
-    def _wake(self, *_: object) -> None:
-        self._dirty.set()
+    def _load(self, *, step_by_step: bool = False) -> None:
+        with self._loading:
+            for _ in self._frame.refresh() if self._frame else ():
+                if self._closed.is_set():
+                    return
+                if step_by_step:
+                    self._redraw()
+        if not step_by_step:
+            self._redraw()
 
     def _follow(self) -> None:
         while not self._closed.is_set():
-            if self._dirty.wait(_RETRY_SECONDS) or self._problem or self._ages:
-                began = time.monotonic()
-                self._dirty.clear()
-                self._redraw()
-                # Resting as long as it worked leaves a churning cluster half a core at most.
-                self._closed.wait(max(0.05, time.monotonic() - began))
+            self._changed.wait(_BEAT_SECONDS)
+            self._changed.clear()
+            self._asked.clear()
+            began = time.monotonic()
+            self._load(step_by_step=True)
+            # Resting as long as it worked leaves a churning cluster half a core at most.
+            self._asked.wait(max(_LEAST_REST, time.monotonic() - began))
 
     def _beat(self) -> None:
-        """Tell the browser that the kernel lives, even while a draw takes long."""
+        """Tell the browser that the kernel lives, even while a load takes long."""
         while not self._closed.wait(_BEAT_SECONDS):
-            self._top.beat += 1
-            self._draw_top()
+            self._canvas.send({})
+            self._redraw_if_freshness_changed()
+
+    def _redraw_if_freshness_changed(self) -> None:
+        if (frame := self._frame) and frame.freshness_changed():
+            self._redraw()
 
     def _redraw(self) -> None:
-        with self._drawing:
-            if self._closed.is_set():
+        with SCREEN:
+            if (frame := self._frame) is None:
                 return
             try:
-                self._draw()
-                self._problem = ""
-            except Exception as error:
-                self._tone = next((t for kind, t in _STATES if isinstance(error, kind)), "bad")
-                self._problem = _describe(error)
-            self._body.layout.display = "none" if self._problem else None
-            self._draw_top()
+                self._tree = frame.view()
+            except Exception as error:  # A screen that is not redrawn would go on looking live.
+                self._tree = h("", problem(error))
+            self._canvas.show(self._tree)
+            self._show_figure(frame.figure)
+            before, self._html = self._html, to_html(self._tree)
+            if self._mark and self._html != before:
+                self._display_copy(update=True)
+        self._after_drawing()
 
-    def _draw_top(self) -> None:
-        freshness = self._source.freshness() if self._source else None
-        stale = (
-            freshness and freshness.stale and f"As of {stamp(freshness.as_of)}. {freshness.stale}"
-        )
-        busy = self._busy and h("span.busy.muted", f"{self._busy}…", role="status")
-        self._top.show(
-            h(
-                ".row",
-                self._title and h("h3", self._title),
-                *self._heading(),
-                busy,
-                data_key="title",
-            ),
-            *self._controls(),
-            notice("warn", f"Stale. {stale}" if stale else ""),
-            notice(self._tone, self._problem),
-            notice("bad", self._error),
-        )
+    def _after_drawing(self) -> None:
+        """For calling users' code, which must not run while the screen is locked."""
 
-    def _handle(self, gesture: Gesture) -> None:
-        def work() -> None:
-            try:
-                getattr(self, f"_on_{gesture.action}")(gesture)
-            except Exception as error:
-                self._error = _describe(error)
-            self._busy = ""
-            self._dirty.set()
+    def _receive(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
+        self._redraw_if_freshness_changed()
+        reply: dict[str, Any] = {"id": message["id"]}
+        with SCREEN:
+            control = control_at(self._tree, message["path"])
+            if not (self._frame and control and control.handle):
+                reply["refusal"] = _MISSED
+            else:
+                try:
+                    answer = control.handle(Gesture(message["data"], b"".join(buffers)))
+                    if isinstance(answer, Target):
+                        self._frame.open(answer)
+                    elif isinstance(answer, File):
+                        reply["file"] = dataclasses.asdict(answer)
+                except Exception as error:
+                    reply["refusal"] = describe(error)
+        self._redraw()
+        self._canvas.send(reply)
 
-        if not self._closed.is_set():  # A click that was queued for a view since replaced.
-            self._error = ""
-            threading.Thread(target=work, name="opskit-click", daemon=True).start()
-
-    def _working(self, what: str) -> None:
-        self._busy = what
-        self._draw_top()
-
-    def saved(self) -> str:
-        """What it shows, as plain HTML."""
-        parts = [self._top, *(() if self._problem else _leaves(self._body))]
-        for inner in (part for part in parts if isinstance(part, Panel)):
-            Panel._redraw(inner)  # It may only just have been aimed at another node.
-        return "".join(part.saved() for part in parts if hasattr(part, "saved"))
-
-    def close(self) -> None:
-        if hasattr(self, "_closed") and not self._closed.is_set():
-            self._closed.set()
-            self._dirty.set()
-            for release in self._releases:
-                release()
-            with self._drawing:
-                for child in _leaves(self):
-                    child.close()
-        super().close()
+    def _show_figure(self, figure: Figure | None) -> None:
+        if figure == self._figure:
+            return
+        self._figure = figure
+        if self._plot is None:
+            self._plot = ipywidgets.Output().add_class("opskit-figure")
+            self.children = [*self.children, self._plot]
+        output = {"output_type": "display_data", "data": {MEDIA_TYPE: figure}, "metadata": {}}
+        self._plot.outputs = (output,) if figure else ()
 
     def _ipython_display_(self) -> None:
+        if self._closed.is_set():
+            display({"text/plain": f"{self!r} is closed. Run the cell that made it."}, raw=True)
+            return
         # Two outputs: once the kernel is gone, Jupyter shows nothing of the widget's own.
         display(self._repr_mimebundle_(), raw=True)
-        source = self._source
-        origin = f" of {source.context} at {stamp(source.now())}" if source else ""
-        caption = h("p", h("em", f"A saved copy{origin}. Run the cell for the live view."))
-        classes = "opskit-saved tex2jax_ignore mathjax_ignore"
-        copy = f'<div class="{classes}">\n{self.saved()}{to_html(caption)}</div>'
-        display({"text/html": copy, "text/plain": "(saved copy)"}, raw=True)
+        with SCREEN:
+            self._mark = self._mark or secrets.token_hex(8)
+            self._display_copy(update=False)
+
+    def _display_copy(self, *, update: bool) -> None:
+        cluster = self._home.cluster if self._home else None
+        when = stamp(cluster.freshness().as_of if cluster and not cluster.live else utcnow())
+        origin = f"{cluster.context} as of {when}" if cluster else f"this view as of {when}"
+        caption = f"A saved copy of {origin}. For the live view, choose Run > Run All Cells."
+        copy = (
+            f'<div class="opskit-saved tex2jax_ignore mathjax_ignore">{_HIDE_DEAD_WIDGET}\n'
+            f"<p><em>{html.escape(caption)}</em></p>\n{self._html}</div>"
+        )
+        bundle = {"text/html": copy, "text/plain": "(saved copy)"}
+        metadata = {"opskit": self._mark}
+        display(bundle, raw=True, metadata=metadata, display_id=self._mark, update=update)
+        if update:
+            self._canvas.send({"copy": {"mark": self._mark, "html": copy}})
 
     @staticmethod
     @atexit.register
     def _stop_all() -> None:
         """A thread that is inside RE2 when Python shuts down aborts the process."""
-        for panel in list(_all_panels):
-            Panel._stop_drawing(panel)
+        for panel in list(_open_panels):
+            Panel._stop_loading(panel)
 
-    def _stop_drawing(self) -> None:
+    def _stop_loading(self) -> None:
         self._closed.set()
-        with self._drawing:
+        with self._loading:
             pass
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}>"
-
-
-def stack(*children: ipywidgets.Widget, style: str = "ok-stack") -> ipywidgets.Box:
-    box = (ipywidgets.VBox if style == "ok-stack" else ipywidgets.HBox)(children)
-    box.add_class(style)
-    return box
-
-
-def _leaves(box: ipywidgets.Box) -> Iterator[Any]:
-    for child in box.children:
-        if isinstance(child, ipywidgets.Box) and not isinstance(child, Panel):
-            yield from _leaves(child)
-        else:
-            yield child
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OpskitError):
-        return str(error)
-    logging.getLogger("opskit").debug("A view failed", exc_info=error)
-    return (
-        f"Unexpected {error!r}. This is a bug in opskit; run the same call in a cell to see more."
-    )
-
-
-def _supersede(panel: Panel) -> None:
-    """Running a cell again closes the views of its last run, so they neither watch nor act."""
-    request = getattr(get_ipython(), "parent_header", None) or {}
-    cell = request.get("metadata", {}).get("cellId")
-    if cell and request.get("msg_type") == "execute_request":
-        run, panels = _by_cell.get(cell, ("", []))
-        if run != request["msg_id"]:
-            for old in panels:
-                old.close()
-            panels = []
-        _by_cell[cell] = request["msg_id"], [*panels, panel]

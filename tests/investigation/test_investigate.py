@@ -1,3 +1,4 @@
+import re
 from html import escape as html_escape
 
 import pytest
@@ -150,7 +151,27 @@ def test_the_evidence_survives_the_repair_and_the_report_lists_it(bed, tmp_path)
     why = opskit.investigate(bed.connect(watch=27), bed.namespace, "train")
     assert f"{host} killed it. XID 79" in why.summary
     text = why.report(tmp_path / "r.md").read_text()
-    assert "INC-1 | succeeded" in text.partition("## Actions taken")[2]
+    assert "INC-1 | Succeeded" in text.partition("## What has been done")[2]
+
+
+@pytest.mark.parametrize("name", ["r.html", "r.md"])
+def test_a_report_is_in_words_and_not_in_raw_columns(cluster, tmp_path, name):
+    text = opskit.investigate(cluster, "research", "llama-70b").report(tmp_path / name).read_text()
+    assert "7 days before the first failure" in text
+    assert re.findall(r"\b(?:offset|tie|uid|False|nan|-604804)\b|[|>] ?True", text) == []
+
+
+def test_room_to_restart_counts_pods_that_have_no_node_yet():
+    waiting = [pod(f"p{n}", "", JOB, {"phase": "Pending"}) for n in range(2)]
+    why = opskit.investigate(recording(node("a"), *waiting), "ml", "train")
+    assert why.room_to_restart().startswith("A restart needs 2 nodes with 8 GPUs free; 1 healthy")
+
+
+@pytest.mark.parametrize(
+    ("job", "action"), [("llama-70b", "reboot"), ("whisper-v4", "gpu-reset"), ("tokenizer", "")]
+)
+def test_the_next_step_names_its_action(cluster, job, action):
+    assert opskit.investigate(cluster, "research", job).next_action == action
 
 
 def test_cluster_text_stays_text_in_reports(tmp_path):

@@ -11,9 +11,10 @@ from opskit.errors import ActionFailed, InvalidInput, Unreachable
 from opskit.model.kinds import NODES
 from opskit.remediation import ActionSpec, Done, Step, abort, resume
 from opskit.sandbox.process import until
-from opskit.widgets.acting import ActionPanel
+from opskit.widgets import ActionPanel
 from tests.support.bed import ROOT
 from tests.support.faults import Killed, intercept, is_heartbeat
+from tests.support.screen import Screen
 from tests.test_manual import blocks
 
 OURS = ["our_actions:POWER_CYCLE"]
@@ -102,7 +103,7 @@ def test_a_signal_is_not_sent_again_after_a_crash(bed, calls):
 
 def test_it_has_a_button(bed):
     panel = ActionPanel(bed.connect(actions=OURS), [bed.node()])
-    assert "Power cycle" in [spec.label for spec in panel._offered()]
+    assert "Power cycle" in Screen(panel).text
     panel.close()
 
 

@@ -200,3 +200,11 @@ def test_a_wrong_name_or_no_reason_is_refused(cluster):
         opskit.plan(cluster, "reboot", "../pods")
     with pytest.raises(ActionRefused, match="without a reason"):
         opskit.plan(cluster, "reboot", "gpu-040", reason=" ").run()
+
+
+@pytest.mark.parametrize(
+    ("kind", "lifts"), [("cordon", False), ("drain", False), ("terminate", False), ("reboot", True)]
+)
+def test_a_plan_lists_only_the_steps_that_a_success_takes(bed, kind, lifts):
+    steps = opskit.plan(bed.connect(), kind, bed.node()).steps
+    assert [any(word in step for step in steps) for word in ("Lift", "back, if")] == [lifts] * 2

@@ -28,8 +28,12 @@ def test_a_canary_then_waves_within_the_budget(bed):
     nodes, cluster = rack(bed, 6), bed.connect(guards={"rack_budget": 3})
     bed.admin.patch("Node", nodes[-1], {"spec": {"unschedulable": True}})
     plan = roll(cluster)
+    waves = [[nodes.index(node) for node in wave] for wave in plan.forecast.waves]
+    assert waves == [[0], [1, 2, 5], [3, 4]]
+    assert "rack r may have 3 out and has 1" in repr(plan)
     late = bed.node({RACK: "r"})
     assert plan.run().message == "6 of 6 nodes done."
+    assert "the median of 6 on record" in roll(bed.connect(watch=28)).forecast.duration
     table = opskit.actions(cluster).set_index("node").loc[nodes]
     assert table["finished"].iloc[0] <= table["started"].iloc[1:].min()
     healthy = table.iloc[:-1]
@@ -39,6 +43,25 @@ def test_a_canary_then_waves_within_the_budget(bed):
     assert max(at_once) <= 2  # The node that was cordoned beforehand uses up the third.
     assert [bed.signals(node) for node in [*nodes, late]] == [1] * 6 + [0]
     assert [bed.cordoned(node) for node in nodes] == [False] * 5 + [True]
+
+
+def test_the_forecast_knows_where_cordons_fill_the_budget(bed):
+    nodes = rack(bed, 4)
+    plan = opskit.plan_rollout(bed.connect(guards={"rack_budget": 3}), "cordon", nodes, reason="x")
+    assert plan.forecast.held_up == (nodes[3],)
+    assert plan.start().wait().state == "paused"
+    assert [bed.cordoned(node) for node in nodes] == [True, True, True, False]
+
+
+def test_an_uncordon_warns_of_a_reboot_that_was_never_verified(bed):
+    node, cluster = bed.node(), bed.connect()
+    with bed.without("Cloud"):
+        running = opskit.plan_rollout(cluster, "reboot", [node], reason="x").start()
+        until(lambda: bed.signals(node))
+        ended = abort(cluster, running.record.id)
+        assert "0 of 1 node done" in ended.message
+        assert f"Left cordoned: {node}" in ended.message
+        assert "requested and never verified" in repr(opskit.plan(cluster, "uncordon", node))
 
 
 def test_it_stops_at_the_first_failure(bed):

@@ -1,7 +1,6 @@
 """Real JupyterLab in real Chromium."""
 
 import contextlib
-import json
 import os
 import secrets
 import shutil
@@ -11,12 +10,15 @@ import sys
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
 from playwright.sync_api import expect, sync_playwright
 
 from opskit.cli.scaffold import copy_missing, runbooks
 from opskit.sandbox.process import free_ports, until
 
-expect.set_options(timeout=90_000)
+PATIENCE_MS = 25_000
+LAPTOP = {"width": 1280, "height": 800}
+expect.set_options(timeout=PATIENCE_MS)
 QUIET = (
     "--disable-background-networking",
     "--disable-component-update",
@@ -48,21 +50,17 @@ def listens(port):
 
 
 class Lab:
-    """`opskit lab` in a folder of runbooks. Each `open` gets a new kernel, on one page."""
+    """`opskit lab` in a folder of runbooks, on a laptop's screen and with no setting changed."""
 
     def __init__(
         self, browser, folder, environment, flags=(), program=(sys.executable, "-m", "opskit")
     ):
-        self.context, self.folder = browser.new_context(), Path(folder)
-        self._page = None
+        self.context, self.folder = browser.new_context(viewport=LAPTOP), Path(folder)
+        self.page = None
         self.problems = []
         copy_missing(runbooks(), self.folder)
         self.url, self.token = f"http://127.0.0.1:{free_ports(1)[0]}", secrets.token_hex()
-        private = self.folder / ".jupyter"
-        folders = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
-        self.settings = private / "settings"
-        environment = {**os.environ, **dict.fromkeys(folders, str(private)), **environment}
-        environment |= {"JUPYTERLAB_SETTINGS_DIR": str(self.settings), "JUPYTER_TOKEN": self.token}
+        environment = private_jupyter(self.folder) | environment | {"JUPYTER_TOKEN": self.token}
         flags = [*flags, "--no-browser", "--ip=127.0.0.1", f"--port={urlsplit(self.url).port}"]
         with (self.folder / "lab.log").open("w") as log:
             self.process = subprocess.Popen(
@@ -87,23 +85,16 @@ class Lab:
         self.process.terminate()
         self.process.wait()
 
-    def _set(self, plugin, **values):
-        path = self.settings / "@jupyterlab" / f"{plugin}.jupyterlab-settings"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(values))
-
     @contextlib.contextmanager
-    def open(self, name, width=1280, height=2600):
-        page = self._page = self._page or self._load(name)
-        page.set_viewport_size({"width": width, "height": height})
+    def open(self, name, *, run=True):
+        """With a new kernel. All share one page, which is slow to load."""
+        page = self.page = self.page or self._load(name)
         page.on("console", page.on_console)
         page.evaluate("(path) => { jupyterapp.commands.execute('docmanager:open', {path}) }", name)
         idle(page, name)
         try:
-            command(page, "notebook:run-all-cells")
-            expect(page.locator(".opskit-saved:visible")).to_have_count(0)
-            failures = "[data-mime-type$=stderr], [data-mime-type$=error]"
-            expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_count(0)
+            if run:
+                run_all(page)
             yield page
         finally:
             page.remove_listener("console", page.on_console)
@@ -111,33 +102,71 @@ class Lab:
             page.evaluate("jupyterapp.shell.currentWidget.dispose()")
 
     def _load(self, name):
-        self._set("apputils-extension/themes", theme="JupyterLab Light")
-        self._set("apputils-extension/notification", fetchNews="false")
-        self._set("notebook-extension/tracker", windowingMode="none")
-        self._set("docmanager-extension/plugin", autosave=False)
         page = self.context.new_page()
         watch(page, self.problems)
-        page.set_default_timeout(90_000)
+        page.set_default_timeout(PATIENCE_MS)
         page.goto(f"{self.url}/lab/tree/{name}?token={self.token}")
         idle(page, name)
-        command(page, "application:toggle-left-area")
         page.remove_listener("console", page.on_console)
         return page
 
 
+def private_jupyter(folder):
+    """An environment in which Jupyter finds none of the developer's settings, and leaves none."""
+    names = ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    return {**os.environ, **dict.fromkeys(names, str(folder / ".jupyter"))}
+
+
+@contextlib.contextmanager
+def voila(folder, environment):
+    """Serves the console, and gives its address and a function that lists its kernels."""
+    port = free_ports(1)[0]
+    copy_missing(runbooks()[-1:], folder)
+    flags = ("--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}")
+    command = [sys.executable, "-m", "voila", runbooks()[-1].name, *flags]
+    with subprocess.Popen(command, cwd=folder, env=private_jupyter(folder) | environment) as server:
+        try:
+            until(lambda: listens(port), "Voilà")
+            yield f"http://127.0.0.1:{port}", psutil.Process(server.pid).children
+        finally:
+            server.terminate()
+
+
+def run_all(page):
+    command(page, "notebook:run-all-cells")
+    expect(page.locator(".opskit-saved:visible")).to_have_count(0)
+    failures = "[data-mime-type$=stderr], [data-mime-type$=error]"
+    expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_count(0)
+
+
+def set_theme(page, theme):
+    change = "(theme) => jupyterapp.commands.execute('apputils:change-theme', {theme})"
+    page.evaluate(change, f"JupyterLab {theme}")
+    page.locator(f"body[data-jp-theme-name$={theme}]").wait_for(state="attached")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+
 def watch(page, problems):
     def on_console(message):
-        if message.type == "error":
+        # JupyterLab logs this, some time later, for a notebook that is reopened with no kernel.
+        if message.type == "error" and "widget model not found" not in message.text:
             problems.append(f"console: {message.text} ({message.location['url']})")
 
     def on_request(request):
         if request.url.startswith("http") and urlsplit(request.url).hostname != "127.0.0.1":
             problems.append(f"request: {request.url}")
 
-    page.on_console = on_console
+    def on_error(error):
+        # anywidget throws this on a busy machine, and opskit's views do not depend on it.
+        if "Failed to initialize model" in str(error):
+            page.late_models += 1
+        else:
+            problems.append(f"exception: {error}")
+
+    page.on_console, page.late_models = on_console, 0
     page.on("console", on_console)
     page.on("request", on_request)
-    page.on("pageerror", lambda error: problems.append(f"exception: {error}"))
+    page.on("pageerror", on_error)
     page.on(
         "dialog", lambda dialog: (problems.append(f"dialog: {dialog.message}"), dialog.dismiss())
     )
@@ -155,7 +184,11 @@ def command(page, name):
 
 
 def panel(page, title):
-    return page.locator(f".opskit:has(> .ok-view h3:text-is('{title}')):visible")
+    return page.locator(f".opskit:has(h3:text-is('{title}'))")
+
+
+def acts(scope):
+    return scope.get_by_role("group", name="Act", exact=True)
 
 
 def grid(scope, title):
@@ -164,46 +197,43 @@ def grid(scope, title):
 
 def row(scope, title, text):
     """Filters the table first, since rows out of view are not drawn."""
-    scope.get_by_label(f"Filter {title}", exact=True).fill(text)
+    scope.get_by_role("textbox", name=f"Filter {title}", exact=True).fill(text)
     expect(grid(scope, title).locator(".ok-line").filter(has_not_text=text)).to_have_count(0)
     return grid(scope, title).locator(".ok-line", has_text=text).first
 
 
-def plot(scope, title):
-    return scope.locator(".js-plotly-plot:visible", has_text=title)
+def pick(scope, title, text, **options):
+    """Clicks a row beside its links."""
+    line = row(scope, title, text)
+    line.locator("[role=gridcell]:not(:has(a))").first.click(**options)
+    return line
 
 
-def marker_of(figure, node):
-    """The middle of the node's topmost marker in the window, or None while it has none."""
-    find = """(figure, node) => {
-        const markers = [...figure.querySelectorAll(".scatterlayer .point")];
-        const marker = markers.findLast((each) => each.__data__.data === node);
-        marker?.scrollIntoView({ block: "center", behavior: "instant" });
-        const box = marker?.getBoundingClientRect();
-        return box && [box.x + box.width / 2, box.y + box.height / 2];
-    }"""
-    return figure.evaluate(find, node)
-
-
-def point_at(figure, node):
-    """Follows the node's marker, which moves as the page fills, until the tooltip names it."""
-
-    def arrived():
-        place = marker_of(figure, node)
-        if place is None:
-            return None
-        figure.page.mouse.move(*place)
-        named = node in figure.locator(".hoverlayer").text_content()
-        return place if named and marker_of(figure, node) == place else None
-
-    return until(arrived, f"the tooltip of {node}")
+def tile(scope, node):
+    return scope.get_by_role("button", name=f"{node}: ")
 
 
 def press(scope, label):
     scope.get_by_role("button", name=label, exact=True).click()
 
 
+def enter(scope, label, text):
+    field = scope.get_by_role("textbox", name=label, exact=True)
+    field.fill(text)
+    field.press("Enter")
+
+
 def fill_in(scope, target, reason="a test"):
+    confirm = scope.get_by_role("button", name="Confirm:")
+    expect(confirm).to_be_enabled()
     scope.get_by_label("Reason").fill(reason)
-    scope.get_by_label(f"Type {target}").fill(target)
-    return scope.get_by_role("button", name="Confirm:")
+    scope.get_by_label(f"Type {target} to confirm").fill(target)
+    return confirm
+
+
+def act(scope, button, target, result):
+    bar = acts(scope)
+    expect(bar).to_contain_text(f"on {target}" if "nodes" not in target else ", ")
+    press(bar, button)
+    fill_in(bar, target).dblclick()
+    expect(bar).to_contain_text(result)

@@ -33,6 +33,7 @@ OURS = {
 # Of these classes only some members are promised.
 PARTLY = {
     "Attempt": "namespace job key number nodes pods started",
+    "Catalog": "specs problems",
     "Draft": "cluster node",
     "Run": "cluster journal now node before_harm edit_node remark",
     "Step": "name title do check undo proves",
@@ -81,7 +82,9 @@ def members(name, item):
             and Protocol not in item.__bases__
             and item.__name__
             not in (
+                "Match",
                 "Plan",
+                "Status",
                 "RolloutPlan",
                 "Running",
                 "Investigation",

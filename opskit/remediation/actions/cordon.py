@@ -5,5 +5,10 @@ from opskit.remediation.steps.cordon import CORDON
 from opskit.remediation.steps.protect import PROTECT
 
 SPEC = ActionSpec(
-    "cordon", "Cordon", (PROTECT, CORDON), summary="Cordoned.", summary_names_cordon=True
+    "cordon",
+    "Cordon",
+    (PROTECT, CORDON),
+    summary="Cordoned.",
+    summary_names_cordon=True,
+    usual_seconds=2,
 )

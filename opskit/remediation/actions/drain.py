@@ -7,5 +7,9 @@ from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.protect import PROTECT
 
 SPEC = ActionSpec(
-    "drain", "Drain", (PROTECT, CORDON, *MOVE_FIRST_IF_ASKED, DRAIN), summary="Drained."
+    "drain",
+    "Drain",
+    (PROTECT, CORDON, *MOVE_FIRST_IF_ASKED, DRAIN),
+    summary="Drained.",
+    usual_seconds=120,
 )

@@ -65,5 +65,6 @@ SPEC = ActionSpec(
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,
+    usual_seconds=900,
     harmless_until_signal=True,
 )

@@ -101,6 +101,7 @@ SPEC = ActionSpec(
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,
+    removes_node=True,
     harmless_until_signal=True,
     without_node=end_claim.SPEC,
 )

@@ -6,6 +6,7 @@ from opskit.detection.findings import faults_of
 from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
+from opskit.remediation.checks.history import an_unproved_repair
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -80,4 +81,12 @@ def _uncordon(run: Run) -> Done:
 
 _UNCORDON = Step("uncordon", "Uncordon", _uncordon, check=_check, undo=UNPROTECT, proves=True)
 
-SPEC = ActionSpec("uncordon", "Uncordon", (RESUME_SERVICES, _UNCORDON), summary="", budgeted=False)
+SPEC = ActionSpec(
+    "uncordon",
+    "Uncordon",
+    (RESUME_SERVICES, _UNCORDON),
+    checks=(an_unproved_repair,),
+    summary="",
+    budgeted=False,
+    usual_seconds=2,
+)

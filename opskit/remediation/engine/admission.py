@@ -135,4 +135,4 @@ def _unlock(run: Run) -> Done:
 
 
 RELEASE_LOCK = Step(UNLOCK, "Release the lock", _unlock)
-TAKE_LOCK = Step(LOCK, "Lock the node", _lock, undo=RELEASE_LOCK)
+TAKE_LOCK = Step(LOCK, "Take the lock", _lock, undo=RELEASE_LOCK)

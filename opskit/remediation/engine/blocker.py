@@ -79,8 +79,21 @@ class Blocker:
         """Whether naming `code` in a plan's `overrides` lifts it."""
         return self.code in OVERRIDES
 
+    @property
+    def override(self) -> str:
+        """What overriding it would mean, in words. Empty if that cannot be done."""
+        return OVERRIDES[self.code] if self.overridable else ""
+
     def __str__(self) -> str:
         return self.message + (f" (override: {self.code})" if self.overridable else "")
+
+
+class FinalBlocker(Blocker):
+    """One that no override lifts here, though its code has one elsewhere."""
+
+    @property
+    def overridable(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,7 +27,7 @@ from opskit.support.text import count, some
 
 Submit = Callable[[Rollout, Machine], Run]
 """Plans one node afresh and submits its action. Raises `ActionRefused` if that may not begin."""
-_WIDEST_WAVE = 64
+WIDEST_WAVE = 64
 
 
 class _End(NamedTuple):
@@ -80,7 +80,7 @@ class RolloutRunner:
             # What an earlier runner began comes first, and its failures count before anything new.
             self._follow_what_was_begun(left)
             if not self._wave:
-                self._begin(left[: _WIDEST_WAVE if done else 1])
+                self._begin(left[: WIDEST_WAVE if done else 1])
             if self._wave:
                 names = some(machine.name for machine in self._wave)
                 self._store(message=f"{len(done)} of {len(rollout.nodes)} done; now {names}.")
@@ -186,7 +186,7 @@ def _close(cluster: LiveCluster, owned: Owned[Rollout], end: _End) -> None:
     journals = [journal for journal in listed.records if journal.rollout == rollout.id]
     done = tuple(dict.fromkeys((*rollout.done, *_uids(journals, State.SUCCEEDED))))
     ids = set(rollout.actions.values())
-    parts = [f"{len(done)} of {len(rollout.nodes)} nodes done.", end.why]
+    parts = [f"{len(done)} of {count(len(rollout.nodes), 'node')} done.", end.why]
     parts += [each.why for each in listed.unreadable if each.config_map.name in ids]
     parts += [remark for remark in _remarks(journals) if remark not in end.why]
     if evicted := sum(len(journal.evicted) for journal in journals):

@@ -88,6 +88,8 @@ class Step:
     fates: Callable[[Draft], list[Fate]] | None = None
     """For a step that evicts. The first of them in a plan decides for every pod."""
     reserves: bool = False
+    lasts: bool = False
+    """Its `undo` changes nothing after a success, unless that puts the node back in service."""
     harmless_to_skip: bool = False
     """For an `undo`: the node may go back to service even if this could not be done."""
     must_hold: Callable[["Run", Node], None] | None = None
@@ -153,6 +155,9 @@ class ActionSpec:
     conditions: Sequence[str] = ()
     """Those that its journal starts with, as Unknown."""
     budgeted: bool = True
+    removes_node: bool = False
+    usual_seconds: float = 600
+    """For a rollout's estimate, until the cluster has such an action on record."""
     harmless_until_signal: bool = False
     """So a failure with no signal sent gives a healthy node back to service."""
     summary_names_cordon: bool = False
@@ -187,6 +192,13 @@ class ActionSpec:
     @property
     def evicts(self) -> bool:
         return any(step.fates for step in self._steps_by_any_route)
+
+    @property
+    def idle_on_success(self) -> set[str]:
+        """The clean-up steps that are only for when it goes wrong, which no plan promises."""
+        if self.repair and not self.removes_node:
+            return set()
+        return {step.undo.name for step in self.steps if step.lasts and step.undo}
 
     @property
     def can_reserve(self) -> bool:

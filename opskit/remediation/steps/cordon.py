@@ -148,5 +148,11 @@ def _marks_left(run: Run, marks: list[Mark], keep_ours: bool) -> list[Mark]:
 
 RESTORE_CORDON = Step("restore-cordon", "Lift our cordon, if safe", _restore)
 CORDON = Step(
-    "cordon", "Cordon", _cordon, check=_check, undo=RESTORE_CORDON, must_hold=still_cordoned
+    "cordon",
+    "Cordon",
+    _cordon,
+    check=_check,
+    undo=RESTORE_CORDON,
+    lasts=True,
+    must_hold=still_cordoned,
 )

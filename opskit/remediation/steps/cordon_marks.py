@@ -66,6 +66,7 @@ def quarantined(node: Node) -> bool:
 
 
 def cordoned_by(node: Node) -> str:
+    """Who holds the cordon of a cordoned node, with when and why if that is known."""
     if quarantined(node):
         return "NVSentinel"
     return ", and by ".join(map(describe, marks_of(node))) or f"someone using {tool_of(node)}"

@@ -46,6 +46,12 @@ def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]
 def about_evictions(draft: Draft) -> Iterator[Remark]:
     yield from permissions.to_evict(sorted({fate.pod.namespace for fate in draft.leaving}))
     deadline = draft.options.drain_timeout or draft.config.timeouts.drain
+    objections = (each for fate in draft.leaving for each in fate.objections)
+    if any(each.code == Code.WAIT_FOR_PDB for each in objections):
+        yield Note(
+            f"The deadline for evictions is {span(deadline)}. Past it the action ends as blocked, "
+            "and the node stays cordoned."
+        )
     for fate in draft.leaving:
         yield from fate.objections
         grace = fate.pod.spec.termination_grace_period_seconds

@@ -71,5 +71,10 @@ def is_protected(node: Node) -> bool:
 
 UNPROTECT = Step("unprotect", "Let autoscalers back, if uncordoned", _unprotect)
 PROTECT = Step(
-    "protect", "Keep autoscalers off it", _protect, check=karpenter.deadlines, undo=UNPROTECT
+    "protect",
+    "Keep autoscalers off it",
+    _protect,
+    check=karpenter.deadlines,
+    undo=UNPROTECT,
+    lasts=True,
 )

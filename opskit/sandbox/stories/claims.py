@@ -17,8 +17,10 @@ def claim(machine: str, conditions: list[Json], expire_after: str = "720h") -> J
         "requirements": [{"key": "pool", "operator": "In", "values": ["elastic"]}],
         "expireAfter": expire_after,
     }
+    registered = any((c["type"], c["status"]) == ("Registered", "True") for c in conditions)
     meta = m.metadata(f"{_POOL}-{machine}", labels={NODE_POOL: _POOL}, finalizers=[FINALIZER])
     status = {"providerID": f"sandbox:///{machine}", "conditions": conditions}
+    status |= {"nodeName": machine} if registered else {}
     return {"kind": "NodeClaim", "metadata": meta, "spec": spec, "status": status}
 
 

@@ -51,6 +51,9 @@ def _node(number: int, now: datetime, kubelet_port: int) -> Json:
     node = m.node(name(number), labels, since=now - timedelta(days=21), kubelet_port=kubelet_port)
     if number == 63:  # One machine that registered twice.
         node["spec"]["providerID"] = f"sandbox:///{name(62)}"
+    if number in (62, 63):
+        heard = now - timedelta(hours=5 if number == 63 else 0)
+        node["status"]["conditions"][0]["lastHeartbeatTime"] = m.at(heard)
     return node
 
 

@@ -1,0 +1,142 @@
+"""Where each action stands, read from its journal alone, so that every viewer sees the same."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput
+from opskit.model.journal import Journal, Rollout, State, StepRecord, read_stored
+from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
+from opskit.model.objects import ConfigMap
+from opskit.remediation.catalog import Catalog
+from opskit.remediation.engine.records import NODE_UID, Unreadable, is_finished, record_in
+from opskit.remediation.engine.spec import UNLOCK
+from opskit.remediation.history import state_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status:
+    """One action or rollout, as `statuses` gives it.
+
+    Attributes:
+        id: What `resume`, `abort` and `pause` take.
+        kind: As `plan` takes it.
+        label: The kind, as on its button.
+        state: As in `actions`.
+        open: Whether it has yet to end.
+        nodes: The names of what it acts on.
+        is_rollout: Whether it is one. `rollout_nodes` then gives the state of each node.
+        rollout: The id of the rollout that it is a part of, if any.
+        user: Who confirmed it.
+        reason: Why they did.
+        started: When. None if it cannot be read.
+        message: How it ended or why it cannot be read, or else what it waits for.
+        stop_requested_by: Who has asked it to stop or pause, if anyone.
+        steps: Those that do its work, each with `title`, `started`, `finished`, `failed` and
+            `note`.
+        clean_up: Those that follow the work, whatever its outcome.
+    """
+
+    id: str
+    kind: str = ""
+    label: str = ""
+    state: str
+    open: bool
+    nodes: tuple[str, ...]
+    is_rollout: bool
+    rollout: str = ""
+    user: str = ""
+    reason: str = ""
+    started: datetime | None = None
+    message: str = ""
+    stop_requested_by: str = ""
+    steps: tuple[StepRecord, ...] = ()
+    clean_up: tuple[StepRecord, ...] = ()
+
+
+def statuses(
+    cluster: Cluster,
+    *,
+    ids: Collection[str] = (),
+    nodes: Collection[str] = (),
+    finished: bool = False,
+) -> list[Status]:
+    """The open actions and rollouts, newest first, from the connection's watch.
+
+    Args:
+        cluster: A live cluster or a recording.
+        ids: Also these, though they have ended.
+        nodes: Also the actions that have ended on these nodes.
+        finished: Also all that have ended. They follow the open ones.
+
+    Raises:
+        Unavailable: The journals cannot be read.
+    """
+    known = cluster.read(NODES) if nodes else None
+    uids = [node.uid for node in map(known.get, nodes) if node] if known else []
+    found: dict[str, ConfigMap] = {}
+    for kind in (JOURNALS, ROLLOUTS):
+        stored = cluster.require(kind, cluster.lock_namespace)
+        chosen = stored.all() if finished else stored.lookup(_by_being_open, True)
+        chosen += (each for id in ids for each in stored.lookup(_by_name, id))
+        chosen += (each for uid in uids for each in stored.lookup(_by_node, uid))
+        found |= {each.name: each for each in chosen}
+    catalog = Catalog(cluster.config)
+    read = (_status(cluster, catalog, each) for each in found.values())
+    return sorted(read, key=lambda each: (each.open, each.started or cluster.now()), reverse=True)
+
+
+def _by_being_open(stored: ConfigMap) -> tuple[bool]:
+    return (not is_finished(stored),)
+
+
+def _by_name(stored: ConfigMap) -> tuple[str]:
+    return (stored.name,)
+
+
+def _by_node(stored: ConfigMap) -> tuple[str]:
+    return (stored.labels.get(NODE_UID, ""),)
+
+
+def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status:
+    try:
+        record = read_stored(record_in(config_map), config_map)
+    except InvalidInput as error:
+        node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
+        return Status(
+            id=config_map.name,
+            state="unreadable",
+            open=not is_finished(config_map),
+            nodes=(node,) if node else (),
+            is_rollout=record_in(config_map) is Rollout,
+            message=str(error),
+        )
+    steps = _steps_worth_showing(catalog, record) if isinstance(record, Journal) else []
+    machines = (record.node,) if isinstance(record, Journal) else record.nodes
+    last = {*record.details.clean_up, UNLOCK}
+    waiting = (step.note for step in steps if step.started and not step.finished)
+    return Status(
+        id=record.id,
+        kind=record.kind,
+        label=catalog.label(record.kind),
+        state=state_of(record, cluster.now()),
+        open=record.open,
+        nodes=tuple(machine.name for machine in machines),
+        is_rollout=isinstance(record, Rollout),
+        rollout=record.rollout if isinstance(record, Journal) else "",
+        user=record.user,
+        reason=record.options.reason,
+        started=record.start_time,
+        message=record.message or next(waiting, ""),
+        stop_requested_by=record.stop_requested_by if record.open else "",
+        steps=tuple(step for step in steps if step.name not in last),
+        clean_up=tuple(step for step in steps if step.name in last),
+    )
+
+
+def _steps_worth_showing(catalog: Catalog, journal: Journal) -> list[StepRecord]:
+    spec = catalog.specs.get(journal.kind)
+    going_well = journal.outcome in (None, State.SUCCEEDED)
+    idle = spec.idle_on_success if spec and going_well else ()
+    return [step for step in journal.steps if step.failed or step.name not in idle]

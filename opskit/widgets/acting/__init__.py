@@ -1,0 +1,1 @@
+"""The buttons that change a cluster: plan, confirm, follow."""

@@ -1,0 +1,273 @@
+"""One kind of action on fixed nodes, from its plan to its start."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from opskit.cluster.base import Change, Cluster
+from opskit.errors import ActionRefused, Unavailable
+from opskit.model.kinds import LEASES, NODES
+from opskit.remediation import ActionSpec, Plan, RolloutPlan, plan, plan_rollout, statuses
+from opskit.support.text import count
+from opskit.widgets.acting import runs
+from opskit.widgets.acting.preview import OVERRIDE, preview
+from opskit.widgets.acting.progress import is_a_journal
+from opskit.widgets.kit import controls
+from opskit.widgets.kit.controls import Values, button
+from opskit.widgets.kit.elements import Child, Tone, fold, h, muted, notice, row
+from opskit.widgets.kit.section import SCREEN, Host, Section, describe, in_background, new_key
+
+_AUTOMATIC = "automatic"
+_LOCKED = "locked"
+_CHANGED = "Since this plan was made, an action has begun or ended here, or a node has rebooted."
+_UNLOCKED = "The lock that stood in the way has been released."
+
+
+@dataclass
+class _Round:
+    """One planning. A new one takes its place whole, so a slow answer lands on no later choice."""
+
+    options: dict[str, Any]
+    plan: Plan | RolloutPlan | None = None
+    shown: list[Child] = field(default_factory=list)
+    basis: Hashable = None
+    doing: str = "Planning"
+    locked: bool = False
+    error: str = ""
+    """Why there is no plan, or no longer one."""
+    outdated: str = ""
+    refusal: str = ""
+    """What the form still lacks."""
+
+
+class PlanCard(Section):
+    """`on_start` is given the action's id, or else nothing and why it did not start."""
+
+    period = 2
+    loading = ""
+
+    def __init__(
+        self,
+        host: Host,
+        cluster: Cluster,
+        spec: ActionSpec,
+        nodes: Sequence[str],
+        faulty_gpus: Callable[[], Sequence[str]],
+        *,
+        on_start: Callable[["PlanCard", str, str], None],
+        on_discard: Callable[[], None],
+    ) -> None:
+        super().__init__(host)
+        self.spec = spec
+        self._cluster = cluster
+        self._nodes = list(nodes)
+        self._on_start, self._on_discard = on_start, on_discard
+        self._phrase = nodes[0] if len(nodes) == 1 else count(len(nodes), "node")
+        self._consent = new_key()
+        """The key of the typed name, which must be typed again once the facts have changed."""
+        self._faulty_gpus = faulty_gpus
+        self._round = _Round({})
+        self._plan({})
+
+    def concerns(self, change: Change) -> bool:
+        return change.kind is NODES or is_a_journal(change)
+
+    def load(self) -> None:
+        now = self._round
+        if now.doing or now.outdated:
+            return
+        unlocked = now.locked and not self._is_locked()
+        changed = now.plan is not None and self._basis() != now.basis
+        with SCREEN:
+            if (unlocked or changed) and now is self._round and not now.doing:
+                self._round = _Round(
+                    now.options, doing="", outdated=_UNLOCKED if unlocked else _CHANGED
+                )
+                self._consent = new_key()
+
+    def _basis(self) -> Hashable:
+        """What a plan is bound to. When this changes, it could only be refused."""
+        here = set(self._nodes)
+        machines = filter(None, map(self._cluster.read(NODES).get, self._nodes))
+        try:
+            found = statuses(self._cluster, nodes=here)
+        except Unavailable:  # The plan says so itself.
+            found = []
+        return (
+            tuple((node.uid, node.boot_id) for node in machines),
+            frozenset((each.id, each.open) for each in found if not here.isdisjoint(each.nodes)),
+        )
+
+    def _is_locked(self) -> bool:
+        cluster = self._cluster
+        try:
+            leases = cluster.require(LEASES, cluster.lock_namespace, fresh=True).all()
+            held = {
+                name for each in statuses(cluster) if not each.is_rollout for name in each.nodes
+            }
+        except Unavailable:
+            return True
+        return not (held | {lease.name for lease in leases}).isdisjoint(self._nodes)
+
+    def _plan(self, options: dict[str, Any]) -> None:
+        options = dict(options)
+        # The last plan stays meanwhile, in grey, or the form would jump under the user's hands.
+        now = self._round = _Round(options, shown=self._round.shown)
+
+        def work() -> None:
+            try:
+                if self.spec.choose_gpus and "gpus" not in options:
+                    options["gpus"] = ",".join(self._faulty_gpus()) or "all"
+                basis, cluster, kind = self._basis(), self._cluster, self.spec.name
+                made = (
+                    plan(cluster, kind, self._nodes[0], **options)
+                    if len(self._nodes) == 1
+                    else plan_rollout(cluster, kind, self._nodes, **options)
+                )
+                shown, locked = list(preview(made)), any(b.code == _LOCKED for b in made.blockers)
+                with SCREEN:
+                    now.plan, now.shown, now.basis, now.locked = made, shown, basis, locked
+            except Exception as error:
+                now.error, now.shown = describe(error), []
+            now.doing = ""
+
+        in_background(self.host, work)
+
+    def _set(self, name: str, value: str) -> None:
+        self._plan(_with(self._round.options, name, value))
+
+    def _confirm(self, values: Values) -> None:
+        now = self._round
+        if now.plan is None or now.doing:
+            return
+        options = now.options
+        for name in values.keys() & {"gpus", "route", "reserve"}:
+            options = _with(options, name, values[name])
+        if options != now.options:
+            self._plan(options)
+            self._round.refusal = (
+                "An option was changed, so this is a new plan. Read it, and confirm."
+            )
+            return
+        try:
+            confirmed = self._confirmed(now.plan, values)
+        except Exception as error:
+            now.refusal = describe(error)
+            return
+        now.refusal, now.doing = "", "Checking again, and taking the lock"
+        in_background(self.host, partial(self._start, now, confirmed))
+
+    def _confirmed(self, made: Plan | RolloutPlan, values: Values) -> Plan | RolloutPlan:
+        ticked = [
+            k.removeprefix(OVERRIDE) for k, on in values.items() if on and k.startswith(OVERRIDE)
+        ]
+        confirmed = made.confirmed(values.get("reason", ""), ticked)
+        if unticked := dict.fromkeys(each.override or each.message for each in confirmed.blockers):
+            raise ActionRefused(f"It is blocked. To go on, tick: {'; '.join(unticked)}.")
+        if not values.get("reason", "").strip():
+            raise ActionRefused("Give a reason. It goes in the journal.")
+        if values.get("typed", "").strip() != self._phrase:
+            raise ActionRefused(f"Type “{self._phrase}” to confirm.")
+        return confirmed
+
+    def _start(self, now: _Round, confirmed: Plan | RolloutPlan) -> None:
+        try:
+            runs.carry(confirmed.start())
+        except Exception as error:
+            locked = isinstance(error, ActionRefused) and _LOCKED in error.codes
+            with SCREEN:
+                self._round = _Round(now.options, doing="", error=describe(error), locked=locked)
+                self._consent = new_key()
+                self._on_start(self, "", describe(error))
+        else:
+            with SCREEN:
+                self._on_start(self, confirmed.id, "")
+
+    def draw(self) -> Iterator[Child]:
+        now, what = self._round, f"{self.spec.label} {self._phrase}"
+        starting = bool(now.plan and now.doing)
+        hopeless = now.plan and not all(each.overridable for each in now.plan.blockers)
+        why_not = (
+            "It is blocked; see above." if hopeless else "" if now.plan else "There is no plan."
+        )
+        why_not = f"{now.doing}…" if now.doing else why_not
+        reason = controls.field("Reason", "reason", hint="Ticket and cause, for the journal")
+        ask = h("span", "Type ", h("code", self._phrase), " to confirm")
+        confirm_key = now.plan.id if now.plan else "none"
+        again = not now.doing and (not now.plan or now.plan.blockers)
+        yield h(
+            ".card",
+            controls.form(
+                h("p.headline", f"{what} in {self._cluster.context}?"),
+                h(".stack" + ".stale" * (now.plan is None), *now.shown),
+                not starting and row(*self._options(now.options)),
+                notice(Tone.BAD, now.error),
+                notice(
+                    Tone.WARN, now.outdated and f"{now.outdated} Plan again if it is still needed."
+                ),
+                h(
+                    ".row",
+                    reason,
+                    controls.field(ask, "typed", key=self._consent),
+                    hidden=bool(hopeless),
+                ),
+                notice(Tone.BAD, now.refusal),
+                row(
+                    controls.submit(
+                        f"Confirm: {what}",
+                        self._confirm,
+                        key=confirm_key,
+                        style="danger",
+                        why_not=why_not,
+                    ),
+                    bool(again) and button("Plan again", partial(self._plan, now.options)),
+                    not starting and button("Discard", self._on_discard, offline=True),
+                    h("span.busy.muted", why_not, role="status") if now.doing else None,
+                    muted(
+                        bool(now.plan)
+                        and not now.doing
+                        and (why_not or "Nothing has been changed yet.")
+                    ),
+                ),
+                key="plan",
+            ),
+            fold("python", "The same in Python", h("pre", self._call(now.options))),
+            # Again once the plan has filled it.
+            data_reveal=now.plan.id if now.plan else "empty",
+        )
+
+    def _options(self, options: dict[str, Any]) -> Iterator[Child]:
+        spec = self.spec
+        if spec.choose_gpus:
+            hint = 'UUIDs or PCI ids, or "all"; then Enter'
+            on_enter = partial(self._set, "gpus")
+            yield controls.field(
+                "GPUs", "gpus", options.get("gpus", ""), on_enter=on_enter, hint=hint
+            )
+        if len(spec.routes) > 1:
+            routes = (_AUTOMATIC, *(route.name for route in spec.routes))
+            chosen = options.get("route", _AUTOMATIC)
+            yield controls.choice("Route", "route", routes, chosen, partial(self._set, "route"))
+        if spec.offers_reserve:
+            yield controls.checkbox(
+                "Reserve room elsewhere before evicting",
+                "reserve",
+                checked="reserve" in options,
+                on_change=partial(self._set, "reserve"),
+            )
+
+    def _call(self, options: dict[str, Any]) -> str:
+        nodes = self._nodes
+        function, target = ("plan", nodes[0]) if len(nodes) == 1 else ("plan_rollout", nodes)
+        extra = "".join(f", {name}={value!r}" for name, value in options.items())
+        return (
+            f'opskit.{function}(cluster, {self.spec.name!r}, {target!r}, reason="..."{extra}).run()'
+        )
+
+
+def _with(options: dict[str, Any], name: str, value: str) -> dict[str, Any]:
+    others = {key: each for key, each in options.items() if key != name}
+    if value.strip() in ("", _AUTOMATIC):
+        return others
+    return others | {name: True if name == "reserve" else value.strip()}

@@ -1,0 +1,270 @@
+"""One action or rollout as its journal has it, with what can be done about it."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from opskit.cluster.base import Change, Cluster
+from opskit.errors import NotFound
+from opskit.model.journal import StepRecord
+from opskit.model.kinds import JOURNALS, ROLLOUTS
+from opskit.remediation import Status, abort, pause, preview_resume, resume, rollout_nodes, statuses
+from opskit.support.frames import texts
+from opskit.support.text import count, some, stamp
+from opskit.widgets.acting import runs
+from opskit.widgets.kit.controls import button
+from opskit.widgets.kit.elements import (
+    Child,
+    Element,
+    Tone,
+    chip,
+    fold,
+    h,
+    island,
+    listing,
+    muted,
+    notice,
+    row,
+    state,
+    tone_of,
+)
+from opskit.widgets.kit.links import Place, Target, link, linked, node_link, to_nodes
+from opskit.widgets.kit.section import SCREEN, Host, Section, Slot, new_key
+
+_RESUMABLE = ("stalled", "submitted", "paused")
+_UNBEGUN = {"held up": Tone.WARN, "not begun": Tone.IDLE}
+_WHY_IT_STANDS = {
+    "stalled": "Its runner has died, and nothing more happens until someone resumes or aborts it.",
+    "submitted": "No runner has begun it. It holds the lock until someone resumes or aborts it.",
+}
+
+
+def title_of(status: Status) -> str:
+    what = count(len(status.nodes), "node") if status.is_rollout else some(status.nodes)
+    return f"{status.label or 'An action on'} {what or 'an unknown node'}"
+
+
+def action_link(status: Status) -> Element:
+    return link(Target(Place.ACTION, status.id), title_of(status))
+
+
+def is_a_journal(change: Change) -> bool:
+    return change.kind in (JOURNALS, ROLLOUTS)
+
+
+@dataclass(frozen=True)
+class _Question:
+    """It is withdrawn when the action changes state."""
+
+    verb: str
+    facts: list[str]
+    key: str
+
+
+class ProgressCard(Section):
+    period = 2
+    loading = "Reading its journal…"
+
+    def __init__(
+        self, host: Host, cluster: Cluster, id: str, on_dismiss: Callable[[], None] | None = None
+    ) -> None:
+        super().__init__(host)
+        self.id = id
+        self._cluster = cluster
+        self._on_dismiss = on_dismiss
+        self._status: Status | None = None
+        self._board: list[dict[str, str]] = []
+        self._question: _Question | None = None
+        self._answer = Slot(host)
+        self._cancelling = False
+
+    def concerns(self, change: Change) -> bool:
+        return is_a_journal(change)
+
+    def load(self) -> None:
+        status = next((s for s in statuses(self._cluster, ids=[self.id]) if s.id == self.id), None)
+        if status is None and not runs.is_here(self.id):
+            raise NotFound(f"There is no journal {self.id}. It may have been pruned.")
+        has_board = status and status.is_rollout and status.state != "unreadable"
+        board = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
+        with SCREEN:
+            if self._status and status and self._status.state != status.state:
+                self._question, self._cancelling = None, False
+                if not self._answer.busy:
+                    self._answer.show()
+            self._status, self._board = status, board
+
+    def draw(self) -> Iterator[Child]:
+        if (status := self._status) is None:
+            yield h("p.busy.muted", "Starting…", role="status")
+            return
+        parent = status.rollout and link(Target(Place.ACTION, status.rollout), "Part of a rollout")
+        who = status.user and f"By {status.user} at {stamp(status.started)}: {status.reason}"
+        yield h(
+            ".card",
+            row(
+                h("span.headline", *linked(title_of(status), to_nodes(status.nodes))),
+                chip(self._state(status), tone_of(status.state)),
+                h("span.grow"),
+                *self._buttons(status),
+            ),
+            h("p.muted.small", who, who and " · ", status.id, parent and " · ", parent),
+            *self._notices(status),
+            self._draw_question(status),
+            *self._answer.draw(),
+            *(_board(self._board) if status.is_rollout else [_steps(status)]),
+            key="progress",
+            data_reveal=self._on_dismiss is not None and runs.is_here(self.id),
+        )
+
+    def _state(self, status: Status) -> str:
+        if status.state != "running" or not (status.stop_requested_by or self._cancelling):
+            return status.state
+        return "pausing" if status.is_rollout else "cancelling"
+
+    def _notices(self, status: Status) -> Iterator[Child]:
+        targets = to_nodes(status.nodes)
+        if status.open and status.state != "running":
+            yield notice(Tone.BAD, runs.interruption(self.id))
+        if why := _WHY_IT_STANDS.get(status.state):
+            yield notice(Tone.BAD if status.state == "stalled" else Tone.WARN, why)
+        elif status.state != "running":
+            yield notice(tone_of(status.state) or Tone.IDLE, *linked(status.message, targets))
+        elif runs.interruption(self.id):
+            yield notice(Tone.BAD, runs.interruption(self.id))
+        elif status.is_rollout and status.stop_requested_by:
+            who = status.stop_requested_by
+            yield notice(
+                Tone.WARN, f"Pausing after this wave, as {who} asked. No more nodes begin."
+            )
+        elif runs.is_here(self.id):
+            yield h("p.muted", "It runs in this kernel. If that dies, anyone can resume it.")
+
+    def _buttons(self, status: Status) -> Iterator[Child]:
+        if not status.open:
+            if self._on_dismiss:
+                yield button("Dismiss", self._on_dismiss, offline=True)
+            return
+        why_not = "" if self._cluster.writable else "This connection is read-only."
+        why_not = why_not or ("Wait for the last request." if self._answer.busy else "")
+        if status.state in _RESUMABLE:
+            yield button("Resume…", self._ask_to_resume, style="primary", why_not=why_not)
+        elif status.state == "running" and status.is_rollout:
+            asked = status.stop_requested_by and "It has been asked to."
+            yield button("Pause", self._pause, why_not=why_not or asked)
+        elif runs.is_here(self.id):
+            yield button("Cancel", self._cancel, offline=True)
+            return
+        yield button("Abort…", self._ask_to_abort, why_not=why_not)
+
+    def _draw_question(self, status: Status) -> Child:
+        if (asked := self._question) is None:
+            return None
+        what = f"{asked.verb} “{title_of(status)}”"
+        return h(
+            ".card",
+            h("p.headline", f"{what} in {self._cluster.context}?"),
+            *(h("p", fact) for fact in asked.facts),
+            row(
+                button(f"Confirm: {asked.verb.lower()}", self._confirm, style="danger"),
+                button("Leave it", self._withdraw, offline=True),
+                h("code", f"opskit {asked.verb.lower()} {self.id}"),
+            ),
+            key=asked.key,
+            data_reveal=True,
+        )
+
+    def _ask_to_resume(self) -> None:
+        status, self._question = self._status, None
+
+        def ask() -> None:
+            facts = [
+                *preview_resume(self._cluster, self.id),
+                "It goes on from where it stopped, in this kernel. No signal is sent twice.",
+            ]
+            with SCREEN:
+                if status and self._status and self._status.state == status.state:
+                    self._question = _Question("Resume", facts, new_key())
+
+        self._answer.run("Working out what is left", ask)
+
+    def _ask_to_abort(self) -> None:
+        def among(*states: str) -> list[str]:
+            return [each["node"] for each in self._board if each["state"] in states]
+
+        busy, unbegun = among("running", "stalled", "submitted"), among("waiting", "held up")
+        facts = [
+            busy and f"Stopped in mid-action, and perhaps left cordoned: {some(busy, 12)}.",
+            unbegun and f"Never begun: {some(unbegun, 12)}.",
+            "It undoes what it safely can. An eviction or a signal cannot be taken back.",
+        ]
+        self._question = _Question("Abort", [f for f in facts if isinstance(f, str)], new_key())
+
+    def _withdraw(self) -> None:
+        self._question = None
+
+    def _confirm(self) -> None:
+        asked, self._question = self._question, None
+
+        def act() -> None:
+            if asked and asked.verb == "Resume":
+                runs.carry(resume(self._cluster, self.id))
+            elif asked:
+                abort(self._cluster, self.id)
+
+        self._answer.run("Waiting for its runner, or for its heartbeat to lapse", act)
+
+    def _pause(self) -> None:
+        self._answer.run("Asking it to pause", lambda: pause(self._cluster, self.id))
+
+    def _cancel(self) -> None:
+        self._cancelling = True
+        runs.cancel(self.id)
+
+
+def _steps(status: Status) -> Child:
+    # After a failure, a tick beside "Lift our cordon" would say more than happened.
+    tidied = Tone.GOOD if status.state in ("succeeded", "running") else Tone.IDLE
+    going = Tone.BUSY if status.state == "running" else Tone.WARN
+    lines = [
+        *(_step(s, Tone.GOOD, going) for s in status.steps if status.open or s.started),
+        *(_step(s, tidied, going) for s in status.clean_up if status.open or s.started),
+    ]
+    if status.open:
+        return h("ol.steps", *lines)
+    return bool(lines) and fold("steps", count(len(lines), "step"), h("ol.steps", *lines))
+
+
+def _step(step: StepRecord, done: Tone, going: Tone) -> Element:
+    tone = (
+        Tone.BAD if step.failed else done if step.finished else going if step.started else Tone.IDLE
+    )
+    return h(f"li.{tone}", step.title, not step.failed and muted(step.note and f" · {step.note}"))
+
+
+def _board(nodes: list[dict[str, str]]) -> Iterator[Child]:
+    """Every node. What went wrong comes first, and is spelt out."""
+
+    def tone(each: dict[str, str]) -> Tone:
+        return _UNBEGUN.get(each["state"]) or tone_of(each["state"]) or Tone.IDLE
+
+    nodes = sorted(nodes, key=lambda each: list(Tone).index(tone(each)))
+    tally = Counter((each["state"], tone(each)) for each in nodes)
+    yield row(*(chip(f"{number:,} {name}", look) for (name, look), number in tally.items()))
+    tiles = (_tile(each, tone(each)) for each in nodes)
+    yield island(h(".board", *tiles, key="board"))
+    troubled = (each for each in nodes if tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
+    rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
+    yield listing(("Node", "State", "Why"), rows, most=4)
+
+
+def _tile(node: dict[str, str], tone: Tone) -> Element:
+    word = link(Target(Place.ACTION, node["action"]), node["state"]) if node["action"] else None
+    doing = node["why"] if tone is Tone.BUSY else ""
+    return h(
+        f".{tone}",
+        node_link(node["node"]),
+        " ",
+        word or muted(node["state"]),
+        doing and h("p", doing),
+    )

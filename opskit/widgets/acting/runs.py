@@ -1,0 +1,42 @@
+"""The actions that this kernel is carrying out. They outlive the view that began them."""
+
+import threading
+from typing import Any
+
+from opskit.remediation import Running
+from opskit.widgets.kit.section import describe
+
+_running: dict[str, Running[Any]] = {}
+_interruptions: dict[str, str] = {}
+
+
+def carry(running: Running[Any]) -> None:
+    id = running.record.id
+    _running[id] = running
+    _interruptions.pop(id, None)
+
+    def wait() -> None:
+        try:
+            running.wait()
+        except Exception as error:
+            _interruptions[id] = describe(error)
+        finally:
+            if _running.get(id) is running:
+                del _running[id]
+
+    threading.Thread(target=wait, name="opskit-action", daemon=True).start()
+
+
+def is_here(id: str) -> bool:
+    return id in _running
+
+
+def cancel(id: str) -> None:
+    """This needs no API server, so it works in an outage."""
+    if running := _running.get(id):
+        running.cancel()
+
+
+def interruption(id: str) -> str:
+    """Why this kernel stopped short of the end, which it could not put in the journal."""
+    return _interruptions.get(id, "")

@@ -1,0 +1,179 @@
+"""Every node, on a rack map and in a table."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from opskit.cluster.base import Cluster
+from opskit.errors import NotFound, Unavailable, did_you_mean
+from opskit.investigation import fleet
+from opskit.model.selectors import parse_selector
+from opskit.remediation import statuses
+from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.kit.controls import button, field
+from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of
+from opskit.widgets.kit.grid import Column, Grid, node_column
+from opskit.widgets.kit.page import Page
+from opskit.widgets.kit.section import SCREEN, Host, Section
+from opskit.widgets.pages.racks import RackMap, Tile
+
+_HEALTHS = ("failed", "error", "warning", "healthy")
+_SELECTED = ["node", "rack", "state", "health", "gpus", "used", "action", "findings", "uid"]
+
+
+def _state_tone(state: str) -> Tone | None:
+    """A tick beside every Ready would hide the few that are not."""
+    return None if state == "Ready" else tone_of(state)
+
+
+_COLUMNS = (
+    node_column(),
+    "health",
+    "rack",
+    Column("state", tone=_state_tone),
+    Column("in use", "GPUs used"),
+    Column("action", "needs"),
+    Column("remarks", "findings"),
+)
+
+
+def tile_of(node: str, rack: str, health: str, state: str, remarks: str, *, held: bool) -> Tile:
+    tone = tone_of(health) or Tone.IDLE
+    if tone is Tone.GOOD:
+        tone = Tone.BUSY if held else Tone.GOOD if state == "Ready" else Tone.IDLE
+    return Tile(node, rack, tone, ". ".join(filter(None, (health, state, remarks))))
+
+
+def held_nodes(cluster: Cluster) -> dict[str, str]:
+    """By node, the open action that holds it. The buttons say if these cannot be read."""
+    try:
+        found = [each for each in statuses(cluster) if not each.is_rollout]
+    except Unavailable:
+        return {}
+    return {n: f"{s.label or 'An action'}: {s.state}" for s in found for n in s.nodes}
+
+
+class _Nodes(Section):
+    """Those that one selector matches."""
+
+    period = 10
+    loading = "Reading the nodes…"
+
+    def __init__(self, host: Host, cluster: Cluster, selector: str) -> None:
+        super().__init__(host)
+        self.selector = selector
+        self.grid = Grid(
+            "Nodes", _COLUMNS, height=8, empty="The cluster has no nodes.", on_select=self._aim
+        )
+        self._cluster = cluster
+        self._map = RackMap(self._pick)
+        self._bar = ActionBar(host, cluster, "Select a node, or several for a rollout.")
+        self._chosen: set[str] = set()
+        self._names: list[str] = []
+        self._tally: list[Child] = []
+
+    def parts(self) -> Iterable[Section]:
+        return [self._bar]
+
+    def load(self) -> None:
+        nodes, held = fleet(self._cluster, self._matching()), held_nodes(self._cluster)
+        unchecked = nodes.attrs["unchecked"]
+        facts = (nodes[name].tolist() for name in ("node", "rack", "health", "state", "findings"))
+        tiles, remarks = [], []
+        for node, rack, health, state, findings in zip(*facts, strict=True):
+            remarks.append(". ".join(filter(None, (held.get(node), findings))))
+            tiles.append(tile_of(node, rack, health, state, remarks[-1], held=node in held))
+        used = nodes["used"].astype("string").fillna("?")
+        rows = nodes[_SELECTED].assign(remarks=remarks)
+        rows["in use"] = used + " of " + nodes["gpus"].astype("string")
+        worst_first = sorted(
+            range(len(tiles)), key=lambda n: (list(Tone).index(tiles[n].tone or Tone.GOOD), n)
+        )
+        tally = [row(*_counts(nodes)), *_unchecked(unchecked)]
+        with SCREEN:
+            self._names, self._tally = nodes["node"].tolist(), tally
+            self.grid.show(rows.iloc[worst_first])
+            self._map.show(tiles)
+
+    def _matching(self) -> list[str] | None:
+        if not self.selector:
+            return None
+        wanted, nodes = parse_selector(self.selector), self._cluster.nodes()
+        if names := [node.name for node in nodes if wanted.matches(node.labels)]:
+            return names
+        key = self.selector.partition("=")[0]
+        known = {f"{k}={v}" for node in nodes[:500] for k, v in node.labels.items() if key in k}
+        advice = did_you_mean(self.selector, known) or " Check the labels, or clear the selector."
+        raise NotFound(f"No node matches {self.selector!r}.{advice}")
+
+    def select_all(self) -> None:
+        self.grid.select("node", self._names)
+
+    def _pick(self, nodes: list[str], adding: bool) -> None:
+        self.grid.select("node", self._chosen ^ set(nodes) if adding else nodes)
+
+    def _aim(self) -> None:
+        self._chosen = set(self.grid.values_of("node"))
+        self._bar.aim(self._chosen)
+
+    def draw(self) -> Iterator[Child]:
+        yield from self._tally
+        yield self._map.draw(self._chosen)
+        yield self.grid.draw()
+        yield self._bar.view()
+
+
+def _counts(nodes: pd.DataFrame) -> Iterator[Child]:
+    counts = Counter(nodes["health"].tolist())
+    yield from (
+        chip(f"{counts[each]:,} {each}", tone_of(each)) for each in _HEALTHS if counts[each]
+    )
+    if cordoned := int(nodes["state"].astype(str).str.endswith("cordoned").sum()):
+        yield chip(f"{cordoned:,} cordoned", Tone.IDLE)
+    total = f"{nodes['gpus'].sum():,} GPUs"
+    yield muted(
+        total if nodes["used"].isna().any() else f"{nodes['used'].sum():,} of {total} in use"
+    )
+
+
+def _unchecked(unchecked: dict[str, str]) -> Iterator[Child]:
+    by_reason: dict[str, list[str]] = {}
+    for name, why in unchecked.items():
+        by_reason.setdefault(why, []).append(name)
+    for why, names in by_reason.items():
+        yield notice(Tone.WARN, f"Not checked ({', '.join(names)}): {why}")
+
+
+class FleetPage(Page):
+    title = "Fleet health"
+    loading = ""
+    cluster: Cluster
+
+    def __init__(self, host: Host, cluster: Cluster, selector: str = "") -> None:
+        super().__init__(host)
+        self.cluster = cluster
+        self._nodes = _Nodes(host, cluster, selector)
+
+    @property
+    def grid(self) -> Grid:
+        return self._nodes.grid
+
+    def parts(self) -> Iterable[Section]:
+        return [self._nodes]
+
+    def draw(self) -> Iterator[Child]:
+        nodes = self._nodes
+        hint = "A label selector, such as topology.kubernetes.io/rack=rack-5; then Enter"
+        ready = nodes.selector and nodes.is_loaded and not nodes.problem
+        why_not = "" if ready else "Give a selector that matches some nodes."
+        yield row(
+            field("Only", "selector", nodes.selector, on_enter=self._narrow, hint=hint),
+            button("Select all of these", nodes.select_all, key=nodes.key, why_not=why_not),
+        )
+        yield nodes.view()
+
+    def _narrow(self, selector: str) -> None:
+        if selector.strip() != self._nodes.selector:
+            self._nodes = _Nodes(self.host, self.cluster, selector.strip())
+            self.host.wake()

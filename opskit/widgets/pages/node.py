@@ -1,0 +1,222 @@
+"""One node: who holds it, its findings, jobs, pods and history, and every action."""
+
+from collections.abc import Iterable, Iterator
+
+import pandas as pd
+
+from opskit.cluster.base import Change, Cluster
+from opskit.detection import scan
+from opskit.discovery import jobs_on, search
+from opskit.errors import NotFound, Unavailable
+from opskit.investigation import node_timeline
+from opskit.model.kinds import NODES
+from opskit.model.node import Node
+from opskit.model.pod import Pod
+from opskit.remediation import cordoned_by
+from opskit.support.frames import frame, texts
+from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.acting.progress import action_link
+from opskit.widgets.kit.controls import field
+from opskit.widgets.kit.elements import (
+    Child,
+    Tone,
+    chip,
+    h,
+    heading,
+    listing,
+    muted,
+    notice,
+    row,
+    state,
+    tone_of,
+)
+from opskit.widgets.kit.grid import Column, Grid
+from opskit.widgets.kit.links import Place, Target, link, node_links
+from opskit.widgets.kit.page import Page
+from opskit.widgets.kit.section import SCREEN, Host, Section, problem
+
+_FIRST = {"Running": 0, "Failed": 1}
+_POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
+
+
+class _Work(Section):
+    """What runs on a node, and what has happened there."""
+
+    def __init__(self, host: Host, cluster: Cluster, name: str) -> None:
+        super().__init__(host)
+        self._cluster, self._name = cluster, name
+        self._jobs: Child = None
+        self._pods = Grid(
+            "Pods", _POD_COLUMNS, many=False, height=6, empty="No pod is bound to it."
+        )
+        self._events = Grid(
+            "History",
+            (Column("time", "time (UTC)"), "kind", "pod", "what"),
+            many=False,
+            height=8,
+            empty="Nothing is on record.",
+        )
+
+    def concerns(self, change: Change) -> bool:
+        item = change.new or change.old
+        return not isinstance(item, Pod) or item.node_name == self._name
+
+    def load(self) -> None:
+        cluster = self._cluster
+        found = jobs_on(cluster, self._name).sort_values("started", ascending=False)
+        rows = (
+            (_job_link(job), state(job["state"]), job["nodes"], job["gpus"], job["started"])
+            for job in sorted(texts(found), key=lambda job: _FIRST.get(job["state"], 2))
+        )
+        jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
+        pods = _pod_table(cluster.pods_on(self._name))
+        events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
+        with SCREEN:
+            self._jobs = jobs
+            self._pods.show(pods)
+            self._events.show(events)
+
+    def draw(self) -> Iterable[Child]:
+        return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
+
+
+def _job_link(job: dict[str, str]) -> Child:
+    return link(Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"])))
+
+
+def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:
+    rows = (
+        {
+            "pod": pod.key,
+            "phase": "Terminating" if pod.terminating else pod.phase,
+            "gpus": pod.gpus,
+            "exit": str(pod.exit or ""),
+            "owner": pod.controller.kind if pod.controller else "none",
+            "uid": pod.uid or pod.key,
+        }
+        for pod in sorted(pods, key=lambda p: (p.phase != "Failed", -p.gpus, p.key))
+    )
+    return frame(rows, "pod phase gpus exit owner uid")
+
+
+class _OneNode(Section):
+    def __init__(self, host: Host, cluster: Cluster, name: str) -> None:
+        super().__init__(host)
+        self.name = name
+        self._cluster = cluster
+        self._bar = ActionBar(host, cluster, "There is no node to act on.")
+        self._work = _Work(host, cluster, name)
+        self._node: Node | None = None
+        self._findings: list[Child] = []
+        self._missing: list[Child] = []
+
+    def parts(self) -> Iterable[Section]:
+        return [self._bar, self._work] if self._node else [self._bar]
+
+    def load(self) -> None:
+        node, missing, findings = None, [], []
+        try:
+            node = self._cluster.node(self.name)
+            findings = list(_findings(scan(self._cluster, nodes=[self.name])))
+        except NotFound as error:
+            missing = self._instead(error)
+        with SCREEN:
+            self._node, self._missing, self._findings = node, missing, findings
+            self._bar.aim([self.name] if node else [])
+
+    def _instead(self, error: NotFound) -> list[Child]:
+        try:
+            near = dict.fromkeys(m.node for m in search(self._cluster, self.name) if m.node)
+        except Unavailable:
+            near = {}
+        if not near:
+            return [problem(error)]
+        said = f"There is no node {self.name!r} in {self._cluster.context}. Did you mean:"
+        return [notice(Tone.WARN, said), node_links(list(near), 8)]
+
+    def draw(self) -> Iterator[Child]:
+        yield from self._missing
+        if node := self._node:
+            yield from self._facts(node)
+            held = self._bar.open_on(node.name)
+            for each in held:
+                role = "In a rollout" if each.is_rollout else "Locked"
+                tone = Tone.BAD if tone_of(each.state) is Tone.BAD else Tone.BUSY
+                by = each.user and f", by {each.user}"
+                yield notice(tone, f"{role}: ", action_link(each), f"{by}, is {each.state}.")
+            yield notice(Tone.WARN, node.cordoned and f"Cordoned by {cordoned_by(node)}.")
+            yield from self._findings or [not held and notice(Tone.GOOD, "No findings.")]
+        yield self._bar.view()
+        yield self._work.view() if self._node else None
+
+    def _facts(self, node: Node) -> Iterator[Child]:
+        topology = self._cluster.config.topology
+        all_there = Tone.GOOD if node.gpus == node.gpu_capacity else Tone.BAD
+        yield row(
+            h("span.headline", node.name),
+            chip(node.state, tone_of(node.state)),
+            chip(f"{node.gpus} of {node.gpu_capacity} GPUs", all_there),
+            muted(" · ".join(filter(None, (topology.rack(node), topology.switch(node))))),
+        )
+        boot = node.boot_id and f"boot {node.boot_id}"
+        yield h("p.muted.small", " · ".join(filter(None, (node.provider_id, boot))))
+
+
+def _findings(table: pd.DataFrame) -> Iterator[Child]:
+    for each in texts(table):
+        since = each["since"] and f", since {each['since']} UTC"
+        said = each["message"] or each["reason"]
+        yield notice(
+            tone_of(each["outcome"]) or Tone.WARN, said, muted(f" ({each['detector']}{since})")
+        )
+        yield each["raw"] not in ("", said) and h("pre", each["raw"])
+    for name, why in table.attrs["unchecked"].items():
+        yield notice(Tone.WARN, f"Not checked ({name}): {why}")
+
+
+class NodePage(Page):
+    title = "Node"
+    cluster: Cluster
+
+    def __init__(self, host: Host, cluster: Cluster, name: str = "") -> None:
+        super().__init__(host)
+        self.cluster = cluster
+        self._node = _OneNode(host, cluster, name) if name else None
+
+    @property
+    def nodes(self) -> list[str]:
+        return [self._node.name] if self._node else []
+
+    def open(self, target: Target) -> bool:
+        if target.place is Place.NODE and [target.name] != self.nodes:
+            self._node = _OneNode(self.host, self.cluster, target.name) if target.name else None
+            self.reload()
+        return target.place is Place.NODE
+
+    def parts(self) -> Iterable[Section]:
+        return [self._node] if self._node else []
+
+    def load(self) -> None:
+        if self._node is None:
+            name = self._most_urgent()
+            with SCREEN:
+                self._node = self._node or _OneNode(self.host, self.cluster, name)
+
+    def _most_urgent(self) -> str:
+        failed = (
+            scan(self.cluster).query("outcome == 'failed'").sort_values("since", ascending=False)
+        )
+        names = [*failed["node"], *(node.name for node in self.cluster.require(NODES).all())]
+        if not names:
+            raise NotFound(f"{self.cluster.context} has no nodes.")
+        return str(names[0])
+
+    def controls(self) -> Iterator[Child]:
+        def find(name: str) -> None:
+            self.open(Target(Place.NODE, name.strip()))
+
+        hint = "A node's name, then Enter"
+        yield row(field("Name", "node", "".join(self.nodes), on_enter=find, hint=hint))
+
+    def draw(self) -> Iterator[Child]:
+        yield self._node.view() if self._node else None

@@ -1,0 +1,93 @@
+"""The machines that fail more jobs than their share."""
+
+import os
+from collections.abc import Iterable, Iterator
+
+from opskit.cluster.base import Change, Cluster
+from opskit.investigation import repeat_offenders
+from opskit.support.text import count, stamp
+from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.kit.controls import button
+from opskit.widgets.kit.elements import Child, Tone, h, notice
+from opskit.widgets.kit.grid import Column, Grid, node_column
+from opskit.widgets.kit.page import Page
+from opskit.widgets.kit.section import SCREEN, Host, Section
+
+_ABOVE = "above the fleet"
+_WORSE, _UNPROVED = "worse than the fleet", "may be chance"
+_RISK = (
+    "The risk is a machine's chance of failing its next attempt. It starts at the fleet's {usual}, "
+    "and moves only as evidence mounts, since a failure may be any of a job's machines' or none's."
+)
+_COLUMNS = (
+    node_column(),
+    Column("finding", tone={_WORSE: Tone.BAD, _UNPROVED: Tone.IDLE}.get),
+    Column("record", "attempts failed"),
+    Column("chance", "estimated risk"),
+    "repairs",
+    Column("ran_with", "note"),
+)
+
+
+class OffendersPage(Page):
+    title = "Repeat offenders"
+    loading = "Judging every failed job…"
+    leads = False
+    cluster: Cluster
+
+    def __init__(self, host: Host, cluster: Cluster, *history: str | os.PathLike[str]) -> None:
+        super().__init__(host)
+        self.cluster, self._history = cluster, history
+        self._bar = ActionBar(host, cluster, "Select a machine.")
+        self._grid = Grid(
+            "Machines",
+            _COLUMNS,
+            key="machine",
+            height=6,
+            empty="No machine has been in a failed job.",
+            searched=("machine",),
+            on_select=self._aim,
+        )
+        self._said: list[Child] = []
+
+    @property
+    def grid(self) -> Grid:
+        return self._grid
+
+    def concerns(self, change: Change) -> bool:
+        return False  # It reads the logs of every failed job, so it is counted on request.
+
+    def parts(self) -> Iterable[Section]:
+        return [self._bar]
+
+    def load(self) -> None:
+        found = repeat_offenders(self.cluster, *self._history)
+        rows = found[found["failed"] > 0]
+        records = zip(rows["failed"], rows["attempts"], rows["jobs"], strict=True)
+        chances = zip(rows["rate"], rows["low"], rows["high"], strict=True)
+        rows = rows.assign(
+            finding=[_WORSE if each == _ABOVE else _UNPROVED for each in rows["standing"]],
+            record=[f"{bad} of {tried}, in {count(jobs, 'job')}" for bad, tried, jobs in records],
+            chance=[f"{rate:.0%} ({low:.0%} to {high:.0%})" for rate, low, high in chances],
+        ).sort_values("finding", ascending=False, kind="stable")
+        usual = "".join(f"{rate:.0%}" for rate in found["fleet_rate"][:1])
+        said: list[Child] = [
+            h("p", f"As of {stamp(self.cluster.now())}: {found.attrs['coverage']}"),
+            usual and h("p.muted", _RISK.format(usual=usual)),
+            *(notice(Tone.WARN, gap.detail) for gap in found.attrs["gaps"][:3]),
+        ]
+        with SCREEN:
+            self._said = said
+            self._grid.show(rows)
+
+    def _aim(self) -> None:
+        worse = self._grid.values_of("finding") == [_WORSE]
+        self._bar.aim(self._grid.values_of("node"), advice="cordon" if worse else "")
+
+    def bar(self) -> Iterator[Child]:
+        yield from super().bar()
+        yield h("span.grow")
+        yield button("Count again", self.reload)
+
+    def draw(self) -> Iterable[Child]:
+        return [*self._said, self._grid.draw(), self._bar.view()]

@@ -1,0 +1,261 @@
+"""One attempt of one job: the verdict first, then its story, then its nodes and the buttons."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from opskit.cluster.base import Change, Cluster
+from opskit.discovery import search
+from opskit.errors import Unavailable
+from opskit.investigation import Investigation, Verdict, fleet, investigate
+from opskit.model.pod import Pod
+from opskit.support.text import count, utcnow
+from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.acting.progress import action_link
+from opskit.widgets.kit.controls import button
+from opskit.widgets.kit.elements import (
+    Child,
+    File,
+    Tone,
+    chip,
+    h,
+    heading,
+    muted,
+    notice,
+    row,
+    state,
+)
+from opskit.widgets.kit.grid import Column, Grid, node_column
+from opskit.widgets.kit.links import Place, Target, file_link, link, linked, to_nodes
+from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
+from opskit.widgets.pages.fleet import held_nodes, tile_of
+from opskit.widgets.pages.racks import RackMap, Tile
+from opskit.widgets.pages.triage import story
+from opskit.widgets.pages.triage.attachments import Attachments
+from opskit.widgets.pages.triage.timeline import timeline
+
+_TONES = {Verdict.NODE: Tone.BAD, Verdict.NOT_FAILED: Tone.IDLE}
+_WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
+_SELECTED = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "source", "uid"]
+_COLUMNS = (node_column(), "health", "pod", "rank", "phase", "exit", Column("remarks", "findings"))
+_NO_PODS = "Where it ran is not known."
+
+
+class Job(Section):
+    """With a `pod`, that one is selected, and not the blamed node's."""
+
+    def __init__(
+        self,
+        host: Host,
+        cluster: Cluster,
+        name: str,
+        attempt: int | None,
+        attach: str = "",
+        *,
+        pod: str = "",
+    ) -> None:
+        super().__init__(host)
+        self.name = name
+        self.loading = f"Investigating {name}…"
+        self.why: Investigation | None = None
+        self.grid = Grid(
+            "Placement", _COLUMNS, height=6, empty=_NO_PODS, searched=("rack",), on_select=self._aim
+        )
+        self._cluster, self._attempt, self._pod = cluster, attempt, pod
+        self._reading = False
+        self._files = Attachments(attach, self._evidence_changed)
+        self._map = RackMap(self._pick)
+        self._bar = ActionBar(host, cluster, "Select a node above, or several for a rollout.")
+        self._hand_off, self._tails = Slot(host), Slot(host)
+        self._live = False
+        self._chosen: set[str] = set()
+        self._told: dict[str, list[Child]] = {}
+        self._files_first = False
+
+    def close(self) -> None:
+        self._files.close()
+
+    def parts(self) -> Iterable[Section]:
+        return [self._bar]
+
+    def concerns(self, change: Change) -> bool:
+        item = change.new or change.old
+        elsewhere = (
+            self.why and isinstance(item, Pod) and item.namespace != self.why.job.split("/")[0]
+        )
+        return not elsewhere
+
+    def _evidence_changed(self) -> None:
+        self._reading = True
+        self.reload()
+
+    def load(self) -> None:
+        paths = self._files.paths
+        why = investigate(self._cluster, *self._where(), attempt=self._attempt, attach=paths)
+        rows, tiles = self._placement(why)
+        told = {
+            "evidence": list(story.evidence(why)),
+            "timeline": list(timeline(why.timeline, why.placement, list(why.suspects["node"][:4]))),
+            "suspects": list(story.suspects(why)),
+            "logs": list(story.log_groups(why)),
+        }
+        with SCREEN:
+            before, self.why, self._told = self.why, why, told
+            self._reading = self._files.paths is not paths
+            self.grid.show(rows)
+            self._map.show(tiles)
+            if before is None:
+                self._files_first = why.verdict in _WANTS_FILES
+            if before is None and self._pod:
+                self.grid.select("pod", [self._pod])
+            elif why.next_action and not (self.grid.chosen or (before and before.next_action)):
+                self.grid.select("node", why.suspects["node"][:1])
+            self._aim()
+
+    def _where(self) -> tuple[str, str]:
+        namespace, _, name = self.name.rpartition("/")
+        if not namespace:
+            jobs = [each.job for each in search(self._cluster, name) if each.job and not each.guess]
+            self.name = jobs[0] if len(jobs) == 1 else f"{self._cluster.namespace}/{name}"
+            return self._where()
+        return namespace, name
+
+    def _placement(self, why: Investigation) -> tuple[pd.DataFrame, list[Tile]]:
+        try:
+            nodes = fleet(self._cluster, usage=False)
+        except Unavailable:  # The investigation's caveats say why.
+            nodes = pd.DataFrame(columns=["node", "rack", "state", "health", "findings"], dtype=str)
+        # No monitor may have seen what the job's own log says.
+        suspects = why.suspects
+        if why.next_action:
+            unnoticed = nodes["node"].isin(suspects["node"][:1]) & (nodes["health"] == "healthy")
+            nodes.loc[unnoticed, ["health", "findings"]] = ["failed", "Blamed for this job"]
+        elif why.verdict is Verdict.HUNG:
+            stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
+            nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
+        held, ours = held_nodes(self._cluster), set(why.placement["node"].dropna())
+        near = nodes[
+            nodes["node"].isin(ours) | nodes["rack"].isin(set(why.placement["rack"]) - {""})
+        ]
+        tiles = [
+            tile_of(node, rack, health, its_state, findings, held=node in held)
+            if node in ours
+            else Tile(node, rack, None, "not in this job")
+            for node, rack, health, its_state, findings in near[
+                ["node", "rack", "health", "state", "findings"]
+            ].values
+        ]
+        rows = why.placement.merge(nodes[["node", "health", "findings"]], how="left", on="node")
+        rows = rows.fillna({"health": "unknown", "findings": ""})[_SELECTED]
+        rows["remarks"] = [
+            ". ".join(
+                filter(
+                    None, (held.get(node), findings, source != "pod" and f"Known from: {source}")
+                )
+            )
+            for node, findings, source in rows[["node", "findings", "source"]].values
+        ]
+        order = {name: place for place, name in enumerate(suspects["node"])}
+        places = [
+            (order.get(n, len(order)), h == "healthy") for n, h in rows[["node", "health"]].values
+        ]
+        return rows.iloc[sorted(range(len(rows)), key=places.__getitem__)], tiles
+
+    def _pick(self, nodes: list[str], adding: bool) -> None:
+        self.grid.select("node", self._chosen ^ set(nodes) if adding else nodes)
+
+    def _aim(self) -> None:
+        self._chosen, why = set(self.grid.values_of("node")), self.why
+        on_the_suspect = why and why.next_action and self._chosen == set(why.suspects["node"][:1])
+        self._bar.aim(self._chosen, advice=why.next_action if why and on_the_suspect else "")
+
+    def _plan(self, kind: str, node: str) -> None:
+        self.grid.select("node", [node])
+        if self._chosen == {node}:
+            self._bar.plan(kind)
+
+    def _scope(self, *, live: bool) -> None:
+        def running(rows: pd.DataFrame) -> "pd.Series[bool]":
+            return rows["phase"].isin(["Running", "Pending"])
+
+        self._live = live
+        self.grid.restrict(
+            running if live else None, "No pod is Running or Pending." if live else _NO_PODS
+        )
+
+    def draw(self) -> Iterator[Child]:
+        if (why := self.why) is None:
+            return
+        nodes = to_nodes(set(why.placement["node"].dropna()))
+        yield row(
+            h("span.headline", why.job),
+            chip(f"Verdict: {why.verdict}"),
+            muted(f"attempt {why.attempt} · {count(len(nodes), 'node')}"),
+        )
+        yield h(
+            f"p.notice.headline.{_TONES.get(why.verdict, Tone.WARN)}", *linked(why.summary, nodes)
+        )
+        yield h("p", h("strong", "Next: "), *linked(why.next_step, nodes))
+        yield row(*self._next_steps(why), key="next")
+        yield from self._hand_off.draw()
+        yield from self._attachments() if self._files_first else ()
+        yield from self._told["evidence"]
+        yield from self._told["timeline"]
+        yield from self._told["suspects"]
+        tails = partial(self._tails.run, "Fetching logs", partial(story.log_tails, why))
+        yield heading("Logs", h("span.grow"), button("First logs", tails))
+        yield from self._told["logs"]
+        yield from self._tails.draw()
+        yield from () if self._files_first else self._attachments()
+        yield heading(
+            "Where it ran",
+            h("span.grow"),
+            button(
+                "Placed", partial(self._scope, live=False), pressed=not self._live, offline=True
+            ),
+            button("Live", partial(self._scope, live=True), pressed=self._live, offline=True),
+        )
+        yield self._map.draw(self._chosen)
+        yield self.grid.draw()
+        yield self._bar.view()
+
+    def _attachments(self) -> Iterator[Child]:
+        yield from self._files.draw()
+        yield self._reading and h("p.busy.muted", "Reading the files…", role="status")
+
+    def _next_steps(self, why: Investigation) -> Iterator[Child]:
+        for node in why.suspects["node"][:1] if why.verdict is Verdict.NODE else ():
+            if under_way := self._bar.open_on(node):
+                yield h("span", action_link(under_way[0]), " ", state(under_way[0].state))
+            elif why.next_action:
+                label = f"{self._bar.catalog.label(why.next_action)} {node}…"
+                plan = partial(self._plan, why.next_action, node)
+                yield button(label, plan, style="primary", why_not=self._bar.why_not)
+        if why.verdict is not Verdict.NOT_FAILED:
+            yield button("Room to restart?", partial(self._count_room, why))
+        yield button("Save report", partial(self._save_report, why), offline=True)
+        pods = why.placement
+        for pod in pods.loc[(pods["phase"] == "Pending") & pods["node"].isna(), "pod"][:1]:
+            key = f"{why.job.partition('/')[0]}/{pod}"
+            yield link(Target(Place.PENDING_POD, key), "Why is it Pending?")
+        if why.verdict is Verdict.INCONCLUSIVE:
+            yield link(Target(Place.OFFENDERS), "Repeat offenders")
+
+    def _count_room(self, why: Investigation) -> None:
+        self._hand_off.run("Counting free GPUs", lambda: [notice(Tone.IDLE, why.room_to_restart())])
+
+    def _save_report(self, why: Investigation) -> None:
+        def save() -> Iterator[Child]:
+            name = re.sub(r"[^\w-]+", "-", why.job)[:120]
+            page = why.report(Path(f"incident-{name}-{utcnow():%Y%m%dT%H%M%SZ}.html"))
+            text = why.report(page.with_suffix(".md"))
+            as_page = file_link(File(page.name, page.read_text("utf-8"), "text/html"))
+            as_text = file_link(
+                File(text.name, text.read_text("utf-8"), "text/markdown"), "Markdown"
+            )
+            yield notice(Tone.GOOD, "Saved ", as_page, ", and as ", as_text, ".")
+
+        self._hand_off.run("Writing the report", save)

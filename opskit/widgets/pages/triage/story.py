@@ -1,0 +1,70 @@
+"""The parts of an investigation that only need reading: the evidence, the suspects, the logs."""
+
+from collections.abc import Iterator
+
+from opskit.investigation import Investigation
+from opskit.support.frames import texts
+from opskit.support.text import count
+from opskit.widgets.kit.elements import Child, Tone, fold, h, heading, listing, notice
+from opskit.widgets.kit.links import node_link
+
+_MOST_QUOTES = 2
+_MOST_GROUPS = 8
+
+
+def evidence(why: Investigation) -> Iterator[Child]:
+    quotes = [_quote(each) for each in texts(why.evidence) if each["quote"]]
+    yield from quotes[:_MOST_QUOTES]
+    if rest := quotes[_MOST_QUOTES:]:
+        yield fold("quotes", f"{count(len(rest), 'more line')} of evidence", *rest)
+    yield notice(Tone.WARN, "\n".join(why.caveats))
+
+
+def _quote(seen: dict[str, str]) -> Child:
+    rank = seen["rank"] and f"rank {seen['rank']}"
+    about = [node_link(seen["node"]), seen["pod"], rank, seen["time"] and f"{seen['time']} UTC"]
+    parts = [part for each in filter(None, about) for part in (" · ", each)]
+    return h("", h("p.muted.small", seen["source"], *parts), h("pre", seen["quote"]))
+
+
+def suspects(why: Investigation) -> Iterator[Child]:
+    rows = [
+        (
+            node_link(each["node"]),
+            h("span.bad", "blamed") if blamed else h("span.idle", "not blamed"),
+            each["evidence"],
+        )
+        for each, blamed in zip(texts(why.suspects), why.suspects["blamed"], strict=True)
+    ]
+    yield bool(rows) and heading("Suspects")
+    yield listing(("Node", "Finding", "Why"), rows, most=5)
+    yield h("p.muted.small", " ".join(note for note in why.notes if note not in why.caveats))
+
+
+def log_groups(why: Investigation) -> Iterator[Child]:
+    """The odd one out is open. Where all say the same, that is."""
+    groups = list(zip(texts(why.log_groups), why.log_groups["differs"], strict=True))
+    drawn = [
+        fold(
+            f"logs of {group['names']}",
+            h(
+                "span",
+                h("strong", group["says"]),
+                f" · {count(int(group['pods']), 'pod')}",
+                ", unlike the rest" if differs else "",
+            ),
+            h("p.muted.small", group["names"]),
+            group["line"] and h("pre", group["line"]),
+            is_open=bool(differs) or len(groups) == 1,
+        )
+        for group, differs in groups
+    ]
+    yield from drawn[:_MOST_GROUPS] or [h("p.muted", "No log was read.")]
+    if rest := drawn[_MOST_GROUPS:]:
+        yield fold("more logs", count(len(rest), "more group"), *rest)
+
+
+def log_tails(why: Investigation) -> Iterator[Child]:
+    tails = why.logs(lines=12)
+    yield from (h("", h("p.muted.small", pod), h("pre", text)) for pod, text in tails.items())
+    yield not tails and notice(Tone.IDLE, "No pod that has failed has a log to read.")

@@ -1,0 +1,100 @@
+"""A view whose selection drives other views, also in cells that are not run again with it."""
+
+import logging
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from opskit.errors import InvalidInput
+from opskit.support.frames import cell_text
+from opskit.widgets.kit.grid import Grid
+from opskit.widgets.kit.page import Page
+from opskit.widgets.kit.section import SCREEN, Host
+from opskit.widgets.panel import Panel
+
+Follower = Callable[[list[str] | None], bool]
+"""Told the selected nodes, or None once the view is closed. It returns whether to go on."""
+
+
+@dataclass
+class _Feed:
+    identity: tuple[type, str, str] | None = None
+    """By this, a view is known to stand in for one of its cell's last run."""
+    followers: list[Follower] = field(default_factory=list)
+
+    def tell(self, rows: pd.DataFrame | None) -> None:
+        if not self.followers:
+            return
+        cells = () if rows is None else map(cell_text, rows.get("node", ()))
+        names = None if rows is None else " ".join(cells).replace(",", " ").split()
+        self.followers = [follower for follower in self.followers if follower(names)]
+
+
+_feeds: "weakref.WeakKeyDictionary[object, _Feed]" = weakref.WeakKeyDictionary()
+
+
+class Selecting(Panel):
+    """A view with a main table."""
+
+    def __init__(self, page: Callable[[Host], Page]) -> None:
+        self._listeners: list[Callable[[pd.DataFrame], None]] = []
+        self._told: frozenset[str] = frozenset()
+        self._feed = _feeds[self] = _Feed()
+        super().__init__(page)
+        if home := self._home:
+            self._feed.identity = (
+                type(self),
+                home.title,
+                home.cluster.server if home.cluster else "",
+            )
+        for old in filter(None, map(_feeds.get, self._earlier)):
+            if old.identity == self._feed.identity:
+                self._feed.followers, old.followers, old.identity = old.followers, [], None
+                self._after_drawing()
+                break
+
+    @property
+    def selected(self) -> pd.DataFrame:
+        """The selected rows, also those that a filter hides."""
+        with SCREEN:
+            return self._grid.selected if self._grid else pd.DataFrame(columns=["node"])
+
+    def select(self, column: str, values: Iterable[object]) -> None:
+        """Select the rows that have one of these values in this column."""
+        self._load()
+        with SCREEN:
+            if self._grid:
+                self._grid.select(column, [values] if isinstance(values, str) else values)
+        self._redraw()
+
+    def on_select(self, listener: Callable[[pd.DataFrame], None]) -> None:
+        """Call `listener` with the selected rows whenever other rows are selected."""
+        self._listeners.append(listener)
+
+    @property
+    def _grid(self) -> Grid | None:
+        return self._home.grid if self._home else None
+
+    def _after_drawing(self) -> None:
+        with SCREEN:
+            chosen = self._grid.chosen if self._grid else frozenset()
+            changed, self._told = chosen != self._told, chosen
+            # Always, since a row may come to name another node under the same key.
+            self._feed.tell(self.selected if self._home else None)
+            if self._home is None:
+                self._listeners = []
+        for listener in self._listeners if changed else ():
+            try:
+                listener(self.selected)
+            except Exception:  # It must not end the thread that keeps this view current.
+                logging.getLogger("opskit").exception("A selection listener failed")
+
+
+def follow(view: Selecting, follower: Follower) -> None:
+    if "node" not in view.selected:
+        raise InvalidInput("The table has no `node` column to act on. Add or rename one.")
+    with SCREEN:
+        _feeds[view].followers.append(follower)
+        _feeds[view].tell(view.selected if view.comm else None)

@@ -1,0 +1,197 @@
+"""The public views. Each is a `Panel` around one page."""
+
+import os
+from collections.abc import Iterable
+
+import pandas as pd
+
+from opskit.cachedebug import Cache, Dump
+from opskit.cluster.base import Cluster
+from opskit.nodeclaims import LifecycleCounters
+from opskit.widgets.kit.links import Place, Target
+from opskit.widgets.kit.section import SCREEN
+from opskit.widgets.pages.act import ActPage
+from opskit.widgets.pages.claims import ClaimsPage
+from opskit.widgets.pages.console import ConsolePage
+from opskit.widgets.pages.fleet import FleetPage
+from opskit.widgets.pages.header import HeaderPage
+from opskit.widgets.pages.journal import JournalPage
+from opskit.widgets.pages.node import NodePage
+from opskit.widgets.pages.offenders import OffendersPage
+from opskit.widgets.pages.reservations import ReservationsPage
+from opskit.widgets.pages.scheduler import SchedulerPage
+from opskit.widgets.pages.table import TablePage
+from opskit.widgets.pages.triage import TriagePage
+from opskit.widgets.pages.workbench import WorkbenchPage
+from opskit.widgets.panel import Panel
+from opskit.widgets.selecting import Selecting, follow
+
+FilePath = str | os.PathLike[str]
+
+
+class Header(Panel):
+    """The context, the user, the mode and the age of the data, with buttons to save a snapshot."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(lambda host: HeaderPage(host, cluster))
+
+
+class JobTriage(Selecting):
+    """Why a job failed: the verdict, its evidence, its timeline, its logs and its nodes.
+
+    Args:
+        cluster: A live cluster or a recording.
+        job: A job or pod, as `namespace/name`. By default, the largest job that has failed.
+        attach: A file or folder of evidence about that job, as `investigate` takes it.
+
+    `selected` has the chosen rows of its placement.
+    """
+
+    def __init__(self, cluster: Cluster, job: str = "", *, attach: str = "") -> None:
+        super().__init__(lambda host: TriagePage(host, cluster, job, attach=attach))
+
+
+class FleetHealth(Selecting):
+    """Every node, on a rack map and in a table. Acting on several makes a rollout.
+
+    `selector` narrows it to the nodes with certain labels, such as one rack's.
+    """
+
+    def __init__(self, cluster: Cluster, selector: str = "") -> None:
+        super().__init__(lambda host: FleetPage(host, cluster, selector))
+
+
+class RepeatOffenders(Selecting):
+    """The machines that fail more jobs than their share, with buttons to act on them.
+
+    `history` is snapshots or folders of them, as `repeat_offenders` takes.
+    """
+
+    def __init__(self, cluster: Cluster, *history: FilePath) -> None:
+        super().__init__(lambda host: OffendersPage(host, cluster, *filter(None, history)))
+
+
+class NodeDetail(Panel):
+    """One node: who holds it, its findings, jobs, pods and history, and every action.
+
+    With no `node`, it opens on the one whose fault is newest.
+    """
+
+    def __init__(self, cluster: Cluster, node: str = "") -> None:
+        super().__init__(lambda host: NodePage(host, cluster, node))
+
+    def show(self, node: str) -> None:
+        """Show another node. A plan that is on screen is discarded."""
+        with SCREEN:
+            if self._frame:
+                self._frame.go_home()
+                self._frame.open(Target(Place.NODE, node), scroll=False)
+        self._redraw()
+
+
+class ActionPanel(Panel):
+    """The buttons, for the given nodes or for the `node` column of another view's selection."""
+
+    def __init__(self, cluster: Cluster, nodes: Selecting | Iterable[str] = ()) -> None:
+        super().__init__(lambda host: ActPage(host, cluster))
+        try:
+            if isinstance(nodes, Selecting):
+                follow(nodes, self._aim)
+            else:
+                self.target(nodes)
+        except Exception:
+            self.close()
+            raise
+        self._load()
+
+    def target(self, nodes: Iterable[str]) -> None:
+        """Aim at other nodes. A plan that is on screen is discarded; a running action goes on."""
+        self._aim([nodes] if isinstance(nodes, str) else list(nodes))
+
+    def _aim(self, nodes: list[str] | None) -> bool:
+        with SCREEN:
+            page = self._home
+            if isinstance(page, ActPage) and page.aim(nodes):
+                self._redraw()
+            return page is not None
+
+
+class ActionLog(Selecting):
+    """Open and past actions and rollouts, with their progress, and Pause, Resume and Abort."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(lambda host: JournalPage(host, cluster))
+
+
+class RuleWorkbench(Selecting):
+    """What a CEL expression matches, as you type it."""
+
+    def __init__(
+        self, cluster: Cluster, expression: str = "node.spec.unschedulable == true"
+    ) -> None:
+        super().__init__(lambda host: WorkbenchPage(host, cluster, expression))
+
+    @property
+    def expression(self) -> str:
+        """What is in the editor. It can be set."""
+        return self._home.expression if isinstance(self._home, WorkbenchPage) else ""
+
+    @expression.setter
+    def expression(self, text: str) -> None:
+        with SCREEN:
+            if isinstance(self._home, WorkbenchPage):
+                self._home.edit(text)
+        self._redraw()
+
+
+class NodeClaims(Selecting):
+    """Karpenter's claims, their problems, and how long each took to start.
+
+    `counters` counts the transitions that are seen while the view is open.
+    """
+
+    def __init__(self, cluster: Cluster) -> None:
+        self.counters = LifecycleCounters()
+        super().__init__(lambda host: ClaimsPage(host, cluster, self.counters))
+
+
+class Reservations(Panel):
+    """Koordinator's holds and migrations, and why any is stuck."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        super().__init__(lambda host: ReservationsPage(host, cluster))
+
+
+class SchedulerCache(Panel):
+    """Why a pod is Pending while GPUs are free, and whether the scheduler's cache is the cause.
+
+    `cache` is a dump, a `SchedulerLog`, or the path of a log, which is read anew on request.
+    By default, the leading scheduler's log is tried.
+    """
+
+    def __init__(self, cluster: Cluster, cache: Cache | FilePath | None = None) -> None:
+        super().__init__(lambda host: SchedulerPage(host, cluster, cache))
+
+    def dump(self) -> Dump:
+        """The dump that was last read or pasted."""
+        page = self._home
+        return page.dump if isinstance(page, SchedulerPage) else Dump(incomplete="It is closed.")
+
+
+class Table(Selecting):
+    """Any DataFrame. Rows are known by the column `key`, which defaults to `uid` or else `node`."""
+
+    def __init__(self, data: pd.DataFrame, title: str = "Rows", *, key: str | None = None) -> None:
+        super().__init__(lambda host: TablePage(host, data, title, key))
+
+    def show(self, data: pd.DataFrame) -> None:
+        """Replace the rows, keeping the selection, order, filter and scroll position."""
+        with SCREEN:
+            if self._grid:
+                self._grid.show(data)
+        self._redraw()
+
+
+def console(cluster: Cluster) -> Panel:
+    """The header, and every view as a tab. It also serves under Voilà."""
+    return Panel(lambda host: ConsolePage(host, cluster))

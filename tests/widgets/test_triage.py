@@ -1,0 +1,185 @@
+import re
+
+import pandas as pd
+import pytest
+
+import opskit
+from opskit import widgets
+from opskit.sandbox.stories.incidents import write_dumps
+from opskit.widgets.kit.elements import h
+from opskit.widgets.pages.triage.timeline import lanes_of, timeline
+from tests.support.screen import text_of, walk
+
+PEER = "[rank72]: NCCL WARN NET/IB: got completion from peer 10.244.17.10<40123> with error 12"
+
+
+@pytest.fixture
+def triage(demo, show, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return show(widgets.JobTriage(demo))
+
+
+def find(screen, text):
+    screen.enter("find", text)
+    return screen.settle()
+
+
+def selected(screen):
+    return list(screen.view.selected["node"])
+
+
+def test_it_opens_on_the_verdict_then_the_next_step_then_the_evidence(triage):
+    story = (
+        "gpu-017 killed it",
+        "Next: Reboot",
+        "GPU has fallen off",
+        "Timeline",
+        "Placement|32 ·",
+    )
+    places = [re.search(part, triage.text).start() for part in story]
+    assert (places, selected(triage)) == (sorted(places), ["gpu-017"])
+
+
+def test_a_pasted_error_selects_the_peer_and_never_the_reporter(triage):
+    triage.view.select("node", ["gpu-003"])
+    find(triage, "[rank72]: Watchdog caught collective operation timeout")
+    triage.says("reporter gpu-009", "names no peer")
+    assert selected(triage) == ["gpu-003"]
+    find(triage, PEER).says("peer, selected gpu-017", "reporter gpu-009")
+    assert selected(triage) == ["gpu-017"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["26", "rank 26", "llama-70b-node-0-3", "pod/llama-70b-node-0-3", "GPU-003", "10.244.3.10"],
+)
+def test_whatever_names_one_pod_selects_it(triage, text):
+    assert selected(find(triage, text)) == ["gpu-003"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["rank 9999", "it broke", "ranks 1, 9", "lama-70b", "gpu-050", "peer 10.244.38.11 said no"],
+)
+def test_anything_else_leaves_the_selection_alone(triage, text):
+    assert selected(find(triage, text)) == ["gpu-017"]
+
+
+@pytest.mark.parametrize("typo", ["reserch/whisper-v4", "wisper-v4", "whisper", "whisper-v4-99"])
+def test_a_typo_is_one_click_from_its_job(triage, typo):
+    find(triage, typo).says("Did you mean", "gpu-017 killed it")
+    triage.press("research/whisper-v4")
+    triage.says("gpu-022 killed it", "Reset GPUs gpu-022…")
+    assert "Did you mean" not in triage.text
+
+
+def test_a_miss_lists_every_job_with_the_failed_first(triage):
+    states = [row[1] for row in find(triage, "xyzzy").rows("Jobs")]
+    assert (len(states), states[:11]) == (19, ["Failed"] * 11)
+
+
+def test_another_jobs_pod_opens_that_job_on_that_pod(triage):
+    find(triage, "whisper-v4-1").says("gpu-022 killed it")
+    assert selected(triage) == ["gpu-021"]
+
+
+def test_nothing_outlives_its_job(cluster, show):
+    screen = show(widgets.JobTriage(cluster))
+    screen.press("Reboot gpu-017…")
+    screen.path("Confirm: Reboot gpu-017")
+    screen.in_grid("Placement", "filter", text="gpu-01")
+    screen.press("Live")
+    screen.enter("attach", "nowhere")
+    screen.press("Room to restart?")
+    screen.says("A restart needs", "There is no nowhere", "No row passes")
+    find(find(screen, "lama-70b"), "research/llama-70b").says("32 · 1 selected")
+    left = ("Confirm", "A restart needs", "nowhere", "No pod is Running", "Did you mean")
+    assert [each for each in left if each in screen.text] == []
+
+
+def test_live_and_back_keeps_the_selection(triage):
+    triage.press("Live")
+    triage.says("No pod is Running or Pending")
+    triage.press("Placed")
+    assert selected(triage) == ["gpu-017"]
+
+
+def test_files_are_attached_by_path_or_by_upload(triage, tmp_path):
+    write_dumps(tmp_path)
+    find(triage, "moe-pretrain").says("Attach the flight-recorder dumps")
+    triage.enter("attach", '"flight-recorder"')
+    triage.says("moe-pretrain-2 (rank 19): It never arrived", "The job stalled here")
+    box = triage.find(lambda each: each.attributes.get("type") == "file")[0][1]
+    log = b"[5.000000] watchdog: BUG: soft lockup - CPU#1\n"
+    for offset in (0, 20):
+        chunk = log[offset:] if offset else log[:20]
+        triage.send(box, chunk, name="../gpu-026.dmesg", size=len(log), offset=offset, last=False)
+    assert "Attach the kernel log of gpu-026" in triage.settle().text
+    triage.send(box, name="huge.log", size=2**40, offset=0, last=True)
+    triage.says("Follow up what the kernel log of gpu-026 shows", "flight-recorder, gpu-026.dmesg")
+    triage.says("huge.log is over 256 MiB")
+    uploaded = triage.view._home._job._files.paths[-1]
+    triage.press("Detach all")
+    triage.says("Attach the flight-recorder dumps")
+    assert (uploaded.exists(), (tmp_path / "flight-recorder").exists()) == (False, True)
+
+
+def test_the_odd_log_is_open_and_like_lanes_are_folded(triage):
+    folds = {
+        text_of(each.children[0]): "open" in each.attributes
+        for each, _ in triage.find(lambda each: each.tag == "details")
+    }
+    assert [said.split(" · ")[1].strip() for said in folds if folds[said]] == [
+        "1 pod, unlike the rest"
+    ]
+    triage.says("29 nodes alike", "-4 s XID 79", "-7 days NVSentinel")
+
+
+def test_the_report_is_named_for_its_job_and_opens_from_a_link(triage, tmp_path):
+    triage.press("Save report")
+    triage.settle()
+    (page,) = tmp_path.glob("incident-research-llama-70b-*.html")
+    assert triage.press(page.name)["file"]["text"] == page.read_text()
+    assert triage.press("Markdown")["file"]["text"] == page.with_suffix(".md").read_text()
+
+
+def test_a_pending_job_leads_to_why(triage):
+    find(triage, "mixtral-eval").press("Why is it Pending?")
+    triage.says("Scheduler cache", "Waiting: 2 pods of 4 GPUs")
+
+
+@pytest.mark.parametrize("job", ["whisper-v4", "research/whisper-v4-0"])
+def test_a_job_is_given_as_released(demo, show, job):
+    assert "gpu-022 killed it" in show(widgets.JobTriage(demo, job)).text
+
+
+def test_a_wrong_job_leaves_the_list_on_screen(demo, show):
+    screen = show(widgets.JobTriage(demo, "research/lama-70b"))
+    screen.says("Did you mean 'llama-70b'")
+    screen.pick("Jobs", "research/tokenizer")
+    screen.says("ran out of memory")
+
+
+def events(*offsets, node="n0"):
+    zero = pd.Timestamp("2026-01-01 03:00", tz="UTC")
+    rows = [(zero + pd.Timedelta(seconds=s), s, "exit", node, "", "exited") for s in offsets]
+    return pd.DataFrame(rows, columns=["time", "offset", "kind", "node", "pod", "what"])
+
+
+@pytest.mark.parametrize("offsets", [[0], [0, 0], [0, 6], [-2000, 0, 600], [-9e5, 0], [0, 4e6]])
+def test_an_axis_has_a_few_round_ticks_and_holds_every_mark(offsets):
+    nobody = pd.DataFrame(columns=["pod", "node", "rank"])
+    drawn = h("", *timeline(events(*map(int, offsets)), nobody, []))
+    axis, *lanes = (each for each, _ in walk(drawn) if "track" in each.classes)
+    ticks = [text_of(tick) for tick in axis.children]
+    assert 2 <= len(ticks) == len(set(ticks)) <= 6
+    assert all(re.fullmatch(r"[+-]?\d+ (s|min|h|days)", tick) for tick in ticks)
+    marks = [mark for mark in lanes[0].children if "mark" in mark.classes]
+    assert len(marks) == len(set(offsets))
+    assert all(0 <= float(mark.attributes["style"][5:-1]) <= 100 for mark in marks)
+
+
+def test_a_suspect_is_never_folded(demo):
+    why = opskit.investigate(demo, "research", "llama-70b")
+    groups = lanes_of(why.timeline, why.placement, ["gpu-020"])
+    assert ([lane.node for lane in groups[0]], len(groups[-1])) == (["gpu-020"], 29)
