@@ -59,6 +59,7 @@ screenshots: browser
 bench: browser
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.big_job
+	$(BIN)/python -m benchmarks.screens
 
 guards: setup
 	$(BIN)/python -m scripts.guards $(ONLY)

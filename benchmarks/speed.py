@@ -10,15 +10,12 @@ import time
 from pathlib import Path
 
 import celpy
-from playwright.sync_api import expect
 
 import opskit
 from benchmarks import fleet
 from opskit.detection import builtin_rules
 from opskit.detection.detector import compiled
-from opskit.sandbox import manifests as m
 from opskit.sandbox.control_plane import ControlPlane
-from tests.support.browser import Lab, chromium, grid, panel, row
 
 ROUNDS = 3
 
@@ -104,63 +101,8 @@ def rules(folder):
     print(f"  plain cel-python, scaled up from 100 nodes: {timed(plain) * 50:.0f} s")
 
 
-def browser(folder):
-    plane, kubeconfig = serve(folder, 5000, 0)
-    (settings := folder / "opskit.toml").touch()
-    environment = {"KUBECONFIG": kubeconfig, "OPSKIT_CONFIG": str(settings)}
-    with (
-        chromium() as chrome,
-        Lab(chrome, folder / "live", environment) as lab,
-        lab.open("02-fleet-health.ipynb") as page,
-    ):
-        line, times = row(panel(page, "Fleet health"), "Nodes", "gpu-02500"), []
-        for turn in range(12):
-            page.wait_for_timeout(2000)
-            began = time.perf_counter()
-            plane.admin.set_conditions("gpu-02500", m.condition("Ready", str(bool(turn % 2))))
-            wanted = "healthy" if turn % 2 else "failed"
-            page.wait_for_function(
-                "([e, t]) => e.innerText.includes(t)", arg=[line.element_handle(), wanted]
-            )
-            times.append(time.perf_counter() - began)
-        print(
-            f"Node change to table row, 5,000 nodes: {statistics.median(times):.2f} s, "
-            f"worst {max(times):.2f} s"
-        )
-    plane.stop()
-
-
-def recording(folder):
-    path = folder / "5000.json"
-    environment = {"OPSKIT_FROM": str(path if path.exists() else fleet.write(path, 5000, 150000))}
-    with chromium() as chrome, Lab(chrome, folder / "recorded", environment) as lab:
-        began = time.perf_counter()
-        with lab.open("02-fleet-health.ipynb") as page:
-            view = panel(page, "Fleet health")
-            expect(view.locator(".point").first).to_be_visible()
-            print(
-                "Fleet runbook on 5,000 nodes and 150,000 pods: open and run "
-                f"{time.perf_counter() - began:.0f} s"
-            )
-            page.wait_for_timeout(3000)
-
-            def sort():
-                grid(view, "Nodes").get_by_role("columnheader", name="used").click()
-                grid(view, "Nodes").locator("[aria-sort=ascending]").wait_for()
-
-            def select():
-                row(view, "Nodes", "gpu-04007").click()
-                panel(view, "Act").get_by_text("on gpu-04007").wait_for()
-
-            def filter_():
-                row(view, "Nodes", "gpu-04007").wait_for()
-
-            for work in (sort, filter_, select):
-                print(f"  {work.__name__}: {timed(work):.2f} s")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        for part in (live, files, rules, browser, recording):
+        for part in (live, files, rules):
             if part.__name__ in (sys.argv[1:] or [part.__name__]):
                 part(Path(scratch))

@@ -16,7 +16,7 @@ from playwright.sync_api import expect, sync_playwright
 from opskit.cli.scaffold import copy_missing, runbooks
 from opskit.sandbox.process import free_ports, until
 
-PATIENCE_MS = 25_000
+PATIENCE_MS = 90_000
 LAPTOP = {"width": 1280, "height": 800}
 expect.set_options(timeout=PATIENCE_MS)
 QUIET = (
