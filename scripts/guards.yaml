@@ -708,8 +708,8 @@
     test: test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored
   A plan goes when its facts change:
     file: widgets/acting/plan_card.py
-    code: 'and self._basis() != now.basis'
-    instead: 'and False'
+    code: 'outdated = now.basis.outdated_by(self._basis()) if now.basis else ""'
+    instead: 'outdated = ""'
     test: test_a_plan_is_withdrawn_when_someone_else_acts
   A page that is out of sight takes no click:
     file: widgets/kit/elements.py

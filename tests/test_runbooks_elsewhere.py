@@ -6,6 +6,7 @@ import pytest
 
 from opskit.cli.jupyter import RECORDING
 from opskit.cli.scaffold import runbooks
+from opskit.widgets.cells import Cell
 
 pytestmark = pytest.mark.e2e
 
@@ -17,7 +18,7 @@ def problems_of(section):
 @pytest.mark.parametrize("path", runbooks(), ids=lambda path: path.stem)
 def test_on_a_snapshot(path, monkeypatch):
     views = []
-    monkeypatch.setattr("opskit.widgets.cells.enter", lambda view, _: views.append(view) or [])
+    monkeypatch.setattr("opskit.widgets.cells.enter", lambda view, _: views.append(view) or Cell())
     cells = [cell for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     assert cells[0].metadata.tags == ["parameters"]
     names = {}

@@ -52,7 +52,7 @@ class Report:
         blocks = [
             f"# {_plain(self.title)}",
             _plain(self.origin),
-            f"**{_plain(self.verdict)}**",
+            _plain(self.verdict),
             f"Next: {_plain(self.next_step)}",
         ]
         for chapter in filter(None, self.chapters):

@@ -9,6 +9,7 @@ from opskit.cluster.live import LiveCluster
 from opskit.cluster.reader import read_journals
 from opskit.config import Config, allowance
 from opskit.model.journal import Journal, State
+from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.remediation.engine.budgets import is_down
 from opskit.remediation.engine.rollout import WIDEST_WAVE
@@ -76,7 +77,7 @@ class _Budgets:
 def forecast(cluster: LiveCluster, spec: ActionSpec, nodes: Sequence[Node]) -> Forecast:
     journals = read_journals(cluster)[0]
     busy = {journal.node.name for journal in journals if journal.open}
-    budgets = _Budgets(cluster.config, cluster.nodes(), busy)
+    budgets = _Budgets(cluster.config, cluster.read(NODES).all() or nodes, busy)
     scopes = dict.fromkeys(scope for node in nodes for scope in budgets.scopes(node))
     in_words = tuple(
         f"{scope} may have {budgets.allowed(scope)} out and has {budgets.out[scope]}"

@@ -71,7 +71,8 @@ def plan_rollout(
     if len(routes := {one.options.route for one in each}) > 1:
         mixed = " and ".join(sorted(routes))
         raise InvalidInput(f"These nodes need different routes ({mixed}). Plan a rollout for each.")
-    return RolloutPlan(cluster, new_id("rollout"), each)
+    expected = forecast(cluster, each[0].seen.spec, [one.seen.node for one in each])
+    return RolloutPlan(cluster, new_id("rollout"), each, expected)
 
 
 def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
@@ -89,10 +90,16 @@ def _for_a_rollout(blocker: Blocker) -> Blocker:
 
 
 class RolloutPlan:
-    """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes."""
+    """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes.
 
-    def __init__(self, cluster: LiveCluster, id: str, proposals: list[Proposal]) -> None:
+    `forecast` has its waves, its budgets and how long it would take.
+    """
+
+    def __init__(
+        self, cluster: LiveCluster, id: str, proposals: list[Proposal], forecast: Forecast
+    ) -> None:
         self.id = id
+        self.forecast = forecast
         self.kind = proposals[0].seen.spec.name
         self.route = proposals[0].seen.route.name
         self.route_reason = proposals[0].seen.route.reason
@@ -105,12 +112,6 @@ class RolloutPlan:
         canary, *others = self._proposals
         later = (b for each in others for b in each.blockers if b.code != Code.BUDGET)
         return tuple(map(_for_a_rollout, dict.fromkeys((*canary.blockers, *later))))
-
-    @functools.cached_property
-    def forecast(self) -> Forecast:
-        """Its waves, its budgets and how long it would take."""
-        nodes = [each.seen.node for each in self._proposals]
-        return forecast(self._cluster, self._proposals[0].seen.spec, nodes)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -157,7 +158,7 @@ class RolloutPlan:
         """This same plan, still bound to what it showed, with a reason and overrides added."""
         overrides = _without_the_budget(overrides)
         proposals = [each.confirmed(reason, overrides) for each in self._proposals]
-        return RolloutPlan(self._cluster, self.id, proposals)
+        return RolloutPlan(self._cluster, self.id, proposals, self.forecast)
 
     def run(self, on_change: Callable[[Rollout], None] | None = None) -> Rollout:
         """Act and wait. Raises `ActionRefused` or `ActionFailed` unless every node succeeded."""

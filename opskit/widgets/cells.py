@@ -1,12 +1,24 @@
 """Which views each notebook cell has made, so that running it again frees them."""
 
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
+
+from opskit.cluster.base import Cluster
 
 
 class Closable(Protocol):
     def close(self) -> None: ...
+
+
+class Cell(NamedTuple):
+    """What a new view knows of the cell that makes it."""
+
+    earlier: Sequence[Closable] = ()
+    """The views of its last run, now closed."""
+    clusters: frozenset[tuple[str, str, bool]] = frozenset()
+    """Those that the notebook has variables for. A table does not say which it came from."""
 
 
 @dataclass
@@ -21,16 +33,17 @@ _runs: dict[str, _Run] = {}
 _hooked: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
-def enter(view: Closable, shell: Any) -> list[Closable]:
-    """Note a new view of the running cell. Returns the closed views of that cell's last run."""
+def enter(view: Closable, shell: Any) -> Cell:
+    """Note a new view of the running cell."""
     if (events := getattr(shell, "events", None)) and events not in _hooked:
         _hooked.add(events)
         # A run that fails, or makes no view, ends the old ones too.
         events.register("pre_run_cell", lambda _: _begin(shell))
     if (run := _begin(shell)) is None:
-        return []
+        return Cell()
     run.views.append(view)
-    return run.earlier
+    named = [each for each in getattr(shell, "user_ns", {}).values() if isinstance(each, Cluster)]
+    return Cell(run.earlier, frozenset((each.context, each.server, each.live) for each in named))
 
 
 def _begin(shell: Any) -> _Run | None:

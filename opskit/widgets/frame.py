@@ -64,6 +64,7 @@ class Frame(Section):
     def go_home(self) -> None:
         while len(self._trail) > 1:
             self._back()
+        self._arrival = ""
 
     def close(self) -> None:
         for page in self._trail:

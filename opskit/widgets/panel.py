@@ -58,7 +58,7 @@ class Panel(ipywidgets.VBox):
         self.children = [self._canvas.widget]
         self._unsubscribe = home.cluster.subscribe(self._hear) if home.cluster else lambda: None
         self._frame = Frame(host, home)
-        self._earlier = cells.enter(self, get_ipython())
+        self._cell = cells.enter(self, get_ipython())
         _open_panels.add(self)
         self._load()  # Here and now, so that the next line of the cell can use its rows.
         for work in (self._follow, self._beat):
@@ -79,7 +79,7 @@ class Panel(ipywidgets.VBox):
                 return
             frame.close()
             self._unsubscribe()
-            self._unsubscribe, self._tree, self._earlier = lambda: None, h(""), []
+            self._unsubscribe, self._tree, self._cell = lambda: None, h(""), cells.Cell()
             self._canvas.close()
             if self._plot:
                 close_whole(self._plot)
@@ -106,9 +106,10 @@ class Panel(ipywidgets.VBox):
                 if self._closed.is_set():
                     return
                 if step_by_step:
-                    self._redraw()
+                    self._draw()
         if not step_by_step:
-            self._redraw()
+            self._draw()
+        self._after_drawing()
 
     def _follow(self) -> None:
         while not self._closed.is_set():
@@ -116,7 +117,10 @@ class Panel(ipywidgets.VBox):
             self._changed.clear()
             self._asked.clear()
             began = time.monotonic()
-            self._load(step_by_step=True)
+            try:
+                self._load(step_by_step=True)
+            except Exception as error:  # A view that stopped following would go on looking live.
+                self._show_failure(error)
             # Resting as long as it worked leaves a churning cluster half a core at most.
             self._asked.wait(max(_LEAST_REST, time.monotonic() - began))
 
@@ -131,22 +135,32 @@ class Panel(ipywidgets.VBox):
             self._redraw()
 
     def _redraw(self) -> None:
-        with SCREEN:
-            if (frame := self._frame) is None:
-                return
-            try:
-                self._tree = frame.view()
-            except Exception as error:  # A screen that is not redrawn would go on looking live.
-                self._tree = h("", problem(error))
-            self._canvas.show(self._tree)
-            self._show_figure(frame.figure)
-            before, self._html = self._html, to_html(self._tree)
-            if self._mark and self._html != before:
-                self._display_copy(update=True)
+        self._draw()
         self._after_drawing()
 
+    def _draw(self) -> None:
+        with SCREEN:
+            try:
+                if frame := self._frame:
+                    self._show(frame.view(), frame.figure)
+            except Exception as error:
+                self._show_failure(error)
+
+    def _show_failure(self, error: Exception) -> None:
+        with SCREEN:
+            if self._frame:
+                self._show(h("", problem(error)), None)
+
+    def _show(self, tree: Element, figure: Figure | None) -> None:
+        self._tree = tree
+        self._canvas.show(tree)
+        self._show_figure(figure)
+        before, self._html = self._html, to_html(tree)
+        if self._mark and self._html != before:
+            self._display_copy(update=True)
+
     def _after_drawing(self) -> None:
-        """For calling users' code, which must not run while the screen is locked."""
+        """For calling users' code, which must not run while a lock is held."""
 
     def _receive(self, message: dict[str, Any], buffers: list[memoryview]) -> None:
         self._redraw_if_freshness_changed()

@@ -2,13 +2,13 @@
 
 import logging
 import weakref
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
 
+from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput
-from opskit.support.frames import cell_text
 from opskit.widgets.kit.grid import Grid
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host
@@ -20,16 +20,15 @@ Follower = Callable[[list[str] | None], bool]
 
 @dataclass
 class _Feed:
-    identity: tuple[type, str, str] | None = None
+    identity: Hashable = None
     """By this, a view is known to stand in for one of its cell's last run."""
+    live_server: str = ""
+    nodes: list[str] | None = None
     followers: list[Follower] = field(default_factory=list)
 
-    def tell(self, rows: pd.DataFrame | None) -> None:
-        if not self.followers:
-            return
-        cells = () if rows is None else map(cell_text, rows.get("node", ()))
-        names = None if rows is None else " ".join(cells).replace(",", " ").split()
-        self.followers = [follower for follower in self.followers if follower(names)]
+    def tell(self, nodes: list[str] | None) -> None:
+        self.nodes = nodes
+        self.followers = [follower for follower in self.followers if follower(nodes)]
 
 
 _feeds: "weakref.WeakKeyDictionary[object, _Feed]" = weakref.WeakKeyDictionary()
@@ -41,18 +40,16 @@ class Selecting(Panel):
     def __init__(self, page: Callable[[Host], Page]) -> None:
         self._listeners: list[Callable[[pd.DataFrame], None]] = []
         self._told: frozenset[str] = frozenset()
-        self._feed = _feeds[self] = _Feed()
+        feed = self._feed = _feeds[self] = _Feed()
         super().__init__(page)
         if home := self._home:
-            self._feed.identity = (
-                type(self),
-                home.title,
-                home.cluster.server if home.cluster else "",
-            )
-        for old in filter(None, map(_feeds.get, self._earlier)):
-            if old.identity == self._feed.identity:
-                self._feed.followers, old.followers, old.identity = old.followers, [], None
-                self._after_drawing()
+            server = home.cluster.server if home.cluster else ""
+            feed.identity = type(self), home.title, server, self._cell.clusters
+            feed.live_server = server if home.cluster and home.cluster.live else ""
+        for old in filter(None, map(_feeds.get, self._cell.earlier)):
+            if old.identity == feed.identity:
+                feed.followers, old.followers, old.identity = old.followers, [], None
+                feed.tell(feed.nodes)
                 break
 
     @property
@@ -63,7 +60,6 @@ class Selecting(Panel):
 
     def select(self, column: str, values: Iterable[object]) -> None:
         """Select the rows that have one of these values in this column."""
-        self._load()
         with SCREEN:
             if self._grid:
                 self._grid.select(column, [values] if isinstance(values, str) else values)
@@ -81,8 +77,9 @@ class Selecting(Panel):
         with SCREEN:
             chosen = self._grid.chosen if self._grid else frozenset()
             changed, self._told = chosen != self._told, chosen
-            # Always, since a row may come to name another node under the same key.
-            self._feed.tell(self.selected if self._home else None)
+            nodes = self._home.nodes if self._home else None
+            if nodes != self._feed.nodes:
+                self._feed.tell(nodes)
             if self._home is None:
                 self._listeners = []
         for listener in self._listeners if changed else ():
@@ -92,9 +89,16 @@ class Selecting(Panel):
                 logging.getLogger("opskit").exception("A selection listener failed")
 
 
-def follow(view: Selecting, follower: Follower) -> None:
+def follow(view: Selecting, cluster: Cluster, follower: Follower) -> None:
+    """Have the view's selection drive buttons that act on `cluster`."""
+    feed = _feeds[view]
     if "node" not in view.selected:
         raise InvalidInput("The table has no `node` column to act on. Add or rename one.")
+    if cluster.live and feed.live_server not in ("", cluster.server):
+        raise InvalidInput(
+            f"That view shows {feed.live_server}, and these buttons would act on {cluster.server}. "
+            "Give both the same cluster."
+        )
     with SCREEN:
-        _feeds[view].followers.append(follower)
-        _feeds[view].tell(view.selected if view.comm else None)
+        feed.followers.append(follower)
+        follower(feed.nodes)

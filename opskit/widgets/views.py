@@ -96,7 +96,7 @@ class ActionPanel(Panel):
         super().__init__(lambda host: ActPage(host, cluster))
         try:
             if isinstance(nodes, Selecting):
-                follow(nodes, self._aim)
+                follow(nodes, cluster, self._aim)
             else:
                 self.target(nodes)
         except Exception:
@@ -111,7 +111,8 @@ class ActionPanel(Panel):
     def _aim(self, nodes: list[str] | None) -> bool:
         with SCREEN:
             page = self._home
-            if isinstance(page, ActPage) and page.aim(nodes):
+            if self._frame and isinstance(page, ActPage) and page.aim(nodes):
+                self._frame.go_home()  # A linked page has buttons of its own.
                 self._redraw()
             return page is not None
 

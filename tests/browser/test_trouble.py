@@ -109,7 +109,7 @@ def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
         mine.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
         expect(mine).to_contain_text("choose Run > Run All Cells")
         expect(mine.locator("button:enabled")).to_have_count(0)
-        expect(acts(theirs)).to_contain_text("Its runner has died")
+        expect(acts(theirs)).to_contain_text("Its runner is silent")
         press(theirs, "Abort…")
         press(theirs, "Confirm: abort")
         expect(acts(theirs)).to_contain_text("Cancelled by")

@@ -16,6 +16,7 @@ from opskit import widgets
 from opskit.cli.jupyter import RECORDING
 from opskit.errors import InvalidInput
 from opskit.sandbox.process import until
+from tests.support.objects import node, recording
 
 _requests = itertools.count()
 
@@ -23,7 +24,7 @@ _requests = itertools.count()
 @pytest.fixture
 def run(monkeypatch, request):
     """Begins a run of the cell with this name, as JupyterLab would."""
-    shell = SimpleNamespace()
+    shell = SimpleNamespace(user_ns={})
     shell.events = EventManager(shell, available_events)
     monkeypatch.setattr("opskit.widgets.panel.get_ipython", lambda: shell)
 
@@ -37,6 +38,7 @@ def run(monkeypatch, request):
         }
         shell.events.trigger("pre_run_cell", None)
 
+    begin.variables = shell.user_ns
     return begin
 
 
@@ -74,7 +76,8 @@ def test_running_a_cell_again_closes_its_old_views(bed, show, run):
     assert cluster.cache._listeners == []
 
 
-def test_buttons_follow_the_table_that_takes_their_tables_place(demo, show, run):
+@pytest.mark.parametrize("otherwise", ["title", "cluster"])
+def test_buttons_follow_the_table_that_takes_their_tables_place(demo, show, run, otherwise):
     def scan(title="Ours"):
         run("scan")
         return show(widgets.Table(pd.DataFrame({"node": ["gpu-041", "gpu-042"]}), title))
@@ -88,7 +91,11 @@ def test_buttons_follow_the_table_that_takes_their_tables_place(demo, show, run)
     assert "gpu-041" not in buttons.text
     scan().pick("Ours", "gpu-042")
     assert "on gpu-042" in buttons.text
-    scan("Something else").pick("Something else", "gpu-041")
+    if otherwise == "title":
+        scan("Something else").pick("Something else", "gpu-041")
+    else:
+        run.variables["cluster"] = recording(node("gpu-041"))
+        scan().pick("Ours", "gpu-041")
     assert "gpu-04" not in buttons.text
 
 

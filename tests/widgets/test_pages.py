@@ -74,7 +74,10 @@ def test_a_selector_starts_afresh_and_a_wrong_one_can_be_mended(demo, show):
     screen.press("gpu-017")
     screen.enter("selector", f"{RACK}=rack5")
     screen.says("No node matches", f"Did you mean '{RACK}=rack-5'")
-    assert (screen.view.selected.empty, screen.is_enabled("Select all of these")) == (True, False)
+    assert list(screen.view.selected["rack"]) == []
+    assert "never means every node" in screen.send(screen.path("Select all of these"))["refusal"]
+    screen.press("Select all of these", selector=f"{RACK}=rack-6")
+    assert set(screen.settle().view.selected["rack"]) == {"rack-6"}
 
 
 def buttons(drawn):
@@ -154,6 +157,16 @@ def test_repeat_offenders_in_plain_words(demo, show):
     rows = show(widgets.RepeatOffenders(demo, "")).rows("Machines")
     assert rows[0][:3] == ["gpu-054", "worse than the fleet", "5 of 5, in 5 jobs"]
     assert rows[1][1] == "may be chance"
+
+
+def test_a_replacement_does_not_answer_for_the_machine_that_had_its_name(show):
+    new = node("a")
+    new["metadata"]["creationTimestamp"] = m.at(at(9000))
+    crashed = m.exited(1, "", at(-600), at(0))
+    pods = (pod(f"p{n}", "a", {"job-name": f"j{n}"}, crashed) for n in range(3))
+    screen = show(widgets.RepeatOffenders(recording(new, *pods)))
+    screen.pick("Machines", "a (gone or replaced)")
+    assert (list(screen.view.selected["node"]), screen.controls("a")) == ([""], [])
 
 
 def test_a_doubled_claim_tells_its_nodes_apart_and_arms_nothing(cluster, show):

@@ -4,9 +4,11 @@ import pytest
 
 import opskit
 from opskit import widgets
+from opskit.errors import InvalidInput, Unreachable
 from opskit.sandbox.stories.claims import claim
 from tests.support.bed import LOCKS
 
+RACK_5 = "topology.kubernetes.io/rack=rack-5"
 RACK = {"topology.kubernetes.io/rack": "r1"}
 
 
@@ -76,6 +78,8 @@ def test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored(b
     screen.says("Resets 0000:53:00.0.", "An option was changed")
     assert (screen.path("reason"), screen.path("typed")) == fields
     assert opskit.actions(bed.connect()).empty
+    screen.confirm(f"Reset GPUs {host}", host, gpus="")
+    screen.says("Name the GPUs to reset")
     screen.enter("gpus", "the third")
     screen.says("neither a whole GPU UUID")
     assert screen.path("reason") == fields[0]
@@ -92,6 +96,48 @@ def test_a_plan_is_withdrawn_when_someone_else_acts(bed, show):
     screen.says("Plan again if it is still needed")
     assert not screen.is_enabled(f"Confirm: Reboot {host}")
     assert (screen.path("reason") == reason, screen.path("typed") == typed) == (True, False)
+
+
+def test_a_plan_is_withdrawn_when_work_lands_on_its_node(bed, show):
+    host = bed.node()
+    screen = show(widgets.ActionPanel(bed.connect(), [host]))
+    screen.press("Drain")
+    screen.says("No pod is evicted")
+    screen.says(f"{bed.pod(host, 8)} arrived")
+    assert "No pod is evicted" not in screen.text
+
+
+def test_a_failed_load_greys_the_plan_and_keeps_its_form(bed, show, monkeypatch):
+    def fail(*_):
+        raise Unreachable("It did not answer.")
+
+    host = bed.node()
+    screen = show(widgets.FleetHealth(bed.connect()))
+    screen.press(host)
+    screen.press("Cordon")
+    confirm, reason = screen.path(f"Confirm: Cordon {host}"), screen.path("reason")
+    monkeypatch.setattr("opskit.widgets.pages.fleet.fleet", fail)
+    bed.node()
+    screen.says("It did not answer.")
+    assert ("refusal" in screen.send(confirm), screen.path("reason")) == (True, reason)
+
+
+def test_buttons_leave_a_linked_page_when_their_table_moves_on(cluster, show):
+    fleet = show(widgets.FleetHealth(cluster))
+    buttons = show(widgets.ActionPanel(cluster, fleet.view))
+    fleet.pick("Nodes", "gpu-041")
+    buttons.press("gpu-041")
+    buttons.says("sandbox:///gpu-041")
+    fleet.pick("Nodes", "gpu-042")
+    assert ("gpu-041" in buttons.text, "on gpu-042" in buttons.text) == (False, True)
+    buttons.view.target("gpu-043")
+    fleet.in_grid("Nodes", "sort", column="rack")
+    assert "on gpu-043" in buttons.text
+
+
+def test_buttons_follow_no_view_of_another_cluster(bed, cluster, show):
+    with pytest.raises(InvalidInput, match="Give both the same cluster"):
+        widgets.ActionPanel(bed.connect(), show(widgets.FleetHealth(cluster)).view)
 
 
 def test_the_notice_of_a_lock_ends_with_the_lock(bed, show):
@@ -153,8 +199,8 @@ def test_a_rollout_at_its_budget_offers_no_override(bed, show):
 
 
 def test_a_rollouts_preview(cluster, show):
-    screen = show(widgets.FleetHealth(cluster, "topology.kubernetes.io/rack=rack-5"))
-    screen.press("Select all of these")
+    screen = show(widgets.FleetHealth(cluster, RACK_5))
+    screen.press("Select all of these", selector=RACK_5)
     screen.press("Reboot")
     screen.says("then 2 waves of up to 4", "rack-5 may have 4 out", "Route: csp", "About 45 min")
     assert screen.text.count("No pod is evicted") == 1

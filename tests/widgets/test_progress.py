@@ -1,11 +1,17 @@
 """Progress comes from the journal, so whoever looks sees the same."""
 
+import threading
+
 import opskit
 from opskit import widgets
-from opskit.errors import Forbidden
+from opskit.errors import Forbidden, Unreachable
 from opskit.sandbox.process import until
+from opskit.widgets.acting.board import board
+from opskit.widgets.kit.elements import h
+from opskit.widgets.kit.links import Place, Target
 from tests.remediation.test_endings import store
 from tests.support.faults import Killed, intercept
+from tests.support.screen import text_of, walk
 
 
 def test_a_refusal_in_mid_action_is_shown_and_journalled(bed, show):
@@ -23,6 +29,47 @@ def test_a_refusal_in_mid_action_is_shown_and_journalled(bed, show):
     screen.confirm(f"Cordon {host}", host)
     screen.says("A webhook said no.")
     until(lambda: list(opskit.actions(cluster)["state"]) == ["failed"])
+
+
+def test_in_an_outage_this_kernels_action_is_not_called_dead_and_can_be_cancelled(bed, show):
+    host, cluster, out = bed.node(), bed.connect(lease=2), threading.Event()
+    release = bed.slow_pod(host)
+
+    def outage(method, path, send):
+        if out.is_set():
+            raise Unreachable("No answer.")
+        return send()
+
+    intercept(cluster, outage)
+    screen = show(widgets.ActionPanel(cluster, [host]))
+    screen.act("Reboot", host)
+    screen.says("with finalizers")
+    out.set()
+    screen.says("is still running it")
+    assert "stalled" not in screen.text
+    screen.press("Cancel")
+    release()
+    out.clear()
+    screen.says("Cancelled by")
+    assert bed.signals(host) == 0
+
+
+def test_a_link_to_an_action_that_is_gone_shows_no_other(bed, show):
+    id = opskit.plan(bed.connect(), "cordon", bed.node(), reason="x").submit().id
+    screen = show(widgets.ActionLog(bed.connect()))
+    screen.pick("Journal", "cordon")
+    screen.says(id)
+    screen.view._frame.open(Target(Place.ACTION, "opskit-pruned"))
+    screen.says("There is no journal opskit-pruned")
+    assert not screen.controls("Abort…")
+
+
+def test_a_board_of_5000_nodes_is_small_and_leads_with_trouble():
+    nodes = [{"node": f"n{n}", "state": "waiting", "why": "", "action": ""} for n in range(5000)]
+    nodes[-1] |= {"state": "failed", "why": "It broke."}
+    drawn = h("", *board(nodes))
+    assert text_of(drawn).index("n4999") < text_of(drawn).index("n0")
+    assert ("n4998" in text_of(drawn), len(list(walk(drawn))) < 1000) == (True, True)
 
 
 def test_a_cordon_ticks_no_step_that_lifts_it(bed, show):
@@ -75,6 +122,8 @@ def test_two_users_see_one_rollout_through_pause_and_resume(bed, show):
     for screen in (mine, theirs):
         screen.says("1 running", "2 succeeded")
         assert "paused" not in screen.text.lower()
+    mine.press("Abort…")
+    mine.says(f"perhaps left cordoned: {hosts[1]}.")
     releases[1]()
     mine.says("3 of 3 nodes done")
 

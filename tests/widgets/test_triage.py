@@ -5,9 +5,11 @@ import pytest
 
 import opskit
 from opskit import widgets
+from opskit.sandbox import manifests as m
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.widgets.kit.elements import h
 from opskit.widgets.pages.triage.timeline import lanes_of, timeline
+from tests.support.objects import at
 from tests.support.screen import text_of, walk
 
 PEER = "[rank72]: NCCL WARN NET/IB: got completion from peer 10.244.17.10<40123> with error 12"
@@ -156,8 +158,23 @@ def test_a_job_is_given_as_released(demo, show, job):
 def test_a_wrong_job_leaves_the_list_on_screen(demo, show):
     screen = show(widgets.JobTriage(demo, "research/lama-70b"))
     screen.says("Did you mean 'llama-70b'")
+    assert list(screen.view.selected["rack"]) == []
     screen.pick("Jobs", "research/tokenizer")
     screen.says("ran out of memory")
+
+
+def test_a_later_attempt_is_offered_and_does_not_take_the_screen(bed, show):
+    def fail(uid, began):
+        labels = {"job-name": "train", "batch.kubernetes.io/controller-uid": uid}
+        bed.pod(host, 8, labels=labels, status=m.exited(1, "", at(began), at(began + 60)))
+
+    host = bed.node()
+    fail("first", 0)
+    screen = show(widgets.JobTriage(bed.connect(), f"{bed.namespace}/train"))
+    fail("second", 600)
+    screen.says("attempt 1 ·", "Attempt 2 has followed this one")
+    screen.press("Attempt 2")
+    screen.says("attempt 2 ·")
 
 
 def events(*offsets, node="n0"):

@@ -9,6 +9,7 @@ from opskit.errors import Unavailable
 from opskit.investigation import suggested_repair
 from opskit.model.kinds import NODES
 from opskit.remediation import Catalog, Status, statuses
+from opskit.widgets.acting import runs
 from opskit.widgets.acting.plan_card import PlanCard
 from opskit.widgets.acting.progress import ProgressCard, action_link, is_a_journal
 from opskit.widgets.kit.controls import button
@@ -96,13 +97,13 @@ class ActionBar(Section):
         return ours or is_a_journal(change)
 
     def parts(self) -> Iterable[Section]:
-        return [*filter(None, [self._aim.card]), *self._shown_cards()]
+        return [*filter(None, [self._aim.card]), *self._cards.values()]
 
     def load(self) -> None:
         aim, unreadable = self._aim, ""
         suggestion = self._suggestion(aim.nodes)
         try:
-            found = statuses(self._cluster, ids=list(self._cards))
+            found = list(map(runs.as_known_here, statuses(self._cluster, ids=list(self._cards))))
         except Unavailable as error:
             found, unreadable = [], str(error) if self._cluster.live else ""
         with SCREEN:

@@ -1,16 +1,16 @@
 """One kind of action on fixed nodes, from its plan to its start."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from opskit.cluster.base import Change, Cluster
-from opskit.errors import ActionRefused, Unavailable
-from opskit.model.kinds import LEASES, NODES
-from opskit.remediation import ActionSpec, Plan, RolloutPlan, plan, plan_rollout, statuses
+from opskit.errors import ActionRefused
+from opskit.remediation import ActionSpec, Plan, RolloutPlan, plan, plan_rollout
 from opskit.support.text import count
 from opskit.widgets.acting import runs
+from opskit.widgets.acting.basis import Basis, is_locked
 from opskit.widgets.acting.preview import OVERRIDE, preview
 from opskit.widgets.acting.progress import is_a_journal
 from opskit.widgets.kit import controls
@@ -20,7 +20,6 @@ from opskit.widgets.kit.section import SCREEN, Host, Section, describe, in_backg
 
 _AUTOMATIC = "automatic"
 _LOCKED = "locked"
-_CHANGED = "Since this plan was made, an action has begun or ended here, or a node has rebooted."
 _UNLOCKED = "The lock that stood in the way has been released."
 
 
@@ -31,7 +30,7 @@ class _Round:
     options: dict[str, Any]
     plan: Plan | RolloutPlan | None = None
     shown: list[Child] = field(default_factory=list)
-    basis: Hashable = None
+    basis: Basis | None = None
     doing: str = "Planning"
     locked: bool = False
     error: str = ""
@@ -39,6 +38,23 @@ class _Round:
     outdated: str = ""
     refusal: str = ""
     """What the form still lacks."""
+
+    @property
+    def is_starting(self) -> bool:
+        return bool(self.plan and self.doing)
+
+    @property
+    def is_hopeless(self) -> bool:
+        return self.plan is not None and not all(each.overridable for each in self.plan.blockers)
+
+    @property
+    def why_not(self) -> str:
+        """Why it cannot be confirmed."""
+        if self.doing:
+            return f"{self.doing}…"
+        if self.plan is None:
+            return "There is no plan."
+        return "It is blocked; see above." if self.is_hopeless else ""
 
 
 class PlanCard(Section):
@@ -71,44 +87,22 @@ class PlanCard(Section):
         self._plan({})
 
     def concerns(self, change: Change) -> bool:
-        return change.kind is NODES or is_a_journal(change)
+        return is_a_journal(change)
 
     def load(self) -> None:
         now = self._round
         if now.doing or now.outdated:
             return
-        unlocked = now.locked and not self._is_locked()
-        changed = now.plan is not None and self._basis() != now.basis
+        outdated = now.basis.outdated_by(self._basis()) if now.basis else ""
+        if now.locked and not is_locked(self._cluster, self._nodes):
+            outdated = _UNLOCKED
         with SCREEN:
-            if (unlocked or changed) and now is self._round and not now.doing:
-                self._round = _Round(
-                    now.options, doing="", outdated=_UNLOCKED if unlocked else _CHANGED
-                )
+            if outdated and now is self._round and not now.doing:
+                self._round = _Round(now.options, doing="", outdated=outdated)
                 self._consent = new_key()
 
-    def _basis(self) -> Hashable:
-        """What a plan is bound to. When this changes, it could only be refused."""
-        here = set(self._nodes)
-        machines = filter(None, map(self._cluster.read(NODES).get, self._nodes))
-        try:
-            found = statuses(self._cluster, nodes=here)
-        except Unavailable:  # The plan says so itself.
-            found = []
-        return (
-            tuple((node.uid, node.boot_id) for node in machines),
-            frozenset((each.id, each.open) for each in found if not here.isdisjoint(each.nodes)),
-        )
-
-    def _is_locked(self) -> bool:
-        cluster = self._cluster
-        try:
-            leases = cluster.require(LEASES, cluster.lock_namespace, fresh=True).all()
-            held = {
-                name for each in statuses(cluster) if not each.is_rollout for name in each.nodes
-            }
-        except Unavailable:
-            return True
-        return not (held | {lease.name for lease in leases}).isdisjoint(self._nodes)
+    def _basis(self) -> Basis:
+        return Basis.read(self._cluster, self._nodes, with_pods=self.spec.evicts)
 
     def _plan(self, options: dict[str, Any]) -> None:
         options = dict(options)
@@ -120,10 +114,11 @@ class PlanCard(Section):
                 if self.spec.choose_gpus and "gpus" not in options:
                     options["gpus"] = ",".join(self._faulty_gpus()) or "all"
                 basis, cluster, kind = self._basis(), self._cluster, self.spec.name
+                given = {name: value for name, value in options.items() if value}
                 made = (
-                    plan(cluster, kind, self._nodes[0], **options)
+                    plan(cluster, kind, self._nodes[0], **given)
                     if len(self._nodes) == 1
-                    else plan_rollout(cluster, kind, self._nodes, **options)
+                    else plan_rollout(cluster, kind, self._nodes, **given)
                 )
                 shown, locked = list(preview(made)), any(b.code == _LOCKED for b in made.blockers)
                 with SCREEN:
@@ -186,56 +181,41 @@ class PlanCard(Section):
 
     def draw(self) -> Iterator[Child]:
         now, what = self._round, f"{self.spec.label} {self._phrase}"
-        starting = bool(now.plan and now.doing)
-        hopeless = now.plan and not all(each.overridable for each in now.plan.blockers)
-        why_not = (
-            "It is blocked; see above." if hopeless else "" if now.plan else "There is no plan."
-        )
-        why_not = f"{now.doing}…" if now.doing else why_not
         reason = controls.field("Reason", "reason", hint="Ticket and cause, for the journal")
         ask = h("span", "Type ", h("code", self._phrase), " to confirm")
-        confirm_key = now.plan.id if now.plan else "none"
-        again = not now.doing and (not now.plan or now.plan.blockers)
+        typed = controls.field(ask, "typed", key=self._consent)
+        outdated = now.outdated and f"{now.outdated} Plan again if it is still needed."
         yield h(
             ".card",
             controls.form(
                 h("p.headline", f"{what} in {self._cluster.context}?"),
                 h(".stack" + ".stale" * (now.plan is None), *now.shown),
-                not starting and row(*self._options(now.options)),
+                not now.is_starting and row(*self._options(now.options)),
                 notice(Tone.BAD, now.error),
-                notice(
-                    Tone.WARN, now.outdated and f"{now.outdated} Plan again if it is still needed."
-                ),
-                h(
-                    ".row",
-                    reason,
-                    controls.field(ask, "typed", key=self._consent),
-                    hidden=bool(hopeless),
-                ),
+                notice(Tone.WARN, outdated),
+                h(".row", reason, typed, hidden=now.is_hopeless),
                 notice(Tone.BAD, now.refusal),
-                row(
-                    controls.submit(
-                        f"Confirm: {what}",
-                        self._confirm,
-                        key=confirm_key,
-                        style="danger",
-                        why_not=why_not,
-                    ),
-                    bool(again) and button("Plan again", partial(self._plan, now.options)),
-                    not starting and button("Discard", self._on_discard, offline=True),
-                    h("span.busy.muted", why_not, role="status") if now.doing else None,
-                    muted(
-                        bool(now.plan)
-                        and not now.doing
-                        and (why_not or "Nothing has been changed yet.")
-                    ),
-                ),
+                row(*self._buttons(now, what)),
                 key="plan",
             ),
             fold("python", "The same in Python", h("pre", self._call(now.options))),
             # Again once the plan has filled it.
             data_reveal=now.plan.id if now.plan else "empty",
         )
+
+    def _buttons(self, now: _Round, what: str) -> Iterator[Child]:
+        confirm_key = now.plan.id if now.plan else "none"
+        yield controls.submit(
+            f"Confirm: {what}", self._confirm, key=confirm_key, style="danger", why_not=now.why_not
+        )
+        if not now.doing and (not now.plan or now.plan.blockers):
+            yield button("Plan again", partial(self._plan, now.options))
+        if not now.is_starting:
+            yield button("Discard", self._on_discard, offline=True)
+        if now.doing:
+            yield h("span.busy.muted", now.why_not, role="status")
+        elif now.plan:
+            yield muted(now.why_not or "Nothing has been changed yet.")
 
     def _options(self, options: dict[str, Any]) -> Iterator[Child]:
         spec = self.spec
@@ -268,6 +248,6 @@ class PlanCard(Section):
 
 def _with(options: dict[str, Any], name: str, value: str) -> dict[str, Any]:
     others = {key: each for key, each in options.items() if key != name}
-    if value.strip() in ("", _AUTOMATIC):
+    if name != "gpus" and value in ("", _AUTOMATIC):  # No GPU is never taken for all of them.
         return others
     return others | {name: True if name == "reserve" else value.strip()}

@@ -1,6 +1,5 @@
 """One action or rollout as its journal has it, with what can be done about it."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -12,6 +11,7 @@ from opskit.remediation import Status, abort, pause, preview_resume, resume, rol
 from opskit.support.frames import texts
 from opskit.support.text import count, some, stamp
 from opskit.widgets.acting import runs
+from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -20,21 +20,22 @@ from opskit.widgets.kit.elements import (
     chip,
     fold,
     h,
-    island,
-    listing,
     muted,
     notice,
     row,
-    state,
     tone_of,
 )
-from opskit.widgets.kit.links import Place, Target, link, linked, node_link, to_nodes
+from opskit.widgets.kit.links import Place, Target, link, linked, to_nodes
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot, new_key
 
 _RESUMABLE = ("stalled", "submitted", "paused")
-_UNBEGUN = {"held up": Tone.WARN, "not begun": Tone.IDLE}
+_CUT_OFF = (
+    "This kernel cannot write its journal, and is still running it. It goes on when the cluster "
+    "answers, unless you stop it here."
+)
 _WHY_IT_STANDS = {
-    "stalled": "Its runner has died, and nothing more happens until someone resumes or aborts it.",
+    "stalled": "Its runner is silent. If it has died, nothing more happens until someone resumes "
+    "or aborts it. If it is only cut off, it goes on once it can.",
     "submitted": "No runner has begun it. It holds the lock until someone resumes or aborts it.",
 }
 
@@ -73,7 +74,9 @@ class ProgressCard(Section):
         self._cluster = cluster
         self._on_dismiss = on_dismiss
         self._status: Status | None = None
-        self._board: list[dict[str, str]] = []
+        self._is_cut_off = False
+        self._nodes: Nodes = []
+        self._board: list[Child] = []
         self._question: _Question | None = None
         self._answer = Slot(host)
         self._cancelling = False
@@ -85,14 +88,18 @@ class ProgressCard(Section):
         status = next((s for s in statuses(self._cluster, ids=[self.id]) if s.id == self.id), None)
         if status is None and not runs.is_here(self.id):
             raise NotFound(f"There is no journal {self.id}. It may have been pruned.")
+        known = status and runs.as_known_here(status)
         has_board = status and status.is_rollout and status.state != "unreadable"
-        board = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
+        nodes = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
+        drawn = self._board if nodes == self._nodes else list(board(nodes))
         with SCREEN:
-            if self._status and status and self._status.state != status.state:
+            if self._status and known and self._status.state != known.state:
                 self._question, self._cancelling = None, False
                 if not self._answer.busy:
                     self._answer.show()
-            self._status, self._board = status, board
+            self._is_cut_off = known is not status
+            self._status, self._nodes, self._board = known, nodes, drawn
+            self.period = None if known and not known.open else ProgressCard.period
 
     def draw(self) -> Iterator[Child]:
         if (status := self._status) is None:
@@ -112,7 +119,7 @@ class ProgressCard(Section):
             *self._notices(status),
             self._draw_question(status),
             *self._answer.draw(),
-            *(_board(self._board) if status.is_rollout else [_steps(status)]),
+            *(self._board if status.is_rollout else [_steps(status)]),
             key="progress",
             data_reveal=self._on_dismiss is not None and runs.is_here(self.id),
         )
@@ -132,8 +139,10 @@ class ProgressCard(Section):
             yield notice(tone_of(status.state) or Tone.IDLE, *linked(status.message, targets))
         elif runs.interruption(self.id):
             yield notice(Tone.BAD, runs.interruption(self.id))
-        elif status.is_rollout and status.stop_requested_by:
-            who = status.stop_requested_by
+        elif self._is_cut_off:
+            yield notice(Tone.BAD, _CUT_OFF)
+        elif status.is_rollout and (status.stop_requested_by or self._cancelling):
+            who = status.stop_requested_by or "you"
             yield notice(
                 Tone.WARN, f"Pausing after this wave, as {who} asked. No more nodes begin."
             )
@@ -150,8 +159,9 @@ class ProgressCard(Section):
         if status.state in _RESUMABLE:
             yield button("Resume…", self._ask_to_resume, style="primary", why_not=why_not)
         elif status.state == "running" and status.is_rollout:
-            asked = status.stop_requested_by and "It has been asked to."
-            yield button("Pause", self._pause, why_not=why_not or asked)
+            asked = "It has been asked to." if status.stop_requested_by or self._cancelling else ""
+            here = runs.is_here(self.id)
+            yield button("Pause", self._pause, why_not=why_not or asked, offline=here)
         elif runs.is_here(self.id):
             yield button("Cancel", self._cancel, offline=True)
             return
@@ -161,10 +171,12 @@ class ProgressCard(Section):
         if (asked := self._question) is None:
             return None
         what = f"{asked.verb} “{title_of(status)}”"
+        # A rollout moves on while the question stands.
+        left = what_an_abort_leaves(self._nodes) if asked.verb == "Abort" else ()
         return h(
             ".card",
             h("p.headline", f"{what} in {self._cluster.context}?"),
-            *(h("p", fact) for fact in asked.facts),
+            *(h("p", fact) for fact in (*left, *asked.facts)),
             row(
                 button(f"Confirm: {asked.verb.lower()}", self._confirm, style="danger"),
                 button("Leave it", self._withdraw, offline=True),
@@ -189,16 +201,8 @@ class ProgressCard(Section):
         self._answer.run("Working out what is left", ask)
 
     def _ask_to_abort(self) -> None:
-        def among(*states: str) -> list[str]:
-            return [each["node"] for each in self._board if each["state"] in states]
-
-        busy, unbegun = among("running", "stalled", "submitted"), among("waiting", "held up")
-        facts = [
-            busy and f"Stopped in mid-action, and perhaps left cordoned: {some(busy, 12)}.",
-            unbegun and f"Never begun: {some(unbegun, 12)}.",
-            "It undoes what it safely can. An eviction or a signal cannot be taken back.",
-        ]
-        self._question = _Question("Abort", [f for f in facts if isinstance(f, str)], new_key())
+        limit = "It undoes what it safely can. An eviction or a signal cannot be taken back."
+        self._question = _Question("Abort", [limit], new_key())
 
     def _withdraw(self) -> None:
         self._question = None
@@ -215,6 +219,8 @@ class ProgressCard(Section):
         self._answer.run("Waiting for its runner, or for its heartbeat to lapse", act)
 
     def _pause(self) -> None:
+        if runs.is_here(self.id):
+            self._cancel()
         self._answer.run("Asking it to pause", lambda: pause(self._cluster, self.id))
 
     def _cancel(self) -> None:
@@ -240,31 +246,3 @@ def _step(step: StepRecord, done: Tone, going: Tone) -> Element:
         Tone.BAD if step.failed else done if step.finished else going if step.started else Tone.IDLE
     )
     return h(f"li.{tone}", step.title, not step.failed and muted(step.note and f" · {step.note}"))
-
-
-def _board(nodes: list[dict[str, str]]) -> Iterator[Child]:
-    """Every node. What went wrong comes first, and is spelt out."""
-
-    def tone(each: dict[str, str]) -> Tone:
-        return _UNBEGUN.get(each["state"]) or tone_of(each["state"]) or Tone.IDLE
-
-    nodes = sorted(nodes, key=lambda each: list(Tone).index(tone(each)))
-    tally = Counter((each["state"], tone(each)) for each in nodes)
-    yield row(*(chip(f"{number:,} {name}", look) for (name, look), number in tally.items()))
-    tiles = (_tile(each, tone(each)) for each in nodes)
-    yield island(h(".board", *tiles, key="board"))
-    troubled = (each for each in nodes if tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
-    rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
-    yield listing(("Node", "State", "Why"), rows, most=4)
-
-
-def _tile(node: dict[str, str], tone: Tone) -> Element:
-    word = link(Target(Place.ACTION, node["action"]), node["state"]) if node["action"] else None
-    doing = node["why"] if tone is Tone.BUSY else ""
-    return h(
-        f".{tone}",
-        node_link(node["node"]),
-        " ",
-        word or muted(node["state"]),
-        doing and h("p", doing),
-    )

@@ -1,9 +1,10 @@
 """The actions that this kernel is carrying out. They outlive the view that began them."""
 
 import threading
+from dataclasses import replace
 from typing import Any
 
-from opskit.remediation import Running
+from opskit.remediation import Running, Status
 from opskit.widgets.kit.section import describe
 
 _running: dict[str, Running[Any]] = {}
@@ -29,6 +30,12 @@ def carry(running: Running[Any]) -> None:
 
 def is_here(id: str) -> bool:
     return id in _running
+
+
+def as_known_here(status: Status) -> Status:
+    """In an outage its heartbeat stops, and this kernel still knows that it lives."""
+    ours = is_here(status.id) or is_here(status.rollout)
+    return replace(status, state="running") if ours and status.state == "stalled" else status
 
 
 def cancel(id: str) -> None:

@@ -82,11 +82,13 @@ class Grid:
         if rows.equals(self._all):
             return
         self._all = rows
+        before, self._chosen = self._chosen, frozenset(k for k in self._chosen if k in rows.index)
         sample = pd.concat([rows.head(100), rows.iloc[:: max(len(rows) // 100, 1)]])
         texts = ({cell_text(value)[:200] for value in sample[c.name]} for c in self._columns)
         self._samples = [sorted(sorted(each), key=len)[-3:] for each in texts]
         self._arrange()
-        self._choose(key for key in self._chosen if key in rows.index)
+        if self._chosen != before:
+            self._on_select()
 
     def restrict(self, only: Mask | None, empty: str = "") -> None:
         """Hide rows as a filter does, so that they stay selected."""
@@ -104,8 +106,9 @@ class Grid:
         return self._all[self._all.index.isin(self._chosen)].reset_index(drop=True)
 
     def values_of(self, name: str) -> list[str]:
-        rows = self.selected
-        return sorted(set(map(cell_text, rows[name])) - {""}) if name in rows else []
+        if not self._chosen or name not in self._all:
+            return []
+        return sorted(set(map(cell_text, self._all.loc[list(self._chosen), name])) - {""})
 
     def select(self, name: str, values: Iterable[object]) -> None:
         rows = self._all

@@ -38,7 +38,8 @@ class Page(Section):
     @property
     def nodes(self) -> list[str]:
         """The nodes that the user has chosen here."""
-        return self.grid.values_of("node") if self.grid else []
+        cells = self.grid.values_of("node") if self.grid else []
+        return sorted(set(" ".join(cells).replace(",", " ").split()))
 
     @property
     def figure(self) -> Figure | None:

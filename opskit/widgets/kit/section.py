@@ -58,7 +58,8 @@ class Section:
         self.host = host
         self.key = new_key()
         self.problem: Child = None
-        """Why the last load failed. It takes the place of what `draw` gives."""
+        """Why the last load failed. What an earlier load found stays under it, in grey."""
+        self._has_data = False
         self._loaded_at: float | None = None
         self._due = True
         self._behind = False
@@ -102,7 +103,7 @@ class Section:
             self._due = False
             try:
                 self.load()
-                self.problem = None
+                self.problem, self._has_data = None, True
             except Exception as error:
                 self.problem = problem(error)
             self._loaded_at = time.monotonic()
@@ -128,7 +129,8 @@ class Section:
         if self._hidden:
             return self._hidden
         if self.problem:
-            body: Iterable[Child] = [self.problem]
+            old = h(".stack.stale", *self.draw()) if self._has_data else None
+            body: Iterable[Child] = [self.problem, old and disabled(old, "It could not be read.")]
         elif self._loaded_at is None and self.loading:
             body = [h("p.busy.muted", self.loading, role="status")]
         else:

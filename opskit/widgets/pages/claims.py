@@ -85,10 +85,6 @@ class ClaimsPage(Page):
         return self._grid
 
     @property
-    def nodes(self) -> list[str]:
-        return " ".join(self._grid.values_of("node")).replace(",", " ").split()
-
-    @property
     def figure(self) -> Figure | None:
         return self._figure
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.errors import NotFound, Unavailable, did_you_mean
+from opskit.errors import InvalidInput, NotFound, Unavailable, did_you_mean
 from opskit.investigation import fleet
 from opskit.model.selectors import parse_selector
 from opskit.remediation import statuses
+from opskit.widgets.acting import runs
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.kit.controls import button, field
+from opskit.widgets.kit.controls import Values, field, form, submit
 from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
@@ -48,7 +49,7 @@ def tile_of(node: str, rack: str, health: str, state: str, remarks: str, *, held
 def held_nodes(cluster: Cluster) -> dict[str, str]:
     """By node, the open action that holds it. The buttons say if these cannot be read."""
     try:
-        found = [each for each in statuses(cluster) if not each.is_rollout]
+        found = [runs.as_known_here(each) for each in statuses(cluster) if not each.is_rollout]
     except Unavailable:
         return {}
     return {n: f"{s.label or 'An action'}: {s.state}" for s in found for n in s.nodes}
@@ -64,7 +65,11 @@ class _Nodes(Section):
         super().__init__(host)
         self.selector = selector
         self.grid = Grid(
-            "Nodes", _COLUMNS, height=8, empty="The cluster has no nodes.", on_select=self._aim
+            "Nodes",
+            _COLUMNS,
+            height=8,
+            empty="No node matches." if selector else "The cluster has no nodes.",
+            on_select=self._aim,
         )
         self._cluster = cluster
         self._map = RackMap(self._pick)
@@ -72,6 +77,8 @@ class _Nodes(Section):
         self._chosen: set[str] = set()
         self._names: list[str] = []
         self._tally: list[Child] = []
+        self._wants_all = False
+        self.grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks", "in use"]))
 
     def parts(self) -> Iterable[Section]:
         return [self._bar]
@@ -95,12 +102,15 @@ class _Nodes(Section):
             self._names, self._tally = nodes["node"].tolist(), tally
             self.grid.show(rows.iloc[worst_first])
             self._map.show(tiles)
+            if self._wants_all:
+                self.select_all()
 
     def _matching(self) -> list[str] | None:
         if not self.selector:
             return None
         wanted, nodes = parse_selector(self.selector), self._cluster.nodes()
-        if names := [node.name for node in nodes if wanted.matches(node.labels)]:
+        names = [node.name for node in nodes if wanted.matches(node.labels)]
+        if names or self._tally:  # Those that it matched have gone, which is no mistake.
             return names
         key = self.selector.partition("=")[0]
         known = {f"{k}={v}" for node in nodes[:500] for k, v in node.labels.items() if key in k}
@@ -108,6 +118,7 @@ class _Nodes(Section):
         raise NotFound(f"No node matches {self.selector!r}.{advice}")
 
     def select_all(self) -> None:
+        self._wants_all = not self._tally
         self.grid.select("node", self._names)
 
     def _pick(self, nodes: list[str], adding: bool) -> None:
@@ -165,13 +176,18 @@ class FleetPage(Page):
     def draw(self) -> Iterator[Child]:
         nodes = self._nodes
         hint = "A label selector, such as topology.kubernetes.io/rack=rack-5; then Enter"
-        ready = nodes.selector and nodes.is_loaded and not nodes.problem
-        why_not = "" if ready else "Give a selector that matches some nodes."
-        yield row(
-            field("Only", "selector", nodes.selector, on_enter=self._narrow, hint=hint),
-            button("Select all of these", nodes.select_all, key=nodes.key, why_not=why_not),
+        only = field("Only", "selector", nodes.selector, on_enter=self._narrow, hint=hint)
+        yield form(
+            row(only, submit("Select all of these", self._select_all, key="all")), key="only"
         )
         yield nodes.view()
+
+    def _select_all(self, values: Values) -> None:
+        """Of the selector that is in the box, whether or not Enter was pressed."""
+        if not (selector := values.get("selector", "").strip()):
+            raise InvalidInput("Give a selector first. An empty one never means every node.")
+        self._narrow(selector)
+        self._nodes.select_all()
 
     def _narrow(self, selector: str) -> None:
         if selector.strip() != self._nodes.selector:

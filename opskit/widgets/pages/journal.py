@@ -8,6 +8,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.remediation import Status, statuses
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
+from opskit.widgets.acting import runs
 from opskit.widgets.acting.progress import ProgressCard, is_a_journal
 from opskit.widgets.kit.controls import checkbox
 from opskit.widgets.kit.elements import Child, h, row
@@ -61,7 +62,7 @@ class JournalPage(Page):
         )
         self._grid.restrict(_standing_alone)
         self._unfolded = self._has_rollouts = False
-        self._card: ProgressCard | None = None
+        self._card = ProgressCard(host, cluster, id) if id else None
         self._wanted = id
         """The action to select, once it has been loaded."""
 
@@ -75,7 +76,9 @@ class JournalPage(Page):
 
     def open(self, target: Target) -> bool:
         if target.place is Place.ACTION:
+            self._grid.select("id", ())
             self._wanted = target.name
+            self._card = ProgressCard(self.host, self.cluster, target.name)
             self.reload()
         return target.place is Place.ACTION
 
@@ -86,7 +89,7 @@ class JournalPage(Page):
         return [self._card] if self._card else []
 
     def load(self) -> None:
-        found = statuses(self.cluster, finished=True)
+        found = list(map(runs.as_known_here, statuses(self.cluster, finished=True)))
         columns = "started kind node state user reason message id nodes rollout"
         table = frame(map(_row, found), columns, times="started")
         with SCREEN:

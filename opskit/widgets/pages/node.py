@@ -33,7 +33,7 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.grid import Column, Grid
 from opskit.widgets.kit.links import Place, Target, link, node_links
 from opskit.widgets.kit.page import Page
-from opskit.widgets.kit.section import SCREEN, Host, Section, problem
+from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
 
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
@@ -182,16 +182,23 @@ class NodePage(Page):
         super().__init__(host)
         self.cluster = cluster
         self._node = _OneNode(host, cluster, name) if name else None
+        self._box = new_key()
+        """A new one clears what was typed, which must not stand over another node's buttons."""
 
     @property
     def nodes(self) -> list[str]:
         return [self._node.name] if self._node else []
 
     def open(self, target: Target) -> bool:
-        if target.place is Place.NODE and [target.name] != self.nodes:
-            self._node = _OneNode(self.host, self.cluster, target.name) if target.name else None
-            self.reload()
+        if target.place is Place.NODE:
+            self._box = new_key()
+            self._find(target.name)
         return target.place is Place.NODE
+
+    def _find(self, name: str) -> None:
+        if [name := name.strip()] != self.nodes:
+            self._node = _OneNode(self.host, self.cluster, name) if name else None
+            self.reload()
 
     def parts(self) -> Iterable[Section]:
         return [self._node] if self._node else []
@@ -212,11 +219,12 @@ class NodePage(Page):
         return str(names[0])
 
     def controls(self) -> Iterator[Child]:
-        def find(name: str) -> None:
-            self.open(Target(Place.NODE, name.strip()))
-
         hint = "A node's name, then Enter"
-        yield row(field("Name", "node", "".join(self.nodes), on_enter=find, hint=hint))
+        yield row(
+            field(
+                "Name", "node", "".join(self.nodes), on_enter=self._find, hint=hint, key=self._box
+            )
+        )
 
     def draw(self) -> Iterator[Child]:
         yield self._node.view() if self._node else None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from opskit.cluster.base import Change, Cluster
 from opskit.investigation import repeat_offenders
+from opskit.model.kinds import NODES
 from opskit.support.text import count, stamp
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.kit.controls import button
@@ -20,7 +21,7 @@ _RISK = (
     "and moves only as evidence mounts, since a failure may be any of a job's machines' or none's."
 )
 _COLUMNS = (
-    node_column(),
+    Column("name", "node", link=node_column().link),
     Column("finding", tone={_WORSE: Tone.BAD, _UNPROVED: Tone.IDLE}.get),
     Column("record", "attempts failed"),
     Column("chance", "estimated risk"),
@@ -38,7 +39,7 @@ class OffendersPage(Page):
     def __init__(self, host: Host, cluster: Cluster, *history: str | os.PathLike[str]) -> None:
         super().__init__(host)
         self.cluster, self._history = cluster, history
-        self._bar = ActionBar(host, cluster, "Select a machine.")
+        self._bar = ActionBar(host, cluster, "Select a machine that is still in the cluster.")
         self._grid = Grid(
             "Machines",
             _COLUMNS,
@@ -49,13 +50,16 @@ class OffendersPage(Page):
             on_select=self._aim,
         )
         self._said: list[Child] = []
+        self._names: set[str] = set()
 
     @property
     def grid(self) -> Grid:
         return self._grid
 
     def concerns(self, change: Change) -> bool:
-        return False  # It reads the logs of every failed job, so it is counted on request.
+        # It reads the logs of every failed job, so it is otherwise counted only on request.
+        gone = change.old if change.kind is NODES and change.new is None else None
+        return gone is not None and gone.name in self._names
 
     def parts(self) -> Iterable[Section]:
         return [self._bar]
@@ -65,7 +69,12 @@ class OffendersPage(Page):
         rows = found[found["failed"] > 0]
         records = zip(rows["failed"], rows["attempts"], rows["jobs"], strict=True)
         chances = zip(rows["rate"], rows["low"], rows["high"], strict=True)
+        # A name may now be another machine's, which must not answer for this one.
+        now = {n.name: n.provider_id or n.name for n in self.cluster.read(NODES).all()}
+        same = rows["node"].map(now) == rows["machine"]
         rows = rows.assign(
+            name=rows["node"].where(same, rows["node"].astype(str) + " (gone or replaced)"),
+            node=rows["node"].where(same, ""),
             finding=[_WORSE if each == _ABOVE else _UNPROVED for each in rows["standing"]],
             record=[f"{bad} of {tried}, in {count(jobs, 'job')}" for bad, tried, jobs in records],
             chance=[f"{rate:.0%} ({low:.0%} to {high:.0%})" for rate, low, high in chances],
@@ -79,6 +88,8 @@ class OffendersPage(Page):
         with SCREEN:
             self._said = said
             self._grid.show(rows)
+            self._names = set(rows["node"])
+            self._aim()
 
     def _aim(self) -> None:
         worse = self._grid.values_of("finding") == [_WORSE]

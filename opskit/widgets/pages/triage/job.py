@@ -1,7 +1,7 @@
 """One attempt of one job: the verdict first, then its story, then its nodes and the buttons."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.discovery import search
 from opskit.errors import Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
+from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
@@ -44,6 +45,14 @@ _COLUMNS = (node_column(), "health", "pod", "rank", "phase", "exit", Column("rem
 _NO_PODS = "Where it ran is not known."
 
 
+def placement_grid(on_select: Callable[[], None] = lambda: None) -> Grid:
+    grid = Grid(
+        "Placement", _COLUMNS, height=6, empty=_NO_PODS, searched=("rack",), on_select=on_select
+    )
+    grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks"]))
+    return grid
+
+
 class Job(Section):
     """With a `pod`, that one is selected, and not the blamed node's."""
 
@@ -61,9 +70,7 @@ class Job(Section):
         self.name = name
         self.loading = f"Investigating {name}…"
         self.why: Investigation | None = None
-        self.grid = Grid(
-            "Placement", _COLUMNS, height=6, empty=_NO_PODS, searched=("rack",), on_select=self._aim
-        )
+        self.grid = placement_grid(self._aim)
         self._cluster, self._attempt, self._pod = cluster, attempt, pod
         self._reading = False
         self._files = Attachments(attach, self._evidence_changed)
@@ -74,6 +81,9 @@ class Job(Section):
         self._chosen: set[str] = set()
         self._told: dict[str, list[Child]] = {}
         self._files_first = False
+        self._near: set[str] = set()
+        """Its nodes, and those that share their racks."""
+        self._later: Target | None = None
 
     def close(self) -> None:
         self._files.close()
@@ -83,10 +93,11 @@ class Job(Section):
 
     def concerns(self, change: Change) -> bool:
         item = change.new or change.old
-        elsewhere = (
-            self.why and isinstance(item, Pod) and item.namespace != self.why.job.split("/")[0]
-        )
-        return not elsewhere
+        if self.why is None or item is None:
+            return True
+        if isinstance(item, Node):
+            return item.name in self._near
+        return not isinstance(item, Pod) or item.namespace == self.why.job.partition("/")[0]
 
     def _evidence_changed(self) -> None:
         self._reading = True
@@ -95,6 +106,10 @@ class Job(Section):
     def load(self) -> None:
         paths = self._files.paths
         why = investigate(self._cluster, *self._where(), attempt=self._attempt, attach=paths)
+        if self.why and why.attempt != self.why.attempt:
+            # The files, the selection and the plan here are for the attempt that is on screen.
+            self._attempt, self._later = self.why.attempt, Target(Place.JOB, why.job, why.attempt)
+            return self.load()
         rows, tiles = self._placement(why)
         told = {
             "evidence": list(story.evidence(why)),
@@ -107,6 +122,7 @@ class Job(Section):
             self._reading = self._files.paths is not paths
             self.grid.show(rows)
             self._map.show(tiles)
+            self._near = {tile.node for tile in tiles}.union(why.placement["node"].dropna())
             if before is None:
                 self._files_first = why.verdict in _WANTS_FILES
             if before is None and self._pod:
@@ -114,6 +130,7 @@ class Job(Section):
             elif why.next_action and not (self.grid.chosen or (before and before.next_action)):
                 self.grid.select("node", why.suspects["node"][:1])
             self._aim()
+        return None
 
     def _where(self) -> tuple[str, str]:
         namespace, _, name = self.name.rpartition("/")
@@ -124,8 +141,11 @@ class Job(Section):
         return namespace, name
 
     def _placement(self, why: Investigation) -> tuple[pd.DataFrame, list[Tile]]:
+        ours, racks = set(why.placement["node"].dropna()), set(why.placement["rack"]) - {""}
+        rack_of = self._cluster.config.topology.rack
         try:
-            nodes = fleet(self._cluster, usage=False)
+            near = [n.name for n in self._cluster.nodes() if n.name in ours or rack_of(n) in racks]
+            nodes = fleet(self._cluster, near, usage=False)
         except Unavailable:  # The investigation's caveats say why.
             nodes = pd.DataFrame(columns=["node", "rack", "state", "health", "findings"], dtype=str)
         # No monitor may have seen what the job's own log says.
@@ -136,15 +156,12 @@ class Job(Section):
         elif why.verdict is Verdict.HUNG:
             stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
             nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
-        held, ours = held_nodes(self._cluster), set(why.placement["node"].dropna())
-        near = nodes[
-            nodes["node"].isin(ours) | nodes["rack"].isin(set(why.placement["rack"]) - {""})
-        ]
+        held = held_nodes(self._cluster)
         tiles = [
             tile_of(node, rack, health, its_state, findings, held=node in held)
             if node in ours
             else Tile(node, rack, None, "not in this job")
-            for node, rack, health, its_state, findings in near[
+            for node, rack, health, its_state, findings in nodes[
                 ["node", "rack", "health", "state", "findings"]
             ].values
         ]
@@ -198,6 +215,10 @@ class Job(Section):
         yield h(
             f"p.notice.headline.{_TONES.get(why.verdict, Tone.WARN)}", *linked(why.summary, nodes)
         )
+        if later := self._later:
+            yield notice(
+                Tone.WARN, link(later, f"Attempt {later.attempt}"), " has followed this one."
+            )
         yield h("p", h("strong", "Next: "), *linked(why.next_step, nodes))
         yield row(*self._next_steps(why), key="next")
         yield from self._hand_off.draw()

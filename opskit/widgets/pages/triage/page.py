@@ -16,7 +16,7 @@ from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
 from opskit.widgets.pages.triage import matches
-from opskit.widgets.pages.triage.job import Job
+from opskit.widgets.pages.triage.job import Job, placement_grid
 
 _HINT = "A job, pod, node, rank or IP address, or paste an error; then Enter"
 _COLUMNS = (
@@ -106,13 +106,14 @@ class TriagePage(Page):
         self._attach = attach
         self._jobs = _Jobs(host, cluster, job.rpartition("/")[0] or None, self.open)
         self._job = Job(host, cluster, job.strip(), attempt, attach) if job.strip() else None
+        self._no_job = placement_grid()
         self._listing = False
         self._typed = ""
         self._found = Slot(host)
 
     @property
-    def grid(self) -> Grid | None:
-        return self._job.grid if self._job else None
+    def grid(self) -> Grid:
+        return self._job.grid if self._job else self._no_job
 
     def open(self, target: Target) -> bool:
         if target.place is Place.JOB:

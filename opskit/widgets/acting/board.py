@@ -1,0 +1,64 @@
+"""Every node of a rollout, with its state. What went wrong comes first, and is spelt out."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from opskit.support.text import some
+from opskit.widgets.kit.elements import (
+    Child,
+    Element,
+    Tone,
+    chip,
+    fold,
+    h,
+    island,
+    listing,
+    muted,
+    row,
+    state,
+    tone_of,
+)
+from opskit.widgets.kit.links import Place, Target, link, node_link
+
+Nodes = list[dict[str, str]]
+"""The rows of `rollout_nodes`, as text."""
+
+_UNBEGUN = {"held up": Tone.WARN, "not begun": Tone.IDLE}
+_MOST_TILES = 200
+
+
+def _tone(node: dict[str, str]) -> Tone:
+    return _UNBEGUN.get(node["state"]) or tone_of(node["state"]) or Tone.IDLE
+
+
+def board(nodes: Nodes) -> Iterator[Child]:
+    nodes = sorted(nodes, key=lambda each: list(Tone).index(_tone(each)))
+    tally = Counter((each["state"], _tone(each)) for each in nodes)
+    yield row(*(chip(f"{number:,} {name}", tone) for (name, tone), number in tally.items()))
+    yield island(h(".board", *map(_tile, nodes[:_MOST_TILES]), key="board"))
+    rest: dict[str, list[str]] = {}
+    for each in nodes[_MOST_TILES:]:
+        rest.setdefault(each["state"], []).append(each["node"])
+    for name, names in rest.items():
+        listed = island(h("p.live", ", ".join(names), key="names"))
+        yield fold(name, f"{len(names):,} more {name}", listed)
+    troubled = (each for each in nodes if _tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
+    rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
+    yield listing(("Node", "State", "Why"), rows, most=4)
+
+
+def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:
+    def among(*states: str) -> list[str]:
+        return [each["node"] for each in nodes if each["state"] in states]
+
+    if busy := among("running", "stalled", "submitted"):
+        yield f"Stopped in mid-action, and perhaps left cordoned: {some(busy, 12)}."
+    if unbegun := among("waiting", "held up"):
+        yield f"Never begun: {some(unbegun, 12)}."
+
+
+def _tile(node: dict[str, str]) -> Element:
+    tone = _tone(node)
+    word = node["action"] and link(Target(Place.ACTION, node["action"]), node["state"])
+    doing = tone is Tone.BUSY and h("p", node["why"])
+    return h(f".{tone}", node_link(node["node"]), " · ", word or muted(node["state"]), doing)
