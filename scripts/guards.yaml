@@ -736,3 +736,23 @@
     code: 'if tab == "Node" and self._node:'
     instead: 'if False:'
     test: test_the_consoles_node_tab_follows_the_selection
+  This kernel's own action is never called dead:
+    file: widgets/acting/runs.py
+    code: 'if ours and status.state == "stalled" else status'
+    instead: 'if False else status'
+    test: test_in_an_outage_this_kernels_action_is_not_called_dead_and_can_be_cancelled
+  Buttons follow no table of another cluster:
+    file: widgets/selecting.py
+    code: ', server, self._cell.clusters'
+    instead: ', server'
+    test: test_buttons_follow_the_table_that_takes_their_tables_place
+  A linked page does not outlast the selection:
+    file: widgets/views.py
+    code: 'self._frame.go_home()  # A linked page has buttons of its own.'
+    instead: 'pass'
+    test: test_buttons_leave_a_linked_page_when_their_table_moves_on
+  A replacement is not armed for its predecessor:
+    file: widgets/pages/offenders.py
+    code: 'node=rows["node"].where(same, ""),'
+    instead: ''
+    test: test_a_replacement_does_not_answer_for_the_machine_that_had_its_name

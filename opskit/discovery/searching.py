@@ -71,6 +71,9 @@ def search(
     if len(text.split()) != 1 or len(text) > _LONGEST_NAME:
         return finder.in_text(text)
     name = text.lower().rstrip(".,;:")
+    if name.isdecimal():  # Tables show node ranks, and logs process ranks.
+        as_node_rank = [each for each in finder.in_text(f"node rank {name}") if each.pod]
+        return finder.jobs_named(name) or finder.in_text(name) + as_node_rank
     bare = next((name.removeprefix(each) for each in _PREFIXES if name.startswith(each)), name)
     return (
         finder.jobs_named(name)

@@ -192,7 +192,7 @@ def group_logs(case: Case) -> list[LogGroup]:
         if seen.pod in case.last_lines and seen.quote:
             leads.setdefault(seen.pod, seen)
     grouped: dict[tuple[bool, str], list[Observation]] = defaultdict(list)
-    for pod, last in case.last_lines.items():
+    for pod, last in sorted(case.last_lines.items()):  # Logs arrive in no fixed order.
         if pod in leads:
             lead = leads[pod]
             # One signature matches all of a job's own errors, and they may well differ.

@@ -221,12 +221,19 @@ class Investigation:
         )
 
     def _row(self, suspect: Suspect) -> Row:
+        # Under a blame, what came too late to matter, such as its repair, would read as a doubt.
+        clues = [
+            clue
+            for place, clue in enumerate(suspect.clues)
+            if not (suspect.blamed and place and clue.seen and clue.seen.time)
+            or self._case.is_timely(clue.seen)
+        ]
         return {
             "node": suspect.node,
             "rack": self._cluster.config.topology.rack(self._nodes.get(suspect.node)),
             "blamed": suspect.blamed,
             "action": advice.action_for(self._case, suspect),
-            "evidence": redact(" ".join(dict.fromkeys(clue.text for clue in suspect.clues[:6]))),
+            "evidence": redact(" ".join(dict.fromkeys(clue.text for clue in clues[:6]))),
         }
 
     def _group_rows(self) -> Iterator[Row]:

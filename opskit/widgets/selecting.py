@@ -2,7 +2,7 @@
 
 import logging
 import weakref
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -20,7 +20,7 @@ Follower = Callable[[list[str] | None], bool]
 
 @dataclass
 class _Feed:
-    identity: Hashable = None
+    identity: object = None
     """By this, a view is known to stand in for one of its cell's last run."""
     live_server: str = ""
     nodes: list[str] | None = None

@@ -39,6 +39,8 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo):
     press(view, "Reboot gpu-017…")
     expect(view.get_by_text("No pod is evicted")).to_be_in_viewport(ratio=1)
     expect(view.get_by_role("button", name="Confirm:")).to_be_in_viewport(ratio=1)
+    page.keyboard.type("xid 79")
+    expect(view.get_by_label("Reason")).to_have_value("xid 79")
     fill_in(view, "gpu-017").dblclick()
     expect(view).to_contain_text("Verified. New boot ID, Ready, 8 of 8 GPUs.")
     expect(row(view, "Placement", "gpu-017")).to_contain_text("healthy")
@@ -79,6 +81,7 @@ def test_fleet_health(run_all):
     expect(acts(view)).to_be_in_viewport(ratio=1)
     tile(view, "gpu-000").click()
     expect(acts(view)).to_contain_text("on gpu-000")
+    page.keyboard.type("xdd00")  # To JupyterLab: cut the cell, delete one, restart the kernel.
     for key in ("ArrowRight", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     expect(acts(view)).to_contain_text("on gpu-017")

@@ -33,7 +33,7 @@ NO_TIME_TO_START = """
 
 def saved_with(lab, name, text):
     def saved():
-        command(lab.page, "docmanager:save")
+        lab.page.keyboard.press("Control+s")  # With the focus still in a view.
         found = (lab.folder / name).read_text()
         return text in found and found
 
@@ -51,6 +51,8 @@ def test_a_reload_shows_the_same_and_a_reopened_notebook_what_was_last_on_screen
         page.reload()
         idle(page, name)
         expect(tile(view, "gpu-011")).to_have_attribute("aria-pressed", "true")
+        name_cell = view.locator(".ok-line[aria-selected=true] [data-column=node]")
+        until(lambda: name_cell.evaluate("(cell) => cell.scrollWidth <= cell.clientWidth"))
         expect(bench.get_by_label("CEL expression")).to_have_value(f"node.metadata.name == {first}")
         bench.get_by_label("CEL expression").fill(f"node.metadata.name == {last}")
         text = saved_with(lab, name, "true for node gpu-002")

@@ -205,3 +205,10 @@ def test_a_fault_that_the_job_started_on_and_outlived_is_not_blamed():
     short = pod("p", "a", JOB, m.exited(1, "", at(-1500), at(0)))
     why = opskit.investigate(recording(broken("a", -1800), short), "ml", "train")
     assert (why.verdict, "then ran for 25 min" in repr(why)) == ("inconclusive", True)
+
+
+def test_a_blamed_nodes_later_trouble_is_not_given_as_a_doubt():
+    host = broken("a", -4)
+    host["status"]["conditions"][0] = m.condition("Ready", "Unknown", since=at(1500))
+    why = opskit.investigate(recording(host, failed("p", "a", 0)), "ml", "train")
+    assert (why.suspects["blamed"][0], "too late" in why.suspects["evidence"][0]) == (True, False)

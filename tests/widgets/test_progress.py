@@ -128,6 +128,20 @@ def test_two_users_see_one_rollout_through_pause_and_resume(bed, show):
     mine.says("3 of 3 nodes done")
 
 
+def test_an_aborted_rollout_leads_with_what_it_left(bed, show):
+    canary, *hosts = sorted(bed.node() for _ in range(3))
+    for host in hosts:
+        bed.slow_pod(host)
+    screen = show(widgets.ActionPanel(bed.connect(), [canary, *hosts]))
+    screen.press("Drain")
+    screen.confirm("Drain 3 nodes", "3 nodes")
+    until(lambda: screen.text.count("with finalizers") == 2)
+    screen.press("Abort…")
+    screen.press("Confirm: abort")
+    screen.says(f"1 of 3 nodes done. Cut short, and not verified: {hosts[0]}, {hosts[1]}.")
+    screen.settle()
+
+
 def test_the_journal_folds_a_rollouts_nodes_and_finds_it_by_any(bed, show):
     hosts = sorted(bed.node() for _ in range(2))
     opskit.plan_rollout(bed.connect(), "cordon", hosts, reason="x").run()
@@ -148,7 +162,8 @@ def test_a_stalled_action_leads_its_nodes_page(bed, show):
     intercept(dying, dead)
     screen = show(widgets.NodeDetail(bed.connect(), host))
     screen.says(f"Locked: Reboot {host}, by sandbox-user, is stalled.")
-    assert ("No findings" in screen.text, screen.is_enabled("Resume…")) == (False, True)
+    assert "No findings" not in screen.text
+    screen.path("Resume…")
     until(lambda: running.done)
 
 

@@ -53,7 +53,7 @@ def test_a_pasted_error_selects_the_peer_and_never_the_reporter(triage):
 
 @pytest.mark.parametrize(
     "text",
-    ["26", "rank 26", "llama-70b-node-0-3", "pod/llama-70b-node-0-3", "GPU-003", "10.244.3.10"],
+    ["rank 26", "llama-70b-node-0-3", "pod/llama-70b-node-0-3", "GPU-003", "10.244.3.10"],
 )
 def test_whatever_names_one_pod_selects_it(triage, text):
     assert selected(find(triage, text)) == ["gpu-003"]
@@ -61,7 +61,15 @@ def test_whatever_names_one_pod_selects_it(triage, text):
 
 @pytest.mark.parametrize(
     "text",
-    ["rank 9999", "it broke", "ranks 1, 9", "lama-70b", "gpu-050", "peer 10.244.38.11 said no"],
+    [
+        "26",
+        "rank 9999",
+        "it broke",
+        "ranks 1, 9",
+        "lama-70b",
+        "gpu-050",
+        "peer 10.244.38.11 said no",
+    ],
 )
 def test_anything_else_leaves_the_selection_alone(triage, text):
     assert selected(find(triage, text)) == ["gpu-017"]
@@ -73,6 +81,23 @@ def test_a_typo_is_one_click_from_its_job(triage, typo):
     triage.press("research/whisper-v4")
     triage.says("gpu-022 killed it", "Reset GPUs gpu-022…")
     assert "Did you mean" not in triage.text
+
+
+def test_a_bare_number_is_read_both_ways_where_it_can_be(triage):
+    find(triage, "17").says("rank 17 match gpu-002", "node rank 17 match gpu-017")
+    assert selected(find(triage, "200")) == ["gpu-025"]
+
+
+def test_an_error_that_names_nobody_is_looked_for_in_the_logs(triage):
+    find(triage, "CUDA error: unspecified launch failure").says(
+        "Logged by Line llama-70b-node-0-17"
+    )
+
+
+def test_a_blamed_node_says_so_on_its_own_page(cluster, show):
+    screen = show(widgets.NodeDetail(cluster, "gpu-022"))
+    screen.says("Blamed for research/whisper-v4", "Suggested: Reset GPUs")
+    assert "No findings" not in screen.text
 
 
 def test_a_miss_lists_every_job_with_the_failed_first(triage):

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from opskit.support.text import some
+from opskit.cluster.base import Cluster
+from opskit.model.kinds import NODES
+from opskit.support.text import count, some
 from opskit.widgets.kit.elements import (
     Child,
     Element,
@@ -14,11 +16,12 @@ from opskit.widgets.kit.elements import (
     island,
     listing,
     muted,
+    notice,
     row,
     state,
     tone_of,
 )
-from opskit.widgets.kit.links import Place, Target, link, node_link
+from opskit.widgets.kit.links import Place, Target, link, node_link, node_links
 
 Nodes = list[dict[str, str]]
 """The rows of `rollout_nodes`, as text."""
@@ -44,7 +47,24 @@ def board(nodes: Nodes) -> Iterator[Child]:
         yield fold(name, f"{len(names):,} more {name}", listed)
     troubled = (each for each in nodes if _tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
     rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
-    yield listing(("Node", "State", "Why"), rows, most=4)
+    yield listing(("Node", "State", "Why"), rows, most=1)
+
+
+def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
+    """Of a rollout that has ended, if several of its actions were cut short. Each says much."""
+    cut = [each["node"] for each in nodes if each["action"] and _tone(each) is not Tone.GOOD]
+    if len(cut) < 2:
+        return
+    done = sum(_tone(each) is Tone.GOOD for each in nodes)
+    yield notice(
+        Tone.WARN,
+        f"{done:,} of {count(len(nodes), 'node')} done. Cut short, and not verified: "
+        f"{some(cut, 12)}. A signal that was sent to one may still take effect.",
+    )
+    known = cluster.read(NODES)
+    if cordoned := [name for name in cut if (node := known.get(name)) and node.cordoned]:
+        advice = " Open each to see how it stands, then uncordon it or repair it again."
+        yield h("", h("strong", "Still cordoned: "), node_links(cordoned, 12), ".", advice)
 
 
 def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:

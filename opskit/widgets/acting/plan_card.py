@@ -130,7 +130,8 @@ class PlanCard(Section):
         in_background(self.host, work)
 
     def _set(self, name: str, value: str) -> None:
-        self._plan(_with(self._round.options, name, value))
+        if (options := _with(self._round.options, name, value)) != self._round.options:
+            self._plan(options)
 
     def _confirm(self, values: Values) -> None:
         now = self._round
@@ -215,15 +216,21 @@ class PlanCard(Section):
         if now.doing:
             yield h("span.busy.muted", now.why_not, role="status")
         elif now.plan:
-            yield muted(now.why_not or "Nothing has been changed yet.")
+            tick = "Tick each override to go on. " if now.plan.blockers else ""
+            yield muted(now.why_not or f"{tick}Nothing has been changed yet.")
 
     def _options(self, options: dict[str, Any]) -> Iterator[Child]:
         spec = self.spec
         if spec.choose_gpus:
-            hint = 'UUIDs or PCI ids, or "all"; then Enter'
+            hint = 'UUIDs or PCI ids, or "all"'
             on_enter = partial(self._set, "gpus")
             yield controls.field(
-                "GPUs", "gpus", options.get("gpus", ""), on_enter=on_enter, hint=hint
+                "GPUs",
+                "gpus",
+                options.get("gpus", ""),
+                on_enter=on_enter,
+                hint=hint,
+                also_on_leaving=True,
             )
         if len(spec.routes) > 1:
             routes = (_AUTOMATIC, *(route.name for route in spec.routes))

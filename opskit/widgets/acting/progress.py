@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from opskit.cluster.base import Change, Cluster
 from opskit.errors import NotFound
 from opskit.model.journal import StepRecord
-from opskit.model.kinds import JOURNALS, ROLLOUTS
+from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
 from opskit.remediation import Status, abort, pause, preview_resume, resume, rollout_nodes, statuses
 from opskit.support.frames import texts
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, some, span, stamp
 from opskit.widgets.acting import runs
-from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves
+from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves, what_is_left
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -63,7 +63,7 @@ class _Question:
 
 
 class ProgressCard(Section):
-    period = 2
+    period: float | None = 2
     loading = "Reading its journal…"
 
     def __init__(
@@ -80,9 +80,12 @@ class ProgressCard(Section):
         self._question: _Question | None = None
         self._answer = Slot(host)
         self._cancelling = False
+        self._taking_over = ""
+        """What was last confirmed here: "resuming" or "aborting"."""
+        self._ending: list[Child] = []
 
     def concerns(self, change: Change) -> bool:
-        return is_a_journal(change)
+        return is_a_journal(change) or (bool(self._ending) and change.kind is NODES)
 
     def load(self) -> None:
         status = next((s for s in statuses(self._cluster, ids=[self.id]) if s.id == self.id), None)
@@ -92,7 +95,9 @@ class ProgressCard(Section):
         has_board = status and status.is_rollout and status.state != "unreadable"
         nodes = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
         drawn = self._board if nodes == self._nodes else list(board(nodes))
+        ending = list(what_is_left(self._cluster, nodes)) if known and not known.open else []
         with SCREEN:
+            self._ending = ending
             if self._status and known and self._status.state != known.state:
                 self._question, self._cancelling = None, False
                 if not self._answer.busy:
@@ -111,12 +116,12 @@ class ProgressCard(Section):
             ".card",
             row(
                 h("span.headline", *linked(title_of(status), to_nodes(status.nodes))),
-                chip(self._state(status), tone_of(status.state)),
+                chip(self._state(status), Tone.BUSY if self._underway else tone_of(status.state)),
                 h("span.grow"),
                 *self._buttons(status),
             ),
             h("p.muted.small", who, who and " · ", status.id, parent and " · ", parent),
-            *self._notices(status),
+            *(() if self._underway else self._notices(status)),
             self._draw_question(status),
             *self._answer.draw(),
             *(self._board if status.is_rollout else [_steps(status)]),
@@ -124,7 +129,13 @@ class ProgressCard(Section):
             data_reveal=self._on_dismiss is not None and runs.is_here(self.id),
         )
 
+    @property
+    def _underway(self) -> str:
+        return self._taking_over if self._answer.busy else ""
+
     def _state(self, status: Status) -> str:
+        if self._underway and status.open:
+            return self._underway
         if status.state != "running" or not (status.stop_requested_by or self._cancelling):
             return status.state
         return "pausing" if status.is_rollout else "cancelling"
@@ -135,6 +146,9 @@ class ProgressCard(Section):
             yield notice(Tone.BAD, runs.interruption(self.id))
         if why := _WHY_IT_STANDS.get(status.state):
             yield notice(Tone.BAD if status.state == "stalled" else Tone.WARN, why)
+        elif self._ending:
+            yield from self._ending
+            yield fold("ending", "In full", h("p", *linked(status.message, targets)))
         elif status.state != "running":
             yield notice(tone_of(status.state) or Tone.IDLE, *linked(status.message, targets))
         elif runs.interruption(self.id):
@@ -187,7 +201,7 @@ class ProgressCard(Section):
         )
 
     def _ask_to_resume(self) -> None:
-        status, self._question = self._status, None
+        status, self._question, self._taking_over = self._status, None, ""
 
         def ask() -> None:
             facts = [
@@ -216,9 +230,15 @@ class ProgressCard(Section):
             elif asked:
                 abort(self._cluster, self.id)
 
-        self._answer.run("Waiting for its runner, or for its heartbeat to lapse", act)
+        self._taking_over = "resuming" if asked and asked.verb == "Resume" else "aborting"
+        lease = span(self._cluster.config.timeouts.lease)
+        doing = (
+            f"{self._taking_over.capitalize()}. A silent runner is first given {lease} to answer"
+        )
+        self._answer.run(doing, act)
 
     def _pause(self) -> None:
+        self._taking_over = ""
         if runs.is_here(self.id):
             self._cancel()
         self._answer.run("Asking it to pause", lambda: pause(self._cluster, self.id))
@@ -238,7 +258,7 @@ def _steps(status: Status) -> Child:
     ]
     if status.open:
         return h("ol.steps", *lines)
-    return bool(lines) and fold("steps", count(len(lines), "step"), h("ol.steps", *lines))
+    return bool(lines) and fold("steps", "Steps", h("ol.steps", *lines))
 
 
 def _step(step: StepRecord, done: Tone, going: Tone) -> Element:

@@ -96,9 +96,11 @@ def field(
     on_enter: Callable[[str], object] | None = None,
     hint: str = "",
     key: str = "",
+    also_on_leaving: bool = False,
 ) -> Element:
+    when = "leave" if also_on_leaving else "enter"
     quiet = {"autocomplete": "off", "spellcheck": "false", "placeholder": hint}
-    control = _input("input", name, value, on_enter, "enter", key=key, offline=True, **quiet)
+    control = _input("input", name, value, on_enter, when, key=key, offline=True, **quiet)
     return h("label.grow", label, control)
 
 

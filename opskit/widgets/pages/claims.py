@@ -179,4 +179,5 @@ def _twins(cluster: Cluster, names: list[str]) -> Iterator[Child]:
         for node in cluster.get_nodes(names).nodes
     )
     yield listing(("Node", "State", "Claim names it", "Last report", "Created", "Runs"), rows)
+    yield h("p", "With the name of the Node that is not real in place of OTHER:")
     yield h("pre", _DELETE)

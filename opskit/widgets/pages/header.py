@@ -47,8 +47,8 @@ class HeaderPage(Page):
             "span.live", chip("stale", Tone.BAD) if freshness.stale else chip("live", Tone.GOOD)
         )
         yield h("span.muted.grow.small", f"{cluster.identity} at {cluster.server}")
-        yield button("Save snapshot", partial(self._save, logs=False))
-        yield button("Save with logs", partial(self._save, logs=True))
+        yield button("Save snapshot", partial(save_snapshot, self._answer, cluster, logs=False))
+        yield button("Save with logs", partial(save_snapshot, self._answer, cluster, logs=True))
         yield button("Check cache", self._check)
 
     def draw(self) -> Iterator[Child]:
@@ -57,16 +57,6 @@ class HeaderPage(Page):
         if rest := notes[_MOST_NOTES:]:
             yield fold("notes", count(len(rest), "more note"), *rest)
         yield from self._answer.draw()
-
-    def _save(self, *, logs: bool) -> None:
-        def save() -> Iterator[Child]:
-            path = Path("snapshots", f"{utcnow():%Y%m%dT%H%M%SZ}.json.gz")
-            path.parent.mkdir(exist_ok=True)
-            missing = snapshot(self.cluster, path, logs=logs)
-            lacks = f" It lacks some or all {some(missing)}." if missing else ""
-            yield notice(Tone.WARN if missing else Tone.GOOD, f"Saved {path}.{lacks}")
-
-        self._answer.run("Saving", save)
 
     def _check(self, *, resync: bool = False) -> None:
         def check() -> Iterator[Child]:
@@ -84,3 +74,14 @@ class HeaderPage(Page):
             yield h(".row", button("Resync", partial(self._check, resync=True), style="primary"))
 
         self._answer.run("Comparing with the API server", check)
+
+
+def save_snapshot(answer: Slot, cluster: Cluster, *, logs: bool) -> None:
+    def save() -> Iterator[Child]:
+        path = Path("snapshots", f"{utcnow():%Y%m%dT%H%M%SZ}.json.gz")
+        path.parent.mkdir(exist_ok=True)
+        missing = snapshot(cluster, path, logs=logs)
+        lacks = f" It lacks some or all {some(missing)}." if missing else ""
+        yield notice(Tone.WARN if missing else Tone.GOOD, f"Saved {path}.{lacks}")
+
+    answer.run("Saving", save)

@@ -1,6 +1,6 @@
 """One node: who holds it, its findings, jobs, pods and history, and every action."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 
@@ -8,14 +8,14 @@ from opskit.cluster.base import Change, Cluster
 from opskit.detection import scan
 from opskit.discovery import jobs_on, search
 from opskit.errors import NotFound, Unavailable
-from opskit.investigation import node_timeline
+from opskit.investigation import Investigation, investigate, node_timeline
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.remediation import cordoned_by
 from opskit.support.frames import frame, texts
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link
+from opskit.widgets.acting.progress import action_link, is_a_journal
 from opskit.widgets.kit.controls import field
 from opskit.widgets.kit.elements import (
     Child,
@@ -35,6 +35,7 @@ from opskit.widgets.kit.links import Place, Target, link, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
 
+_MOST_VERDICTS = 3
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
 
@@ -80,6 +81,47 @@ class _Work(Section):
         return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
 
 
+class _Blame(Section):
+    """A job's log may show a fault that no monitor has seen."""
+
+    loading = ""
+
+    def __init__(
+        self, host: Host, cluster: Cluster, name: str, on_load: Callable[[], None]
+    ) -> None:
+        super().__init__(host)
+        self.verdicts: list[Investigation] = []
+        """Those of its latest failed jobs that ask for a repair of this node."""
+        self._cluster, self._name, self._on_load = cluster, name, on_load
+
+    def concerns(self, change: Change) -> bool:
+        item = change.new or change.old
+        if isinstance(item, Pod):
+            return item.node_name == self._name
+        return item.name == self._name if isinstance(item, Node) else is_a_journal(change)
+
+    def load(self) -> None:
+        try:
+            failed = jobs_on(self._cluster, self._name).query("failed > 0")
+        except Unavailable:  # The list of its jobs says why.
+            return
+        latest = texts(failed.sort_values("started", ascending=False).head(_MOST_VERDICTS))
+        found = [
+            investigate(self._cluster, job["namespace"], job["job"], attempt=int(job["attempt"]))
+            for job in latest
+        ]
+        with SCREEN:
+            self.verdicts = [
+                w for w in found if w.next_action and w.suspects["node"][0] == self._name
+            ]
+            self._on_load()
+
+    def draw(self) -> Iterator[Child]:
+        for why in self.verdicts:
+            job = link(Target(Place.JOB, why.job, why.attempt))
+            yield notice(Tone.BAD, "Blamed for ", job, f": {why.summary}")
+
+
 def _job_link(job: dict[str, str]) -> Child:
     return link(Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"])))
 
@@ -106,12 +148,13 @@ class _OneNode(Section):
         self._cluster = cluster
         self._bar = ActionBar(host, cluster, "There is no node to act on.")
         self._work = _Work(host, cluster, name)
+        self._blame = _Blame(host, cluster, name, self._aim)
         self._node: Node | None = None
         self._findings: list[Child] = []
         self._missing: list[Child] = []
 
     def parts(self) -> Iterable[Section]:
-        return [self._bar, self._work] if self._node else [self._bar]
+        return [self._bar, self._work, self._blame] if self._node else [self._bar]
 
     def load(self) -> None:
         node, missing, findings = None, [], []
@@ -122,7 +165,11 @@ class _OneNode(Section):
             missing = self._instead(error)
         with SCREEN:
             self._node, self._missing, self._findings = node, missing, findings
-            self._bar.aim([self.name] if node else [])
+            self._aim()
+
+    def _aim(self) -> None:
+        advice = "" if self._findings else "".join(w.next_action for w in self._blame.verdicts[:1])
+        self._bar.aim([self.name] if self._node else [], advice=advice)
 
     def _instead(self, error: NotFound) -> list[Child]:
         try:
@@ -145,7 +192,9 @@ class _OneNode(Section):
                 by = each.user and f", by {each.user}"
                 yield notice(tone, f"{role}: ", action_link(each), f"{by}, is {each.state}.")
             yield notice(Tone.WARN, node.cordoned and f"Cordoned by {cordoned_by(node)}.")
-            yield from self._findings or [not held and notice(Tone.GOOD, "No findings.")]
+            clean = not (held or self._blame.verdicts)
+            yield from self._findings or [clean and notice(Tone.GOOD, "No findings.")]
+            yield self._blame.view()
         yield self._bar.view()
         yield self._work.view() if self._node else None
 

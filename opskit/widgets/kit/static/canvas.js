@@ -86,12 +86,12 @@ function listen(el, { send, say }, signal) {
     if (target.dataset.on === "input") pause = setTimeout(() => report(target), TYPING_MS);
   });
   on("change", ({ target }) => {
-    if (target.dataset.on === "change") report(target);
+    if (["change", "leave"].includes(target.dataset.on)) report(target);
     if (target.dataset.on === "upload") queueUpload(target);
   });
   on("keydown", (event) => {
     const { key, target } = event;
-    if (key === "Enter" && target.dataset.on === "enter") report(target);
+    if (key === "Enter" && ["enter", "leave"].includes(target.dataset.on)) report(target);
     else if (key === "Enter" && target.dataset.on === "click") event.repeat || press(target, event);
     else if (key.startsWith("Arrow") && target.closest("[data-roving]")) rove(event);
     else return;
@@ -105,7 +105,9 @@ async function render({ model, el, signal }) {
   const root = await manager.get_model(model.get("root"));
   if (signal.aborted) return;
   el.classList.add("opskit");
-  el.dataset.lmSuppressShortcuts = "true";
+  el.tabIndex = -1;
+  keepKeys(el, signal);
+  giveVoilaItsCookie();
   const frozen = make("p", "ok-notice ok-warn", el, { role: "alert", hidden: "" });
   const body = make("fieldset", "ok-canvas", el);
 
@@ -134,9 +136,14 @@ async function render({ model, el, signal }) {
 
   const revealed = new WeakMap();
   const showTrees = (parent, trees) => {
+    const hadFocus = el.contains(document.activeElement);
     paint(parent, trees, mountIsland);
+    if (hadFocus && document.activeElement === document.body) el.focus({ preventScroll: true });
     for (const element of parent.querySelectorAll("[data-reveal]")) {
       if (revealed.get(element) === element.dataset.reveal) continue;
+      // A new form takes the focus from the button that asked for it, but not from a field.
+      const takesFocus = !revealed.has(element) && hadFocus && !document.activeElement.name;
+      if (takesFocus) element.querySelector("[name=reason]")?.focus({ preventScroll: true });
       revealed.set(element, element.dataset.reveal);
       if (!el.hasAttribute("data-arriving")) element.scrollIntoView({ block: "nearest" });
     }

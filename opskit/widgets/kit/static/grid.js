@@ -53,11 +53,8 @@ function mountGrid(el, { title, many, height }, ask) {
     tally.textContent = page.tally;
     empty.textContent = page.empty;
     offerValue(filter, page.filter);
-    const style = getComputedStyle(el);
-    const { tracks, least } = columnTracks(page, `${style.fontSize} ${style.fontFamily}`);
     grid.setAttribute("aria-rowcount", page.total);
-    grid.style.setProperty("--columns", tracks);
-    grid.style.setProperty("--width", `${least}px`);
+    fitColumns();
     body.style.height = `${page.total * ROW}px`;
     showHead();
     const keys = new Set(page.rows.map((row) => row.key));
@@ -68,6 +65,13 @@ function mountGrid(el, { title, many, height }, ask) {
       reveal(page.reveal[1] * ROW);
     }
     showCutCells();
+  };
+
+  const fitColumns = () => {
+    const style = getComputedStyle(el);
+    const { tracks, least } = columnTracks(page, `${style.fontSize} ${style.fontFamily}`);
+    grid.style.setProperty("--columns", tracks);
+    grid.style.setProperty("--width", `${least}px`);
   };
 
   const reveal = (top) => {
@@ -169,7 +173,17 @@ function mountGrid(el, { title, many, height }, ask) {
     if (grid.clientHeight && (nearTop || nearEnd)) ask({ type: "window", start: Math.max(0, first - AHEAD) });
   };
   grid.addEventListener("scroll", askForRowsInView);
-  new ResizeObserver(() => page && (askForRowsInView(), showCutCells())).observe(grid);
+  // Until it is in the page, a table has no font to measure by and cannot scroll.
+  let placed = false;
+  const settle = () => {
+    if (!grid.clientHeight) return;
+    fitColumns();
+    if (!placed) reveal(page.reveal[1] * ROW);
+    placed = true;
+    askForRowsInView();
+    showCutCells();
+  };
+  new ResizeObserver(() => requestAnimationFrame(settle)).observe(grid);
   filter.addEventListener("input", () => {
     noteSent(filter);
     ask({ type: "filter", text: filter.value });

@@ -48,6 +48,16 @@ function holdInView(el, signal) {
   hold();
 }
 
+// To JupyterLab, "x" on a focused button cuts the cell. It looks for this mark from the key's
+// target outwards, and its shortcuts match the target itself. Only Save is let through.
+function keepKeys(el, signal) {
+  const mark = ({ target, key, ctrlKey, metaKey }) => {
+    const saves = (ctrlKey || metaKey) && key === "s";
+    if (el.contains(target)) target.toggleAttribute("data-lm-suppress-shortcuts", !saves);
+  };
+  window.addEventListener("keydown", mark, { capture: true, signal });
+}
+
 // The kernel updates the saved copy by its display id, which JupyterLab forgets on a reload.
 function keepCopy(manager, { mark, html }) {
   for (const cell of manager.context?.model.cells ?? []) {
@@ -58,6 +68,16 @@ function keepCopy(manager, { mark, html }) {
       cell.outputs.set(index, { ...saved, data: { ...saved.data, "text/html": html } });
     }
   }
+}
+
+// Voilà ends a page's kernel with a request that must repeat the page's XSRF cookie, yet sets no
+// such cookie, so every reload would leave a kernel behind. Any random value serves.
+function giveVoilaItsCookie() {
+  const isVoila = JSON.parse(document.getElementById("jupyter-config-data")?.textContent ?? "{}").kernelId;
+  if (!isVoila || /\b_xsrf=/.test(document.cookie)) return;
+  const bytes = [...crypto.getRandomValues(new Uint8Array(16))];
+  const token = bytes.map((byte) => byte.toString(16).padStart(2, "0")).join("");
+  document.cookie = `_xsrf=${token}; path=/; SameSite=Lax`;
 }
 
 function handOver({ name, text, media_type: type }) {

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from opskit.errors import did_you_mean
 from opskit.support.text import some
 from opskit.widgets.kit.controls import Chunk, button, field, upload
 from opskit.widgets.kit.elements import Child, Tone, h, muted, notice, row
@@ -37,9 +38,9 @@ class Attachments:
             return
         path = Path(text).expanduser()
         if not path.exists():
-            self._error = (
-                f"There is no {text} where the kernel runs, in {Path.cwd()}. Upload it instead."
-            )
+            near = did_you_mean(path.name, (each.name for each in path.parent.glob("*")))
+            advice = near or " Upload it instead."
+            self._error = f"There is no {text} where the kernel runs, in {Path.cwd()}.{advice}"
             return
         self._box = new_key()
         self._add(path)

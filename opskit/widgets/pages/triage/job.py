@@ -41,7 +41,15 @@ from opskit.widgets.pages.triage.timeline import timeline
 _TONES = {Verdict.NODE: Tone.BAD, Verdict.NOT_FAILED: Tone.IDLE}
 _WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
 _SELECTED = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "source", "uid"]
-_COLUMNS = (node_column(), "health", "pod", "rank", "phase", "exit", Column("remarks", "findings"))
+_COLUMNS = (
+    node_column(),
+    "health",
+    "pod",
+    Column("rank", "node rank"),
+    "phase",
+    "exit",
+    Column("remarks", "findings"),
+)
 _NO_PODS = "Where it ran is not known."
 
 
@@ -210,7 +218,7 @@ class Job(Section):
         yield row(
             h("span.headline", why.job),
             chip(f"Verdict: {why.verdict}"),
-            muted(f"attempt {why.attempt} · {count(len(nodes), 'node')}"),
+            muted(f"attempt {why.attempt}", bool(nodes) and f" · {count(len(nodes), 'node')}"),
         )
         yield h(
             f"p.notice.headline.{_TONES.get(why.verdict, Tone.WARN)}", *linked(why.summary, nodes)

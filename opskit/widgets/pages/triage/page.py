@@ -10,11 +10,12 @@ from opskit.discovery import Match, jobs, search
 from opskit.errors import Forbidden
 from opskit.support.text import count
 from opskit.widgets.kit.controls import button, field
-from opskit.widgets.kit.elements import Child, row
+from opskit.widgets.kit.elements import Child, h, row
 from opskit.widgets.kit.grid import Column, Grid
 from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
+from opskit.widgets.pages.header import save_snapshot
 from opskit.widgets.pages.triage import matches
 from opskit.widgets.pages.triage.job import Job, placement_grid
 
@@ -109,11 +110,19 @@ class TriagePage(Page):
         self._no_job = placement_grid()
         self._listing = False
         self._typed = ""
-        self._found = Slot(host)
+        self._found, self._saved = Slot(host), Slot(host)
 
     @property
     def grid(self) -> Grid:
         return self._job.grid if self._job else self._no_job
+
+    def bar(self) -> Iterator[Child]:
+        yield from super().bar()
+        if self.cluster.live:  # The header has scrolled away, and failed pods do not last.
+            yield h("span.grow")
+            yield button(
+                "Save with logs", partial(save_snapshot, self._saved, self.cluster, logs=True)
+            )
 
     def open(self, target: Target) -> bool:
         if target.place is Place.JOB:
@@ -172,12 +181,21 @@ class TriagePage(Page):
         sole = self._job is not None and len(pods) == 1 and named[0].job == current
         if self._job and sole:
             self._job.grid.select("pod", pods)
-        self._listing = self._listing or not found
+        if (
+            not found
+            and self._job
+            and self._job.why
+            and (logs := matches.in_logs(text, self._job.why))
+        ):
+            yield logs
+            return
+        self._listing = self._listing or (is_a_name and not found)
         yield from matches.explain(text, found, current, selected=sole)
 
     def draw(self) -> Iterator[Child]:
         job = self._job
         must_list = job is None or bool(job.problem)
+        yield from self._saved.draw()
         toggle = partial(setattr, self, "_listing", not self._listing)
         yield row(
             field("Find", "find", self._typed, on_enter=self._search, hint=_HINT),
