@@ -26,7 +26,7 @@ def shows(scope, text):
 
 def triage(folder):
     name, times, sizes, frames = "01-job-triage.ipynb", [], [], []
-    verdict = "document.querySelector('.opskit .ok-notice')?.textContent.includes('killed it')"
+    verdict = "document.querySelector('.ok-notice.ok-headline')?.textContent.includes('killed it')"
     with (
         Sandbox(folder / "sandbox") as sandbox,
         chromium() as chrome,
@@ -129,8 +129,6 @@ def gestures(view):
         times["select on the map"].append(lap("click", on_map, tile.click))
     for what, laps in times.items():
         print(f"  {what}: {statistics.median(laps):.2f} s, worst {max(laps):.2f} s")
-    if folder := os.environ.get("SHOTS"):
-        view.page.screenshot(path=f"{folder}/large.png")
 
 
 if __name__ == "__main__":
