@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import opskit
-from opskit.cli import main
+from opskit.cli import jupyter, main
 from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
 from opskit.sandbox import manifests as m
@@ -209,3 +209,16 @@ def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     tests = [sys.executable, "-m", "pytest", "-q", "09-write-your-own.ipynb"]
     done = subprocess.run(tests, cwd=team, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.e2e
+def test_the_demo_scans_with_the_rule_file_in_its_folder(tmp_path, monkeypatch):
+    def lab(folder, environment, flags):
+        rules = load_config(environment["OPSKIT_CONFIG"]).rules
+        assert rules == (str(tmp_path.resolve() / "opskit-demo" / "rules.yaml"),)
+        return len(opskit.load_rules(rules[0]))
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(jupyter, "_run", lab)
+    monkeypatch.setattr(jupyter.signal, "signal", lambda *_: None)
+    assert jupyter.demo([]) == 1

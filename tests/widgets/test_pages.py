@@ -172,7 +172,7 @@ def test_a_replacement_does_not_answer_for_the_machine_that_had_its_name(show):
 def test_a_doubled_claim_tells_its_nodes_apart_and_arms_nothing(cluster, show):
     screen = show(widgets.NodeClaims(cluster))
     screen.pick("Claims", "h100-gpu-062")
-    screen.says("gpu-062 Ready yes", "gpu-063 Ready no", "kubectl delete node")
+    screen.says("gpu-062 Ready yes", "gpu-063 Ready no", "--context opskit-sandbox delete node")
     assert not screen.is_enabled("Terminate")
 
 

@@ -1,5 +1,6 @@
 """One action or rollout as its journal has it, with what can be done about it."""
 
+import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -185,6 +186,7 @@ class ProgressCard(Section):
         if (asked := self._question) is None:
             return None
         what = f"{asked.verb} “{title_of(status)}”"
+        command = ("opskit", asked.verb.lower(), self.id, "--context", self._cluster.context)
         # A rollout moves on while the question stands.
         left = what_an_abort_leaves(self._nodes) if asked.verb == "Abort" else ()
         return h(
@@ -194,7 +196,7 @@ class ProgressCard(Section):
             row(
                 button(f"Confirm: {asked.verb.lower()}", self._confirm, style="danger"),
                 button("Leave it", self._withdraw, offline=True),
-                h("code", f"opskit {asked.verb.lower()} {self.id}"),
+                h("code", shlex.join(command)),
             ),
             key=asked.key,
             data_reveal=True,

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from opskit.cluster.base import Cluster
+from opskit.support.text import stamp
 from opskit.widgets.kit.elements import Child, Tone, chip, h
 from opskit.widgets.kit.figures import Figure
 from opskit.widgets.kit.grid import Grid
@@ -22,6 +23,7 @@ class Page(Section):
         if self.cluster:
             yield h("span.muted", f"in {self.cluster.context}")
             yield mode_chip(self.cluster)
+            yield not self.cluster.live and chip(f"captured {stamp(self.cluster.now())}")
 
     def open(self, target: Target) -> bool:
         """Show the target here, if it is this page's sort of thing."""

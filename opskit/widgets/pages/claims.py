@@ -1,5 +1,6 @@
 """Karpenter's claims: what is wrong, what to do about it, and how long each took to start."""
 
+import shlex
 from collections.abc import Callable, Iterable, Iterator
 
 from opskit.cluster.base import Change, Cluster
@@ -42,8 +43,10 @@ _ADVICE = {
     "drifted": "Move long jobs off it first.",
     "near expiry": "Move long jobs off it first.",
 }
-_DELETE = """kubectl patch node OTHER --type=merge -p '{"metadata":{"finalizers":null}}'
-kubectl delete node OTHER"""
+_DELETE = (
+    """patch node OTHER --type=merge -p '{"metadata":{"finalizers":null}}'""",
+    "delete node OTHER",
+)
 _MILD = ("being removed", "drifted", "near expiry", "nodes not captured")
 
 
@@ -180,4 +183,5 @@ def _twins(cluster: Cluster, names: list[str]) -> Iterator[Child]:
     )
     yield listing(("Node", "State", "Claim names it", "Last report", "Created", "Runs"), rows)
     yield h("p", "With the name of the Node that is not real in place of OTHER:")
-    yield h("pre", _DELETE)
+    kubectl = f"kubectl --context {shlex.quote(cluster.context)}"
+    yield h("pre", "\n".join(f"{kubectl} {command}" for command in _DELETE))

@@ -18,7 +18,7 @@ _ABOVE = "above the fleet"
 _WORSE, _UNPROVED = "worse than the fleet", "may be chance"
 _RISK = (
     "The risk is a machine's chance of failing its next attempt. It starts at the fleet's {usual}, "
-    "and moves only as evidence mounts, since a failure may be any of a job's machines' or none's."
+    "and moves only as evidence mounts, since a job's machines share the blame for its failure."
 )
 _COLUMNS = (
     Column("name", "node", link=node_column().link),

@@ -24,6 +24,7 @@ def _quote(seen: dict[str, str]) -> Child:
     rank = seen["rank"] and f"rank {seen['rank']}"
     about = [node_link(seen["node"]), seen["pod"], rank, seen["time"] and f"{seen['time']} UTC"]
     parts = [part for each in filter(None, about) for part in (" · ", each)]
+    parts[:1] = [", about "] if seen["node"] or seen["pod"] else parts[:1]
     return h("", h("p.muted.small", seen["source"], *parts), h("pre", seen["quote"]))
 
 
