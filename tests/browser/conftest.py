@@ -34,11 +34,11 @@ def run_all(lab, demo):
     """Opens a runbook as it ships, and runs it. The test fails if the page logs an error."""
     with contextlib.ExitStack() as stack:
 
-        def open_(name):
+        def open_(name, run=True):
             (lab.folder / f"{name}.ipynb").unlink()  # An earlier test may have saved it.
             copy_missing(runbooks(), lab.folder)
             before = demo.writes()
-            page = stack.enter_context(lab.open(f"{name}.ipynb"))
+            page = stack.enter_context(lab.open(f"{name}.ipynb", run=run))
             assert demo.writes() == before, "Run All changed the cluster"
             return page
 

@@ -11,7 +11,6 @@ from opskit.sandbox.process import until
 from tests.support.browser import (
     LAPTOP,
     PATIENCE_MS,
-    Lab,
     acts,
     command,
     enter,
@@ -142,18 +141,21 @@ def test_a_view_that_starts_late_still_draws_and_follows(run_all):
 @pytest.mark.soak
 @pytest.mark.timeout(1200)
 @pytest.mark.parametrize("path", runbooks(), ids=lambda path: path.stem)
-def test_every_runbook_draws_ten_times_of_ten_on_a_slow_cpu(browser, demo, tmp_path, path):
+def test_every_runbook_draws_ten_times_of_ten_on_a_slow_cpu(run_all, lab, path):
     cells = json.loads(path.read_text())["cells"]
     views = sum("opskit-saved" in str(each) for cell in cells for each in cell.get("outputs", ()))
-    has_a_figure = path.stem.startswith(("06", "07"))
-    with Lab(browser, tmp_path, demo.environment) as lab:
-        with lab.open(path.name, run=False) as page:
-            slowing = lab.context.new_cdp_session(page)
-            slowing.send("Emulation.setCPUThrottlingRate", {"rate": 4})
+    figures = int(path.stem.startswith(("06", "07")))
+    page = run_all(path.stem, run=False)
+    slowing = lab.context.new_cdp_session(page)
+    slowing.send("Emulation.setCPUThrottlingRate", {"rate": 4})
+    try:
         for _ in range(10):
-            with lab.open(path.name) as page:
-                drawn = page.locator(".opskit:has(:is(h3, h4)):not(:has(.ok-canvas:disabled))")
-                expect(drawn).to_have_count(views)
-                expect(page.locator("[data-island]:empty, .ok-head:empty")).to_have_count(0)
-                expect(page.locator(".barlayer .point").first).to_have_count(has_a_figure)
-        assert lab.problems == []
+            command(page, "notebook:clear-all-cell-outputs")
+            expect(page.locator(".opskit")).to_have_count(0)
+            command(page, "notebook:run-all-cells")
+            drawn = page.locator(".opskit:has(:is(h3, h4)):not(:has(.ok-canvas:disabled))")
+            expect(drawn).to_have_count(views)
+            expect(page.locator("[data-island]:empty, .ok-head:empty")).to_have_count(0)
+            expect(page.locator(".barlayer:has(.point)")).to_have_count(figures)
+    finally:
+        slowing.detach()
