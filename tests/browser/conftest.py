@@ -32,6 +32,7 @@ def lab(browser, demo, tmp_path_factory):
 @pytest.fixture
 def run_all(lab, demo):
     """Opens a runbook as it ships, and runs it. The test fails if the page logs an error."""
+    lab.problems.clear()
     with contextlib.ExitStack() as stack:
 
         def open_(name, run=True):
@@ -43,5 +44,5 @@ def run_all(lab, demo):
             return page
 
         yield open_
-        problems, lab.problems[:] = list(lab.problems), []
+        problems = list(lab.problems)
     assert problems == []

@@ -85,8 +85,6 @@ def test_fleet_health(run_all):
     for key in ("ArrowRight", "ArrowDown", "Enter"):
         page.keyboard.press(key)
     expect(acts(view)).to_contain_text("on gpu-017")
-    pick(view, "Nodes", "gpu-005")
-    expect(view.locator(".ok-in-full")).to_contain_text("GpuInforomWatch=True")
     pick(view, "Nodes", "gpu-04")
     page.keyboard.press("Shift+ArrowDown")
     expect(acts(view)).to_contain_text("on gpu-040, gpu-041")
@@ -103,6 +101,9 @@ def test_fleet_health(run_all):
     expect(acts(panel(page, "Repeat offenders"))).to_contain_text("on gpu-054")
     bench.get_by_label("CEL expression").fill("nod.x == 1")
     expect(bench).to_contain_text("Did you mean 'node'")
+    bench.get_by_label("CEL expression").fill("node.status.capacity['nvidia.com/gpu'] < 8")
+    pick(bench, "Matches and errors", "gpu-001")
+    expect(bench.locator(".ok-in-full")).to_contain_text("guard a key that may be missing")
 
 
 def test_a_click_selects_the_node_that_was_pressed_or_none(run_all, demo):

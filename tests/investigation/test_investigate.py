@@ -161,6 +161,12 @@ def test_a_report_is_in_words_and_not_in_raw_columns(cluster, tmp_path, name):
     assert re.findall(r"\b(?:offset|tie|uid|False|nan|-604804)\b|[|>] ?True", text) == []
 
 
+def test_an_empty_log_is_said_to_be_empty(bed):
+    bed.pod(bed.node(), 8, labels=JOB, status=m.exited(1, "", at(-60), at(0)))
+    tails = opskit.investigate(bed.connect(watch=29), bed.namespace, "train").logs()
+    assert list(tails.values()) == ["The log is empty."]
+
+
 def test_room_to_restart_counts_pods_that_have_no_node_yet():
     waiting = [pod(f"p{n}", "", JOB, {"phase": "Pending"}) for n in range(2)]
     why = opskit.investigate(recording(node("a"), *waiting), "ml", "train")

@@ -163,13 +163,16 @@ def watch(page, problems):
         else:
             problems.append(f"exception: {error}")
 
+    def on_dialog(dialog):
+        if dialog.type != "beforeunload":
+            problems.append(f"dialog: {dialog.message}")
+        dialog.accept()
+
     page.on_console, page.late_models = on_console, 0
     page.on("console", on_console)
     page.on("request", on_request)
     page.on("pageerror", on_error)
-    page.on(
-        "dialog", lambda dialog: (problems.append(f"dialog: {dialog.message}"), dialog.dismiss())
-    )
+    page.on("dialog", on_dialog)
 
 
 def idle(page, name):

@@ -43,13 +43,12 @@ def run(monkeypatch, request):
 
 
 def in_use():
-    threads = sum(each.name == "opskit-panel" for each in threading.enumerate())
-    return threads, len(ipywidgets.widgets.widget._instances)
+    threads = (each for each in threading.enumerate() if each.name == "opskit-panel")
+    return {*threads, *ipywidgets.widgets.widget._instances}
 
 
 @pytest.mark.parametrize("name", [name for name in widgets.__all__ if name != "Table"])
 def test_a_rerun_frees_the_threads_the_widgets_and_the_recording(run, name):
-    until(lambda: in_use()[0] == 0)
     before = in_use()
     run("a")
     cluster = opskit.load(RECORDING)
@@ -57,7 +56,7 @@ def test_a_rerun_frees_the_threads_the_widgets_and_the_recording(run, name):
     recording = weakref.ref(cluster)
     del cluster
     run("a")
-    until(lambda: (gc.collect(), in_use() == before and recording() is None)[1])
+    until(lambda: (gc.collect(), in_use() <= before and recording() is None)[1])
     assert repr(kept_by_ipython).startswith("<")
 
 
@@ -101,10 +100,10 @@ def test_buttons_follow_the_table_that_takes_their_tables_place(demo, show, run,
 
 def test_a_view_that_refuses_its_arguments_leaves_nothing_open(demo, show):
     table = show(widgets.Table(pd.DataFrame({"host": ["a"]})))
-    before = in_use()[1]
+    before = in_use()
     with pytest.raises(InvalidInput, match="no `node` column"):
         widgets.ActionPanel(demo, table.view)
-    assert in_use()[1] == before
+    until(lambda: in_use() <= before)
 
 
 def test_the_saved_copy_follows_the_screen_and_says_when(demo, show, monkeypatch):

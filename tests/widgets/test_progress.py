@@ -86,7 +86,7 @@ def test_an_old_result_gives_way_to_a_new_plan(bed, show):
     screen.act("Cordon", host)
     screen.says("Cordoned.")
     screen.press("Uncordon")
-    assert "Cordoned." not in screen.text
+    screen.lacks("Cordoned.")
 
 
 def test_the_result_stays_when_its_node_has_gone(bed, show):
@@ -94,7 +94,10 @@ def test_the_result_stays_when_its_node_has_gone(bed, show):
     for_one, for_all = widgets.NodeDetail(bed.connect(), host), widgets.FleetHealth(bed.connect())
     for_all.select("node", [host])
     screens = [show(for_one), show(for_all)]
+    release = bed.slow_pod(host)
     screens[0].act("Terminate", host)
+    screens[1].says("with finalizers")
+    release()
     for screen, gone in zip(screens, ("There is no node", "has no nodes"), strict=True):
         screen.says(gone, "Verified.")
 
@@ -121,7 +124,7 @@ def test_two_users_see_one_rollout_through_pause_and_resume(bed, show):
     theirs.press("Confirm: resume")
     for screen in (mine, theirs):
         screen.says("1 running", "2 succeeded")
-        assert "paused" not in screen.text.lower()
+        screen.lacks("paused")
     mine.press("Abort…")
     mine.says(f"perhaps left cordoned: {hosts[1]}.")
     releases[1]()
@@ -149,7 +152,7 @@ def test_the_journal_folds_a_rollouts_nodes_and_finds_it_by_any(bed, show):
     screen.in_grid("Journal", "filter", text=hosts[1])
     until(lambda: [row[2] for row in screen.rows("Journal")] == ["2 nodes"])
     screen.enter("unfold", "on")
-    assert {row[2] for row in screen.rows("Journal")} == {"2 nodes", hosts[1]}
+    until(lambda: {row[2] for row in screen.rows("Journal")} == {"2 nodes", hosts[1]})
 
 
 def test_a_stalled_action_leads_its_nodes_page(bed, show):
