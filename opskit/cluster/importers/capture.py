@@ -226,7 +226,7 @@ class Capture:
         coverage = self._header.coverage.get(kind.key, Coverage(missing="It predates that kind."))
         if not coverage.installed:
             raise NotInstalled(
-                f"{kind.addon or kind} was not installed when {self.source} was captured."
+                f"{kind.addon or kind} is not installed in the cluster that {self.source} recorded."
             )
         if coverage.missing:
             raise NotCaptured(f"{self.source} did not capture {kind}. {coverage.missing}")
