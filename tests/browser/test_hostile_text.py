@@ -72,7 +72,7 @@ def test_it_stays_text_on_screen_and_in_csv(browser, tmp_path):
             expect(page.locator(".ok-tabs [aria-pressed]")).to_have_text(tab)
             expect(shown).to_contain_text(TEXT)
             if tab == "NodeClaims":
-                expect(page.locator(".ytick")).to_have_text(TEXT)
+                expect(page.locator(".opskit-figure .ytick").first).to_have_text(TEXT)
         expect(shown.locator(".ok-name")).to_have_text("<b>x</b>")
         expect(tile(shown, TEXT)).to_be_visible()
         with page.expect_download() as download:
