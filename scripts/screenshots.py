@@ -19,6 +19,7 @@ from tests.support.browser import (
     chromium,
     command,
     enter,
+    figure,
     fill_in,
     panel,
     pick,
@@ -173,7 +174,7 @@ def addons(camera):
         pick(view, "Claims", "gpu-063")
         camera.shoot("claims-doubled", view)
     with camera.lab.open("07-scheduler-cache.ipynb") as page:
-        expect(page.locator(".legend")).to_be_visible()
+        expect(figure(page).locator(".legend")).to_be_visible()
         camera.shoot("scheduler")
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 import opskit
 from opskit.sandbox import manifests as m
-from tests.support.browser import LAPTOP, press, tile, voila, watch
+from tests.support.browser import LAPTOP, figure, press, tile, voila, watch
 from tests.support.objects import as_list, at, event, node, pod
 
 TEXT = "=1+1 <img src=x onerror=alert(1)><a href=x>**b** $x$"
@@ -72,7 +72,7 @@ def test_it_stays_text_on_screen_and_in_csv(browser, tmp_path):
             expect(page.locator(".ok-tabs [aria-pressed]")).to_have_text(tab)
             expect(shown).to_contain_text(TEXT)
             if tab == "NodeClaims":
-                expect(page.locator(".opskit-figure .ytick").first).to_have_text(TEXT)
+                expect(figure(page).locator(".ytick")).to_have_text(TEXT)
         expect(shown.locator(".ok-name")).to_have_text("<b>x</b>")
         expect(tile(shown, TEXT)).to_be_visible()
         with page.expect_download() as download:

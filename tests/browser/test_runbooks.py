@@ -11,6 +11,7 @@ from tests.support.browser import (
     acts,
     command,
     enter,
+    figure,
     fill_in,
     grid,
     panel,
@@ -160,7 +161,7 @@ def test_migration(run_all):
 def test_terminating_a_claim(run_all, demo):
     page = run_all("06-nodeclaims")
     view = panel(page, "NodeClaims")
-    expect(page.locator(".opskit-figure .legend").first).to_contain_text("Registered")
+    expect(figure(page).locator(".legend")).to_contain_text("Registered")
     pick(view, "Claims", "gpu-060")
     act(view, "Terminate", "gpu-060", "Its claim and its Node are gone")
     expect(view).to_contain_text("karpenter_nodeclaims_terminated")
@@ -173,7 +174,7 @@ def test_the_ghost_pod(run_all):
     page = run_all("07-scheduler-cache")
     view = panel(page, "Scheduler cache")
     expect(view.get_by_text("A ghost pod holds 8 GPUs on gpu-012").first).to_be_in_viewport()
-    expect(page.locator(".opskit-figure .legend").first).to_contain_text("stale cache")
+    expect(figure(page).locator(".legend")).to_contain_text("stale cache")
     view.get_by_text("Take a dump, or paste one").click()
     view.get_by_label("Scheduler log").fill(
         'I0301 03:00:00.000001 1 d.go:1] "Dump of cached NodeInfo" nodes=<'

@@ -190,6 +190,11 @@ def panel(page, title):
     return page.locator(f".opskit:has(h3:text-is('{title}'))")
 
 
+def figure(page):
+    """Plotly's extension briefly draws a second copy, off screen, to make a PNG of it."""
+    return page.locator(".opskit-figure")
+
+
 def acts(scope):
     return scope.get_by_role("group", name="Act", exact=True)
 
