@@ -239,8 +239,8 @@ def judge(detector: Detector, node: Node) -> Finding | None:
         return Finding(node.name, detector.name, "error", "EvaluationError", message)
 
 
-def _finding(detector: str, node: str, result: object) -> Finding | None:
-    if not isinstance(result, DetectionResult):
+def _finding(detector: str, node: str, result: DetectionResult) -> Finding | None:
+    if not hasattr(result, "failed"):  # Any class with the same fields serves.
         raise InvalidInput(
             f"`detect` returned {result!r:.40}. Return opskit.DetectionResult(failed, node.name)."
         )

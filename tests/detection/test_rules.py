@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 import opskit
@@ -190,6 +192,16 @@ def test_a_detector_that_returns_a_bool_is_told_what_to_return():
 
     (message,) = opskit.scan(recording(node("a")), [Hasty()])["message"]
     assert message.startswith("`detect` returned True. Return opskit.DetectionResult")
+
+
+def test_a_result_of_a_teams_own_class_is_read_as_released():
+    def detect(node):
+        facts = {"reason": "Hot", "message": "", "action": "", "evidence": ()}
+        return SimpleNamespace(failed=node.name == "a", warning=False, **facts)
+
+    own = SimpleNamespace(name="own", validate=lambda: None, detect=detect)
+    found = opskit.scan(recording(node("a"), node("b")), [own])
+    assert found[["node", "outcome", "reason"]].values.tolist() == [["a", "failed", "Hot"]]
 
 
 @pytest.mark.parametrize(
