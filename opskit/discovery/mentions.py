@@ -88,6 +88,12 @@ def locate(
     return table
 
 
+def addresses_in(text: str) -> list[str]:
+    """Each once. A clock time or a PCI id may be among them, as they look like IPv6."""
+    found = (match["ip"] or match["ip6"] for match in _MENTION.finditer(text))
+    return list(dict.fromkeys(filter(None, found)))
+
+
 def _row(place: Place, reporter: bool = False) -> Row:
     row: Row = {"how": place.how, "reporter": reporter}
     if place.member:

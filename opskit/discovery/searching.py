@@ -1,15 +1,15 @@
 """From whatever an SRE has to hand to the job, pod or node that it stands for."""
 
 import difflib
-import ipaddress
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found
 from opskit.discovery.labels import frameworks
 from opskit.discovery.lookup import all_attempts, discover
-from opskit.discovery.mentions import locate
+from opskit.discovery.mentions import addresses_in, locate
 from opskit.errors import InvalidInput
 from opskit.model.kinds import NODES, PODS
 from opskit.model.node import Node
@@ -93,32 +93,20 @@ def _by_node_alias(node: Node) -> tuple[str, ...]:
     return node.name, node.name.partition(".")[0], node.provider_id.rpartition("/")[2], *addresses
 
 
-def _is_address(text: str) -> bool:
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return True
-
-
 class _Finder:
     def __init__(self, cluster: Cluster, job: str, attempt: int | None) -> None:
         self._cluster = cluster
         self._job = job
         self._attempt = attempt
-        self._pods = self._readable_pods()
-        self._jobs: list[str] | None = None
 
     def jobs_named(self, name: str) -> list[Match]:
-        found = (key for key in self._every_job() if name in (key, key.partition("/")[2]))
+        found = (key for key in self._every_job if name in (key, key.partition("/")[2]))
         return [Match(name, job=key) for key in found]
 
     def in_text(self, text: str) -> list[Match]:
         """An address that is not this job's may well be another's."""
         if not self._job:
-            words = (word.strip("[](),;\"'").partition("<")[0] for word in text.split())
-            addresses = dict.fromkeys(filter(_is_address, words))
-            return [match for each in addresses for match in self.in_the_cluster(each)]
+            return [match for each in addresses_in(text) for match in self.in_the_cluster(each)]
         namespace, _, name = self._job.partition("/")
         try:
             found = locate(self._cluster, namespace, name, text, attempt=self._attempt)
@@ -141,7 +129,7 @@ class _Finder:
         return list(self._by_other_names(name))
 
     def close_to(self, name: str) -> list[Match]:
-        known = {key: [Match(name, job=key, guess=True)] for key in self._every_job()}
+        known = {key: [Match(name, job=key, guess=True)] for key in self._every_job}
         for key, matches in list(known.items()):
             known.setdefault(key.partition("/")[2], []).extend(matches)
         for node in self._cluster.read(NODES).all():
@@ -150,14 +138,14 @@ class _Finder:
         # A part of a name, or a pod's name that begins with its job's.
         parts = [each for each in known if name in each or name.startswith(f"{each}-")]
         found = (match for each in (*near, *sorted(parts)) for match in known[each])
-        return _first(dict.fromkeys(found))
+        return list(dict.fromkeys(found))[:_MOST_MATCHES]
 
     def _by_other_names(self, name: str) -> Iterator[Match]:
         """A deleted pod, or a workload that is not listed as a job."""
         namespace, _, bare = name.rpartition("/")
-        begun = (key.partition("/") for key in self._every_job())
+        begun = (key.partition("/") for key in self._every_job)
         spaces = [namespace] if namespace else [s for s, _, job in begun if bare.startswith(job)]
-        known = {key.partition("/")[0] for key in self._every_job()}
+        known = {key.partition("/")[0] for key in self._every_job}
         for space in dict.fromkeys(spaces):
             if space not in known and not self._has_pods_in(space):
                 continue
@@ -175,19 +163,15 @@ class _Finder:
         found = discover(self._cluster, pod.namespace, pod.name).attempts if labels else []
         return Match(mention, found[-1].key if found else pod.key, pod.name, pod.node_name)
 
-    def _readable_pods(self) -> Found[Pod]:
+    @cached_property
+    def _pods(self) -> Found[Pod]:
         """Of the whole cluster or, for a user with rights in one namespace, of that."""
         everywhere = self._cluster.read(PODS)
         if everywhere.gaps and not everywhere.all():
             return self._cluster.read(PODS, self._job.partition("/")[0] or self._cluster.namespace)
         return everywhere
 
+    @cached_property
     def _every_job(self) -> list[str]:
-        if self._jobs is None:
-            attempts = all_attempts(self._cluster, self._pods.namespace).attempts
-            self._jobs = list(dict.fromkeys(attempt.key for attempt in attempts))
-        return self._jobs
-
-
-def _first(matches: Iterable[Match]) -> list[Match]:
-    return list(matches)[:_MOST_MATCHES]
+        attempts = all_attempts(self._cluster, self._pods.namespace).attempts
+        return list(dict.fromkeys(attempt.key for attempt in attempts))

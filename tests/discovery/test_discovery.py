@@ -97,6 +97,16 @@ def test_a_bare_rank_a_pod_or_a_host_is_located(text, found):
     assert rows(opskit.locate(pytorch(), "ml", "t", text), "node", "reporter") == found
 
 
+@pytest.mark.parametrize(
+    "text", ["lost 10.0.9.6:29500", "to tcp://10.0.9.6:29500 failed", "peer=10.0.9.6, error 12."]
+)
+def test_a_search_finds_an_address_however_it_is_written(text):
+    for job in ("", "ml/t"):
+        assert [each.pod for each in opskit.discovery.search(pytorch(), text, job=job)] == [
+            "worker-9"
+        ]
+
+
 def test_a_search_needs_no_job_and_refuses_a_whole_log():
     search = opskit.discovery.search
     (peer,) = search(pytorch(), "closed by peer 10.0.9.6<4021>")
