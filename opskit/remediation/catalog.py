@@ -58,10 +58,6 @@ class Catalog:
             if self.specs.setdefault(spec.name, spec) is not spec:
                 self.problems.append(f"Two actions are named {spec.name!r}. Rename your own.")
 
-    @property
-    def for_nodes(self) -> list[ActionSpec]:
-        return [spec for spec in self.specs.values() if spec.subject.is_node]
-
     def named(self, kind: str) -> ActionSpec:
         try:
             return self.specs[choose("action", kind, self.specs)]

@@ -9,6 +9,7 @@ from opskit.remediation import abort, action_metrics, pause, prune, resume
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from opskit.sandbox.simulated.cloud import INCURABLE
+from tests.support.bed import LOCKS
 from tests.support.faults import Killed, intercept, is_heartbeat
 
 RACK = "topology.kubernetes.io/rack"
@@ -51,6 +52,16 @@ def test_the_forecast_knows_where_cordons_fill_the_budget(bed):
     assert plan.forecast.held_up == (nodes[3],)
     assert plan.start().wait().state == "paused"
     assert [bed.cordoned(node) for node in nodes] == [True, True, True, False]
+
+
+def test_the_forecast_counts_the_nodes_that_the_janitor_holds(bed):
+    *ours, first, second = rack(bed, 6)
+    for name in (first, second):
+        meta = {"name": name, "namespace": LOCKS}
+        bed.admin.create({"kind": "Lease", "metadata": meta, "spec": {"holderIdentity": "janitor"}})
+    plan = opskit.plan_rollout(bed.connect(guards={"rack_budget": 3}), "reboot", ours, reason="x")
+    assert plan.forecast.waves == tuple((name,) for name in ours)
+    assert "rack r may have 3 out and has 2" in plan.forecast.budgets
 
 
 def test_an_uncordon_warns_of_a_reboot_that_was_never_verified(bed):

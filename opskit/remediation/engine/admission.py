@@ -12,7 +12,7 @@ from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES, ROLLOUTS
 from opskit.model.node import Node
 from opskit.model.objects import Lease
 from opskit.remediation.engine.blocker import Blocker, Code, refuse
-from opskit.remediation.engine.budgets import budgets, is_down
+from opskit.remediation.engine.budgets import Budgets, is_down
 from opskit.remediation.engine.lock import held_by, held_by_unreadable, holder, is_owned_by
 from opskit.remediation.engine.records import (
     NODE_UID,
@@ -45,19 +45,25 @@ class _Others:
     def objections(self, node: Node, fleet: Fleet | None) -> Iterator[Blocker]:
         # An open journal keeps others out even while the janitor, or nobody, has the Lease.
         yield from (held_by(other) for other in self.journals if other.node.name == node.name)
-        busy = {other.node.name for other in self.journals}
         for each in self.unreadable:
             names = self._names_of(each)
-            busy |= names
             if names & {node.name, node.uid}:
                 yield held_by_unreadable(node.name, each.why)
             elif not names:
                 message = f"An open action may be on {node.name}, or on any node. {each.why}"
                 yield Blocker(Code.UNREADABLE_JOURNAL, message, each.config_map.name)
         if fleet and not is_down(node):  # Repairing a node that is down is free.
-            busy |= {lease.name for lease in self._leases() if _is_foreign(lease)}
+            busy = self.busy()
             # Nodes are read after journals: an action that ends in between counts as a cordon.
-            yield from budgets(self._cluster.config, node, fleet(), busy)
+            yield from Budgets(self._cluster.config, fleet(), busy).objections(node)
+
+    def busy(self) -> set[str]:
+        """The name or UID of each node that anyone is acting on, the janitor too."""
+        return {
+            *(other.node.name for other in self.journals),
+            *(name for each in self.unreadable for name in self._names_of(each)),
+            *(lease.name for lease in self._leases() if _is_foreign(lease)),
+        }
 
     def still_open(self) -> dict[str, str]:
         names = {j.id for j in self.journals} | {each.config_map.name for each in self.unreadable}
@@ -79,6 +85,11 @@ def _is_foreign(lease: Lease) -> bool:
         owner.name.startswith("opskit-") and owner.kind == "ConfigMap"
         for owner in lease.metadata.owner_references
     )
+
+
+def busy_nodes(cluster: LiveCluster) -> set[str]:
+    """What taking the lock would count against the budgets, besides the nodes that are down."""
+    return _Others(cluster).busy()
 
 
 def preview(cluster: LiveCluster, node: Node, budgeted: bool) -> list[Blocker]:

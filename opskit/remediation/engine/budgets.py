@@ -1,5 +1,6 @@
 """How many nodes may be out of service at once."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from opskit.config import Config, allowance
@@ -7,26 +8,56 @@ from opskit.model.node import Node
 from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.support.text import some
 
+_FLEET = "the fleet"
+
 
 def is_down(node: Node) -> bool:
     return node.cordoned or not node.ready
 
 
-def budgets(
-    config: Config, node: Node, fleet: Sequence[Node], busy: Collection[str]
-) -> Iterator[Blocker]:
-    """`busy` holds the name or UID of each node that anyone is acting on."""
-    scopes = [("the fleet", fleet, config.guards.fleet_budget)]
-    if rack := config.topology.rack(node):
-        mates = [other for other in fleet if config.topology.rack(other) == rack]
-        scopes.append((f"rack {rack}", mates, config.guards.rack_budget))
-    for scope, members, budget in scopes:
-        others = (each for each in members if each.name != node.name)
-        out = sorted(n.name for n in others if is_down(n) or n.name in busy or n.uid in busy)
-        allowed = allowance(budget, len(members))
-        if len(out) >= allowed:
+class Budgets:
+    """Who is out of service, by scope: the fleet, and each rack.
+
+    `busy` holds the name or UID of each node that anyone is acting on.
+    """
+
+    def __init__(self, config: Config, fleet: Sequence[Node], busy: Collection[str]) -> None:
+        self.out: dict[str, set[str]] = defaultdict(set)
+        self._config = config
+        self._sizes = Counter(scope for node in fleet for scope in self.scopes(node))
+        for node in fleet:
+            if is_down(node) or node.name in busy or node.uid in busy:
+                self.take(node)
+
+    def scopes(self, node: Node) -> list[str]:
+        if rack := self._config.topology.rack(node):
+            return [_FLEET, f"rack {rack}"]
+        return [_FLEET]
+
+    def allowed(self, scope: str) -> int:
+        guards = self._config.guards
+        budget = guards.fleet_budget if scope == _FLEET else guards.rack_budget
+        return allowance(budget, self._sizes[scope])
+
+    def take(self, node: Node) -> None:
+        for scope in self.scopes(node):
+            self.out[scope].add(node.name)
+
+    def give_back(self, node: Node) -> None:
+        for scope in self.scopes(node):
+            self.out[scope].discard(node.name)
+
+    def without_room_for(self, node: Node) -> list[str]:
+        def others(scope: str) -> int:
+            return len(self.out[scope]) - (node.name in self.out[scope])
+
+        return [scope for scope in self.scopes(node) if others(scope) >= self.allowed(scope)]
+
+    def objections(self, node: Node) -> Iterator[Blocker]:
+        for scope in self.without_room_for(node):
+            out = sorted(self.out[scope] - {node.name})
             yield Blocker(
                 Code.BUDGET,
-                f"The budget of {scope} is {allowed} out of service, and {len(out)} already are "
-                f"({some(out) or 'none'}). Wait for them, or repair them first.",
+                f"The budget of {scope} is {self.allowed(scope)} out of service, and {len(out)} "
+                f"already are ({some(out) or 'none'}). Wait for them, or repair them first.",
             )
