@@ -431,7 +431,7 @@
     test: test_starts_at_one_moment_do_not_breach_the_budget
   A rack has its own budget:
     file: remediation/engine/budgets.py
-    code: 'if rack := config.topology.rack(node):'
+    code: 'if rack := self._config.topology.rack(node):'
     instead: 'if False:'
     test: test_a_full_rack_blocks_only_its_own_nodes
   A rollout stops at its first failure:
@@ -756,3 +756,8 @@
     code: 'node=rows["node"].where(same, ""),'
     instead: ''
     test: test_a_replacement_does_not_answer_for_the_machine_that_had_its_name
+  A job's placement does not call a dead action running:
+    file: widgets/pages/triage/job.py
+    code: 'return [self._bar, self._locks]'
+    instead: 'return [self._bar]'
+    test: test_the_placement_notices_that_a_runner_has_died

@@ -1,15 +1,21 @@
 import re
+from unittest.mock import Mock
 
 import pandas as pd
 import pytest
 
 import opskit
 from opskit import widgets
+from opskit.cluster.base import Change
+from opskit.model.decoding import from_json
+from opskit.model.kinds import EVENTS, JOURNALS
 from opskit.sandbox import manifests as m
+from opskit.sandbox.process import until
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.widgets.kit.elements import h
 from opskit.widgets.pages.triage.timeline import lanes_of, timeline
-from tests.support.objects import at
+from tests.support.faults import Killed, intercept
+from tests.support.objects import at, event
 from tests.support.screen import text_of, walk
 
 PEER = "[rank72]: NCCL WARN NET/IB: got completion from peer 10.244.17.10<40123> with error 12"
@@ -24,6 +30,11 @@ def triage(demo, show, tmp_path, monkeypatch):
 def find(screen, text):
     screen.enter("find", text)
     return screen.settle()
+
+
+def journal(state, version):
+    labels = {JOURNALS.label: state}
+    return {"metadata": m.metadata("locks/a", labels=labels, resourceVersion=version)}
 
 
 def selected(screen):
@@ -200,6 +211,48 @@ def test_a_later_attempt_is_offered_and_does_not_take_the_screen(bed, show):
     screen.says("attempt 1 ·", "Attempt 2 has followed this one")
     screen.press("Attempt 2")
     screen.says("attempt 2 ·")
+
+
+def failed_job(bed):
+    host = bed.node()
+    bed.pod(host, 8, labels={"job-name": "train"}, status=m.exited(1, "", at(0), at(60)))
+    return host, f"{bed.namespace}/train"
+
+
+def test_the_placement_notices_that_a_runner_has_died(bed, show):
+    (host, job), dying = failed_job(bed), bed.connect(lease=2)
+    running = opskit.plan(dying, "reboot", host, reason="x", route="manual").start()
+    until(lambda: running.record.signal)
+    screen = show(widgets.JobTriage(bed.connect(), job))
+    screen.says("Reboot: running")
+
+    def dead(method, path, send):
+        raise Killed
+
+    intercept(dying, dead)
+    screen.says("Reboot: stalled")
+    until(lambda: running.done)
+
+
+@pytest.mark.parametrize(
+    ("kind", "old", "new", "again"),
+    [
+        (EVENTS, None, event("Pod", "other", "Pulled", "", at(0), namespace="other"), False),
+        (EVENTS, None, event("Node", "gpu-063", "KernelOops", "", at(0)), False),
+        (JOURNALS, journal("open", "1"), journal("open", "2"), False),
+        (EVENTS, None, event("Pod", "any", "Killing", "", at(0), namespace="research"), True),
+        (EVENTS, None, event("Node", "gpu-017", "KernelOops", "", at(0)), True),
+        (JOURNALS, None, journal("open", "1"), True),
+        (JOURNALS, journal("open", "1"), journal("finished", "2"), True),
+    ],
+)
+def test_a_busy_fleet_does_not_have_a_job_judged_again(triage, monkeypatch, kind, old, new, again):
+    judged = Mock(wraps=opskit.investigate)
+    monkeypatch.setattr("opskit.widgets.pages.triage.job.investigate", judged)
+    old, new = (each and from_json(kind.record, each) for each in (old, new))
+    triage.view._hear(Change(kind, old, new))
+    triage.settle()
+    assert judged.called == again
 
 
 def events(*offsets, node="n0"):

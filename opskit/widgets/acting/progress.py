@@ -54,6 +54,11 @@ def is_a_journal(change: Change) -> bool:
     return change.kind in (JOURNALS, ROLLOUTS)
 
 
+def begins_or_ends(change: Change) -> bool:
+    """Of a journal's changes, most are only its runner's heartbeat."""
+    return not (change.old and change.new) or change.old.labels != change.new.labels
+
+
 @dataclass(frozen=True)
 class _Question:
     """It is withdrawn when the action changes state."""

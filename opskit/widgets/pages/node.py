@@ -15,7 +15,7 @@ from opskit.model.pod import Pod
 from opskit.remediation import cordoned_by
 from opskit.support.frames import frame, texts
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link, is_a_journal
+from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal
 from opskit.widgets.kit.controls import field
 from opskit.widgets.kit.elements import (
     Child,
@@ -98,7 +98,9 @@ class _Blame(Section):
         item = change.new or change.old
         if isinstance(item, Pod):
             return item.node_name == self._name
-        return item.name == self._name if isinstance(item, Node) else is_a_journal(change)
+        if isinstance(item, Node):
+            return item.name == self._name
+        return is_a_journal(change) and begins_or_ends(change)
 
     def load(self) -> None:
         try:

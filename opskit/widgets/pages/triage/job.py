@@ -12,10 +12,10 @@ from opskit.discovery import search
 from opskit.errors import Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
 from opskit.model.node import Node
-from opskit.model.pod import Pod
+from opskit.model.objects import Event
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link
+from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -61,6 +61,31 @@ def placement_grid(on_select: Callable[[], None] = lambda: None) -> Grid:
     return grid
 
 
+class _Locks(Section):
+    """Only time tells that a runner has died, and asking costs far less than judging again."""
+
+    period = 2
+
+    def __init__(self, host: Host, cluster: Cluster, on_change: Callable[[], None]) -> None:
+        super().__init__(host)
+        self._cluster, self._on_change = cluster, on_change
+        self._nodes: set[str] = set()
+        self._held: dict[str, str] = {}
+
+    def read(self, nodes: set[str]) -> dict[str, str]:
+        """By node, the action that holds it. `on_change` is called once that is no longer so."""
+        self._nodes = nodes
+        self._held = {n: action for n, action in held_nodes(self._cluster).items() if n in nodes}
+        return self._held
+
+    def concerns(self, change: Change) -> bool:
+        return is_a_journal(change)
+
+    def load(self) -> None:
+        if self._held != self.read(self._nodes):
+            self._on_change()
+
+
 class Job(Section):
     """With a `pod`, that one is selected, and not the blamed node's."""
 
@@ -84,6 +109,7 @@ class Job(Section):
         self._files = Attachments(attach, self._evidence_changed)
         self._map = RackMap(self._pick)
         self._bar = ActionBar(host, cluster, "Select a node above, or several for a rollout.")
+        self._locks = _Locks(host, cluster, self.reload)
         self._hand_off, self._tails = Slot(host), Slot(host)
         self._live = False
         self._chosen: set[str] = set()
@@ -97,7 +123,7 @@ class Job(Section):
         self._files.close()
 
     def parts(self) -> Iterable[Section]:
-        return [self._bar]
+        return [self._bar, self._locks]
 
     def concerns(self, change: Change) -> bool:
         item = change.new or change.old
@@ -105,7 +131,11 @@ class Job(Section):
             return True
         if isinstance(item, Node):
             return item.name in self._near
-        return not isinstance(item, Pod) or item.namespace == self.why.job.partition("/")[0]
+        if isinstance(item, Event) and item.subject.kind == "Node":
+            return item.subject.name in self._near
+        if is_a_journal(change):
+            return begins_or_ends(change)
+        return item.namespace in ("", self.why.job.partition("/")[0])
 
     def _evidence_changed(self) -> None:
         self._reading = True
@@ -164,7 +194,7 @@ class Job(Section):
         elif why.verdict is Verdict.HUNG:
             stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
             nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
-        held = held_nodes(self._cluster)
+        held = self._locks.read(ours)
         tiles = [
             tile_of(node, rack, health, its_state, findings, held=node in held)
             if node in ours
