@@ -13,7 +13,7 @@ from opskit.widgets.acting import runs
 from opskit.widgets.acting.plan_card import PlanCard
 from opskit.widgets.acting.progress import ProgressCard, action_link, is_a_journal
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Child, Tone, fold, h, muted, notice, row, state
+from opskit.widgets.kit.elements import Child, Tone, at_most, h, muted, notice, row, state
 from opskit.widgets.kit.links import node_links
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key
 
@@ -219,6 +219,4 @@ class ActionBar(Section):
             if each.id in self._cards or (each.open and not each.rollout)
         ]
         if lines:
-            yield h(".small", h("p.muted", "Other actions"), *lines[:_MOST_LINES])
-        if rest := lines[_MOST_LINES:]:
-            yield fold("others", f"{len(rest):,} more", *rest)
+            yield h(".small", h("p.muted", "Other actions"), *at_most(_MOST_LINES, lines, "action"))

@@ -20,6 +20,7 @@ from opskit.widgets.kit.elements import (
     row,
     state,
     tone_of,
+    worst_first,
 )
 from opskit.widgets.kit.links import Place, Target, link, node_link, node_links
 
@@ -35,7 +36,7 @@ def _tone(node: dict[str, str]) -> Tone:
 
 
 def board(nodes: Nodes) -> Iterator[Child]:
-    nodes = sorted(nodes, key=lambda each: list(Tone).index(_tone(each)))
+    nodes = sorted(nodes, key=lambda each: worst_first(_tone(each)))
     tally = Counter((each["state"], _tone(each)) for each in nodes)
     yield row(*(chip(f"{number:,} {name}", tone) for (name, tone), number in tally.items()))
     yield island(h(".board", *map(_tile, nodes[:_MOST_TILES]), key="board"))

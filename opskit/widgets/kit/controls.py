@@ -68,7 +68,6 @@ def _input(
     when: str,
     *children: Child,
     key: str = "",
-    offline: bool = True,
     **attributes: str,
 ) -> Element:
     """The browser takes `value` only when it changes, and never over what is being typed."""
@@ -85,7 +84,7 @@ def _input(
         data_on=when if on else "",
         **attributes,
     )
-    return replace(drawn, handle=handle if on else None, offline=offline)
+    return replace(drawn, handle=handle if on else None, offline=True)
 
 
 def field(
@@ -100,12 +99,12 @@ def field(
 ) -> Element:
     when = "leave" if also_on_leaving else "enter"
     quiet = {"autocomplete": "off", "spellcheck": "false", "placeholder": hint}
-    control = _input("input", name, value, on_enter, when, key=key, offline=True, **quiet)
+    control = _input("input", name, value, on_enter, when, key=key, **quiet)
     return h("label.grow", label, control)
 
 
 def editor(
-    label: str, value: str, on_edit: Callable[[str], object] | None, *, rows: int, hint: str = ""
+    label: str, value: str, on_edit: Callable[[str], object] | None, *, rows: int
 ) -> Element:
     """Text of several lines, which is reported as it is typed."""
     return _input(
@@ -117,7 +116,6 @@ def editor(
         aria_label=label,
         rows=str(rows),
         spellcheck="false",
-        placeholder=hint,
     )
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
+from opskit.support.text import count
+
 
 class Tone(StrEnum):
     """Each has a colour and a symbol. They are listed from the worst to the best."""
@@ -14,6 +16,14 @@ class Tone(StrEnum):
     BUSY = "busy"
     IDLE = "idle"
     GOOD = "good"
+
+
+_PLACES = {tone: place for place, tone in enumerate((*Tone, None))}
+
+
+def worst_first(tone: Tone | None) -> int:
+    """A key to sort by."""
+    return _PLACES[tone]
 
 
 _STATES = {
@@ -126,6 +136,13 @@ def heading(text: str, *beside: Child) -> Element:
 def fold(key: str, summary: Child, *children: Child, is_open: bool = False) -> Element:
     """Once it is drawn, only the user opens and closes it."""
     return h("details", h("summary", summary), *children, key=key, open=is_open)
+
+
+def at_most(most: int, lines: Sequence[Child], noun: str, key: str = "") -> list[Child]:
+    """The lines past `most` are folded."""
+    if not (rest := lines[most:]):
+        return list(lines)
+    return [*lines[:most], fold(key or f"more {noun}", count(len(rest), f"more {noun}"), *rest)]
 
 
 def listing(headings: Sequence[str], rows: Iterable[Sequence[Child]], most: int = 12) -> Child:

@@ -9,13 +9,12 @@ import pandas as pd
 
 from opskit.errors import InvalidInput, did_you_mean
 from opskit.support.frames import cell_text, to_csv
-from opskit.widgets.kit.elements import Element, File, Gesture, Tone, h, tone_of
+from opskit.widgets.kit.elements import Element, File, Gesture, Tone, h, tone_of, worst_first
 from opskit.widgets.kit.links import Place, Target
 
 _WINDOW = 80
 _LONGEST_CELL = 4000
 _STATE_COLUMNS = ("health", "phase", "state", "outcome", "status", "fate", "finding")
-_WORST_FIRST = {tone: place for place, tone in enumerate((*Tone, None))}
 
 Row = Mapping[str, Any]
 Mask = Callable[[pd.DataFrame], "pd.Series[bool]"]
@@ -30,17 +29,17 @@ class Column:
     link: Callable[[Row], Target | None] | None = None
 
 
-def column(name: str, heading: str = "") -> Column:
+def column(name: str) -> Column:
     """One that is coloured if it holds states."""
-    return Column(name, heading, tone_of if name in _STATE_COLUMNS else None)
+    return Column(name, tone=tone_of if name in _STATE_COLUMNS else None)
 
 
-def node_column(name: str = "node", heading: str = "") -> Column:
+def node_column(name: str = "node") -> Column:
     def target(row: Row) -> Target | None:
         text = cell_text(row[name])
         return Target(Place.NODE, text) if text and " " not in text else None
 
-    return Column(name, heading, link=target)
+    return Column(name, link=target)
 
 
 class Grid:
@@ -116,6 +115,10 @@ class Grid:
         self._anchor = keys[0] if keys else ""
         self._point_at(self._anchor)
         self._choose(keys if self._many else keys[:1])
+
+    def pick_nodes(self, nodes: list[str], adding: bool) -> None:
+        """As a click on the rack map does."""
+        self.select("node", set(self.values_of("node")) ^ set(nodes) if adding else nodes)
 
     def draw(self) -> Element:
         self._page = self._page or self._window()
@@ -262,7 +265,7 @@ def _cells(columns: Sequence[Column], row: Row) -> list[tuple[str, str]]:
 
 def _sort_key(by: Column, values: "pd.Series[Any]") -> "pd.Series[Any]":
     if tone := by.tone:
-        keys = {text: f"{_WORST_FIRST[tone(text)]} {text}" for text in set(map(cell_text, values))}
+        keys = {text: f"{worst_first(tone(text))} {text}" for text in set(map(cell_text, values))}
         return values.map(lambda value: keys[cell_text(value)])
     return values.map(cell_text) if values.dtype == object else values
 

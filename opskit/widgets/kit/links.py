@@ -27,14 +27,17 @@ class Target:
 
 def link(target: Target, text: str = "") -> Element:
     key = f"{target.place.name} {target.name} {target.attempt or ''}"
-    drawn = h("a", text or target.name, key=key, role="link", tabindex="0", data_on="click")
-    return replace(drawn, handle=lambda _: target, offline=True)
+    return _anchor(text or target.name, key, target)
 
 
 def file_link(file: File, text: str = "") -> Element:
     """The kernel hands the file over, so the link needs no file server and works under Voilà."""
-    drawn = h("a", text or file.name, key=file.name, role="link", tabindex="0", data_on="click")
-    return replace(drawn, handle=lambda _: file, offline=True)
+    return _anchor(text or file.name, file.name, file)
+
+
+def _anchor(text: str, key: str, answer: Target | File) -> Element:
+    drawn = h("a", text, key=key, role="link", tabindex="0", data_on="click")
+    return replace(drawn, handle=lambda _: answer, offline=True)
 
 
 def node_link(name: str) -> Child:

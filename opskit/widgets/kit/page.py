@@ -22,8 +22,7 @@ class Page(Section):
         yield h("h3", self.title)
         if self.cluster:
             yield h("span.muted", f"in {self.cluster.context}")
-            yield mode_chip(self.cluster)
-            yield not self.cluster.live and chip(f"captured {stamp(self.cluster.now())}")
+            yield from mode_chips(self.cluster)
 
     def open(self, target: Target) -> bool:
         """Show the target here, if it is this page's sort of thing."""
@@ -48,7 +47,9 @@ class Page(Section):
         return None
 
 
-def mode_chip(cluster: Cluster) -> Child:
+def mode_chips(cluster: Cluster) -> list[Child]:
     if cluster.writable:
-        return chip("writable", Tone.WARN, "Confirmed buttons change this cluster")
-    return chip("read-only" if cluster.live else "recording, read-only")
+        return [chip("writable", Tone.WARN, "Confirmed buttons change this cluster")]
+    if cluster.live:
+        return [chip("read-only")]
+    return [chip("recording, read-only"), chip(f"captured {stamp(cluster.now())}")]

@@ -82,6 +82,10 @@ class Section:
     def parts(self) -> Iterable["Section"]:
         return ()
 
+    def follow_up(self) -> "Section | None":
+        """Make a part that had to wait for the others to load. `SCREEN` is held."""
+        return None
+
     def concerns(self, change: Change) -> bool:
         """Asked on a watch thread, for every change in the cluster."""
         return True
@@ -110,6 +114,10 @@ class Section:
             yield
         for part in self.parts():
             yield from part.refresh()
+        with SCREEN:
+            late = self.follow_up()
+        if late:
+            yield from late.refresh()
         if self._behind:
             self._behind = False
             yield

@@ -17,7 +17,7 @@ from opskit.nodeclaims import (
 from opskit.support.frames import texts
 from opskit.support.text import count, stamp
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.kit.elements import Child, Tone, fold, h, listing, notice, state
+from opskit.widgets.kit.elements import Child, Tone, fold, h, listing, notice, state, worst_first
 from opskit.widgets.kit.figures import Figure, bars
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.links import node_link
@@ -26,15 +26,14 @@ from opskit.widgets.kit.section import SCREEN, Host, Section
 
 _MOST_BARS = 15
 _STUCK_MINUTES = 15
-_DOUBLED = "duplicate nodes"
 # By problem, from the worst.
 _ADVICE = {
     "no node": "Its machine may be running and billed. Look it up by provider ID in your cloud's "
     "console, then press End claim.",
     "stuck": "Its detail has Karpenter's reason. ResourceNotRegistered means that the device "
     "plugin never reported the GPUs.",
-    _DOUBLED: "One machine has registered twice. The real Node is the one whose kubelet still "
-    "reports, and usually the one that the claim names. "
+    "duplicate nodes": "One machine has registered twice. The real Node is the one whose "
+    "kubelet still reports, and usually the one that the claim names. "
     "Karpenter ends the machine when a Node with its finalizer is deleted, so remove "
     "that from the other Node before you delete it.",
     "duplicate claims": "Ending either claim ends the machine.",
@@ -108,9 +107,10 @@ class ClaimsPage(Page):
 
     def load(self) -> None:
         cluster = self.cluster
-        order = {Tone.BAD: 0, Tone.WARN: 1, None: 2}
         claims = audit(cluster).sort_values(
-            "problem", key=lambda each: each.map(lambda text: order[_tone(text)]), kind="stable"
+            "problem",
+            key=lambda each: each.map(lambda text: worst_first(_tone(text))),
+            kind="stable",
         )
         if self._stop_counting is None:
             self._stop_counting = self._counters.follow(cluster)

@@ -13,7 +13,7 @@ from opskit.remediation import statuses
 from opskit.widgets.acting import runs
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.kit.controls import Values, field, form, submit
-from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of
+from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of, worst_first
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section
@@ -72,7 +72,7 @@ class _Nodes(Section):
             on_select=self._aim,
         )
         self._cluster = cluster
-        self._map = RackMap(self._pick)
+        self._map = RackMap(self.grid.pick_nodes)
         self._bar = ActionBar(host, cluster, "Select a node, or several for a rollout.")
         self._chosen: set[str] = set()
         self._names: list[str] = []
@@ -94,13 +94,11 @@ class _Nodes(Section):
         used = nodes["used"].astype("string").fillna("?")
         rows = nodes[_SELECTED].assign(remarks=remarks)
         rows["in use"] = used + " of " + nodes["gpus"].astype("string")
-        worst_first = sorted(
-            range(len(tiles)), key=lambda n: (list(Tone).index(tiles[n].tone or Tone.GOOD), n)
-        )
-        tally = [row(*_counts(nodes)), *_unchecked(unchecked)]
+        order = sorted(range(len(tiles)), key=lambda n: worst_first(tiles[n].tone))
+        tally = [row(*_counts(nodes)), *not_checked(unchecked)]
         with SCREEN:
             self._names, self._tally = nodes["node"].tolist(), tally
-            self.grid.show(rows.iloc[worst_first])
+            self.grid.show(rows.iloc[order])
             self._map.show(tiles)
             if self._wants_all:
                 self.select_all()
@@ -120,9 +118,6 @@ class _Nodes(Section):
     def select_all(self) -> None:
         self._wants_all = not self._tally
         self.grid.select("node", self._names)
-
-    def _pick(self, nodes: list[str], adding: bool) -> None:
-        self.grid.select("node", self._chosen ^ set(nodes) if adding else nodes)
 
     def _aim(self) -> None:
         self._chosen = set(self.grid.values_of("node"))
@@ -148,7 +143,7 @@ def _counts(nodes: pd.DataFrame) -> Iterator[Child]:
     )
 
 
-def _unchecked(unchecked: dict[str, str]) -> Iterator[Child]:
+def not_checked(unchecked: dict[str, str]) -> Iterator[Child]:
     by_reason: dict[str, list[str]] = {}
     for name, why in unchecked.items():
         by_reason.setdefault(why, []).append(name)

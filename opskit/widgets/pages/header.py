@@ -11,8 +11,8 @@ from opskit.model.kinds import NODES
 from opskit.support.frames import texts
 from opskit.support.text import count, some, stamp, utcnow
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Child, Tone, chip, fold, h, listing, notice
-from opskit.widgets.kit.page import Page, mode_chip
+from opskit.widgets.kit.elements import Child, Tone, at_most, chip, h, listing, notice
+from opskit.widgets.kit.page import Page, mode_chips
 from opskit.widgets.kit.section import Host, Slot
 
 _MOST_NOTES = 4
@@ -38,9 +38,8 @@ class HeaderPage(Page):
     def bar(self) -> Iterator[Child]:
         cluster, freshness = self.cluster, self.cluster.freshness()
         yield h("h3", self.title, title=cluster.server)
-        yield mode_chip(cluster)
+        yield from mode_chips(cluster)
         if not cluster.live:
-            yield chip(f"captured {stamp(freshness.as_of)}")
             yield h("span.muted.grow", cluster.server)
             return
         yield h(
@@ -53,9 +52,7 @@ class HeaderPage(Page):
 
     def draw(self) -> Iterator[Child]:
         notes = [notice(Tone.WARN, note) for note in self.cluster.notes]
-        yield from notes[:_MOST_NOTES]
-        if rest := notes[_MOST_NOTES:]:
-            yield fold("notes", count(len(rest), "more note"), *rest)
+        yield from at_most(_MOST_NOTES, notes, "note")
         yield from self._answer.draw()
 
     def _check(self, *, resync: bool = False) -> None:

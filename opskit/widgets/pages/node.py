@@ -34,6 +34,7 @@ from opskit.widgets.kit.grid import Column, Grid
 from opskit.widgets.kit.links import Place, Target, link, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
+from opskit.widgets.pages.fleet import not_checked
 
 _MOST_VERDICTS = 3
 _FIRST = {"Running": 0, "Failed": 1}
@@ -221,8 +222,7 @@ def _findings(table: pd.DataFrame) -> Iterator[Child]:
             tone_of(each["outcome"]) or Tone.WARN, said, muted(f" ({each['detector']}{since})")
         )
         yield each["raw"] not in ("", said) and h("pre", each["raw"])
-    for name, why in table.attrs["unchecked"].items():
-        yield notice(Tone.WARN, f"Not checked ({name}): {why}")
+    yield from not_checked(table.attrs["unchecked"])
 
 
 class NodePage(Page):

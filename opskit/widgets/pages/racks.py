@@ -10,14 +10,23 @@ from typing import NamedTuple
 
 from opskit.support.text import count
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Child, Element, Gesture, Tone, h, island, muted, row
+from opskit.widgets.kit.elements import (
+    Child,
+    Element,
+    Gesture,
+    Tone,
+    h,
+    island,
+    muted,
+    row,
+    worst_first,
+)
 
 _ALL_OPEN_UP_TO = 160
 """With more nodes than this, only some racks are open."""
 _MOST_OPEN = 4
 _LARGEST_RACK = 72
 """A larger one, such as all the nodes with no rack label, is cut into parts."""
-_ORDER = {tone: place for place, tone in enumerate(Tone)}
 
 
 class Tile(NamedTuple):
@@ -60,7 +69,7 @@ def _racks_of(tiles: Iterable[Tile]) -> list[_Rack]:
             part = all_of_it[start : start + _LARGEST_RACK]
             label = name if part == all_of_it else f"{name} ({start // _LARGEST_RACK + 1})"
             tones = Counter(tile.tone or Tone.GOOD for tile in part)
-            worst = min(tones, key=_ORDER.__getitem__)
+            worst = min(tones, key=worst_first)
             racks.append(_Rack(label, part, worst, tones[worst]))
     return racks
 
@@ -84,7 +93,7 @@ class RackMap:
         self._short = _short_names([tile.node for tile in tiles]) if tiles else {}
         self._overview = None
         if len(tiles) > _ALL_OPEN_UP_TO:
-            self._racks.sort(key=lambda rack: (_ORDER[rack.worst], -rack.troubled))
+            self._racks.sort(key=lambda rack: (worst_first(rack.worst), -rack.troubled))
             summaries = [self._summary(rack) for rack in self._racks]
             self._overview = _roving(".tiles.others", "Every rack", summaries)
 

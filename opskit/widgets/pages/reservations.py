@@ -8,7 +8,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.model.kinds import MIGRATION_JOBS, RESERVATIONS
 from opskit.reservations import holds, migration_jobs
 from opskit.support.frames import texts
-from opskit.widgets.kit.elements import Child, Tone, h, notice, tone_of
+from opskit.widgets.kit.elements import Child, Tone, h, notice, tone_of, worst_first
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host
@@ -24,9 +24,9 @@ _HOLDS = (
 _JOBS = ("phase", Column("pod", "old pod"), Column("new_pod", "new pod"), node_column("to"), "job")
 
 
-def _worst_first(table: pd.DataFrame) -> pd.DataFrame:
+def _by_phase(table: pd.DataFrame) -> pd.DataFrame:
     def place(phase: str) -> int:
-        return list(Tone).index(tone_of(phase) or Tone.BAD)
+        return worst_first(tone_of(phase) or Tone.BAD)
 
     return table.sort_values("phase", key=lambda phases: phases.map(place), kind="stable")
 
@@ -62,7 +62,7 @@ class ReservationsPage(Page):
         return change.kind in (RESERVATIONS, MIGRATION_JOBS)
 
     def load(self) -> None:
-        held, moving = _worst_first(holds(self.cluster)), _worst_first(migration_jobs(self.cluster))
+        held, moving = _by_phase(holds(self.cluster)), _by_phase(migration_jobs(self.cluster))
         reasons = [(each["reservation"], each["why"]) for each in texts(held)]
         reasons += [(each["job"], each["why"]) for each in texts(moving)]
         stuck = [notice(Tone.WARN, h("strong", f"{name}: "), why) for name, why in reasons if why]

@@ -182,12 +182,10 @@ class SchedulerPage(Page):
     def parts(self) -> Iterable[Section]:
         return [self._check, *filter(None, [self._explanation])]
 
-    def refresh(self) -> Iterator[None]:
-        yield from super().refresh()
-        with SCREEN:  # The dump may only now have been read.
-            self._explain()
-        if self._explanation and not self._explanation.is_loaded:
-            yield from super().refresh()
+    def follow_up(self) -> Section | None:
+        before = self._explanation
+        self._explain()  # The dump may only now have been read.
+        return None if self._explanation is before else self._explanation
 
     def load(self) -> None:
         waiting = (p for p in self.cluster.pods() if not (p.node_name or p.finished) and p.gpus)

@@ -107,7 +107,7 @@ class Job(Section):
         self._cluster, self._attempt, self._pod = cluster, attempt, pod
         self._reading = False
         self._files = Attachments(attach, self._evidence_changed)
-        self._map = RackMap(self._pick)
+        self._map = RackMap(self.grid.pick_nodes)
         self._bar = ActionBar(host, cluster, "Select a node above, or several for a rollout.")
         self._locks = _Locks(host, cluster, self.reload)
         self._hand_off, self._tails = Slot(host), Slot(host)
@@ -218,9 +218,6 @@ class Job(Section):
             (order.get(n, len(order)), h == "healthy") for n, h in rows[["node", "health"]].values
         ]
         return rows.iloc[sorted(range(len(rows)), key=places.__getitem__)], tiles
-
-    def _pick(self, nodes: list[str], adding: bool) -> None:
-        self.grid.select("node", self._chosen ^ set(nodes) if adding else nodes)
 
     def _aim(self) -> None:
         self._chosen, why = set(self.grid.values_of("node")), self.why

@@ -145,14 +145,11 @@ class TriagePage(Page):
     def parts(self) -> Iterable[Section]:
         return [*filter(None, [self._job]), self._jobs]
 
-    def refresh(self) -> Iterator[None]:
-        yield from super().refresh()
-        with SCREEN:
-            first = None if self._job else self._jobs.first
-            if first:
-                self._job = Job(self.host, self.cluster, first.name, None, self._attach)
-        if first:
-            yield from super().refresh()
+    def follow_up(self) -> Section | None:
+        if self._job or not (first := self._jobs.first):
+            return None
+        self._job = Job(self.host, self.cluster, first.name, None, self._attach)
+        return self._job
 
     def _search(self, text: str) -> None:
         self._typed, job = text, self._job

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from opskit.investigation import Investigation
 from opskit.support.frames import texts
 from opskit.support.text import count
-from opskit.widgets.kit.elements import Child, Tone, fold, h, heading, listing, notice
+from opskit.widgets.kit.elements import Child, Tone, at_most, fold, h, heading, listing, notice
 from opskit.widgets.kit.links import node_link
 
 _MOST_QUOTES = 2
@@ -14,9 +14,7 @@ _MOST_GROUPS = 8
 
 def evidence(why: Investigation) -> Iterator[Child]:
     quotes = [_quote(each) for each in texts(why.evidence) if each["quote"]]
-    yield from quotes[:_MOST_QUOTES]
-    if rest := quotes[_MOST_QUOTES:]:
-        yield fold("quotes", f"{count(len(rest), 'more line')} of evidence", *rest)
+    yield from at_most(_MOST_QUOTES, quotes, "quoted line")
     yield notice(Tone.WARN, "\n".join(why.caveats))
 
 
@@ -60,9 +58,7 @@ def log_groups(why: Investigation) -> Iterator[Child]:
         )
         for group, differs in groups
     ]
-    yield from drawn[:_MOST_GROUPS] or [h("p.muted", "No log was read.")]
-    if rest := drawn[_MOST_GROUPS:]:
-        yield fold("more logs", count(len(rest), "more group"), *rest)
+    yield from at_most(_MOST_GROUPS, drawn, "group") or [h("p.muted", "No log was read.")]
 
 
 def log_tails(why: Investigation) -> Iterator[Child]:

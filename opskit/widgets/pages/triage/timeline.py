@@ -9,7 +9,17 @@ import pandas as pd
 
 from opskit.support.frames import texts
 from opskit.support.text import count, span
-from opskit.widgets.kit.elements import Child, Element, Tone, fold, h, heading, island, muted
+from opskit.widgets.kit.elements import (
+    Child,
+    Element,
+    Tone,
+    at_most,
+    fold,
+    h,
+    heading,
+    island,
+    muted,
+)
 from opskit.widgets.kit.links import node_link
 
 _TONES = {"fault": Tone.BAD, "log": Tone.WARN, "disruption": Tone.WARN, "action": Tone.BUSY}
@@ -180,6 +190,4 @@ def _words(marks: list[Mark]) -> list[Child]:
         known = [each for each in offsets if each is not None]
         times = dict.fromkeys(map(signed, (min(known), max(known)) if known else (None,)))
         lines.append(h(f"p.{_TONES.get(kind, Tone.IDLE)}", muted(" to ".join(times)), f" {what}"))
-    if rest := lines[_MOST_LINES:]:
-        return [*lines[:_MOST_LINES], h("details", h("summary", f"{len(rest)} more"), *rest)]
-    return lines or [muted("Nothing is on record.")]
+    return at_most(_MOST_LINES, lines, "event") or [muted("Nothing is on record.")]
