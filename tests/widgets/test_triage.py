@@ -111,6 +111,17 @@ def test_a_blamed_node_says_so_on_its_own_page(cluster, show):
     assert "No findings" not in screen.text
 
 
+def test_a_check_that_could_not_run_does_not_hide_a_verdicts_advice(cluster, show, monkeypatch):
+    def scan(*args, **kwargs):
+        table = opskit.scan(*args, **kwargs)
+        table.attrs["unchecked"] = {"events": "They are forbidden."}
+        return table
+
+    monkeypatch.setattr("opskit.widgets.pages.node.scan", scan)
+    screen = show(widgets.NodeDetail(cluster, "gpu-022"))
+    screen.says("Not checked (events)", "Suggested: Reset GPUs")
+
+
 def test_a_miss_lists_every_job_with_the_failed_first(triage):
     states = [row[1] for row in find(triage, "xyzzy").rows("Jobs")]
     assert (len(states), states[:11]) == (19, ["Failed"] * 11)
@@ -272,6 +283,15 @@ def test_an_axis_has_a_few_round_ticks_and_holds_every_mark(offsets):
     marks = [mark for mark in lanes[0].children if "mark" in mark.classes]
     assert len(marks) == len(set(offsets))
     assert all(0 <= float(mark.attributes["style"][5:-1]) <= 100 for mark in marks)
+
+
+@pytest.mark.parametrize("dated", [True, False])
+def test_a_long_timeline_says_what_it_leaves_out(dated):
+    table = pd.concat(events(n, node=f"n{n}").assign(what=f"exit {n}.") for n in range(300))
+    table = table if dated else table.assign(offset=None)
+    placement = pd.DataFrame(columns=["pod", "node", "rank"])
+    text = text_of(h("", *timeline(table, placement, [])))
+    assert (text.count("exit "), "248 more" in text, "Not drawn: 44" in text) == (256, True, True)
 
 
 def test_a_suspect_is_never_folded(demo):

@@ -154,24 +154,29 @@ class _OneNode(Section):
         self._blame = _Blame(host, cluster, name, self._aim)
         self._node: Node | None = None
         self._findings: list[Child] = []
+        self._has_failed = False
+        """Then its own findings say which repair it needs, and not a job's verdict."""
         self._missing: list[Child] = []
 
     def parts(self) -> Iterable[Section]:
         return [self._bar, self._work, self._blame] if self._node else [self._bar]
 
     def load(self) -> None:
-        node, missing, findings = None, [], []
+        node, missing, findings, has_failed = None, [], [], False
         try:
             node = self._cluster.node(self.name)
-            findings = list(_findings(scan(self._cluster, nodes=[self.name])))
+            table = scan(self._cluster, nodes=[self.name])
+            findings, has_failed = list(_findings(table)), "failed" in set(table["outcome"])
         except NotFound as error:
             missing = self._instead(error)
         with SCREEN:
             self._node, self._missing, self._findings = node, missing, findings
+            self._has_failed = has_failed
             self._aim()
 
     def _aim(self) -> None:
-        advice = "" if self._findings else "".join(w.next_action for w in self._blame.verdicts[:1])
+        verdicts = [] if self._has_failed else self._blame.verdicts
+        advice = verdicts[0].next_action if verdicts else ""
         self._bar.aim([self.name] if self._node else [], advice=advice)
 
     def _instead(self, error: NotFound) -> list[Child]:

@@ -9,7 +9,7 @@ from opskit.model.kinds import NODES
 from opskit.support.text import count, stamp
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Child, Tone, h, notice
+from opskit.widgets.kit.elements import Child, Tone, at_most, h, notice
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section
@@ -83,7 +83,7 @@ class OffendersPage(Page):
         said: list[Child] = [
             h("p", f"As of {stamp(self.cluster.now())}: {found.attrs['coverage']}"),
             usual and h("p.muted", _RISK.format(usual=usual)),
-            *(notice(Tone.WARN, gap.detail) for gap in found.attrs["gaps"][:3]),
+            *at_most(3, [notice(Tone.WARN, gap.detail) for gap in found.attrs["gaps"]], "gap"),
         ]
         with SCREEN:
             self._said = said

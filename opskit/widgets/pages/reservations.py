@@ -8,7 +8,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.model.kinds import MIGRATION_JOBS, RESERVATIONS
 from opskit.reservations import holds, migration_jobs
 from opskit.support.frames import texts
-from opskit.widgets.kit.elements import Child, Tone, h, notice, tone_of, worst_first
+from opskit.widgets.kit.elements import Child, Tone, at_most, h, notice, tone_of, worst_first
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host
@@ -67,7 +67,7 @@ class ReservationsPage(Page):
         reasons += [(each["job"], each["why"]) for each in texts(moving)]
         stuck = [notice(Tone.WARN, h("strong", f"{name}: "), why) for name, why in reasons if why]
         with SCREEN:
-            self._stuck = [*stuck[:3]]
+            self._stuck = at_most(3, stuck, "reason")
             self._holds.show(held)
             self._jobs.show(moving)
 

@@ -14,7 +14,6 @@ from opskit.widgets.kit.elements import (
     Element,
     Tone,
     at_most,
-    fold,
     h,
     heading,
     island,
@@ -28,6 +27,7 @@ _BEFORE, _AFTER = 2400, 300
 """Seconds around the exits. What lies outside is pinned to an edge."""
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
 _MOST_ROWS, _MOST_IN_A_FOLD, _MOST_MARKS, _MOST_LINES = 8, 64, 60, 4
+_MOST_IN_ALL = 256
 
 
 class Mark(NamedTuple):
@@ -110,28 +110,36 @@ def timeline(
         return
     dated = events.dropna(subset=["time", "offset"])
     if dated.empty:  # No failure to count from.
-        lines = (
-            " ".join((e["time"], e["node"], e["pod"], e["what"])) for e in texts(events.tail(8))
-        )
-        yield from (heading("Timeline (UTC)"), *(h("p", line) for line in lines))
+        yield heading("Timeline (UTC), the newest first")
+        yield island(h("", *_as_lines(events), key="timeline"))
         return
     zero = dated["time"].iloc[0] - pd.Timedelta(seconds=int(dated["offset"].iloc[0]))
     groups = lanes_of(events, placement, suspects)
     axis = _Axis([mark for group in groups for lane in group for mark in lane.marks])
     ticks = (h("span", signed(t), style=f"left:{axis.place(t)}%") for t in axis.ticks())
-    rows = [_group(number, group, axis) for number, group in enumerate(groups)]
-    rest = rows[_MOST_ROWS:]
+    rows = [_group(number, group, axis) for number, group in enumerate(groups[:_MOST_IN_ALL])]
     yield heading("Timeline", muted(f"0 s is the first failure, at {zero:%Y-%m-%d %H:%M:%S} UTC"))
     yield island(
         h(
             ".lanes",
             h(".lane.axis.live", h("span"), h(".track", *ticks)),
-            *rows[:_MOST_ROWS],
-            bool(rest)
-            and fold("rest", count(len(rest), "more lane"), *rest[: _MOST_IN_A_FOLD * 4]),
+            *at_most(_MOST_ROWS, rows, "lane"),
+            _left_out(len(groups), "lane"),
             key="timeline",
         )
     )
+
+
+def _as_lines(events: pd.DataFrame) -> list[Child]:
+    newest = texts(events.iloc[::-1].head(_MOST_IN_ALL))
+    lines = [h("p", " ".join((e["time"], e["node"], e["pod"], e["what"]))) for e in newest]
+    return [*at_most(_MOST_ROWS, lines, "event"), _left_out(len(events), "event")]
+
+
+def _left_out(total: int, noun: str) -> Child:
+    where = "opskit.investigate(...).timeline has them all."
+    rest = total - _MOST_IN_ALL
+    return rest > 0 and h("p.muted", f"Not drawn: {count(rest, noun)}. {where}")
 
 
 def _group(number: int, lanes: list[Lane], axis: _Axis) -> Element:
