@@ -60,8 +60,9 @@ class MockCsp:
     ) -> None:
         self._set({_READY: (code, message)})
 
-    def stop(self) -> None:
-        self._server.stop()
+    def stop(self, grace: float | None = None) -> None:
+        """Cut every connection, at once or after up to `grace` seconds."""
+        self._server.stop(grace)
 
     def _set(self, answers: dict[str, str | bool | tuple[StatusCode, str]]) -> None:
         with self._lock:
@@ -102,4 +103,4 @@ def mock_csp() -> Iterator[tuple[MockCsp, CspClient]]:
         with CspClient(mock.address) as client:
             yield mock, client
     finally:
-        mock.stop()
+        mock.stop(grace=1)  # Or gRPC logs the cut to stderr, if the client is still closing.

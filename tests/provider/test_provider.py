@@ -26,6 +26,14 @@ from tests.support.nvsentinel import nvsentinel_provider
 CODE = grpc.StatusCode
 
 
+def test_a_mock_ends_without_a_word_from_grpc(capfd):
+    """Such a line is red in a notebook, and fails it under nbval. It came once in a dozen."""
+    for _ in range(200):
+        with mock_csp() as (_, client):
+            client.reboot("n1")
+    assert capfd.readouterr().err == ""
+
+
 def test_the_wire_format_is_nvsentinels():
     with mock_csp() as (mock, _), grpc.insecure_channel(mock.address) as channel:
         mock.reboot_succeeds("id")

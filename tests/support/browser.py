@@ -136,7 +136,7 @@ def run_all(page):
     command(page, "notebook:run-all-cells")
     expect(page.locator(".opskit-saved:visible")).to_have_count(0)
     failures = "[data-mime-type$=stderr], [data-mime-type$=error]"
-    expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_count(0)
+    expect(page.locator(f".jp-OutputArea-output:is({failures})")).to_have_text([])
 
 
 def set_theme(page, theme):
