@@ -95,6 +95,11 @@ def triage(camera):
         for name in ("lama-70b", "nothing", "moe-pretrain", "gemma-sft", "mixtral-eval"):
             enter(view, "Find", name)
             camera.shoot(f"find-{name}", view)
+        enter(view, "Find", "moe-pretrain")
+        expect(view).to_contain_text("A collective timed out")
+        enter(view, "Attach", "flight-recorder")
+        expect(view).to_contain_text("It stalled on")
+        camera.shoot("hung", view)
         enter(view, "Find", "llama-70b")
         press(view, "Reboot gpu-017…")
         confirm = fill_in(view, "gpu-017", "INC-4211: XID 79")
@@ -158,6 +163,13 @@ def rollout(camera):
         camera.shoot("journal", log)
         press(log, "Confirm: abort")
         expect(log).to_contain_text("Aborted by")
+        press(view, "Reboot")
+        fill_in(view, "8 nodes").click()
+        expect(view).to_contain_text("4 running")
+        press(view, "Abort…")
+        press(view, "Confirm: abort")
+        expect(view).to_contain_text("Cut short")
+        camera.shoot("rollout-aborted", acts(view))
 
 
 def addons(camera):

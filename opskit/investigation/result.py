@@ -250,6 +250,7 @@ class Investigation:
         case = self._case
         yield from case.endings
         yield from (seen for seen in deciding if seen.time and seen.source != origin.SOURCE)
+        yield from (seen for seen in deciding if seen.meaning is Meaning.STUCK)
         yield from (s for s in case.observations if s.pod and s.meaning is Meaning.NOTE and s.time)
         for node in case.attempt.nodes:
             yield from case.signs.get(node, ())

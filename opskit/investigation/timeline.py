@@ -10,6 +10,7 @@ from opskit.support.frames import frame
 from opskit.support.redaction import redact
 
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU, Meaning.LINK, Meaning.NETWORK)
+_EVEN_UNDATED = (*_FAULTS, Meaning.STUCK)
 _NOT_EVENTS = (Meaning.SHARED, Meaning.LOG_END)
 
 
@@ -29,7 +30,8 @@ def timeline(
             "what": redact(seen.text),
         }
         for seen in dict.fromkeys(observations)
-        if seen.meaning not in _NOT_EVENTS and (seen.time or seen.ending or seen.meaning in _FAULTS)
+        if seen.meaning not in _NOT_EVENTS
+        if seen.time or seen.ending or seen.meaning in _EVEN_UNDATED
         if seen.meaning in _FAULTS or seen.ending or not (began and seen.time and seen.time < began)
     ]
     table = frame(rows, "time offset kind node pod what", integers="offset", times="time")
@@ -42,6 +44,8 @@ def _kind(seen: Observation) -> str:
         return "disruption" if seen.meaning is Meaning.DISRUPTION else "exit"
     if seen.meaning in _FAULTS:
         return "fault"
+    if seen.meaning is Meaning.STUCK:
+        return "stall"
     if seen.meaning is Meaning.ACTION:
         return "action"
     return "log" if seen.pod and seen.quote else "event"

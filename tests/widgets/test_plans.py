@@ -74,16 +74,16 @@ def test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored(b
     screen.press("Reset GPUs")
     screen.says("Resets every GPU.")
     fields = screen.path("reason"), screen.path("typed")
-    screen.confirm(f"Reset GPUs {host}", host, gpus="0000:53:00.0")
+    screen.confirm(f"Reset GPUs on {host}", host, gpus="0000:53:00.0")
     screen.says("Resets 0000:53:00.0.", "An option was changed")
     assert (screen.path("reason"), screen.path("typed")) == fields
     assert opskit.actions(bed.connect()).empty
-    screen.confirm(f"Reset GPUs {host}", host, gpus="")
+    screen.confirm(f"Reset GPUs on {host}", host, gpus="")
     screen.says("Name the GPUs to reset")
     screen.enter("gpus", "the third")
     screen.says("neither a whole GPU UUID")
     assert screen.path("reason") == fields[0]
-    assert not screen.is_enabled(f"Confirm: Reset GPUs {host}")
+    assert not screen.is_enabled(f"Confirm: Reset GPUs on {host}")
 
 
 def test_a_plan_is_withdrawn_when_someone_else_acts(bed, show):
@@ -202,7 +202,7 @@ def test_a_rollouts_preview(cluster, show):
     screen = show(widgets.FleetHealth(cluster, RACK_5))
     screen.press("Select all of these", selector=RACK_5)
     screen.press("Reboot")
-    screen.says("then 2 waves of up to 4", "rack-5 may have 4 out", "Route: csp", "About 45 min")
+    screen.says("then 2 waves of up to 4", ", rack-5 may have 4 out", "Route: csp", "About 45 min")
     assert screen.text.count("No pod is evicted") == 1
 
 

@@ -90,7 +90,7 @@ def test_anything_else_leaves_the_selection_alone(triage, text):
 def test_a_typo_is_one_click_from_its_job(triage, typo):
     find(triage, typo).says("Did you mean", "gpu-017 killed it")
     triage.press("research/whisper-v4")
-    triage.says("gpu-022 killed it", "Reset GPUs gpu-022…")
+    triage.says("gpu-022 killed it", "Reset GPUs on gpu-022…")
     assert "Did you mean" not in triage.text
 
 
@@ -171,6 +171,13 @@ def test_files_are_attached_by_path_or_by_upload(triage, tmp_path):
     triage.press("Detach all")
     triage.says("Attach the flight-recorder dumps")
     assert (uploaded.exists(), (tmp_path / "flight-recorder").exists()) == (False, True)
+
+
+def test_the_timeline_marks_a_stall_and_no_pod_for_what_all_logged(triage, tmp_path):
+    find(triage, "moe-pretrain").says("A collective timed out, as in 3 other logs")
+    write_dumps(tmp_path)
+    triage.enter("attach", "flight-recorder")
+    triage.says("gpu-026 node rank 2 0 s exited with code 1 undated It never arrived")
 
 
 def test_the_odd_log_is_open_and_like_lanes_are_folded(triage):

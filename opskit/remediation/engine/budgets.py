@@ -31,7 +31,7 @@ class Budgets:
 
     def scopes(self, node: Node) -> list[str]:
         if rack := self._config.topology.rack(node):
-            return [_FLEET, f"rack {rack}"]
+            return [_FLEET, rack if rack.startswith("rack-") else f"rack {rack}"]
         return [_FLEET]
 
     def allowed(self, scope: str) -> int:

@@ -12,7 +12,7 @@ from opskit.support.text import count
 from opskit.widgets.acting import runs
 from opskit.widgets.acting.basis import Basis, is_locked
 from opskit.widgets.acting.preview import OVERRIDE, preview
-from opskit.widgets.acting.progress import is_a_journal
+from opskit.widgets.acting.progress import is_a_journal, titled
 from opskit.widgets.kit import controls
 from opskit.widgets.kit.controls import Values, button
 from opskit.widgets.kit.elements import Child, Tone, fold, h, muted, notice, row
@@ -181,7 +181,7 @@ class PlanCard(Section):
                 self._on_start(self, confirmed.id, "")
 
     def draw(self) -> Iterator[Child]:
-        now, what = self._round, f"{self.spec.label} {self._phrase}"
+        now, what = self._round, titled(self.spec.label, self._phrase)
         reason = controls.field("Reason", "reason", hint="Ticket and cause, for the journal")
         ask = h("span", "Type ", h("code", self._phrase), " to confirm")
         typed = controls.field(ask, "typed", key=self._consent)

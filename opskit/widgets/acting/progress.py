@@ -41,9 +41,15 @@ _WHY_IT_STANDS = {
 }
 
 
+def titled(label: str, what: str) -> str:
+    """As in "Reboot gpu-1", "End claim c-1" and "Reset GPUs on gpu-1"."""
+    has_its_own_object = " " in label and not label.endswith((" node", " claim"))
+    return f"{label} on {what}" if has_its_own_object else f"{label} {what}"
+
+
 def title_of(status: Status) -> str:
     what = count(len(status.nodes), "node") if status.is_rollout else some(status.nodes)
-    return f"{status.label or 'An action on'} {what or 'an unknown node'}"
+    return titled(status.label or "An action", what or "an unknown node")
 
 
 def action_link(status: Status) -> Element:

@@ -15,7 +15,7 @@ from opskit.model.node import Node
 from opskit.model.objects import Event
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal
+from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal, titled
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -36,7 +36,6 @@ from opskit.widgets.pages.fleet import held_nodes, tile_of
 from opskit.widgets.pages.racks import RackMap, Tile
 from opskit.widgets.pages.triage import story
 from opskit.widgets.pages.triage.attachments import Attachments
-from opskit.widgets.pages.triage.timeline import timeline
 
 _TONES = {Verdict.NODE: Tone.BAD, Verdict.NOT_FAILED: Tone.IDLE}
 _WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
@@ -151,7 +150,7 @@ class Job(Section):
         rows, tiles = self._placement(why)
         told = {
             "evidence": list(story.evidence(why)),
-            "timeline": list(timeline(why.timeline, why.placement, list(why.suspects["node"][:4]))),
+            "timeline": list(story.lanes(why)),
             "suspects": list(story.suspects(why)),
             "logs": list(story.log_groups(why)),
         }
@@ -287,7 +286,7 @@ class Job(Section):
             if under_way := self._bar.open_on(node):
                 yield h("span", action_link(under_way[0]), " ", state(under_way[0].state))
             elif why.next_action:
-                label = f"{self._bar.catalog.label(why.next_action)} {node}…"
+                label = f"{titled(self._bar.catalog.label(why.next_action), node)}…"
                 plan = partial(self._plan, why.next_action, node)
                 yield button(label, plan, style="primary", why_not=self._bar.why_not)
         if why.verdict is not Verdict.NOT_FAILED:

@@ -1,4 +1,4 @@
-"""The parts of an investigation that only need reading: the evidence, the suspects, the logs."""
+"""The parts of an investigation that only need reading: evidence, timeline, suspects, logs."""
 
 from collections.abc import Iterator
 
@@ -7,6 +7,7 @@ from opskit.support.frames import texts
 from opskit.support.text import count
 from opskit.widgets.kit.elements import Child, Tone, at_most, fold, h, heading, listing, notice
 from opskit.widgets.kit.links import node_link
+from opskit.widgets.pages.triage.timeline import timeline
 
 _MOST_QUOTES = 2
 _MOST_GROUPS = 8
@@ -24,6 +25,19 @@ def _quote(seen: dict[str, str]) -> Child:
     parts = [part for each in filter(None, about) for part in (" · ", each)]
     parts[:1] = [", about "] if seen["node"] or seen["pod"] else parts[:1]
     return h("", h("p.muted.small", seen["source"], *parts), h("pre", seen["quote"]))
+
+
+def lanes(why: Investigation) -> Iterator[Child]:
+    """Of a line that many pods logged, only one is an event. It must not single its pod out."""
+    shared = {
+        says: f"{says}, as in {count(pods - 1, 'other log')}"
+        for says, pods in why.log_groups[["says", "pods"]].values
+        if pods > 1
+    }
+    events = why.timeline
+    is_alone = (events["kind"] == "log") & ~events["what"].duplicated(keep=False)
+    events = events.assign(what=events["what"].mask(is_alone, events["what"].replace(shared)))
+    return timeline(events, why.placement, list(why.suspects["node"][:4]))
 
 
 def suspects(why: Investigation) -> Iterator[Child]:

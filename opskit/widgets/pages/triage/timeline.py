@@ -21,7 +21,9 @@ from opskit.widgets.kit.elements import (
 )
 from opskit.widgets.kit.links import node_link
 
-_TONES = {"fault": Tone.BAD, "log": Tone.WARN, "disruption": Tone.WARN, "action": Tone.BUSY}
+_TONES = {"fault": Tone.BAD, "action": Tone.BUSY} | dict.fromkeys(
+    ("log", "stall", "disruption"), Tone.WARN
+)
 _ENDINGS = ("exit", "disruption")
 _BEFORE, _AFTER = 2400, 300
 """Seconds around the exits. What lies outside is pinned to an edge."""
