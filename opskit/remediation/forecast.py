@@ -40,16 +40,20 @@ class Forecast:
             return "No wave can begin until the budget has room."
         sizes = [len(wave) for wave in self.waves[1:]]
         then = f", then {count(len(sizes), 'wave')} of up to {max(sizes)}" if sizes else ""
-        full = f" The budget is then full, so it pauses before {some(self.held_up)}."
+        full = f" Unless room is made in the budget, it then pauses before {some(self.held_up)}."
         return f"One canary{then}. The first failure stops it.{full if self.held_up else ''}"
 
 
 def forecast(cluster: LiveCluster, spec: ActionSpec, nodes: Sequence[Node]) -> Forecast:
-    budgets = Budgets(cluster.config, cluster.read(NODES).all() or nodes, _busy(cluster))
+    try:
+        busy = busy_nodes(cluster)
+    except Forbidden:  # The plan's blockers say so.
+        busy = None
+    budgets = Budgets(cluster.config, cluster.read(NODES).all() or nodes, busy or ())
     scopes = dict.fromkeys(scope for node in nodes for scope in budgets.scopes(node))
     in_words = tuple(
         f"{scope} may have {budgets.allowed(scope)} out and has {len(budgets.out[scope])}"
-        for scope in (scopes if spec.budgeted else ())
+        for scope in (scopes if spec.budgeted and busy is not None else ())
     )
     waves: list[tuple[str, ...]] = []
     left = list(nodes)
@@ -63,26 +67,19 @@ def forecast(cluster: LiveCluster, spec: ActionSpec, nodes: Sequence[Node]) -> F
     return Forecast(tuple(waves), tuple(node.name for node in left), in_words, duration)
 
 
-def _busy(cluster: LiveCluster) -> set[str]:
-    try:
-        return busy_nodes(cluster)
-    except Forbidden:  # The plan's blockers say why.
-        return set()
-
-
 def _wave(spec: ActionSpec, budgets: Budgets, candidates: Sequence[Node]) -> tuple[str, ...]:
-    """Those that there is room for. They stay out of service, unless it is a repair."""
-    wave, taken = [], []
+    """Those that there is room for. `budgets` is left as their action would leave it."""
+    wave = []
     for node in candidates:
-        if spec.budgeted and not is_down(node):
-            if budgets.without_room_for(node):
-                continue
+        if not spec.budgeted or is_down(node) or not budgets.without_room_for(node):
             budgets.take(node)
-            taken.append(node)
-        wave.append(node.name)
-    for node in taken if spec.repair else ():
-        budgets.give_back(node)
-    return tuple(wave)
+            wave.append(node)
+    for node in wave:
+        if spec.removes_node:
+            budgets.removed(node)
+        elif spec.repair:
+            budgets.repaired(node)
+    return tuple(node.name for node in wave)
 
 
 def _duration(spec: ActionSpec, journals: Sequence[Journal], waves: int) -> str:

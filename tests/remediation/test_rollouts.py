@@ -64,6 +64,22 @@ def test_the_forecast_counts_the_nodes_that_the_janitor_holds(bed):
     assert "rack r may have 3 out and has 2" in plan.forecast.budgets
 
 
+@pytest.mark.parametrize(
+    ("kind", "cordoned", "signals"),
+    [("terminate", True, [1, 1, 1]), ("reboot", False, [1, 1, 1]), ("reboot", True, [1, 0, 0])],
+)
+def test_the_forecast_of_a_rollout_that_begins_on_a_node_that_is_down(bed, kind, cordoned, signals):
+    nodes = rack(bed, 3)
+    if cordoned:
+        bed.admin.patch("Node", nodes[0], {"spec": {"unschedulable": True}})
+    else:
+        bed.admin.set_conditions(nodes[0], m.condition("Ready", "False", "KubeletNotReady"))
+    plan = opskit.plan_rollout(bed.connect(guards={"rack_budget": 1}), kind, nodes, reason="x")
+    plan.start().wait()
+    assert [bed.signals(node) for node in nodes] == signals
+    assert [int(node not in plan.forecast.held_up) for node in nodes] == signals
+
+
 def test_an_uncordon_warns_of_a_reboot_that_was_never_verified(bed):
     node, cluster = bed.node(), bed.connect()
     with bed.without("Cloud"):

@@ -23,10 +23,10 @@ class Budgets:
 
     def __init__(self, config: Config, fleet: Sequence[Node], busy: Collection[str]) -> None:
         self.out: dict[str, set[str]] = defaultdict(set)
-        self._config = config
+        self._config, self._busy = config, busy
         self._sizes = Counter(scope for node in fleet for scope in self.scopes(node))
         for node in fleet:
-            if is_down(node) or node.name in busy or node.uid in busy:
+            if is_down(node) or self._is_busy(node):
                 self.take(node)
 
     def scopes(self, node: Node) -> list[str]:
@@ -43,7 +43,13 @@ class Budgets:
         for scope in self.scopes(node):
             self.out[scope].add(node.name)
 
-    def give_back(self, node: Node) -> None:
+    def repaired(self, node: Node) -> None:
+        """It is back, unless someone else's cordon or action keeps it out."""
+        for scope in () if node.cordoned or self._is_busy(node) else self.scopes(node):
+            self.out[scope].discard(node.name)
+
+    def removed(self, node: Node) -> None:
+        self._sizes.subtract(self.scopes(node))
         for scope in self.scopes(node):
             self.out[scope].discard(node.name)
 
@@ -61,3 +67,6 @@ class Budgets:
                 f"The budget of {scope} is {self.allowed(scope)} out of service, and {len(out)} "
                 f"already are ({some(out) or 'none'}). Wait for them, or repair them first.",
             )
+
+    def _is_busy(self, node: Node) -> bool:
+        return node.name in self._busy or node.uid in self._busy
