@@ -112,6 +112,17 @@ class LeaseSpec(Record, frozen=True):
 class Lease(Resource, frozen=True):
     spec: LeaseSpec = LeaseSpec()
 
+    @property
+    def is_foreign(self) -> bool:
+        """No journal of opskit's owns it."""
+        owners = self.metadata.owner_references
+        return not any(o.kind == "ConfigMap" and o.name.startswith("opskit-") for o in owners)
+
+    @property
+    def holder(self) -> str:
+        owners = ", ".join(f"{o.kind}/{o.name}" for o in self.metadata.owner_references)
+        return owners or self.spec.holder_identity or "an unknown holder"
+
 
 class ConfigMap(Resource, frozen=True):
     data: dict[str, str] = field(default_factory=dict)

@@ -1,11 +1,12 @@
 """What is around a page: its bar, the way back from a link, and the warning that it is stale."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 from opskit.cluster.base import Change, Cluster, Freshness
 from opskit.support.text import stamp
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Element, Tone, disabled, h, notice
+from opskit.widgets.kit.elements import Element, Tone, disabled, h, notice, shows
 from opskit.widgets.kit.figures import Figure
 from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.page import Page
@@ -41,6 +42,8 @@ class Frame(Section):
         self._drawn_as: Freshness | None = None
         self._arrival = ""
         """It changes with each link that is followed, which scrolls the bar into view."""
+        self._alerts: dict[str, str] = {}
+        """What went wrong for a part that had gone. It may name something that is left armed."""
 
     @property
     def figure(self) -> Figure | None:
@@ -60,6 +63,10 @@ class Frame(Section):
             self._trail.append(page_for(self.host, self.home.cluster, target))
             self.host.wake()
         self._arrival = new_key() if scroll else ""
+
+    def alert(self, key: str, text: str) -> None:
+        if not shows(self.view(), key):
+            self._alerts[new_key()] = text
 
     def go_home(self) -> None:
         while len(self._trail) > 1:
@@ -85,8 +92,16 @@ class Frame(Section):
             f"until the cluster answers again. {stale.stale}",
         )
         arrival = self._arrival and h(".live.arrival", key=self._arrival, data_reveal=True)
-        drawn = h(".stack.frame", arrival, bar, warning, pages, key="frame")
+        drawn = h(".stack.frame", arrival, bar, *self._draw_alerts(), warning, pages, key="frame")
         return disabled(drawn, "The data is stale.") if stale else drawn
+
+    def _draw_alerts(self) -> Iterator[Element]:
+        for key, text in self._alerts.items():
+            seen = button("Dismiss", partial(self._dismiss, key), offline=True)
+            yield h("", notice(Tone.BAD, text, " ", seen), key=key, data_reveal=True)
+
+    def _dismiss(self, key: str) -> None:
+        del self._alerts[key]
 
     def _staleness(self) -> Freshness | None:
         freshness = self.home.cluster.freshness() if self.home.cluster else None

@@ -3,6 +3,7 @@
 import atexit
 import dataclasses
 import html
+import logging
 import secrets
 import threading
 import time
@@ -44,7 +45,7 @@ class Panel(ipywidgets.VBox):
         self._closed = threading.Event()
         self._changed, self._asked = threading.Event(), threading.Event()
         self._loading = threading.RLock()
-        host = Host(self._wake, self._redraw)
+        host = Host(self._wake, self._redraw, self._alert)
         home = page(host)  # It may refuse its arguments, and then nothing is left open.
         super().__init__()
         self.add_class("opskit-panel")
@@ -94,6 +95,13 @@ class Panel(ipywidgets.VBox):
     def _wake(self) -> None:
         self._asked.set()
         self._changed.set()
+
+    def _alert(self, key: str, text: str) -> None:
+        with SCREEN:
+            if self._frame:
+                self._frame.alert(key, text)
+            else:
+                logging.getLogger("opskit").warning("%s", text)
 
     def _hear(self, change: Change) -> None:
         if frame := self._frame:

@@ -47,8 +47,8 @@ class JobTriage(Selecting):
     `selected` has the chosen rows of its placement.
     """
 
-    def __init__(self, cluster: Cluster, job: str = "", *, attach: str = "") -> None:
-        super().__init__(lambda host: TriagePage(host, cluster, job, attach=attach))
+    def __init__(self, cluster: Cluster, job: str = "", *, attach: FilePath = "") -> None:
+        super().__init__(lambda host: TriagePage(host, cluster, job, attach=os.fspath(attach)))
 
 
 class FleetHealth(Selecting):

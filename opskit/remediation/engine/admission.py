@@ -62,7 +62,7 @@ class _Others:
         return {
             *(other.node.name for other in self.journals),
             *(name for each in self.unreadable for name in self._names_of(each)),
-            *(lease.name for lease in self._leases() if _is_foreign(lease)),
+            *(lease.name for lease in self._leases() if lease.is_foreign),
         }
 
     def still_open(self) -> dict[str, str]:
@@ -78,13 +78,6 @@ class _Others:
 
     def _leases(self) -> list[Lease]:
         return self._cluster.api.all(LEASES, self._cluster.lock_namespace)
-
-
-def _is_foreign(lease: Lease) -> bool:
-    return not any(
-        owner.name.startswith("opskit-") and owner.kind == "ConfigMap"
-        for owner in lease.metadata.owner_references
-    )
 
 
 def busy_nodes(cluster: LiveCluster) -> set[str]:

@@ -43,11 +43,10 @@ def holder(api: Api, lease: Lease) -> Blocker | None:
                 return None if is_finished(found) else held_by(read_stored(Journal, found))
             except InvalidInput as error:
                 return held_by_unreadable(lease.name, str(error))
-    who = ", ".join(f"{o.kind}/{o.name}" for o in owners) or lease.spec.holder_identity
     remedy = ", or delete its owner if that is stuck" if owners else ""
     return Blocker(
         Code.LOCKED,
-        f"{lease.name} is locked by {who or 'an unknown holder'} since "
+        f"{lease.name} is locked by {lease.holder} since "
         f"{stamp(lease.metadata.creation_timestamp)} (Lease {lease.key}). Wait for it to finish"
         f"{remedy}: opskit never takes a lock that is not its own.",
     )

@@ -51,8 +51,6 @@ class ActionBar(Section):
         self._unreadable = ""
         self._cards: dict[str, ProgressCard] = {}
         """Of each action that was seen open on the chosen nodes, until it is dismissed."""
-        self._failed_start = ""
-        """Of a plan whose card has since gone. It may name something that is left."""
 
     def aim(
         self,
@@ -66,6 +64,8 @@ class ActionBar(Section):
         new = _Aim(tuple(sorted(set(nodes))), are_claims, advice, why_none or self._why_none)
         old = self._aim
         if (new.nodes, new.are_claims, new.why_none) == (old.nodes, old.are_claims, old.why_none):
+            if old.card and old.advice not in ("", advice):
+                old.card.withdraw("the verdict's advice has changed")
             old.advice = advice
             return False
         self._aim = new
@@ -130,13 +130,10 @@ class ActionBar(Section):
     def _dismiss(self, id: str) -> None:
         self._cards = {key: card for key, card in self._cards.items() if key != id}
 
-    def _started(self, card: PlanCard, id: str, error: str) -> None:
-        if id:
-            self._watch(id)
-            self.reload()
-        if self._aim.card is not card:
-            self._failed_start = error
-        elif id:
+    def _started(self, card: PlanCard, id: str) -> None:
+        self._watch(id)
+        self.reload()
+        if self._aim.card is card:
             self._aim.card = None
 
     def _shown_cards(self) -> list[ProgressCard]:
@@ -153,9 +150,6 @@ class ActionBar(Section):
 
     def draw(self) -> Iterator[Child]:
         aim, cards = self._aim, self._shown_cards()
-        seen = button(
-            "Dismiss", partial(setattr, self, "_failed_start", ""), key="seen", offline=True
-        )
         names = ", ".join(aim.nodes) if aim.are_claims else node_links(aim.nodes)
         on = [muted(" on "), names, muted(" ·")] if aim.nodes else []
         yield h(
@@ -169,7 +163,6 @@ class ActionBar(Section):
             ),
             *(notice(Tone.WARN, problem) for problem in self.catalog.problems),
             notice(Tone.WARN, self._unreadable and f"Open actions are unknown. {self._unreadable}"),
-            notice(Tone.BAD, *([self._failed_start, " ", seen] if self._failed_start else ())),
             *(card.view() for card in cards),
             *self._others({card.id for card in cards}),
             aria_label="Act",

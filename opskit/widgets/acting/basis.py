@@ -34,12 +34,13 @@ class Basis:
         return cls(boots, actions, _gpu_pods(cluster, here) if with_pods else {})
 
     def outdated_by(self, now: Self) -> str:
+        """What has happened since, as a clause. Empty if it still holds."""
         if now.boots != self.boots:
-            return "Since this plan was made, a node has been rebooted or replaced."
+            return "a node has been rebooted or replaced"
         if now.actions != self.actions:
-            return "Since this plan was made, an action has begun or ended here."
+            return "an action has begun or ended here"
         arrived = sorted(name for uid, name in now.gpu_pods.items() if uid not in self.gpu_pods)
-        return f"Since this plan was made, {some(arrived)} arrived." if arrived else ""
+        return f"{some(arrived)} arrived" if arrived else ""
 
 
 def _gpu_pods(cluster: Cluster, nodes: set[str]) -> dict[str, str]:

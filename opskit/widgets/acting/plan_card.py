@@ -20,7 +20,8 @@ from opskit.widgets.kit.section import SCREEN, Host, Section, describe, in_backg
 
 _AUTOMATIC = "automatic"
 _LOCKED = "locked"
-_UNLOCKED = "The lock that stood in the way has been released."
+_OUTDATED = "Since this plan was made, {}. Plan again if it is still needed."
+_UNLOCKED = "the lock that stood in the way has been released"
 
 
 @dataclass
@@ -58,7 +59,7 @@ class _Round:
 
 
 class PlanCard(Section):
-    """`on_start` is given the action's id, or else nothing and why it did not start."""
+    """`on_start` is given the card, and the id of the action that it has started."""
 
     period = 2
     loading = ""
@@ -71,7 +72,7 @@ class PlanCard(Section):
         nodes: Sequence[str],
         faulty_gpus: Callable[[], Sequence[str]],
         *,
-        on_start: Callable[["PlanCard", str, str], None],
+        on_start: Callable[["PlanCard", str], None],
         on_discard: Callable[[], None],
     ) -> None:
         super().__init__(host)
@@ -80,6 +81,7 @@ class PlanCard(Section):
         self._nodes = list(nodes)
         self._on_start, self._on_discard = on_start, on_discard
         self._phrase = nodes[0] if len(nodes) == 1 else count(len(nodes), "node")
+        self._title = titled(spec.label, self._phrase)
         self._consent = new_key()
         """The key of the typed name, which must be typed again once the facts have changed."""
         self._faulty_gpus = faulty_gpus
@@ -97,9 +99,15 @@ class PlanCard(Section):
         if now.locked and not is_locked(self._cluster, self._nodes):
             outdated = _UNLOCKED
         with SCREEN:
-            if outdated and now is self._round and not now.doing:
-                self._round = _Round(now.options, doing="", outdated=outdated)
-                self._consent = new_key()
+            if outdated and now is self._round:
+                self.withdraw(outdated)
+
+    def withdraw(self, why: str) -> None:
+        """Unless it has been confirmed, or shows why it failed."""
+        now = self._round
+        if not (now.is_starting or (now.error and not now.locked)):
+            self._round = _Round(now.options, doing="", outdated=why)
+            self._consent = new_key()
 
     def _basis(self) -> Basis:
         return Basis.read(self._cluster, self._nodes, with_pods=self.spec.evicts)
@@ -175,17 +183,17 @@ class PlanCard(Section):
             with SCREEN:
                 self._round = _Round(now.options, doing="", error=describe(error), locked=locked)
                 self._consent = new_key()
-                self._on_start(self, "", describe(error))
+                self.host.alert(self.key, f"{self._title} did not start. {describe(error)}")
         else:
             with SCREEN:
-                self._on_start(self, confirmed.id, "")
+                self._on_start(self, confirmed.id)
 
     def draw(self) -> Iterator[Child]:
-        now, what = self._round, titled(self.spec.label, self._phrase)
+        now, what = self._round, self._title
         reason = controls.field("Reason", "reason", hint="Ticket and cause, for the journal")
         ask = h("span", "Type ", h("code", self._phrase), " to confirm")
         typed = controls.field(ask, "typed", key=self._consent)
-        outdated = now.outdated and f"{now.outdated} Plan again if it is still needed."
+        outdated = now.outdated and _OUTDATED.format(now.outdated)
         yield h(
             ".card",
             controls.form(

@@ -12,6 +12,7 @@ from opskit.remediation import Status, abort, pause, preview_resume, resume, rol
 from opskit.support.frames import texts
 from opskit.support.text import count, some, span, stamp
 from opskit.widgets.acting import runs
+from opskit.widgets.acting.basis import Basis
 from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves, what_is_left
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
@@ -72,6 +73,8 @@ class _Question:
     verb: str
     facts: list[str]
     key: str
+    basis: Basis | None = None
+    """What its facts rest on, if they can go out of date."""
 
 
 class ProgressCard(Section):
@@ -108,8 +111,13 @@ class ProgressCard(Section):
         nodes = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
         drawn = self._board if nodes == self._nodes else list(board(nodes))
         ending = list(what_is_left(self._cluster, nodes)) if known and not known.open else []
+        asked = self._question
+        moved = asked and asked.basis and known and asked.basis.outdated_by(self._basis(known))
         with SCREEN:
             self._ending = ending
+            if moved and asked is self._question:
+                self._question = None
+                self._answer.show(notice(Tone.WARN, f"Since you asked, {moved}. Ask again."))
             if self._status and known and self._status.state != known.state:
                 self._question, self._cancelling = None, False
                 if not self._answer.busy:
@@ -117,6 +125,9 @@ class ProgressCard(Section):
             self._is_cut_off = known is not status
             self._status, self._nodes, self._board = known, nodes, drawn
             self.period = None if known and not known.open else ProgressCard.period
+
+    def _basis(self, status: Status) -> Basis:
+        return Basis.read(self._cluster, status.nodes, with_pods=True)
 
     def draw(self) -> Iterator[Child]:
         if (status := self._status) is None:
@@ -217,13 +228,14 @@ class ProgressCard(Section):
         status, self._question, self._taking_over = self._status, None, ""
 
         def ask() -> None:
+            basis = self._basis(status) if status else None
             facts = [
                 *preview_resume(self._cluster, self.id),
                 "It goes on from where it stopped, in this kernel. No signal is sent twice.",
             ]
             with SCREEN:
                 if status and self._status and self._status.state == status.state:
-                    self._question = _Question("Resume", facts, new_key())
+                    self._question = _Question("Resume", facts, new_key(), basis)
 
         self._answer.run("Working out what is left", ask)
 

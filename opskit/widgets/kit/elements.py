@@ -162,6 +162,14 @@ def disabled(element: Element, why: str) -> Element:
     return replace(element, attributes=element.attributes | off, children=children)
 
 
+def shows(tree: Element, key: str) -> bool:
+    """Whether an element with this key is on screen."""
+    if "hidden" in tree.attributes:
+        return False
+    inner = (child for child in tree.children if isinstance(child, Element))
+    return tree.key == key or any(shows(child, key) for child in inner)
+
+
 def control_at(tree: Element, path: Sequence[str]) -> Element | None:
     """The control that these keys lead to, if it is on screen and enabled."""
     if "hidden" in tree.attributes or "disabled" in tree.attributes:

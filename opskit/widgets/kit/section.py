@@ -26,6 +26,8 @@ class Host(NamedTuple):
     wake: Callable[[], None]
     """Load what is due, soon, on another thread."""
     redraw: Callable[[], None]
+    alert: Callable[[str, str], None]
+    """Given a section's key and its bad news: say it, if that section is no longer on screen."""
 
 
 def describe(error: Exception) -> str:
@@ -91,7 +93,9 @@ class Section:
         return True
 
     def hear(self, change: Change) -> None:
-        self._due = self._due or self.concerns(change)
+        """It never clears the flag, which another thread may just have set."""
+        if not self._due and self.concerns(change):
+            self._due = True
         for part in self.parts():
             part.hear(change)
 

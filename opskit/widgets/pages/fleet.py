@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.errors import InvalidInput, NotFound, Unavailable, did_you_mean
+from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.investigation import fleet
 from opskit.model.selectors import parse_selector
-from opskit.remediation import statuses
-from opskit.widgets.acting import runs
 from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.acting.locks import Locks
 from opskit.widgets.kit.controls import Values, field, form, submit
 from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of, worst_first
 from opskit.widgets.kit.grid import Column, Grid, node_column
@@ -46,15 +45,6 @@ def tile_of(node: str, rack: str, health: str, state: str, remarks: str, *, held
     return Tile(node, rack, tone, ". ".join(filter(None, (health, state, remarks))))
 
 
-def held_nodes(cluster: Cluster) -> dict[str, str]:
-    """By node, the open action that holds it. The buttons say if these cannot be read."""
-    try:
-        found = [runs.as_known_here(each) for each in statuses(cluster) if not each.is_rollout]
-    except Unavailable:
-        return {}
-    return {n: f"{s.label or 'An action'}: {s.state}" for s in found for n in s.nodes}
-
-
 class _Nodes(Section):
     """Those that one selector matches."""
 
@@ -74,6 +64,7 @@ class _Nodes(Section):
         self._cluster = cluster
         self._map = RackMap(self.grid.pick_nodes)
         self._bar = ActionBar(host, cluster, "Select a node, or several for a rollout.")
+        self._locks = Locks(host, cluster, self.reload)
         self._chosen: set[str] = set()
         self._names: list[str] = []
         self._tally: list[Child] = []
@@ -81,10 +72,11 @@ class _Nodes(Section):
         self.grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks", "in use"]))
 
     def parts(self) -> Iterable[Section]:
-        return [self._bar]
+        return [self._bar, self._locks]
 
     def load(self) -> None:
-        nodes, held = fleet(self._cluster, self._matching()), held_nodes(self._cluster)
+        nodes = fleet(self._cluster, self._matching())
+        held = self._locks.on(set(nodes["node"].tolist()))
         unchecked = nodes.attrs["unchecked"]
         facts = (nodes[name].tolist() for name in ("node", "rack", "health", "state", "findings"))
         tiles, remarks = [], []

@@ -15,7 +15,8 @@ from opskit.model.pod import Pod
 from opskit.remediation import cordoned_by
 from opskit.support.frames import frame, texts
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal
+from opskit.widgets.acting.locks import Locks
+from opskit.widgets.acting.progress import action_link
 from opskit.widgets.kit.controls import field
 from opskit.widgets.kit.elements import (
     Child,
@@ -35,18 +36,23 @@ from opskit.widgets.kit.links import Place, Target, link, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
 from opskit.widgets.pages.fleet import not_checked
+from opskit.widgets.pages.verdicts import shelf_life, touches
 
 _MOST_VERDICTS = 3
+_CLEAN = notice(Tone.GOOD, "No findings.")
+_UNJUDGED = notice(Tone.IDLE, "No monitor reports a fault. What its jobs logged is not known.")
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
 
 
 class _Work(Section):
-    """What runs on a node, and what has happened there."""
+    """What runs on a node, and what has happened there. `blame` is told of its failed jobs."""
 
-    def __init__(self, host: Host, cluster: Cluster, name: str) -> None:
+    period = 5  # One node's pods are asked for, and not watched.
+
+    def __init__(self, host: Host, cluster: Cluster, name: str, blame: "_Blame") -> None:
         super().__init__(host)
-        self._cluster, self._name = cluster, name
+        self._cluster, self._name, self._blame = cluster, name, blame
         self._jobs: Child = None
         self._pods = Grid(
             "Pods", _POD_COLUMNS, many=False, height=6, empty="No pod is bound to it."
@@ -67,7 +73,7 @@ class _Work(Section):
         cluster = self._cluster
         found = jobs_on(cluster, self._name).sort_values("started", ascending=False)
         rows = (
-            (_job_link(job), state(job["state"]), job["nodes"], job["gpus"], job["started"])
+            (link(_target(job)), state(job["state"]), job["nodes"], job["gpus"], job["started"])
             for job in sorted(texts(found), key=lambda job: _FIRST.get(job["state"], 2))
         )
         jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
@@ -75,6 +81,7 @@ class _Work(Section):
         events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
         with SCREEN:
             self._jobs = jobs
+            self._blame.judge([_target(job) for job in texts(found[found["failed"] > 0])])
             self._pods.show(pods)
             self._events.show(events)
 
@@ -94,30 +101,39 @@ class _Blame(Section):
         self.verdicts: list[Investigation] = []
         """Those of its latest failed jobs that ask for a repair of this node."""
         self._cluster, self._name, self._on_load = cluster, name, on_load
+        self._failed: list[Target] | None = None
+        self._judged: list[Target] | None = None
+
+    @property
+    def is_known(self) -> bool:
+        return self._failed is not None and self._judged == self._failed and not self.problem
+
+    def judge(self, failed: list[Target]) -> None:
+        """The newest comes first."""
+        if failed[:_MOST_VERDICTS] != self._failed:
+            self._failed = failed[:_MOST_VERDICTS]
+            self.reload()
 
     def concerns(self, change: Change) -> bool:
         item = change.new or change.old
         if isinstance(item, Pod):
             return item.node_name == self._name
-        if isinstance(item, Node):
-            return item.name == self._name
-        return is_a_journal(change) and begins_or_ends(change)
+        return touches(change, [self._name], ())
 
     def load(self) -> None:
-        try:
-            failed = jobs_on(self._cluster, self._name).query("failed > 0")
-        except Unavailable:  # The list of its jobs says why.
-            return
-        latest = texts(failed.sort_values("started", ascending=False).head(_MOST_VERDICTS))
-        found = [
-            investigate(self._cluster, job["namespace"], job["job"], attempt=int(job["attempt"]))
-            for job in latest
-        ]
+        failed = self._failed
+        found = list(map(self._investigate, failed or ()))
+        lives = filter(None, map(shelf_life, found if self._cluster.live else ()))
         with SCREEN:
+            self._judged, self.period = failed, min(lives, default=None)
             self.verdicts = [
                 w for w in found if w.next_action and w.suspects["node"][0] == self._name
             ]
             self._on_load()
+
+    def _investigate(self, job: Target) -> Investigation:
+        namespace, _, name = job.name.partition("/")
+        return investigate(self._cluster, namespace, name, attempt=job.attempt)
 
     def draw(self) -> Iterator[Child]:
         for why in self.verdicts:
@@ -125,8 +141,8 @@ class _Blame(Section):
             yield notice(Tone.BAD, "Blamed for ", job, f": {why.summary}")
 
 
-def _job_link(job: dict[str, str]) -> Child:
-    return link(Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"])))
+def _target(job: dict[str, str]) -> Target:
+    return Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"]))
 
 
 def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:
@@ -150,8 +166,10 @@ class _OneNode(Section):
         self.name = name
         self._cluster = cluster
         self._bar = ActionBar(host, cluster, "There is no node to act on.")
-        self._work = _Work(host, cluster, name)
         self._blame = _Blame(host, cluster, name, self._aim)
+        self._work = _Work(host, cluster, name, self._blame)
+        self._locks = Locks(host, cluster, self.reload)
+        self._foreign_lock = ""
         self._node: Node | None = None
         self._findings: list[Child] = []
         self._has_failed = False
@@ -159,7 +177,7 @@ class _OneNode(Section):
         self._missing: list[Child] = []
 
     def parts(self) -> Iterable[Section]:
-        return [self._bar, self._work, self._blame] if self._node else [self._bar]
+        return [self._bar, self._work, self._blame, self._locks] if self._node else [self._bar]
 
     def load(self) -> None:
         node, missing, findings, has_failed = None, [], [], False
@@ -169,7 +187,9 @@ class _OneNode(Section):
             findings, has_failed = list(_findings(table)), "failed" in set(table["outcome"])
         except NotFound as error:
             missing = self._instead(error)
+        self._locks.on([self.name])
         with SCREEN:
+            self._foreign_lock = self._locks.foreign.get(self.name, "")
             self._node, self._missing, self._findings = node, missing, findings
             self._has_failed = has_failed
             self._aim()
@@ -199,9 +219,11 @@ class _OneNode(Section):
                 tone = Tone.BAD if tone_of(each.state) is Tone.BAD else Tone.BUSY
                 by = each.user and f", by {each.user}"
                 yield notice(tone, f"{role}: ", action_link(each), f"{by}, is {each.state}.")
+            yield notice(Tone.BUSY, self._foreign_lock and f"{self._foreign_lock}.")
             yield notice(Tone.WARN, node.cordoned and f"Cordoned by {cordoned_by(node)}.")
-            clean = not (held or self._blame.verdicts)
-            yield from self._findings or [clean and notice(Tone.GOOD, "No findings.")]
+            yield from self._findings
+            if not (self._findings or held or self._foreign_lock or self._blame.verdicts):
+                yield _CLEAN if self._blame.is_known and not self._work.problem else _UNJUDGED
             yield self._blame.view()
         yield self._bar.view()
         yield self._work.view() if self._node else None

@@ -11,11 +11,10 @@ from opskit.cluster.base import Change, Cluster
 from opskit.discovery import search
 from opskit.errors import Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
-from opskit.model.node import Node
-from opskit.model.objects import Event
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.progress import action_link, begins_or_ends, is_a_journal, titled
+from opskit.widgets.acting.locks import Locks
+from opskit.widgets.acting.progress import action_link, titled
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -32,10 +31,11 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.links import Place, Target, file_link, link, linked, to_nodes
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
-from opskit.widgets.pages.fleet import held_nodes, tile_of
+from opskit.widgets.pages.fleet import tile_of
 from opskit.widgets.pages.racks import RackMap, Tile
 from opskit.widgets.pages.triage import story
 from opskit.widgets.pages.triage.attachments import Attachments
+from opskit.widgets.pages.verdicts import shelf_life, touches
 
 _TONES = {Verdict.NODE: Tone.BAD, Verdict.NOT_FAILED: Tone.IDLE}
 _WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
@@ -58,31 +58,6 @@ def placement_grid(on_select: Callable[[], None] = lambda: None) -> Grid:
     )
     grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks"]))
     return grid
-
-
-class _Locks(Section):
-    """Only time tells that a runner has died, and asking costs far less than judging again."""
-
-    period = 2
-
-    def __init__(self, host: Host, cluster: Cluster, on_change: Callable[[], None]) -> None:
-        super().__init__(host)
-        self._cluster, self._on_change = cluster, on_change
-        self._nodes: set[str] = set()
-        self._held: dict[str, str] = {}
-
-    def read(self, nodes: set[str]) -> dict[str, str]:
-        """By node, the action that holds it. `on_change` is called once that is no longer so."""
-        self._nodes = nodes
-        self._held = {n: action for n, action in held_nodes(self._cluster).items() if n in nodes}
-        return self._held
-
-    def concerns(self, change: Change) -> bool:
-        return is_a_journal(change)
-
-    def load(self) -> None:
-        if self._held != self.read(self._nodes):
-            self._on_change()
 
 
 class Job(Section):
@@ -108,7 +83,7 @@ class Job(Section):
         self._files = Attachments(attach, self._evidence_changed)
         self._map = RackMap(self.grid.pick_nodes)
         self._bar = ActionBar(host, cluster, "Select a node above, or several for a rollout.")
-        self._locks = _Locks(host, cluster, self.reload)
+        self._locks = Locks(host, cluster, self.reload)
         self._hand_off, self._tails = Slot(host), Slot(host)
         self._live = False
         self._chosen: set[str] = set()
@@ -117,6 +92,10 @@ class Job(Section):
         self._near: set[str] = set()
         """Its nodes, and those that share their racks."""
         self._later: Target | None = None
+        self._advised = ""
+        """The node that a verdict asked to have repaired, for as long as it is blamed."""
+        self._judged_at = ""
+        """Given only while time alone can change the verdict."""
 
     def close(self) -> None:
         self._files.close()
@@ -125,16 +104,7 @@ class Job(Section):
         return [self._bar, self._locks]
 
     def concerns(self, change: Change) -> bool:
-        item = change.new or change.old
-        if self.why is None or item is None:
-            return True
-        if isinstance(item, Node):
-            return item.name in self._near
-        if isinstance(item, Event) and item.subject.kind == "Node":
-            return item.subject.name in self._near
-        if is_a_journal(change):
-            return begins_or_ends(change)
-        return item.namespace in ("", self.why.job.partition("/")[0])
+        return self.why is None or touches(change, self._near, [self.why.job.partition("/")[0]])
 
     def _evidence_changed(self) -> None:
         self._reading = True
@@ -164,10 +134,22 @@ class Job(Section):
                 self._files_first = why.verdict in _WANTS_FILES
             if before is None and self._pod:
                 self.grid.select("pod", [self._pod])
-            elif why.next_action and not (self.grid.chosen or (before and before.next_action)):
-                self.grid.select("node", why.suspects["node"][:1])
+            self._follow_the_blame(why)
             self._aim()
+            self.period = shelf_life(why) if self._cluster.live else None
+            self._judged_at = f" · judged at {utcnow():%H:%M:%S} UTC" if self.period else ""
         return None
+
+    def _follow_the_blame(self, why: Investigation) -> None:
+        """A selection that the verdict made goes, with its plan, once its node is cleared."""
+        if self._advised and self._advised not in set(why.suspects.query("blamed")["node"]):
+            if self._chosen == {self._advised}:
+                self.grid.select("node", ())
+            self._advised = ""
+        if why.next_action and not self._advised:
+            self._advised = why.suspects["node"].iloc[0]
+            if not self.grid.chosen:
+                self.grid.select("node", [self._advised])
 
     def _where(self) -> tuple[str, str]:
         namespace, _, name = self.name.rpartition("/")
@@ -193,7 +175,7 @@ class Job(Section):
         elif why.verdict is Verdict.HUNG:
             stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
             nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
-        held = self._locks.read(ours)
+        held = self._locks.on(ours)
         tiles = [
             tile_of(node, rack, health, its_state, findings, held=node in held)
             if node in ours
@@ -244,7 +226,11 @@ class Job(Section):
         yield row(
             h("span.headline", why.job),
             chip(f"Verdict: {why.verdict}"),
-            muted(f"attempt {why.attempt}", bool(nodes) and f" · {count(len(nodes), 'node')}"),
+            muted(
+                f"attempt {why.attempt}",
+                bool(nodes) and f" · {count(len(nodes), 'node')}",
+                h("span.live", self._judged_at),
+            ),
         )
         yield h(
             f"p.notice.headline.{_TONES.get(why.verdict, Tone.WARN)}", *linked(why.summary, nodes)
