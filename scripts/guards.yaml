@@ -761,3 +761,43 @@
     code: 'return [self._bar, self._locks]'
     instead: 'return [self._bar]'
     test: test_the_placement_notices_that_a_runner_has_died
+  A reload is never lost:
+    file: widgets/kit/section.py
+    code: "if not self._due and self.concerns(change):\n            self._due = True"
+    instead: 'self._due = self._due or self.concerns(change)'
+    test: test_a_change_of_no_concern_does_not_undo_a_reload
+  A node's page sees pods that no watch tells of:
+    file: widgets/pages/node/work.py
+    code: 'period = 5'
+    instead: 'period = None'
+    test: test_a_nodes_page_sees_a_job_fail_there_and_then_the_reboot
+  A node is not green before it is judged:
+    file: widgets/pages/node/page.py
+    code: 'if self._blame.is_known and not self._work.problem else'
+    instead: 'if True else'
+    test: test_a_node_is_not_green_before_its_failed_jobs_are_judged
+  A lock that is not opskit's is shown:
+    file: widgets/acting/locks.py
+    code: 'if each.is_foreign'
+    instead: 'if False'
+    test: test_the_janitors_lock_shows_while_it_lasts[NodeDetail]
+  A verdict that time can change is reached again:
+    file: widgets/pages/verdicts.py
+    code: 'if is_open or may_mend else None'
+    instead: 'if False else None'
+    test: test_logs_that_could_not_be_read_are_tried_again
+  A plan goes with the blame:
+    file: widgets/pages/triage/job.py
+    code: 'if self._chosen == {self._advised}:'
+    instead: 'if False:'
+    test: test_a_plan_and_its_selection_go_when_the_verdict_clears_their_node
+  A failed start is told though its card has gone:
+    file: widgets/frame.py
+    code: 'if not shows(self.view(), key):'
+    instead: 'if False:'
+    test: test_a_start_that_fails_is_told_once_wherever_the_user_has_gone[True]
+  A question to resume goes when its facts change:
+    file: widgets/acting/progress.py
+    code: 'if moved and asked is self._question:'
+    instead: 'if False:'
+    test: test_a_question_to_resume_goes_once_the_rollout_has_moved

@@ -117,7 +117,7 @@ def test_a_check_that_could_not_run_does_not_hide_a_verdicts_advice(cluster, sho
         table.attrs["unchecked"] = {"events": "They are forbidden."}
         return table
 
-    monkeypatch.setattr("opskit.widgets.pages.node.scan", scan)
+    monkeypatch.setattr("opskit.widgets.pages.node.page.scan", scan)
     screen = show(widgets.NodeDetail(cluster, "gpu-022"))
     screen.says("Not checked (events)", "Suggested: Reset GPUs")
 

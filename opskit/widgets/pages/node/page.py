@@ -1,19 +1,17 @@
 """One node: who holds it, its findings, jobs, pods and history, and every action."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from opskit.cluster.base import Change, Cluster
+from opskit.cluster.base import Cluster
 from opskit.detection import scan
-from opskit.discovery import jobs_on, search
+from opskit.discovery import search
 from opskit.errors import NotFound, Unavailable
-from opskit.investigation import Investigation, investigate, node_timeline
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.model.pod import Pod
 from opskit.remediation import cordoned_by
-from opskit.support.frames import frame, texts
+from opskit.support.frames import texts
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
 from opskit.widgets.acting.progress import action_link
@@ -23,141 +21,20 @@ from opskit.widgets.kit.elements import (
     Tone,
     chip,
     h,
-    heading,
-    listing,
     muted,
     notice,
     row,
-    state,
     tone_of,
 )
-from opskit.widgets.kit.grid import Column, Grid
-from opskit.widgets.kit.links import Place, Target, link, node_links
+from opskit.widgets.kit.links import Place, Target, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
 from opskit.widgets.pages.fleet import not_checked
-from opskit.widgets.pages.verdicts import shelf_life, touches
+from opskit.widgets.pages.node.blame import Blame
+from opskit.widgets.pages.node.work import Work
 
-_MOST_VERDICTS = 3
 _CLEAN = notice(Tone.GOOD, "No findings.")
 _UNJUDGED = notice(Tone.IDLE, "No monitor reports a fault. What its jobs logged is not known.")
-_FIRST = {"Running": 0, "Failed": 1}
-_POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
-
-
-class _Work(Section):
-    """What runs on a node, and what has happened there. `blame` is told of its failed jobs."""
-
-    period = 5  # One node's pods are asked for, and not watched.
-
-    def __init__(self, host: Host, cluster: Cluster, name: str, blame: "_Blame") -> None:
-        super().__init__(host)
-        self._cluster, self._name, self._blame = cluster, name, blame
-        self._jobs: Child = None
-        self._pods = Grid(
-            "Pods", _POD_COLUMNS, many=False, height=6, empty="No pod is bound to it."
-        )
-        self._events = Grid(
-            "History",
-            (Column("time", "time (UTC)"), "kind", "pod", "what"),
-            many=False,
-            height=8,
-            empty="Nothing is on record.",
-        )
-
-    def concerns(self, change: Change) -> bool:
-        item = change.new or change.old
-        return not isinstance(item, Pod) or item.node_name == self._name
-
-    def load(self) -> None:
-        cluster = self._cluster
-        found = jobs_on(cluster, self._name).sort_values("started", ascending=False)
-        rows = (
-            (link(_target(job)), state(job["state"]), job["nodes"], job["gpus"], job["started"])
-            for job in sorted(texts(found), key=lambda job: _FIRST.get(job["state"], 2))
-        )
-        jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
-        pods = _pod_table(cluster.pods_on(self._name))
-        events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
-        with SCREEN:
-            self._jobs = jobs
-            self._blame.judge([_target(job) for job in texts(found[found["failed"] > 0])])
-            self._pods.show(pods)
-            self._events.show(events)
-
-    def draw(self) -> Iterable[Child]:
-        return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
-
-
-class _Blame(Section):
-    """A job's log may show a fault that no monitor has seen."""
-
-    loading = ""
-
-    def __init__(
-        self, host: Host, cluster: Cluster, name: str, on_load: Callable[[], None]
-    ) -> None:
-        super().__init__(host)
-        self.verdicts: list[Investigation] = []
-        """Those of its latest failed jobs that ask for a repair of this node."""
-        self._cluster, self._name, self._on_load = cluster, name, on_load
-        self._failed: list[Target] | None = None
-        self._judged: list[Target] | None = None
-
-    @property
-    def is_known(self) -> bool:
-        return self._failed is not None and self._judged == self._failed and not self.problem
-
-    def judge(self, failed: list[Target]) -> None:
-        """The newest comes first."""
-        if failed[:_MOST_VERDICTS] != self._failed:
-            self._failed = failed[:_MOST_VERDICTS]
-            self.reload()
-
-    def concerns(self, change: Change) -> bool:
-        item = change.new or change.old
-        if isinstance(item, Pod):
-            return item.node_name == self._name
-        return touches(change, [self._name], ())
-
-    def load(self) -> None:
-        failed = self._failed
-        found = list(map(self._investigate, failed or ()))
-        lives = filter(None, map(shelf_life, found if self._cluster.live else ()))
-        with SCREEN:
-            self._judged, self.period = failed, min(lives, default=None)
-            self.verdicts = [
-                w for w in found if w.next_action and w.suspects["node"][0] == self._name
-            ]
-            self._on_load()
-
-    def _investigate(self, job: Target) -> Investigation:
-        namespace, _, name = job.name.partition("/")
-        return investigate(self._cluster, namespace, name, attempt=job.attempt)
-
-    def draw(self) -> Iterator[Child]:
-        for why in self.verdicts:
-            job = link(Target(Place.JOB, why.job, why.attempt))
-            yield notice(Tone.BAD, "Blamed for ", job, f": {why.summary}")
-
-
-def _target(job: dict[str, str]) -> Target:
-    return Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"]))
-
-
-def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:
-    rows = (
-        {
-            "pod": pod.key,
-            "phase": "Terminating" if pod.terminating else pod.phase,
-            "gpus": pod.gpus,
-            "exit": str(pod.exit or ""),
-            "owner": pod.controller.kind if pod.controller else "none",
-            "uid": pod.uid or pod.key,
-        }
-        for pod in sorted(pods, key=lambda p: (p.phase != "Failed", -p.gpus, p.key))
-    )
-    return frame(rows, "pod phase gpus exit owner uid")
 
 
 class _OneNode(Section):
@@ -166,8 +43,8 @@ class _OneNode(Section):
         self.name = name
         self._cluster = cluster
         self._bar = ActionBar(host, cluster, "There is no node to act on.")
-        self._blame = _Blame(host, cluster, name, self._aim)
-        self._work = _Work(host, cluster, name, self._blame)
+        self._blame = Blame(host, cluster, name, self._aim)
+        self._work = Work(host, cluster, name, self._blame)
         self._locks = Locks(host, cluster, self.reload)
         self._foreign_lock = ""
         self._node: Node | None = None

@@ -1,0 +1,87 @@
+"""One node's jobs, pods and history."""
+
+from collections.abc import Iterable
+
+import pandas as pd
+
+from opskit.cluster.base import Change, Cluster
+from opskit.discovery import jobs_on
+from opskit.investigation import node_timeline
+from opskit.model.pod import Pod
+from opskit.support.frames import frame, texts
+from opskit.widgets.kit.elements import (
+    Child,
+    heading,
+    listing,
+    state,
+)
+from opskit.widgets.kit.grid import Column, Grid
+from opskit.widgets.kit.links import Place, Target, link
+from opskit.widgets.kit.section import SCREEN, Host, Section
+from opskit.widgets.pages.node.blame import Blame
+
+_FIRST = {"Running": 0, "Failed": 1}
+_POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
+
+
+class Work(Section):
+    """What runs on a node, and what has happened there. `blame` is told of its failed jobs."""
+
+    period = 5  # One node's pods are asked for, and not watched.
+
+    def __init__(self, host: Host, cluster: Cluster, name: str, blame: Blame) -> None:
+        super().__init__(host)
+        self._cluster, self._name, self._blame = cluster, name, blame
+        self._jobs: Child = None
+        self._pods = Grid(
+            "Pods", _POD_COLUMNS, many=False, height=6, empty="No pod is bound to it."
+        )
+        self._events = Grid(
+            "History",
+            (Column("time", "time (UTC)"), "kind", "pod", "what"),
+            many=False,
+            height=8,
+            empty="Nothing is on record.",
+        )
+
+    def concerns(self, change: Change) -> bool:
+        item = change.new or change.old
+        return not isinstance(item, Pod) or item.node_name == self._name
+
+    def load(self) -> None:
+        cluster = self._cluster
+        found = jobs_on(cluster, self._name).sort_values("started", ascending=False)
+        rows = (
+            (link(_target(job)), state(job["state"]), job["nodes"], job["gpus"], job["started"])
+            for job in sorted(texts(found), key=lambda job: _FIRST.get(job["state"], 2))
+        )
+        jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
+        pods = _pod_table(cluster.pods_on(self._name))
+        events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
+        with SCREEN:
+            self._jobs = jobs
+            self._blame.judge([_target(job) for job in texts(found[found["failed"] > 0])])
+            self._pods.show(pods)
+            self._events.show(events)
+
+    def draw(self) -> Iterable[Child]:
+        return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
+
+
+def _target(job: dict[str, str]) -> Target:
+    return Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"]))
+
+
+def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:
+    rows = (
+        {
+            "pod": pod.key,
+            "phase": "Terminating" if pod.terminating else pod.phase,
+            "gpus": pod.gpus,
+            "exit": str(pod.exit or ""),
+            "owner": pod.controller.kind if pod.controller else "none",
+            "uid": pod.uid or pod.key,
+        }
+        for pod in sorted(pods, key=lambda p: (p.phase != "Failed", -p.gpus, p.key))
+    )
+    return frame(rows, "pod phase gpus exit owner uid")
