@@ -29,8 +29,8 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.links import Place, Target, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
+from opskit.widgets.pages.blame import Blame
 from opskit.widgets.pages.fleet import not_checked
-from opskit.widgets.pages.node.blame import Blame
 from opskit.widgets.pages.node.work import Work
 
 _CLEAN = notice(Tone.GOOD, "No findings.")

@@ -18,7 +18,7 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.grid import Column, Grid
 from opskit.widgets.kit.links import Place, Target, link
 from opskit.widgets.kit.section import SCREEN, Host, Section
-from opskit.widgets.pages.node.blame import Blame
+from opskit.widgets.pages.blame import Blame
 
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
