@@ -429,6 +429,11 @@
     code: '| data})'
     instead: '| data}, guarded=False)'
     test: test_starts_at_one_moment_do_not_breach_the_budget
+  A machine with two Nodes is not hit through one:
+    file: remediation/checks/twins.py
+    code: 'if twin.ready:'
+    instead: 'if False:'
+    test: test_a_machine_is_not_hit_through_one_of_its_two_nodes[reboot]
   A rack has its own budget:
     file: remediation/engine/budgets.py
     code: 'if rack := self._config.topology.rack(node):'
@@ -783,7 +788,7 @@
     test: test_the_janitors_lock_shows_while_it_lasts[NodeDetail]
   A verdict that time can change is reached again:
     file: widgets/pages/verdicts.py
-    code: 'if is_open or may_mend else None'
+    code: 'if is_open or may_mend or is_waiting else None'
     instead: 'if False else None'
     test: test_logs_that_could_not_be_read_are_tried_again
   A plan goes with the blame:

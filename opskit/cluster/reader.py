@@ -11,8 +11,8 @@ from opskit.config import Config
 from opskit.errors import InvalidInput, NotCaptured
 from opskit.model.base import Resource
 from opskit.model.gaps import Cause, Gap
-from opskit.model.journal import Journal, read_stored
-from opskit.model.kinds import JOURNALS, PODS, Kind, R
+from opskit.model.journal import Journal, State, read_stored
+from opskit.model.kinds import JOURNALS, NODES, PODS, Kind, R
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 
@@ -127,6 +127,16 @@ def read_journals(reader: Reader) -> tuple[list[Journal], tuple[Gap, ...]]:
     return sorted(journals, key=lambda journal: journal.start_time), tuple(gaps)
 
 
+def twins_of(reader: Reader, node: Node) -> list[Node]:
+    """The other Nodes of its machine. A kubelet that changes its name leaves one behind."""
+    same = reader.read(NODES).lookup(_by_machine, node.provider_id) if node.provider_id else []
+    return [each for each in same if each.name != node.name]
+
+
+def _by_machine(node: Node) -> tuple[str]:
+    return (node.provider_id,)
+
+
 def gpus_in_use(reader: Reader) -> Counter[str]:
     """By node. Raises `Unavailable` unless every pod can be seen."""
     used = Counter[str]()
@@ -142,3 +152,13 @@ def _by_namespace(item: Resource) -> tuple[str]:
 
 def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
     return (gpus,) if pod.spec.node_name and not pod.finished and (gpus := pod.gpus) else ()
+
+
+def is_still_rebooting(reader: Reader, journal: Journal) -> bool:
+    """It was called off after its signal, and the machine has yet to come back, in good time."""
+    signal, node = journal.signal, reader.read(NODES).get(journal.node.name)
+    if not (signal and node and journal.kind == "reboot" and journal.state is State.CANCELLED):
+        return False
+    same_boot = (node.uid, node.boot_id) == (journal.node.uid, journal.node.boot_id)
+    waited = (reader.now() - signal.intended).total_seconds()
+    return signal.may_land and same_boot and waited < reader.config.timeouts.reboot

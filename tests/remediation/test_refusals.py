@@ -214,3 +214,25 @@ def test_a_reset_cannot_clear_the_eks_agents_condition(bed):
     fault = m.condition("AcceleratedHardwareReady", "False", "NvidiaXID119Error", "XID-119")
     bed.admin.set_conditions(node, fault)
     assert "Reboot" in refusal(bed, "gpu-reset", node, gpus="all").message
+
+
+@pytest.mark.parametrize("kind", ["reboot", "terminate", "gpu-reset"])
+def test_a_machine_is_not_hit_through_one_of_its_two_nodes(bed, kind):
+    real, cluster = bed.node(), bed.connect()
+    twin = m.node(f"{real}-again")
+    twin["spec"]["providerID"] = bed.get(real)["spec"]["providerID"]
+    bed.admin.create(twin)
+    until(lambda: len(cluster.nodes()) == 2)
+
+    def planned():
+        return opskit.plan(
+            cluster, kind, real, reason="x", gpus="all" * (kind == "gpu-reset") or None
+        )
+
+    with pytest.raises(ActionRefused, match=f"{real}-again is the same machine as {real}"):
+        planned().run()
+    assert (bed.signals(real), bed.cordoned(real)) == (0, False)
+    bed.admin.set_conditions(f"{real}-again", m.condition("Ready", "Unknown", "NodeStatusUnknown"))
+    until(lambda: not cluster.node(f"{real}-again").ready)
+    assert "same-machine" not in [each.code for each in planned().blockers]
+    assert "It is not Ready, and is left as it is" in repr(planned())

@@ -9,6 +9,7 @@ from opskit.errors import InvalidInput
 from opskit.model.gpus import GPU_UUID, PCI_ID
 from opskit.model.node import Node
 from opskit.remediation.checks.history import the_last_repair
+from opskit.remediation.checks.twins import is_the_machines_only_node
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -107,7 +108,7 @@ SPEC = ActionSpec(
         SOAK,
     ),
     routes=(job.ROUTE, janitor.GPU_RESET),
-    checks=(_what_it_resets, _can_be_reset, the_last_repair),
+    checks=(_what_it_resets, _can_be_reset, is_the_machines_only_node, the_last_repair),
     choose_gpus=_choose_gpus,
     summary="Verified.",
     repair=True,

@@ -6,6 +6,7 @@ from opskit.csp import CspError
 from opskit.errors import InvalidInput
 from opskit.remediation.checks import karpenter
 from opskit.remediation.checks.history import the_last_repair
+from opskit.remediation.checks.twins import is_the_machines_only_node
 from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -61,7 +62,12 @@ SPEC = ActionSpec(
         SOAK,
     ),
     routes=(csp.REBOOT, janitor.REBOOT, manual.ROUTE),
-    checks=(_has_a_boot_id, karpenter.repairs_a_slow_boot, the_last_repair),
+    checks=(
+        _has_a_boot_id,
+        karpenter.repairs_a_slow_boot,
+        is_the_machines_only_node,
+        the_last_repair,
+    ),
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,

@@ -8,6 +8,7 @@ from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.remediation.actions import end_claim
 from opskit.remediation.checks.history import the_last_repair
+from opskit.remediation.checks.twins import is_the_machines_only_node
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.draft import Draft, Remark, needs
 from opskit.remediation.engine.run import Run
@@ -97,7 +98,7 @@ SPEC = ActionSpec(
     "Terminate",
     steps=(PROTECT, CORDON, *MOVE_FIRST_IF_ASKED, DRAIN_BEFORE_POWER_OFF, THE_ROUTE, _GONE),
     routes=(csp.TERMINATE, karpenter.ROUTE, janitor.TERMINATE, manual.ROUTE),
-    checks=(_what_is_lost, the_last_repair),
+    checks=(_what_is_lost, is_the_machines_only_node, the_last_repair),
     conditions=("SignalSent", _CONDITION),
     summary="Verified.",
     repair=True,

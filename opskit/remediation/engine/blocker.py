@@ -29,6 +29,7 @@ class Code(StrEnum):
     RBAC = "rbac"
     READ_ONLY = "read-only"
     ROUTE = "route"
+    SAME_MACHINE = "same-machine"
     SLURM_JOBS = "slurm-jobs"
     STALE = "stale"
     UNCONFIRMED_DRAIN = "unconfirmed-drain"
@@ -50,6 +51,7 @@ OVERRIDES: dict[str, str] = {
     Code.LIKELY_FAILURE: "Try although it is likely to fail once pods have been evicted",
     Code.LOCAL_DATA: "Evict pods whose emptyDir data will be lost",
     Code.OTHER_ACTOR: "Act although another controller is working on the node",
+    Code.SAME_MACHINE: "Act although another Node of this machine is Ready and not drained",
     Code.SLURM_JOBS: "Evict a Slurm node that is running jobs",
     Code.UNCONFIRMED_DRAIN: "Go on although the kubelet cannot confirm that pods have stopped",
     Code.UNMANAGED_PODS: "Evict pods that nothing will recreate",
