@@ -185,6 +185,10 @@ def addons(camera):
         camera.shoot("claims")
         pick(view, "Claims", "gpu-063")
         camera.shoot("claims-doubled", view)
+        view.get_by_role("link", name="gpu-063").first.click()
+        press(page, "Reboot")
+        expect(page.get_by_text("is the same machine as").first).to_be_visible()
+        camera.shoot("twin")
     with camera.lab.open("07-scheduler-cache.ipynb") as page:
         expect(figure(page).locator(".legend")).to_be_visible()
         camera.shoot("scheduler")

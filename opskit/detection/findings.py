@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.reader import Reader, is_still_rebooting, read_journals
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
@@ -164,7 +164,13 @@ def findings(
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
         history, gaps = read_journals(cluster)
         result.gaps += gaps
-        result.found = [_escalated(cluster, finding, history) for finding in result.found]
+        rebooting = {each.node.name for each in history if is_still_rebooting(cluster, each)}
+        result.found = [
+            _awaited(finding)
+            if finding.node in rebooting
+            else _escalated(cluster, finding, history)
+            for finding in result.found
+        ]
     result.found.sort(key=lambda f: (OUTCOMES.index(f.outcome), f.node, not f.gpus))
     return result
 
@@ -250,6 +256,12 @@ def _finding(detector: str, node: str, result: DetectionResult) -> Finding | Non
     return Finding(
         node, detector, outcome, result.reason, result.message, result.action, result.evidence
     )
+
+
+def _awaited(finding: Finding) -> Finding:
+    if finding.action not in ("reboot", "gpu-reset"):
+        return finding
+    return replace(finding, action="", message=f"{finding.message}; a reboot may be under way")
 
 
 def _escalated(cluster: Reader, finding: Finding, history: list[Journal]) -> Finding:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 
-from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.reader import Reader, is_still_rebooting, read_journals
 from opskit.detection.gpu_faults import read_fault
 from opskit.evidence.observations import Meaning, Observation
 from opskit.evidence.signatures import Signatures
@@ -22,7 +22,7 @@ def repairs(reader: Reader, signatures: Signatures) -> Iterator[Observation | Ga
     journals, gaps = read_journals(reader)
     yield from gaps
     for journal in journals:
-        yield from _of_journal(journal, signatures)
+        yield from _of_journal(journal, signatures, is_still_rebooting(reader, journal))
     ours = {journal.id for journal in journals}
     for kind in JANITOR_REQUESTS:
         found = reader.read(kind)
@@ -32,7 +32,7 @@ def repairs(reader: Reader, signatures: Signatures) -> Iterator[Observation | Ga
                 yield _of_request(kind.name, request)
 
 
-def _of_journal(journal: Journal, signatures: Signatures) -> Iterator[Observation]:
+def _of_journal(journal: Journal, signatures: Signatures, rebooting: bool) -> Iterator[Observation]:
     node, began = journal.node.name, journal.start_time
     # A repair clears the condition that called for it, so the journal keeps a copy.
     for fault in journal.faults:
@@ -55,7 +55,7 @@ def _of_journal(journal: Journal, signatures: Signatures) -> Iterator[Observatio
     if journal.completion_time:
         text = f"The {journal.kind} ended as {journal.state}. {journal.message}"
         cured = journal.signal is not None and journal.state is State.SUCCEEDED
-        code = "cured" if cured else "ended"
+        code = "cured" if cured else "rebooting" if rebooting else "ended"
         yield Observation(
             JOURNALS, code, Meaning.ACTION, text, time=journal.completion_time, node=node
         )

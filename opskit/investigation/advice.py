@@ -107,6 +107,10 @@ def _dealt_with(case: Case, node: str) -> bool:
     return case.is_gone(node) or any((case.offset(sign.time) or 0) > 0 for sign in since)
 
 
+def _is_rebooting(case: Case, node: str) -> bool:
+    return any(sign.code == "rebooting" for sign in case.signs.get(node, ()))
+
+
 def next_step(case: Case, judged: Judgement) -> str:
     lead = judged.deciding[0] if judged.deciding else None
     if judged.verdict is Verdict.NODE:
@@ -128,6 +132,8 @@ def next_action(case: Case, judged: Judgement) -> str:
     """The kind of action that the first suspect needs. An inspection begins with a cordon."""
     if judged.verdict is not Verdict.NODE or case.is_gone((suspect := judged.suspects[0]).node):
         return ""
+    if _is_rebooting(case, suspect.node):
+        return ""
     if action := action_for(case, suspect):
         return action if action in _REPAIRS else "cordon"
     in_repair = any(sign.meaning is Meaning.REPAIR for sign in case.signs.get(suspect.node, ()))
@@ -140,6 +146,11 @@ def _for_a_node(case: Case, judged: Judgement) -> str:
         return _REPAIRS.get(action, _INSPECT).format(node=node)
     if case.is_gone(node):
         return f"The machine that was {node} is already gone. Restart the job."
+    if _is_rebooting(case, node):
+        return (
+            f"A reboot of {node} was called off after its signal, and may be under way. Wait for "
+            "it, and restart the job elsewhere."
+        )
     if _dealt_with(case, node):
         return f"{node} has been rebooted or repaired since. Check its health, and restart the job."
     return f"Leave {node} to the agent that is repairing it, and restart the job elsewhere."

@@ -157,3 +157,8 @@ def test_projected_results_equal_whole_ones_and_those_of_the_native_engine(expre
         result = outcome(ours.matches, each)
         assert result == outcome(ours.evaluate, each)
         assert result == outcome(oracle.evaluate, each) or (stricter and result == "error")
+
+
+def test_one_equals_sign_is_told_to_be_two():
+    with pytest.raises(InvalidRule, match="Compare with =="):
+        opskit.CelDetector("node.metadata.name = 'a'").validate()

@@ -88,7 +88,10 @@ def test_an_uncordon_warns_of_a_reboot_that_was_never_verified(bed):
         ended = abort(cluster, running.record.id)
         assert "0 of 1 node done" in ended.message
         assert f"Left cordoned: {node}" in ended.message
-        assert "requested and never verified" in repr(opskit.plan(cluster, "uncordon", node))
+        said = repr(opskit.plan(cluster, "uncordon", node))
+        assert "requested and never verified (cancelled). It has not booted since" in said
+    back = "It has booted since, and is Ready with 8 GPUs and no fault"
+    until(lambda: back in repr(opskit.plan(cluster, "uncordon", node)))
 
 
 def test_it_stops_at_the_first_failure(bed):

@@ -3,13 +3,16 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 import opskit
 from opskit import widgets
 from opskit.cachedebug import SchedulerLog
+from opskit.cli.jupyter import RECORDING
 from opskit.sandbox import manifests as m
-from opskit.widgets.kit.elements import Tone
+from opskit.widgets.kit.elements import Tone, notice
 from opskit.widgets.kit.figures import MEDIA_TYPE
+from opskit.widgets.kit.saved import to_html
 from opskit.widgets.pages.racks import RackMap, Tile
 from tests.support.objects import at, node, pod, recording
 from tests.support.screen import text_of, walk
@@ -217,3 +220,22 @@ def test_a_log_file_is_read_anew_and_an_error_takes_the_verdicts_place(cluster, 
     screen.press("Check this dump", **{"Scheduler log": foreign})
     screen.says("It is from another cluster")
     assert "No dump" not in screen.text
+
+
+def test_a_racks_name_alone_is_offered_its_selector(demo, show):
+    screen = show(widgets.FleetHealth(demo, "rack-5"))
+    screen.says("Did you mean topology.kubernetes.io/rack=rack-5?")
+
+
+def test_a_command_in_a_message_is_set_as_code():
+    drawn = notice(Tone.BAD, "Run `opskit abort <id>`, or leave the ` alone.")
+    assert "Run <code>opskit abort &lt;id&gt;</code>, or leave the ` alone." in to_html(drawn)
+
+
+@pytest.mark.parametrize(
+    ("files", "said"), [((), "name no rule file"), (("/etc/ours.yaml",), "to /etc/ours.yaml")]
+)
+def test_the_workbench_names_the_file_that_is_read(show, files, said):
+    cluster = opskit.load(RECORDING)
+    cluster.config = replace(cluster.config, rules=files)
+    show(widgets.RuleWorkbench(cluster)).says(said)

@@ -12,7 +12,7 @@ from opskit.cluster.base import Change
 from opskit.errors import Forbidden
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import EVENTS, NODES, PODS
-from opskit.remediation import resume
+from opskit.remediation import abort, resume
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from opskit.support.text import utcnow
@@ -176,3 +176,56 @@ def test_a_question_to_resume_goes_once_the_rollout_has_moved(bed, show):
     screen.press("Actions")
     screen.says("Since you asked, an action has begun or ended here")
     assert not screen.is_enabled("Confirm: resume")
+
+
+def test_a_reboot_that_was_called_off_too_late_is_not_asked_for_again(bed, show):
+    host, cluster = bed.node(), bed.connect()
+    fail(bed, host)
+    bed.admin.set_conditions(host, m.xid(host, 79, "Fell off the bus.", "RESTART_BM", ago(25)))
+    job = show(widgets.JobTriage(cluster, f"{bed.namespace}/train"))
+    job.says(f"Next: Reboot {host}")
+    with bed.without("Cloud"):
+        running = opskit.plan(cluster, "reboot", host, reason="x").start()
+        until(lambda: bed.signals(host))
+        abort(cluster, running.record.id)
+        job.says("was called off after its signal, and may be under way")
+        assert not job.controls(f"Reboot {host}…")
+        (found,) = opskit.scan(cluster).itertuples()
+        assert (found.action, found.message.endswith("a reboot may be under way")) == ("", True)
+        assert list(opskit.scan(bed.connect(reboot=0.001))["action"]) != [""]
+        show(widgets.NodeDetail(cluster, host)).says(f"Last action: Reboot {host}, cancelled")
+    job.says(f"{host} is still cordoned")
+    job.press(f"Uncordon {host}…")
+    job.says("It has booted since")
+
+
+def test_the_page_of_a_node_that_has_gone_says_how(bed, show):
+    host, cluster = bed.node(), bed.connect()
+    opskit.plan(cluster, "terminate", host, reason="x").run()
+    screen = show(widgets.NodeDetail(cluster, host))
+    screen.says(f"There is no node {host} now", f"Last action: Terminate {host}, succeeded")
+
+
+def test_the_fleet_counts_a_node_that_only_a_log_blames(bed, show):
+    host, _ = bed.node(), bed.node()
+    fail(bed, host, ECC)
+    screen = show(widgets.FleetHealth(bed.connect()))
+    assert "1 failed" in screen.text  # At once, and so also in a saved copy.
+    screen.pick("Nodes", host)
+    screen.says(f"gpu-reset Blamed for {bed.namespace}/train", "Suggested: Reset GPUs")
+    rebooted(bed, host)
+    screen.says("2 healthy")
+
+
+def test_a_node_names_its_twin(demo, show):
+    screen = show(widgets.NodeDetail(demo, "gpu-063"))
+    screen.says("This machine is also registered as gpu-062")
+    assert "No findings" not in screen.text
+
+
+def test_what_a_search_selected_is_said_only_while_it_is_so(demo, show):
+    screen = show(widgets.JobTriage(demo))
+    screen.enter("find", "gpu-005")
+    screen.says("match, selected")
+    screen.view.select("node", ["gpu-017"])
+    assert "match, selected" not in screen.text

@@ -70,7 +70,9 @@ def _interpreted(source: str) -> tuple[Callable[[Json], bool | str], Callable[[b
         except celpy.CELParseError as error:
             lines = source.split("\n")[: max((error.line or 1) - 1, 0)]
             offset = sum(len(line) + 1 for line in lines) + max((error.column or 1) - 1, 0)
-            raise mistake(source, offset, "Syntax error. Check quotes and brackets.") from None
+            is_one_equals = source[offset : offset + 1] == "="
+            advice = "Compare with ==." if is_one_equals else "Check quotes and brackets."
+            raise mistake(source, offset, f"Syntax error. {advice}") from None
         except RecursionError:
             raise InvalidRule("The expression nests too deeply. Split the rule.") from None
         program = environment.program(tree)

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from opskit.model.journal import State
+from opskit.detection.findings import faults_of
+from opskit.model.journal import Journal, State
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.draft import Draft
-from opskit.support.text import stamp
+from opskit.support.text import count, stamp
 
 
 def the_last_repair(draft: Draft) -> Iterator[Note]:
@@ -22,5 +23,14 @@ def an_unproved_repair(draft: Draft) -> Iterator[Note]:
         if not last.open and last.state is not State.SUCCEEDED:
             yield Note(
                 f"Its {last.kind} of {stamp(last.start_time)} was requested and never verified "
-                f"({last.state}). Check the node before it takes work."
+                f"({last.state}). {_how_it_stands(draft, last)}"
             )
+
+
+def _how_it_stands(draft: Draft, last: Journal) -> str:
+    node = draft.node
+    if node.boot_id == last.node.boot_id:
+        return "It has not booted since. Check the node before it takes work."
+    if not node.ready or node.gpus < last.node.gpus or faults_of(draft.cluster.config, node):
+        return "It has booted since, and is not yet well. Check the node before it takes work."
+    return f"It has booted since, and is Ready with {count(node.gpus, 'GPU')} and no fault."

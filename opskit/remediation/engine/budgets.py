@@ -65,7 +65,7 @@ class Budgets:
             yield Blocker(
                 Code.BUDGET,
                 f"The budget of {scope} is {self.allowed(scope)} out of service, and {len(out)} "
-                f"already are ({some(out) or 'none'}). Wait for them, or repair them first.",
+                f"already are ({some(out) or 'none'}). Wait for them, or repair or uncordon them.",
             )
 
     def _is_busy(self, node: Node) -> bool:

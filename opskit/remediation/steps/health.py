@@ -135,7 +135,7 @@ def _soak(run: Run) -> Done | Wait:
         late = Stop(f"{happened}: {problem.what}. {problem.advice}")
         return Wait(f"Waiting: {problem.what}", timeouts.fault_clear + timeouts.soak, expired=late)
     if healthy_for < timeouts.soak:  # This ends by itself: in success, or in a problem.
-        return Wait(f"Waiting: it has to stay healthy for {span(timeouts.soak)}", math.inf)
+        return Wait(f"Waiting: it has to stay healthy for {span(max(timeouts.soak, 1))}", math.inf)
     if run.machine.gpus and not gpu_conditions(node):
         run.remark("GPU health was not checked: no GPU monitor reports on this node.")
     return Done("No fault is reported")

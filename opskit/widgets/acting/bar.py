@@ -87,6 +87,9 @@ class ActionBar(Section):
     def open_on(self, node: str) -> list[Status]:
         return [each for each in self._statuses if each.open and node in each.nodes]
 
+    def has_card(self, id: str) -> bool:
+        return any(card.id == id for card in self._shown_cards())
+
     @property
     def why_not(self) -> str:
         return "" if self._cluster.live else "This is a recording, so actions are off."

@@ -66,6 +66,9 @@ def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
     if cordoned := [name for name in cut if (node := known.get(name)) and node.cordoned]:
         advice = " Open each to see how it stands, then uncordon it or repair it again."
         yield h("", h("strong", "Still cordoned: "), node_links(cordoned, 12), ".", advice)
+    if unbegun := [each["node"] for each in nodes if not each["action"]]:
+        advice = " To go on with those, select them and plan again."
+        yield h("", h("strong", "Never begun: "), node_links(unbegun, 12), ".", advice)
 
 
 def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:

@@ -6,11 +6,22 @@ from opskit.remediation import Blocker, Plan, RolloutPlan
 from opskit.support.frames import texts
 from opskit.support.text import count, some
 from opskit.widgets.kit.controls import checkbox
-from opskit.widgets.kit.elements import Child, Tone, fold, h, listing, notice, state
+from opskit.widgets.kit.elements import (
+    Child,
+    Tone,
+    at_most,
+    fold,
+    h,
+    listing,
+    notice,
+    state,
+    with_code,
+)
 from opskit.widgets.kit.links import node_link, node_links
 
 OVERRIDE = "override "
 """Begins the name of an override's box."""
+_MOST_NOTES = 5
 _MOST_OF_A_SORT = 3
 
 
@@ -19,7 +30,7 @@ def preview(plan: Plan | RolloutPlan) -> Iterator[Child]:
     loses = any(plan.pods["fate"] != "stay") if isinstance(plan, Plan) else any(plan.nodes["pods"])
     yield notice(Tone.WARN if loses else Tone.IDLE, h("strong", plan.cost))
     yield from _blockers(plan.blockers)
-    yield from (h("p.warn", note) for note in plan.notes)
+    yield from at_most(_MOST_NOTES, [h("p.warn", *with_code(note)) for note in plan.notes], "note")
     yield from _one_node(plan) if isinstance(plan, Plan) else _rollout(plan)
     if plan.route:
         yield h("p" + ".muted" * single, f"Route: {plan.route} ({plan.route_reason}).")

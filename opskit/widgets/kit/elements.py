@@ -1,11 +1,14 @@
 """The trees that pages draw. A string in a tree is always text, and never markup."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any, Literal
 
 from opskit.support.text import count
+
+_CODE = re.compile(r"`([^`\n]+)`")
 
 
 class Tone(StrEnum):
@@ -110,7 +113,14 @@ def island(element: Element) -> Element:
 
 def notice(tone: Tone, *text: Child) -> Element | None:
     role = "alert" if tone is Tone.BAD else "status"
-    return h(f"p.notice.{tone}", *text, role=role) if any(text) else None
+    return h(f"p.notice.{tone}", *with_code(*text), role=role) if any(text) else None
+
+
+def with_code(*text: Child) -> Iterator[Child]:
+    """The library's messages put commands and settings in backticks, for a terminal."""
+    for each in text:
+        parts = _CODE.split(each) if isinstance(each, str) else [each]
+        yield from (h("code", part) if place % 2 else part for place, part in enumerate(parts))
 
 
 def chip(text: str, tone: Tone | None = None, title: str = "") -> Element:

@@ -5,19 +5,32 @@ from collections.abc import Iterable, Iterator
 
 import pandas as pd
 
-from opskit.cluster.base import Cluster
+from opskit.cluster.base import Change, Cluster
+from opskit.discovery import jobs
 from opskit.errors import InvalidInput, NotFound, did_you_mean
-from opskit.investigation import fleet
+from opskit.investigation import Investigation, fleet
 from opskit.model.selectors import parse_selector
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
 from opskit.widgets.kit.controls import Values, field, form, submit
-from opskit.widgets.kit.elements import Child, Tone, chip, muted, notice, row, tone_of, worst_first
+from opskit.widgets.kit.elements import (
+    Child,
+    Tone,
+    chip,
+    h,
+    muted,
+    notice,
+    row,
+    tone_of,
+    worst_first,
+)
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section
+from opskit.widgets.pages.blame import Blame
 from opskit.widgets.pages.racks import RackMap, Tile
 
+_MOST_VERDICTS = 12
 _HEALTHS = ("failed", "error", "warning", "healthy")
 _SELECTED = ["node", "rack", "state", "health", "gpus", "used", "action", "findings", "uid"]
 
@@ -45,14 +58,41 @@ def tile_of(node: str, rack: str, health: str, state: str, remarks: str, *, held
     return Tile(node, rack, tone, ". ".join(filter(None, (health, state, remarks))))
 
 
+class _FailedJobs(Section):
+    """Never drawn. It lists every job, so it goes by the clock and not by each pod's change."""
+
+    period = 60
+
+    def __init__(self, host: Host, cluster: Cluster, blame: Blame) -> None:
+        super().__init__(host)
+        self._cluster, self._blame = cluster, blame
+
+    def concerns(self, change: Change) -> bool:
+        return False
+
+    def load(self) -> None:
+        self._blame.judge(jobs(self._cluster))
+
+
+def _with_blame(nodes: pd.DataFrame, verdicts: dict[str, Investigation]) -> pd.DataFrame:
+    """Where a monitor has failed a node, its findings say more."""
+    unnoticed = nodes[nodes["node"].isin(list(verdicts)) & (nodes["health"] != "failed")]
+    for place, node, findings in unnoticed[["node", "findings"]].itertuples():
+        why = verdicts[node]
+        said = ". ".join(filter(None, (f"Blamed for {why.job}", findings)))
+        nodes.loc[place, ["health", "action", "findings"]] = ["failed", why.next_action, said]
+    return nodes
+
+
 class _Nodes(Section):
     """Those that one selector matches."""
 
     period = 10
     loading = "Reading the nodes…"
 
-    def __init__(self, host: Host, cluster: Cluster, selector: str) -> None:
+    def __init__(self, host: Host, cluster: Cluster, selector: str, blame: Blame) -> None:
         super().__init__(host)
+        self._blame = blame
         self.selector = selector
         self.grid = Grid(
             "Nodes",
@@ -75,7 +115,7 @@ class _Nodes(Section):
         return [self._bar, self._locks]
 
     def load(self) -> None:
-        nodes = fleet(self._cluster, self._matching())
+        nodes = _with_blame(fleet(self._cluster, self._matching()), self._blame.against())
         held = self._locks.on(set(nodes["node"].tolist()))
         unchecked = nodes.attrs["unchecked"]
         facts = (nodes[name].tolist() for name in ("node", "rack", "health", "state", "findings"))
@@ -92,6 +132,7 @@ class _Nodes(Section):
             self._names, self._tally = nodes["node"].tolist(), tally
             self.grid.show(rows.iloc[order])
             self._map.show(tiles)
+            self._aim()
             if self._wants_all:
                 self.select_all()
 
@@ -104,6 +145,9 @@ class _Nodes(Section):
             return names
         key = self.selector.partition("=")[0]
         known = {f"{k}={v}" for node in nodes[:500] for k, v in node.labels.items() if key in k}
+        valued = (f"{k}={v}" for n in nodes for k, v in n.labels.items() if v == self.selector)
+        if label := next(valued, ""):
+            raise NotFound(f"A selector names its label too. Did you mean {label}?")
         advice = did_you_mean(self.selector, known) or " Check the labels, or clear the selector."
         raise NotFound(f"No node matches {self.selector!r}.{advice}")
 
@@ -113,7 +157,8 @@ class _Nodes(Section):
 
     def _aim(self) -> None:
         self._chosen = set(self.grid.values_of("node"))
-        self._bar.aim(self._chosen)
+        one = len(self._chosen) == 1 and self._chosen <= self._blame.against().keys()
+        self._bar.aim(self._chosen, advice="".join(self.grid.values_of("action")) if one else "")
 
     def draw(self) -> Iterator[Child]:
         yield from self._tally
@@ -151,14 +196,19 @@ class FleetPage(Page):
     def __init__(self, host: Host, cluster: Cluster, selector: str = "") -> None:
         super().__init__(host)
         self.cluster = cluster
-        self._nodes = _Nodes(host, cluster, selector)
+        self._blame = Blame(host, cluster, lambda: self._nodes.reload(), _MOST_VERDICTS)
+        self._failed = _FailedJobs(host, cluster, self._blame)
+        self._nodes = _Nodes(host, cluster, selector, self._blame)
 
     @property
     def grid(self) -> Grid:
         return self._nodes.grid
 
     def parts(self) -> Iterable[Section]:
-        return [self._nodes]
+        return [self._nodes, self._failed, self._blame]
+
+    def follow_up(self) -> Section:
+        return self._nodes  # With the verdicts, which the map does not wait for.
 
     def draw(self) -> Iterator[Child]:
         nodes = self._nodes
@@ -168,15 +218,20 @@ class FleetPage(Page):
             row(only, submit("Select all of these", self._select_all, key="all")), key="only"
         )
         yield nodes.view()
+        if not self._blame.is_known or self._failed.problem:
+            yield h("p.muted.small", "What failed jobs logged is not known, and is not counted.")
 
     def _select_all(self, values: Values) -> None:
         """Of the selector that is in the box, whether or not Enter was pressed."""
         if not (selector := values.get("selector", "").strip()):
-            raise InvalidInput("Give a selector first. An empty one never means every node.")
+            raise InvalidInput(
+                "Give a selector first. An empty one never means every node. For the rows that "
+                "pass the table's filter, press Ctrl-A in the table."
+            )
         self._narrow(selector)
         self._nodes.select_all()
 
     def _narrow(self, selector: str) -> None:
         if selector.strip() != self._nodes.selector:
-            self._nodes = _Nodes(self.host, self.cluster, selector.strip())
+            self._nodes = _Nodes(self.host, self.cluster, selector.strip(), self._blame)
             self.host.wake()

@@ -12,7 +12,7 @@ from opskit.discovery import search
 from opskit.errors import InvalidInput, OpskitError
 from opskit.model.pod import Pod
 from opskit.support.frames import frame, texts
-from opskit.support.text import stamp
+from opskit.support.text import count, stamp
 from opskit.widgets.kit.controls import Values, button, editor, form, submit
 from opskit.widgets.kit.elements import Child, Tone, fold, h, listing, notice, row, state
 from opskit.widgets.kit.figures import Figure, bars
@@ -27,7 +27,8 @@ _PLAINLY = {"redundant": "ghost", "missed": "missing"}
 _HOW = (
     "On the control-plane machine that holds the Lease kube-system/kube-scheduler, find the "
     "scheduler's process id and run the command below. Be sure of the id: that signal kills most "
-    "other programs. A managed control plane may allow no signal, so ask its support."
+    "other programs. A second scheduler that runs as its own process has its own Lease and cache. "
+    "A managed control plane may allow no signal, so ask its support."
 )
 
 
@@ -81,6 +82,16 @@ def _verdict(dump: Dump, found: list[dict[str, str]]) -> Iterator[Child]:
         yield notice(Tone.WARN, f"{taken} settles nothing. Take another, and read again.")
     else:
         yield notice(Tone.GOOD, f"{taken} matches the cluster.")
+    unsure = [each for each in found if each["status"] == "transient"]
+    yield _differences([each for each in found if each["status"] != "transient"], nodes)
+    if unsure:
+        summary = f"{count(len(unsure), 'difference')}, perhaps only from changes since the dump"
+        yield fold("transient", summary, _differences(unsure, nodes, "Harm, if it lasts"))
+
+
+def _differences(
+    found: list[dict[str, str]], nodes: dict[str, Target], harm: str = "Harm"
+) -> Child:
     rows = (
         (
             state(each["status"]),
@@ -90,7 +101,7 @@ def _verdict(dump: Dump, found: list[dict[str, str]]) -> Iterator[Child]:
         )
         for each in found
     )
-    yield listing(("Status", "Problem", "Name", "Harm"), rows, most=6)
+    return listing(("Status", "Problem", "Name", harm), rows, most=6)
 
 
 class _Explanation(Section):

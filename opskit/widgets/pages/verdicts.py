@@ -3,7 +3,7 @@
 from collections.abc import Container
 
 from opskit.cluster.base import Change
-from opskit.investigation import Investigation
+from opskit.investigation import Investigation, Verdict
 from opskit.model.gaps import Cause
 from opskit.model.node import Node
 from opskit.model.objects import Event
@@ -30,4 +30,5 @@ def shelf_life(why: Investigation) -> float | None:
     """No watch tells of new log lines, of time passing, or of a kubelet that answers again."""
     is_open = why.placement["phase"].isin(["Running", "Pending", "Unknown"]).any()
     may_mend = any(gap.cause not in _LASTING for gap in why.gaps)
-    return _SECONDS if is_open or may_mend else None
+    is_waiting = why.verdict is Verdict.NODE and not why.next_action
+    return _SECONDS if is_open or may_mend or is_waiting else None

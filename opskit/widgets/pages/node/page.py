@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.reader import twins_of
 from opskit.detection import scan
 from opskit.discovery import search
 from opskit.errors import NotFound, Unavailable
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.remediation import cordoned_by
+from opskit.remediation import Status, cordoned_by, statuses
 from opskit.support.frames import texts
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
@@ -33,6 +34,7 @@ from opskit.widgets.pages.blame import Blame
 from opskit.widgets.pages.fleet import not_checked
 from opskit.widgets.pages.node.work import Work
 
+_MOST_VERDICTS = 3
 _CLEAN = notice(Tone.GOOD, "No findings.")
 _UNJUDGED = notice(Tone.IDLE, "No monitor reports a fault. What its jobs logged is not known.")
 
@@ -43,10 +45,11 @@ class _OneNode(Section):
         self.name = name
         self._cluster = cluster
         self._bar = ActionBar(host, cluster, "There is no node to act on.")
-        self._blame = Blame(host, cluster, name, self._aim)
+        self._blame = Blame(host, cluster, self._aim, _MOST_VERDICTS, name)
         self._work = Work(host, cluster, name, self._blame)
         self._locks = Locks(host, cluster, self.reload)
         self._foreign_lock = ""
+        self._last: Status | None = None
         self._node: Node | None = None
         self._findings: list[Child] = []
         self._has_failed = False
@@ -60,16 +63,39 @@ class _OneNode(Section):
         node, missing, findings, has_failed = None, [], [], False
         try:
             node = self._cluster.node(self.name)
+            twins = [each.name for each in twins_of(self._cluster, node)]
             table = scan(self._cluster, nodes=[self.name])
             findings, has_failed = list(_findings(table)), "failed" in set(table["outcome"])
+            if twins:
+                said = "This machine is also registered as "
+                findings.append(notice(Tone.WARN, said, node_links(twins), "."))
         except NotFound as error:
             missing = self._instead(error)
         self._locks.on([self.name])
+        last = self._last_action(node)
         with SCREEN:
+            self._last = last
             self._foreign_lock = self._locks.foreign.get(self.name, "")
             self._node, self._missing, self._findings = node, missing, findings
             self._has_failed = has_failed
             self._aim()
+
+    def _last_action(self, node: Node | None) -> Status | None:
+        """If it explains a node that has gone, or one that was left out of service."""
+        if node and node.ready and not node.cordoned:
+            return None
+        try:
+            found = statuses(self._cluster, nodes=[self.name], finished=node is None)
+        except Unavailable:
+            return None
+        last = next((s for s in found if not s.is_rollout and self.name in s.nodes), None)
+        return last if last and not last.open and (not node or last.state != "succeeded") else None
+
+    def _draw_last_action(self) -> Child:
+        if (last := self._last) is None or self._bar.has_card(last.id):
+            return None
+        tone = Tone.IDLE if last.state == "succeeded" else Tone.WARN
+        return notice(tone, "Last action: ", action_link(last), f", {last.state}. {last.message}")
 
     def _aim(self) -> None:
         verdicts = [] if self._has_failed else self._blame.verdicts
@@ -87,7 +113,11 @@ class _OneNode(Section):
         return [notice(Tone.WARN, said), node_links(list(near), 8)]
 
     def draw(self) -> Iterator[Child]:
-        yield from self._missing
+        if self._last and not self._node:
+            yield notice(Tone.IDLE, f"There is no node {self.name} now.")
+            yield self._draw_last_action()
+        else:
+            yield from self._missing
         if node := self._node:
             yield from self._facts(node)
             held = self._bar.open_on(node.name)
@@ -98,8 +128,9 @@ class _OneNode(Section):
                 yield notice(tone, f"{role}: ", action_link(each), f"{by}, is {each.state}.")
             yield notice(Tone.BUSY, self._foreign_lock and f"{self._foreign_lock}.")
             yield notice(Tone.WARN, node.cordoned and f"Cordoned by {cordoned_by(node)}.")
+            yield self._draw_last_action()
             yield from self._findings
-            if not (self._findings or held or self._foreign_lock or self._blame.verdicts):
+            if not any((self._findings, held, self._foreign_lock, self._blame.verdicts)):
                 yield _CLEAN if self._blame.is_known and not self._work.problem else _UNJUDGED
             yield self._blame.view()
         yield self._bar.view()

@@ -16,9 +16,9 @@ from opskit.widgets.kit.elements import (
     state,
 )
 from opskit.widgets.kit.grid import Column, Grid
-from opskit.widgets.kit.links import Place, Target, link
+from opskit.widgets.kit.links import link
 from opskit.widgets.kit.section import SCREEN, Host, Section
-from opskit.widgets.pages.blame import Blame
+from opskit.widgets.pages.blame import Blame, to_job
 
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
@@ -52,7 +52,7 @@ class Work(Section):
         cluster = self._cluster
         found = jobs_on(cluster, self._name).sort_values("started", ascending=False)
         rows = (
-            (link(_target(job)), state(job["state"]), job["nodes"], job["gpus"], job["started"])
+            (link(to_job(job)), state(job["state"]), job["nodes"], job["gpus"], job["started"])
             for job in sorted(texts(found), key=lambda job: _FIRST.get(job["state"], 2))
         )
         jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
@@ -60,16 +60,12 @@ class Work(Section):
         events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
         with SCREEN:
             self._jobs = jobs
-            self._blame.judge([_target(job) for job in texts(found[found["failed"] > 0])])
+            self._blame.judge(found)
             self._pods.show(pods)
             self._events.show(events)
 
     def draw(self) -> Iterable[Child]:
         return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
-
-
-def _target(job: dict[str, str]) -> Target:
-    return Target(Place.JOB, f"{job['namespace']}/{job['job']}", int(job["attempt"]))
 
 
 def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:

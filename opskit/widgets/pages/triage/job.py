@@ -11,6 +11,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.discovery import search
 from opskit.errors import Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
+from opskit.model.kinds import NODES
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
@@ -27,6 +28,7 @@ from opskit.widgets.kit.elements import (
     notice,
     row,
     state,
+    with_code,
 )
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.links import Place, Target, file_link, link, linked, to_nodes
@@ -91,6 +93,8 @@ class Job(Section):
         self._files_first = False
         self._near: set[str] = set()
         """Its nodes, and those that share their racks."""
+        self._cordoned: set[str] = set()
+        """Of its suspects, those that are cordoned though no monitor finds them failed."""
         self._later: Target | None = None
         self._advised = ""
         """The node that a verdict asked to have repaired, for as long as it is blamed."""
@@ -118,6 +122,9 @@ class Job(Section):
             self._attempt, self._later = self.why.attempt, Target(Place.JOB, why.job, why.attempt)
             return self.load()
         rows, tiles = self._placement(why)
+        well = rows.loc[rows["health"].isin(["healthy", "warning"]), "node"]
+        suspects = map(self._cluster.read(NODES).get, set(well) & set(why.suspects["node"][:1]))
+        cordoned = {node.name for node in suspects if node and node.cordoned and node.ready}
         told = {
             "evidence": list(story.evidence(why)),
             "timeline": list(story.lanes(why)),
@@ -127,6 +134,7 @@ class Job(Section):
         with SCREEN:
             before, self.why, self._told = self.why, why, told
             self._reading = self._files.paths is not paths
+            self._cordoned = cordoned
             self.grid.show(rows)
             self._map.show(tiles)
             self._near = {tile.node for tile in tiles}.union(why.placement["node"].dropna())
@@ -239,7 +247,7 @@ class Job(Section):
             yield notice(
                 Tone.WARN, link(later, f"Attempt {later.attempt}"), " has followed this one."
             )
-        yield h("p", h("strong", "Next: "), *linked(why.next_step, nodes))
+        yield h("p", h("strong", "Next: "), *with_code(*linked(why.next_step, nodes)))
         yield row(*self._next_steps(why), key="next")
         yield from self._hand_off.draw()
         yield from self._attachments() if self._files_first else ()
@@ -275,6 +283,10 @@ class Job(Section):
                 label = f"{titled(self._bar.catalog.label(why.next_action), node)}…"
                 plan = partial(self._plan, why.next_action, node)
                 yield button(label, plan, style="primary", why_not=self._bar.why_not)
+            elif node in self._cordoned:
+                yield muted(f"{node} is still cordoned.")
+                plan = partial(self._plan, "uncordon", node)
+                yield button(f"Uncordon {node}…", plan, why_not=self._bar.why_not)
         if why.verdict is not Verdict.NOT_FAILED:
             yield button("Room to restart?", partial(self._count_room, why))
         yield button("Save report", partial(self._save_report, why), offline=True)

@@ -9,7 +9,7 @@ from opskit.widgets.kit.elements import Child, Tone, h, listing, muted, notice
 from opskit.widgets.kit.links import Place, Target, link, node_link
 
 _LONGEST_ECHO = 60
-_REPORTER = "wrote the line, and is seldom at fault"
+_REPORTER = "It wrote the line, if the line is this job's. A reporter is seldom at fault"
 
 
 def explain(text: str, found: list[Match], job: str, *, selected: bool) -> Iterator[Child]:
@@ -48,7 +48,7 @@ def _row(match: Match, job: str, has_reporter: bool, selected: bool) -> tuple[Ch
     role = role if match.node or match.pod or match.job or has_reporter else "not found"
     elsewhere = match.job not in ("", job) and h("span", "In ", link(Target(Place.JOB, match.job)))
     outside = "" if match.job or not match.node else "Not a node of this job"
-    how = elsewhere or (f"It {_REPORTER}" if match.reporter else match.how or outside)
+    how = elsewhere or (_REPORTER if match.reporter else match.how or outside)
     return (
         match.mention,
         h("span", h("strong", role), muted(selected and not match.reporter and ", selected")),

@@ -110,6 +110,8 @@ class TriagePage(Page):
         self._no_job = placement_grid()
         self._listing = False
         self._typed = ""
+        self._found_row: frozenset[str] | None = None
+        """What the search selected. Its answer says so, and goes once that is no longer true."""
         self._found, self._saved = Slot(host), Slot(host)
 
     @property
@@ -152,7 +154,7 @@ class TriagePage(Page):
         return self._job
 
     def _search(self, text: str) -> None:
-        self._typed, job = text, self._job
+        self._typed, self._found_row, job = text, None, self._job
         if not text.strip():
             self._found.show()
             return
@@ -178,6 +180,7 @@ class TriagePage(Page):
         sole = self._job is not None and len(pods) == 1 and named[0].job == current
         if self._job and sole:
             self._job.grid.select("pod", pods)
+            self._found_row = self.grid.chosen
         if (
             not found
             and self._job
@@ -199,7 +202,7 @@ class TriagePage(Page):
             not must_list
             and button(self._jobs.tally, toggle, key="jobs", pressed=self._listing, offline=True),
         )
-        yield from self._found.draw()
+        yield from self._found.draw() if self._found_row in (None, self.grid.chosen) else ()
         yield self._listing and not must_list and self._jobs.view()
         yield job.view() if job else None
         yield must_list and self._jobs.view()

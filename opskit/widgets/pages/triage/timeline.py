@@ -134,7 +134,10 @@ def timeline(
 
 def _as_lines(events: pd.DataFrame) -> list[Child]:
     newest = texts(events.iloc[::-1].head(_MOST_IN_ALL))
-    lines = [h("p", " ".join((e["time"], e["node"], e["pod"], e["what"]))) for e in newest]
+    lines = [
+        h("p", muted(*(f"{e[n]} · " for n in ("time", "node", "pod") if e[n])), e["what"])
+        for e in newest
+    ]
     return [*at_most(_MOST_ROWS, lines, "event"), _left_out(len(events), "event")]
 
 
