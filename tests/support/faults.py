@@ -14,6 +14,15 @@ class Killed(BaseException):
     """Nothing catches this, so no clean-up runs: as with SIGKILL."""
 
 
+def kill(cluster):
+    """From now on its runners die at their next request, and their heartbeats reach nobody."""
+
+    def dead(method, path, send):
+        raise Unreachable("dead") if is_heartbeat() else Killed()
+
+    intercept(cluster, dead)
+
+
 def intercept(cluster, hook):
     """`hook(method, path, send)` stands in for each request that is no watch or dry run."""
     # A copy, because the original also feeds the cache, which other connections share.

@@ -10,7 +10,7 @@ from opskit.widgets.acting.board import board
 from opskit.widgets.kit.elements import h
 from opskit.widgets.kit.links import Place, Target
 from tests.remediation.test_endings import store
-from tests.support.faults import Killed, intercept
+from tests.support.faults import intercept, kill
 from tests.support.screen import text_of, walk
 
 
@@ -158,11 +158,7 @@ def test_the_journal_folds_a_rollouts_nodes_and_finds_it_by_any(bed, show):
 def test_a_stalled_action_leads_its_nodes_page(bed, show):
     host, dying = bed.node(), bed.connect(lease=1)
     running = opskit.plan(dying, "reboot", host, reason="x", route="manual").start()
-
-    def dead(method, path, send):
-        raise Killed
-
-    intercept(dying, dead)
+    kill(dying)
     screen = show(widgets.NodeDetail(bed.connect(), host))
     screen.says(f"Locked: Reboot {host}, by sandbox-user, is stalled.")
     assert "No findings" not in screen.text

@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 
@@ -215,6 +216,18 @@ def test_the_fleet_counts_a_node_that_only_a_log_blames(bed, show):
     screen.says(f"gpu-reset Blamed for {bed.namespace}/train", "Suggested: Reset GPUs")
     rebooted(bed, host)
     screen.says("2 healthy")
+
+
+def test_the_fleet_judges_slow_jobs_in_turns_and_each_only_once(demo, show, monkeypatch):
+    judged = Mock(wraps=opskit.investigate)
+    monkeypatch.setattr("opskit.widgets.pages.blame.investigate", judged)
+    monkeypatch.setattr("opskit.widgets.pages.blame._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("opskit.widgets.panel.Panel._follow", lambda _: None)
+    screen = show(widgets.FleetHealth(demo))
+    assert (judged.call_count, "logged is not known" in screen.text) == (1, True)
+    until(lambda: "logged is not known" not in screen.settle().text)
+    assert "Blamed for research/whisper-v4" in screen.text
+    assert judged.call_count == len({(*c.args, *c.kwargs.values()) for c in judged.mock_calls})
 
 
 def test_a_node_names_its_twin(demo, show):

@@ -14,7 +14,7 @@ from opskit.sandbox.process import until
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.widgets.kit.elements import h
 from opskit.widgets.pages.triage.timeline import lanes_of, timeline
-from tests.support.faults import Killed, intercept
+from tests.support.faults import kill
 from tests.support.objects import at, event
 from tests.support.screen import text_of, walk
 
@@ -243,11 +243,7 @@ def test_the_placement_notices_that_a_runner_has_died(bed, show):
     until(lambda: running.record.signal)
     screen = show(widgets.JobTriage(bed.connect(), job))
     screen.says("Reboot: running")
-
-    def dead(method, path, send):
-        raise Killed
-
-    intercept(dying, dead)
+    kill(dying)
     screen.says("Reboot: stalled")
     until(lambda: running.done)
 

@@ -10,6 +10,7 @@ from opskit.model.node import Node
 from opskit.nodeclaims.relations import nodes_for
 from opskit.nodeclaims.storage import kind_of
 from opskit.remediation.checks.karpenter import manages
+from opskit.remediation.checks.twins import REMOVE_THE_OTHER
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Remark, needs
 from opskit.remediation.engine.outages import is_outage
@@ -36,7 +37,7 @@ def _check(draft: Draft) -> Iterator[Remark]:
     others = [each.name for each in nodes_for(draft.cluster, claim) if each.name != node.name]
     if others and draft.spec.subject.is_node:
         message = f"{claim.name} is also the claim of {some(others)}, which would go with it."
-        yield Blocker(Code.DUPLICATE_NODE, f"{message} Delete the Node that is not real first.")
+        yield Blocker(Code.DUPLICATE_NODE, f"{message} {REMOVE_THE_OTHER}")
     else:
         yield Note(f"Deletes {claim.kind} {claim.name}, which cannot be cancelled.")
 

@@ -1,6 +1,9 @@
 """The verdicts that ask for a repair. A job's log may show a fault that no monitor has seen."""
 
+import math
+import time
 from collections.abc import Callable, Collection, Iterator
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -13,6 +16,16 @@ from opskit.widgets.kit.elements import Child, Tone, notice
 from opskit.widgets.kit.links import Place, Target, link
 from opskit.widgets.kit.section import SCREEN, Host, Section
 from opskit.widgets.pages.verdicts import shelf_life, touches
+
+_PATIENCE_SECONDS = 10
+"""For one load. The jobs that are left wait for the next, so that the page is drawn meanwhile."""
+_FLEET_SECONDS = 300
+"""The fleet's jobs have many logs, and a kubelet that did not answer seldom does soon."""
+
+
+class _Judged(NamedTuple):
+    why: Investigation | None
+    good_until: float
 
 
 def to_job(row: dict[str, str]) -> Target:
@@ -34,11 +47,12 @@ class Blame(Section):
         self._cluster, self._on_change, self._most, self._node = cluster, on_change, most, node
         self._watched: Collection[str] = [node]
         self._failed: list[Target] | None = None
-        self._judged: list[Target] | None = None
+        self._judged: dict[Target, _Judged] = {}
 
     @property
     def is_known(self) -> bool:
-        return self._failed is not None and self._judged == self._failed and not self.problem
+        failed = self._failed
+        return failed is not None and self._judged.keys() >= set(failed) and not self.problem
 
     def against(self) -> dict[str, Investigation]:
         """By node, the newest verdict."""
@@ -59,23 +73,36 @@ class Blame(Section):
         return touches(change, self._watched, ())
 
     def load(self) -> None:
-        failed = self._failed
-        found = list(filter(None, map(self._investigate, failed or ())))
-        lives = filter(None, map(shelf_life, found if self._cluster.live else ()))
+        failed, began = self._failed or [], time.monotonic()
+        judged = {job: self._judged[job] for job in failed if job in self._judged}
+        expired = [job for job, each in judged.items() if each.good_until <= began]
+        for job in [*(job for job in failed if job not in judged), *expired]:
+            judged[job] = self._investigate(job)
+            if time.monotonic() - began > _PATIENCE_SECONDS:
+                break
+        found = [why for job in failed if job in judged and (why := judged[job].why)]
         asking = [why for why in found if why.next_action and self._node in ("", _blamed(why))]
         with SCREEN:
-            before, self.verdicts = self.verdicts, asking
-            self._judged, self.period = failed, min(lives, default=None)
+            before, self.verdicts, self._judged = self.verdicts, asking, judged
+            self.period = min(filter(None, map(self._life, found)), default=None)
             self._watched = [self._node, *map(_blamed, asking)]
             if list(map(_gist, before)) != list(map(_gist, asking)):
                 self._on_change()
+        if len(judged) < len(failed):
+            self.reload()
 
-    def _investigate(self, job: Target) -> Investigation | None:
+    def _investigate(self, job: Target) -> _Judged:
         namespace, _, name = job.name.partition("/")
         try:
-            return investigate(self._cluster, namespace, name, attempt=job.attempt)
+            why = investigate(self._cluster, namespace, name, attempt=job.attempt)
         except NotFound:  # It has been deleted since it was listed.
-            return None
+            return _Judged(None, math.inf)
+        is_watched = self._node or why.next_action  # Then any load may be for a change to it.
+        return _Judged(why, 0 if is_watched else time.monotonic() + (self._life(why) or math.inf))
+
+    def _life(self, why: Investigation) -> float | None:
+        life = shelf_life(why) if self._cluster.live else None
+        return life if self._node or life is None else _FLEET_SECONDS
 
     def draw(self) -> Iterator[Child]:
         for why in self.verdicts:

@@ -113,7 +113,7 @@ def timeline(
     dated = events.dropna(subset=["time", "offset"])
     if dated.empty:  # No failure to count from.
         yield heading("Timeline (UTC), the newest first")
-        yield island(h("", *_as_lines(events), key="timeline"))
+        yield island(h(".stack", *_as_lines(events), key="timeline"))
         return
     zero = dated["time"].iloc[0] - pd.Timedelta(seconds=int(dated["offset"].iloc[0]))
     groups = lanes_of(events, placement, suspects)
