@@ -775,7 +775,7 @@
     file: widgets/pages/node/work.py
     code: 'period = 5'
     instead: 'period = None'
-    test: test_a_nodes_page_sees_a_job_fail_there_and_then_the_reboot
+    test: test_a_nodes_page_sees_a_pod_arrive_though_it_hears_nothing
   A node is not green before it is judged:
     file: widgets/pages/node/page.py
     code: 'if self._blame.is_known and not self._work.problem else'

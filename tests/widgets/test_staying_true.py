@@ -74,6 +74,14 @@ def test_a_nodes_page_sees_a_job_fail_there_and_then_the_reboot(bed, show):
     assert "Suggested" not in screen.text
 
 
+def test_a_nodes_page_sees_a_pod_arrive_though_it_hears_nothing(bed, show, monkeypatch):
+    monkeypatch.setattr("opskit.widgets.panel.Panel._hear", lambda *_: None)
+    host = bed.node()
+    screen = show(widgets.NodeDetail(bed.connect(), host))
+    screen.says("No pod is bound to it")
+    screen.says(bed.pod(host, 8))
+
+
 def test_a_node_is_not_green_before_its_failed_jobs_are_judged(bed, show):
     first, second, cluster = bed.node(), bed.node(), bed.connect()
     fail(bed, second, ECC)
