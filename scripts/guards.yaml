@@ -161,6 +161,11 @@
     code: 'if theirs.runner != self._me:'
     instead: 'if False:'
     test: test_a_runner_that_slept_through_a_takeover_evicts_nothing_more
+  A runner that is letting go stops:
+    file: remediation/engine/owned.py
+    code: self._since_heartbeat = _never
+    instead: pass
+    test: test_no_write_begins_once_letting_go_may_have_landed
   A takeover outdates the last runner's writes:
     file: remediation/engine/runner.py
     code: 'if run.journal.takeovers:'
@@ -317,6 +322,11 @@
     code: free_after(run.cluster.api, stored)
     instead: pass
     test: test_a_lease_that_lands_after_an_abort_is_removed
+  A Lease that lands just before the ending is removed:
+    file: remediation/engine/losing.py
+    code: ' or (journal and _is_unlocking(journal))'
+    instead: ''
+    test: test_a_lease_that_lands_during_an_abort_is_removed
   A clean-up that fails frees the lock:
     file: remediation/engine/runner.py
     code: ' or step is RELEASE_LOCK:'

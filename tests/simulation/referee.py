@@ -21,6 +21,10 @@ def _is_open(record):
     return record["completionTime"] is None
 
 
+def _has_begun(record, name):
+    return any(step["name"] == name and "started" in step for step in record["steps"])
+
+
 def _marks(node):
     """The ids of the actions whose cordon it has."""
     text = node["metadata"].get("annotations", {}).get("opskit.dev/cordon")
@@ -115,12 +119,12 @@ class Referee:
         return any(self._last_write.get(id, (None,))[0] is not process for id in ids)
 
     def _is_free(self, request):
-        """Anyone may delete the Lease of an action that has ended."""
+        """Anyone may delete the Lease of an action that has ended, or has begun to release it."""
         lease = self._server.get("leases", request.name, LOCKS)
         if not lease or lease["metadata"]["uid"] != request.body["preconditions"]["uid"]:
             return True
         owner = self.journals.get(lease["metadata"]["ownerReferences"][0]["name"])
-        return owner is not None and not _is_open(owner)
+        return owner is not None and (not _is_open(owner) or _has_begun(owner, "unlock"))
 
     def _changed(self, plural, old, new):
         name = (new or old)["metadata"]["name"]

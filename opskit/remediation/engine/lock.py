@@ -53,7 +53,7 @@ def holder(api: Api, lease: Lease) -> Blocker | None:
 
 
 def free_after(api: Api, journal: ConfigMap) -> None:
-    """Delete the Lease of an action that has ended. The janitor would wait on it for ever."""
+    """Delete the Lease of an action that is done with it. The janitor would wait on it for ever."""
     for lease in api.all(LEASES, journal.namespace):
         if is_owned_by(lease, journal):
             api.delete(LEASES, lease)

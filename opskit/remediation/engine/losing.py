@@ -13,6 +13,7 @@ from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Lost
 from opskit.remediation.engine.records import is_finished
 from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.spec import UNLOCK
 
 _ROUNDING = timedelta(seconds=1)
 
@@ -23,9 +24,11 @@ def after_losing(run: Run, lost: Lost) -> Lost:
 
     def tidy() -> None:
         stored = run.cluster.api.get(JOURNALS, run.journal.id, run.namespace)
-        if stored and (journal := readable_journal(stored)):
+        if stored is None:
+            return
+        if journal := readable_journal(stored):
             said.extend(_delete_the_late(run, journal))
-        if stored and is_finished(stored):
+        if is_finished(stored) or (journal and _is_unlocking(journal)):
             free_after(run.cluster.api, stored)
 
     with contextlib.suppress(OpskitError):
@@ -34,6 +37,12 @@ def after_losing(run: Run, lost: Lost) -> Lost:
         undo = f"`opskit act uncordon {run.machine.name}` restores what it switched off."
         said += ending.so_far(run), undo
     return Lost(ending.sentences(said), lost.abandoned)
+
+
+def _is_unlocking(journal: Journal) -> bool:
+    """Its new runner may have looked for the Lease already, and will not look again."""
+    step = journal.step(UNLOCK)
+    return bool(step and step.started)
 
 
 def _delete_the_late(run: Run, journal: Journal) -> Iterator[str]:

@@ -47,6 +47,10 @@ def _new_runner() -> str:
     return f"{socket.gethostname()}/{os.getpid()}/{secrets.token_hex(3)}"
 
 
+def _never() -> float:
+    return math.inf
+
+
 class Owned(Generic[S]):
     def __init__(self, cluster: LiveCluster, record: S, config_map: ConfigMap) -> None:
         self.record = record
@@ -57,7 +61,7 @@ class Owned(Generic[S]):
         self._me = record.runner
         self._kind = kind_of(type(record))
         self._mutex = self._clock.mutex()
-        self._since_heartbeat: Callable[[], float] = lambda: math.inf
+        self._since_heartbeat: Callable[[], float] = _never
         self._lost: Lost | None = None
 
     @classmethod
@@ -146,6 +150,8 @@ class Owned(Generic[S]):
     def let_go(self) -> None:
         """Leave the record open, for anyone to claim at once."""
         with self._mutex:
+            # The write may land long before its reply, so no earlier heartbeat counts from here.
+            self._since_heartbeat = _never
             self._write(replace(self.record, runner=""))
             self._lost = Lost(f"This process has let go of {self.record.id}.")
 
