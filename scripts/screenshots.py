@@ -186,6 +186,8 @@ def addons(camera):
         pick(view, "Claims", "gpu-063")
         camera.shoot("claims-doubled", view)
         view.get_by_role("link", name="gpu-063").first.click()
+        # Until the node's page is drawn, the only Reboot is the claim's, which is disabled.
+        expect(page.get_by_role("status").filter(has_text="also registered as")).to_be_visible()
         press(page, "Reboot")
         expect(page.get_by_text("is the same machine as").first).to_be_visible()
         camera.shoot("twin")
