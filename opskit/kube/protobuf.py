@@ -52,8 +52,8 @@ def _spec(spec: wire.PodSpec) -> model.PodSpec:
     return model.PodSpec(
         spec.node_name,
         spec.scheduler_name,
-        tuple(_container(c.name, c.resources, c.restart_policy) for c in spec.containers),
-        tuple(_container(c.name, c.resources, c.restart_policy) for c in spec.init_containers),
+        _containers(spec.containers),
+        _containers(spec.init_containers),
         _quantities(spec.overhead),
         tuple(map(_volume, spec.volumes)),
         dict(spec.node_selector),
@@ -63,7 +63,13 @@ def _spec(spec: wire.PodSpec) -> model.PodSpec:
         tuple(model.Named(claim.name) for claim in spec.resource_claims),
         spec.termination_grace_period_seconds,
         spec.priority,
+        _resources(spec.resources) if spec.HasField("resources") else None,
     )
+
+
+def _containers(found: Iterable[wire.Container]) -> tuple[model.Container, ...]:
+    # A slice is the quickest way out of a repeated field.
+    return tuple([_container(c.name, c.resources, c.restart_policy, *c.ports[:]) for c in found])
 
 
 def _status(found: wire.PodStatus) -> model.PodStatus:
@@ -76,6 +82,7 @@ def _status(found: wire.PodStatus) -> model.PodStatus:
         tuple(map(_condition, found.conditions)),
         tuple(map(_container_status, found.container_statuses)),
         tuple(map(_container_status, found.init_container_statuses)),
+        found.nominated_node_name,
     )
 
 
@@ -107,10 +114,19 @@ def _owner(data: bytes) -> Reference:
 
 
 @_shared
-def _container(name: str, data: bytes, restart_policy: str) -> model.Container:
+def _container(name: str, resources: bytes, restart_policy: str, *ports: bytes) -> model.Container:
+    return model.Container(name, _resources(resources), restart_policy, tuple(map(_port, ports)))
+
+
+@_shared
+def _resources(data: bytes) -> model.Resources:
     found = wire.Resources.FromString(data)
-    resources = model.Resources(_quantities(found.limits), _quantities(found.requests))
-    return model.Container(name, resources, restart_policy)
+    return model.Resources(_quantities(found.limits), _quantities(found.requests))
+
+
+def _port(data: bytes) -> model.Port:
+    found = wire.Port.FromString(data)
+    return model.Port(found.host_port, found.protocol, found.host_ip)
 
 
 @_shared

@@ -24,10 +24,19 @@ class Resources(Record, frozen=True):
         return quantity(self.requests.get(resource) or self.limits.get(resource) or "0")
 
 
+class Port(Record, frozen=True):
+    """Only what it takes on the node matters. With no `host_port` it takes nothing."""
+
+    host_port: int = 0
+    protocol: str = "TCP"
+    host_ip: str = field(default="", name="hostIP")
+
+
 class Container(Record, frozen=True):
     name: str = ""
     resources: Resources = Resources()
     restart_policy: str = ""
+    ports: tuple[Port, ...] = ()
 
 
 class EmptyDir(Record, frozen=True):
@@ -86,6 +95,8 @@ class PodSpec(Record, frozen=True):
     resource_claims: tuple[Named, ...] = ()
     termination_grace_period_seconds: int = USUAL_GRACE
     priority: int = 0
+    resources: Resources | None = None
+    """Of the pod as a whole: CPU, memory and huge pages, in place of its containers' sum."""
 
 
 class Exit(Record, frozen=True):
@@ -137,6 +148,7 @@ class PodStatus(Record, frozen=True):
     conditions: tuple[Condition, ...] = ()
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    nominated_node_name: str = ""
 
     @property
     def containers(self) -> tuple[ContainerStatus, ...]:
@@ -191,7 +203,12 @@ class Pod(Resource, frozen=True):
             else:
                 startup = max(startup, sidecars + container.resources.request(resource))
         steady = sum((c.resources.request(resource) for c in self.spec.containers), sidecars)
-        return max(steady, startup) + quantity(self.spec.overhead.get(resource, "0"))
+        amount = max(steady, startup)
+        whole = self.spec.resources
+        # The server defaults the pod's request to its containers' sum, or else to its limit.
+        if whole and (resource in whole.requests or not amount):
+            amount = whole.request(resource)
+        return amount + quantity(self.spec.overhead.get(resource, "0"))
 
     def condition(self, type_: str) -> Condition | None:
         return find_condition(self.status.conditions, type_)

@@ -29,6 +29,12 @@ limits = maybe(
     memory=st.sampled_from(["1.5Gi", "1e9"]),
     **{m.GPU: st.integers(0, 8)},
 )
+port = maybe(
+    {"containerPort": st.just(80)},
+    hostPort=st.integers(1, 65535),
+    protocol=st.just("UDP"),
+    hostIP=st.just("10.0.0.2"),
+)
 requirement = maybe({"key": word, "operator": st.just("In"), "values": few(word, min_size=1)})
 terms = few(maybe({"matchExpressions": few(requirement, min_size=1)}), min_size=1)
 state = st.one_of(
@@ -58,7 +64,8 @@ pods = maybe(
             ),
         ),
         "spec": maybe(
-            {"limits": limits},
+            {"limits": limits, "ports": few(port, unique_by=lambda each: each.get("hostPort"))},
+            resources=maybe(limits=st.just({"cpu": "4", "memory": "8Gi"})),
             initContainers=st.sampled_from([{}, {"restartPolicy": "Always"}]).map(
                 lambda extra: [{"name": "init", "image": "i", **extra}]
             ),
@@ -85,6 +92,7 @@ pods = maybe(
             message=text,
             podIP=st.just("10.0.0.1"),
             startTime=moment,
+            nominatedNodeName=word,
             conditions=few(
                 maybe(
                     {"type": word, "status": word},
@@ -114,9 +122,8 @@ def test_protobuf_and_json_give_equal_records(bed):
     @given(pods)
     def check(pod):
         name, spec = f"p{next(serial)}", dict(pod["spec"], schedulerName="nobody")
-        spec["containers"] = [
-            {"name": "main", "image": "i", "resources": {"limits": spec.pop("limits")}}
-        ]
+        main = {"name": "main", "image": "i", "ports": spec.pop("ports")}
+        spec["containers"] = [main | {"resources": {"limits": spec.pop("limits")}}]
         made = m.pod(f"{bed.namespace}/{name}", spec=spec, **pod["metadata"])
         bed.admin.create(made | {"status": pod["status"]})
         one, other = (

@@ -47,6 +47,22 @@ def test_a_request_is_the_larger_of_start_up_and_steady_state():
 
 
 @pytest.mark.parametrize(
+    ("whole", "resource", "expected"),
+    [
+        ({"requests": {"cpu": "6"}}, "cpu", "6.25"),
+        ({"requests": {"cpu": "6"}}, "memory", "0"),
+        ({"requests": {"memory": "1k"}}, "cpu", "2.25"),
+        ({"limits": {"cpu": "8"}}, "cpu", "2.25"),
+        ({"limits": {"memory": "1k"}}, "memory", "1000"),
+    ],
+)
+def test_a_request_of_the_whole_pod_replaces_its_containers(whole, resource, expected):
+    containers = [{"resources": {"requests": {"cpu": "2"}}}]
+    spec = {"containers": containers, "resources": whole, "overhead": {"cpu": "250m"}}
+    assert from_json(Pod, {"spec": spec}).request(resource) == Decimal(expected)
+
+
+@pytest.mark.parametrize(
     ("selector", "matches"),
     [
         ("a=1", True),
