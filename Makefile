@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := --quiet --constraint constraints.txt --editable '.[dev]'
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadgroup
-PROTOS := $(wildcard protos/opskit/*/*.proto)
+PROTOS := $(shell find protos -name "*.proto")
 # Modules are compiled when first imported, which is quicker than compiling them all at install.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -58,6 +58,7 @@ screenshots: browser
 
 bench: browser
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.cold
 	$(BIN)/python -m benchmarks.big_job
 	$(BIN)/python -m benchmarks.screens
 

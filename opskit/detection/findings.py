@@ -14,7 +14,7 @@ from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
 from opskit.detection.gpu_faults import GpuFault, read_fault
-from opskit.detection.rules import Rule, builtin_rules, load_rules
+from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
 from opskit.model.gaps import Gap, gap_from
 from opskit.model.journal import Journal, SignalOutcome, State
@@ -131,6 +131,8 @@ def default_rules(config: Config) -> list[Rule]:
 _Judged = dict[str, tuple[Node, Finding | None]]
 _memory: weakref.WeakKeyDictionary[Reader, dict[str, _Judged]] = weakref.WeakKeyDictionary()
 _MOST_REMEMBERED = 128
+_OF_THE_NODE_ALONE = (BuiltinRule, Rule, CelDetector)
+"""A subclass may look at anything, so its answers are not remembered."""
 
 
 def default_detectors(config: Config) -> tuple[list[Detector], dict[str, str]]:
@@ -212,7 +214,7 @@ def _as_detector(given: object) -> Detector:
 
 def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> list[Finding]:
     judged: _Judged = {}
-    if type(detector) in (Rule, CelDetector):  # Only these are known to depend on the node alone.
+    if type(detector) in _OF_THE_NODE_ALONE:
         memory = _memory.setdefault(cluster, {})
         if len(memory) > _MOST_REMEMBERED:
             memory.clear()

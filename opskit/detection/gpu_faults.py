@@ -7,10 +7,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
 from opskit.detection.monitors import EKS_CONDITION
 from opskit.model.gpus import GPU_UUID
+from opskit.support.packaged import packaged
 
 REPAIRS = ("none", "gpu-reset", "reboot", "inspect", "terminate")
 """From the mildest up."""
@@ -72,7 +71,7 @@ _ROLE_BY_REPAIR = {"application": XidRole.APPLICATION, "none": XidRole.HARMLESS}
 
 @functools.cache
 def _catalogue() -> dict[int, _Entry]:
-    listed = yaml.safe_load(Path(__file__).with_name("xids.yaml").read_text())
+    listed = packaged(Path(__file__).with_name("xids.yaml"))
     unnamed = dict.fromkeys(listed["no_repair"], _Entry("", "none", XidRole.DOUBTFUL))
     return unnamed | {xid: _Entry(*fields) for xid, fields in listed["named"].items()}
 

@@ -9,10 +9,12 @@ from typing import Any, Literal
 
 import msgspec
 
+from opskit.detection.cel.program import Program
 from opskit.detection.detector import DetectionResult, Evidence, Mark, as_node, compiled
 from opskit.detection.gpu_faults import REPAIRS, read_fault
 from opskit.errors import InvalidRule, RuleError
 from opskit.model.node import Node
+from opskit.support.packaged import packaged
 from opskit.support.strict import Strict, convert, read_text
 from opskit.support.yaml_text import versioned_document
 
@@ -34,9 +36,12 @@ class Rule(Strict, frozen=True):
     """"by-xid" takes the repair from the XID, and makes an application's XID a mere warning."""
     examples: Examples = Examples()
 
+    def _program(self) -> Program:
+        return compiled(self.expression)
+
     def validate(self) -> None:
         try:
-            program = compiled(self.expression)
+            program = self._program()
             for key, wanted in (("match", True), ("no_match", False)):
                 for number, example in enumerate(getattr(self.examples, key), start=1):
                     if program.matches(as_node(example).json) != wanted:
@@ -49,7 +54,7 @@ class Rule(Strict, frozen=True):
 
     def detect(self, node: Node | Mapping[str, Any]) -> DetectionResult:
         node = as_node(node)
-        if not compiled(self.expression).matches(node.json):
+        if not self._program().matches(node.json):
             return DetectionResult(False, node.name)
         evidence = self._evidence(node)
         failed, action = self.severity == "failed", str(self.action)
@@ -77,7 +82,7 @@ class Rule(Strict, frozen=True):
                 "spec": spec | {"taints": taints},
             }
             try:
-                return compiled(self.expression).matches(msgspec.json.encode(whole | parts))
+                return self._program().matches(msgspec.json.encode(whole | parts))
             except RuleError:
                 return False
 
@@ -101,6 +106,11 @@ class Rule(Strict, frozen=True):
                 if matches([], [raw])
             ),
         )
+
+
+class BuiltinRule(Rule, frozen=True):
+    def _program(self) -> Program:
+        return compiled(self.expression, trusted=True)
 
 
 class _Pack(Strict, frozen=True):
@@ -128,4 +138,12 @@ def _parse(text: str, source: str) -> tuple[Rule, ...]:
 
 
 def builtin_rules() -> list[Rule]:
-    return load_rules(Path(__file__).with_name("builtin.yaml"))
+    """The rules that `scan` uses unless it is given others."""
+    return list(_builtin())
+
+
+@functools.cache
+def _builtin() -> tuple[BuiltinRule, ...]:
+    """Their examples are checked by a test, and not at every start."""
+    listed = packaged(Path(__file__).with_name("builtin.yaml"))["rules"]
+    return msgspec.convert(listed, tuple[BuiltinRule, ...])

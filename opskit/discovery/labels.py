@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-import yaml
 
 from opskit.config import Framework
 from opskit.model.journal import readable_journal
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
+from opskit.support.packaged import packaged
 
 JOBSET = "jobset.sigs.k8s.io/jobset-name"
 RAY_CLUSTER = "ray.io/cluster"
@@ -96,7 +96,7 @@ def ray_job_name(cluster: str) -> str:
 @functools.cache
 def frameworks(site: tuple[Framework, ...]) -> Frameworks:
     """One reader for each set of frameworks, so that its index is built once."""
-    listed = yaml.safe_load(Path(__file__).with_name("frameworks.yaml").read_text())
+    listed = packaged(Path(__file__).with_name("frameworks.yaml"))
     return Frameworks(site + msgspec.convert(listed, tuple[Framework, ...]))
 
 

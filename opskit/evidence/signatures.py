@@ -9,8 +9,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+import msgspec
+
 from opskit.errors import InvalidInput, InvalidRule
 from opskit.evidence.observations import Meaning, Observation
+from opskit.support.packaged import packaged
 from opskit.support.patterns import Pattern, PatternSet, compile_pattern
 from opskit.support.redaction import redact
 from opskit.support.strict import Strict, convert, read_text
@@ -219,8 +222,10 @@ def load_signatures(path: str | os.PathLike[str]) -> list[Signature]:
 
 @functools.cache
 def builtin_signatures() -> tuple[Signature, ...]:
+    """Their examples are checked by a test, and not at every start."""
     folder = Path(__file__).with_name("builtin")
-    return tuple(each for name in _BUILT_IN for each in load_signatures(folder / f"{name}.yaml"))
+    files = (msgspec.convert(packaged(folder / f"{name}.yaml"), _File) for name in _BUILT_IN)
+    return tuple(each for file in files for each in file.signatures)
 
 
 @functools.lru_cache(maxsize=32)

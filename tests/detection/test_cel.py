@@ -1,14 +1,20 @@
 import json
 import sys
+import tracemalloc
 
+import msgspec
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import opskit
 from opskit import CelDetector
-from opskit.detection.cel import program
-from opskit.detection.cel.program import Program
+from opskit.detection.cel import interpreted as interpreted_engine
+from opskit.detection.cel.interpreted import Interpreted
+from opskit.detection.cel.native import Native
+from opskit.detection.cel.program import Program, as_document
+from opskit.detection.cel.projection import projector
+from opskit.detection.rules import Rule, builtin_rules
 from opskit.errors import InvalidRule, RuleError
 from opskit.sandbox.process import until
 from tests.support.objects import node, recording, rows
@@ -148,15 +154,95 @@ def outcome(evaluate, document):
 
 @settings(max_examples=150, phases=[Phase.generate])
 @given(expressions, st.lists(nodes, min_size=3, max_size=6))
-def test_projected_results_equal_whole_ones_and_those_of_the_native_engine(expression, fleet):
-    ours, oracle = Program(expression), Program("true")
-    oracle._run = program._native(expression, 0)
+def test_projected_results_equal_whole_ones_and_both_engines_agree(expression, fleet):
+    ours, interpreted = Program(expression, trusted=True), Interpreted(expression)
+    assert isinstance(ours._engine, Native)
     # In cel-python, && and || do not absorb an error from inside these.
     stricter = any(macro in expression for macro in (".filter(", ".map(", ".exists_one("))
     for each in fleet:
         result = outcome(ours.matches, each)
         assert result == outcome(ours.evaluate, each)
-        assert result == outcome(oracle.evaluate, each) or (stricter and result == "error")
+        other = outcome(lambda node: interpreted.run(as_document(node)), each)
+        assert result == other or (stricter and other == "error")
+        projected = projector(interpreted.root)(json.dumps(each).encode())
+        assert projected == ours._project(json.dumps(each).encode())
+
+
+@pytest.fixture(params=["cel-cpp", "cel-python"])
+def compile_(request):
+    return lambda expression: Program(expression, trusted=request.param == "cel-cpp")
+
+
+def labelled(count):
+    return json.dumps(node("n", labels={f"l{n}": "true" for n in range(count)})).encode()
+
+
+MISSING = "node.metadata.annotations['absent']"
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        (f"node.metadata.labels.exists(k, {MISSING} == k)", "error"),
+        (f"node.metadata.labels.all(k, {MISSING} == k)", "error"),
+        (f"node.metadata.labels.exists(k, k == 'l96' || {MISSING} == k)", True),
+        (f"node.metadata.labels.all(k, k != 'l96' && {MISSING} == k)", False),
+        (f"node.metadata.labels.exists(k, has(node.a.b) || {MISSING} == k)", "error"),
+        (" || ".join([f"{MISSING} == 'a'"] * 40), "error"),
+        (" && ".join([f"{MISSING} == 'a'"] * 40), "error"),
+    ],
+    ids=range(7),
+)
+def test_errors_do_not_pile_up(compile_, expression, expected):
+    program = compile_(expression)
+    tracemalloc.start()
+    result = program.evaluate(labelled(97))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert ("error" if isinstance(result, str) else result) == expected
+    assert peak < 50 * 2**20
+
+
+LABELS = "node.metadata.labels"
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        f"{LABELS}.all(a, {LABELS}.all(b, a != b))",
+        f"[{LABELS}].all(m, m.all(a, m.all(b, m.all(c, a != b + c))))",
+        "size([node.metadata.name]" + ".map(x, x + x)" * 20 + "[0]) > 0",
+        "size([[1]]" + ".map(x, [x, x])" * 20 + ") > 0",
+        "".join(f"[1, 2, 3, 4, 5, 6].all(v{n}, " for n in range(8)) + "true" + ")" * 8,
+    ],
+    ids=range(5),
+)
+def test_a_rule_past_the_stated_cost_is_refused_before_it_runs(compile_, expression):
+    with pytest.raises(InvalidRule, match=r"over 20,000 steps|nests too deeply"):
+        compile_(expression)
+
+
+def test_loops_are_bounded_on_a_node_with_more_labels_than_estimated(compile_, monkeypatch):
+    monkeypatch.setattr(interpreted_engine, "MOST_TURNS", 500)  # It is slow to reach 10,000.
+    program = compile_(f"{LABELS}.all(a, [1, 2, 3, 4, 5].all(b, a != '' && b != 0))")
+    assert program.matches(labelled(15))
+    with pytest.raises(RuleError, match="over 10,000 turns on this node"):
+        program.matches(labelled(2000))
+
+
+def test_has_below_a_missing_field_is_false_as_it_was_released():
+    assert not Program("has(node.spec.configSource.configMap.name)").matches(labelled(1))
+
+
+@pytest.mark.parametrize("rule", builtin_rules(), ids=lambda rule: rule.name)
+def test_a_built_in_rule_passes_every_check_of_a_users_and_its_examples_on_both_engines(rule):
+    rule.validate()
+    Rule(**msgspec.structs.asdict(rule)).validate()
+
+
+def test_built_in_rules_run_where_the_native_engine_is_not_built(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cel_expr_python", None)
+    assert Program(f"size({LABELS}) > 3", trusted=True).matches(labelled(5))
 
 
 def test_one_equals_sign_is_told_to_be_two():

@@ -1,5 +1,8 @@
+from pathlib import Path
+
 import pytest
 
+import opskit.evidence
 from opskit.errors import InvalidInput, InvalidRule
 from opskit.evidence import load_signatures
 from opskit.evidence.signatures import Where, builtin_signatures, vocabulary
@@ -92,3 +95,9 @@ def test_a_bad_file_says_what_is_wrong(tmp_path, text, error):
     (path := tmp_path / "s.yaml").write_text(text)
     with pytest.raises(InvalidInput, match=error):
         load_signatures(path)
+
+
+def test_the_built_in_files_pass_the_checks_that_start_up_skips():
+    files = (Path(opskit.evidence.__file__).parent / "builtin").glob("*.yaml")
+    checked = [each for file in files for each in load_signatures(file)]
+    assert sorted(checked, key=repr) == sorted(builtin_signatures(), key=repr)

@@ -1,24 +1,26 @@
-"""A compiled expression."""
+"""A compiled expression, and the choice of engine for it."""
 
+import contextlib
 import functools
 import re
 import threading
-from collections.abc import Callable
-from typing import Any
+from typing import Protocol
 
-import celpy
 import msgspec
 
-from opskit.detection.cel.checker import check, compares_a_quantity
+from opskit.detection.cel.checker import compares_a_quantity
+from opskit.detection.cel.cost import OverBudget, require_affordable
+from opskit.detection.cel.native import Native
 from opskit.detection.cel.projection import projector
-from opskit.detection.cel.syntax import mistake, reduce
+from opskit.detection.cel.syntax import Expr, mistake
 from opskit.errors import InvalidRule, RuleError
 from opskit.model.decoding import Json, without_nulls
 
 _LONGEST = 8192
-_LOCK = threading.RLock()  # cel-python keeps its parser and its state in shared objects.
+_LOCK = threading.RLock()  # Both engines keep state in shared objects.
 _STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|//.*""")
 _OPTIONAL = re.compile(r"\.\s*\?|\[\s*\?|\boptional\.")
+_MISMATCHED = re.compile(r"(?i)no matching overload")
 _CONVERT = (
     "an amount or a label is a string, and is compared with a number. Convert it, as in "
     "`int(node.status.allocatable['nvidia.com/gpu']) < 8`, and guard a key that may be missing "
@@ -32,17 +34,30 @@ _DEFAULTS: dict[str, Json] = {
 }
 
 
+class Engine(Protocol):
+    root: Expr
+
+    def run(self, node: Json) -> bool | str: ...
+
+
 class Program:
-    def __init__(self, source: str) -> None:
+    """A `trusted` rule is known to be well typed, and so may run on the faster engine.
+
+    A user's rule does not: cel-cpp finds `"8" == 8` false, where cel-python names the mistake.
+    """
+
+    def __init__(self, source: str, *, trusted: bool = False) -> None:
         if not isinstance(source, str) or not source.strip():
             raise InvalidRule("The expression is empty. Try `node.spec.unschedulable == true`.")
         if len(source) > _LONGEST:
             raise InvalidRule(f"The expression is over {_LONGEST} characters. Split the rule.")
-        self._project: Callable[[bytes], bytes] = bytes
-        if optional := _OPTIONAL.search(_STRING.sub(lambda m: " " * len(m[0]), source)):
-            self._run = _native(source, optional.start())
-        else:
-            self._run, self._project = _interpreted(source)
+        optional = _OPTIONAL.search(_STRING.sub(lambda m: " " * len(m[0]), source))
+        with _LOCK:
+            self._engine = (
+                _optional(source, optional.start()) if optional else _plain(source, trusted)
+            )
+        require_affordable(self._engine.root)
+        self._project = bytes if optional else projector(self._engine.root)
         self._remembered = functools.lru_cache(maxsize=8192)(self.evaluate)
 
     def matches(self, node: bytes) -> bool:
@@ -53,48 +68,41 @@ class Program:
 
     def evaluate(self, node: bytes) -> bool | str:
         """The result, or the reason that there is none. No projection, no memory."""
-        document = without_nulls(msgspec.json.decode(node))
-        for section, defaults in _DEFAULTS.items():
-            document[section] = defaults | document.get(section, {})
-        with _LOCK:
-            return self._run(document)
-
-
-def _interpreted(source: str) -> tuple[Callable[[Json], bool | str], Callable[[bytes], bytes]]:
-    with _LOCK:
-        environment = celpy.Environment()
+        document = as_document(node)
         try:
-            tree = environment.compile(source)
-            root = reduce(tree)
-            check(source, root)
-        except celpy.CELParseError as error:
-            lines = source.split("\n")[: max((error.line or 1) - 1, 0)]
-            offset = sum(len(line) + 1 for line in lines) + max((error.column or 1) - 1, 0)
-            is_one_equals = source[offset : offset + 1] == "="
-            advice = "Compare with ==." if is_one_equals else "Check quotes and brackets."
-            raise mistake(source, offset, f"Syntax error. {advice}") from None
-        except RecursionError:
-            raise InvalidRule("The expression nests too deeply. Split the rule.") from None
-        program = environment.program(tree)
+            with _LOCK:
+                result = self._engine.run(document)
+        except OverBudget as error:
+            return str(error)
+        return self._explained(result) if isinstance(result, str) else result
 
-    def run(node: Json) -> bool | str:
-        try:
-            result: Any = program.evaluate({"node": celpy.json_to_cel(node)})
-        except Exception as error:  # cel-python lets plain TypeErrors escape from macros.
-            problem = str(error.args[0]) if error.args else repr(error)
-            mismatched = "no matching overload" in problem and compares_a_quantity(root)
-            return _CONVERT if mismatched else _explained(problem)
-        if isinstance(result, bool | celpy.celtypes.BoolType):
-            return bool(result)
-        return _explained("the result is neither true nor false")
-
-    return run, projector(root)
+    def _explained(self, problem: str) -> str:
+        if _MISMATCHED.search(problem) and compares_a_quantity(self._engine.root):
+            return _CONVERT
+        if _MISMATCHED.search(problem) or "CELEvalError" in problem:
+            problem = "a field or key is missing, or has another type"
+        return f"{problem[:200]}. Guard a field with has() and a key with `in`."
 
 
-def _native(source: str, offset: int) -> Callable[[Json], bool | str]:
+def as_document(node: bytes) -> Json:
+    document: Json = without_nulls(msgspec.json.decode(node))
+    for section, defaults in _DEFAULTS.items():
+        document[section] = defaults | document.get(section, {})
+    return document
+
+
+def _plain(source: str, trusted: bool) -> Engine:
+    if trusted:
+        with contextlib.suppress(ImportError):
+            return Native(source, optional=False)
+    from opskit.detection.cel.interpreted import Interpreted  # It takes over half a second.
+
+    return Interpreted(source)
+
+
+def _optional(source: str, offset: int) -> Engine:
     try:
-        from cel_expr_python import cel
-        from cel_expr_python.ext import ext_optional
+        return Native(source, optional=True)
     except ImportError:
         raise mistake(
             source,
@@ -102,25 +110,3 @@ def _native(source: str, offset: int) -> Callable[[Json], bool | str]:
             "Optional syntax needs opskit's `cel-native` extra. Or write `has(a.b) && a.b == x` "
             "for a field, and `'k' in m && m['k'] == x` for a key.",
         ) from None
-    node_type = cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
-    environment = cel.NewEnv(variables={"node": node_type}, extensions=[ext_optional.ExtOptional()])
-    try:
-        program = environment.compile(source)
-    except Exception as error:
-        raise InvalidRule(f"The expression does not compile: {error}") from None
-    if program.return_type() != cel.Type.BOOL:
-        raise mistake(source, 0, "A rule must be true or false. Compare it, as in `... == true`.")
-
-    def run(node: Json) -> bool | str:
-        result = program.eval(data={"node": node}).value()
-        return result if isinstance(result, bool) else _explained(str(result))
-
-    return run
-
-
-def _explained(problem: str) -> str:
-    # cel-python appends the whole activation, which is the node, to some messages.
-    problem = problem.partition(" (in activation")[0]
-    if "CELEvalError" in problem or "no matching overload" in problem:
-        problem = "a field or key is missing, or has another type"
-    return f"{problem[:200]}. Guard a field with has() and a key with `in`."

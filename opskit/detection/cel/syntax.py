@@ -1,4 +1,4 @@
-"""cel-python's parse tree, reduced to the few shapes that checking and projection need."""
+"""The few shapes that checking, costing and projection need, and cel-python's tree as those."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -6,7 +6,6 @@ from datetime import timedelta
 from pathlib import Path
 
 import msgspec
-import yaml
 
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
@@ -15,6 +14,7 @@ from opskit.model.kinds import DAEMON_SETS, JANITOR_REQUESTS, LEASES
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.support.packaged import packaged
 
 _KURED_LOCK = "weave.works/kured-node-lock"
 
@@ -38,7 +38,7 @@ class _KuredLock(msgspec.Struct):
 
 @functools.cache
 def _marks() -> list[_Mark]:
-    listed = yaml.safe_load(Path(__file__).with_name("actors.yaml").read_text())
+    listed = packaged(Path(__file__).with_name("actors.yaml"))
     return msgspec.convert(listed, list[_Mark])
 
 
