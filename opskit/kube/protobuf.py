@@ -8,7 +8,14 @@ from opskit.kube import wire_pb2 as wire
 from opskit.model import pod as model
 from opskit.model.base import Condition, Metadata, Reference
 from opskit.model.decoding import Json, without_secrets
-from opskit.model.selectors import NodeSelector, NodeSelectorTerm, Requirement
+from opskit.model.selectors import (
+    LabelSelector,
+    NodeSelector,
+    NodeSelectorTerm,
+    PodAffinityTerm,
+    Requirement,
+    SpreadConstraint,
+)
 
 ACCEPT = "application/vnd.kubernetes.protobuf, application/json"
 _MAGIC = b"k8s\x00"
@@ -64,6 +71,7 @@ def _spec(spec: wire.PodSpec) -> model.PodSpec:
         spec.termination_grace_period_seconds,
         spec.priority,
         _resources(spec.resources) if spec.HasField("resources") else None,
+        tuple(map(_spread, spec.topology_spread_constraints[:])),
     )
 
 
@@ -148,15 +156,50 @@ def _toleration(data: bytes) -> model.Toleration:
 @_shared
 def _affinity(data: bytes) -> model.Affinity:
     found = wire.Affinity.FromString(data)
-    if not found.HasField("node_affinity"):
-        return model.Affinity()
-    if not found.node_affinity.HasField("required"):
-        return model.Affinity(model.NodeAffinity())
+    return model.Affinity(
+        _node_affinity(found.node_affinity) if found.HasField("node_affinity") else None,
+        model.PodAffinity(tuple(map(_term, found.pod_affinity.required))),
+        model.PodAffinity(tuple(map(_term, found.pod_anti_affinity.required))),
+    )
+
+
+def _node_affinity(found: wire.NodeAffinity) -> model.NodeAffinity:
+    if not found.HasField("required"):
+        return model.NodeAffinity()
     terms = tuple(
         NodeSelectorTerm(_requirements(term.match_expressions), _requirements(term.match_fields))
-        for term in found.node_affinity.required.terms
+        for term in found.required.terms
     )
-    return model.Affinity(model.NodeAffinity(NodeSelector(terms)))
+    return model.NodeAffinity(NodeSelector(terms))
+
+
+def _term(found: wire.PodAffinityTerm) -> PodAffinityTerm:
+    return PodAffinityTerm(
+        _selector(found.label_selector) if found.HasField("label_selector") else None,
+        tuple(found.namespaces),
+        found.topology_key,
+        _selector(found.namespace_selector) if found.HasField("namespace_selector") else None,
+    )
+
+
+@_shared
+def _spread(data: bytes) -> SpreadConstraint:
+    found = wire.SpreadConstraint.FromString(data)
+    return SpreadConstraint(
+        found.max_skew,
+        found.topology_key,
+        found.when_unsatisfiable,
+        _selector(found.label_selector) if found.HasField("label_selector") else None,
+        found.min_domains,
+        found.node_affinity_policy,
+        found.node_taints_policy,
+        tuple(found.match_label_keys),
+    )
+
+
+def _selector(data: bytes) -> LabelSelector:
+    found = wire.LabelSelector.FromString(data)
+    return LabelSelector(dict(found.match_labels), _requirements(found.match_expressions))
 
 
 @_shared

@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
 from opskit.model.node import Taint
 from opskit.model.quantity import PERCENT_RESOURCES, devices, is_gpu, quantity
-from opskit.model.selectors import NodeSelector
+from opskit.model.selectors import NodeSelector, PodAffinityTerm, SpreadConstraint
 from opskit.support.redaction import redact
 
 USUAL_GRACE = 30
@@ -73,8 +73,16 @@ class NodeAffinity(Record, frozen=True):
     )
 
 
+class PodAffinity(Record, frozen=True):
+    required: tuple[PodAffinityTerm, ...] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
 class Affinity(Record, frozen=True):
     node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
 
 
 class Named(Record, frozen=True):
@@ -97,6 +105,7 @@ class PodSpec(Record, frozen=True):
     priority: int = 0
     resources: Resources | None = None
     """Of the pod as a whole: CPU, memory and huge pages, in place of its containers' sum."""
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
 
 
 class Exit(Record, frozen=True):

@@ -62,6 +62,28 @@ class NodeSelector(Record, frozen=True):
         )
 
 
+class PodAffinityTerm(Record, frozen=True):
+    """Pods to be near, or away from. Near means on a node with the same `topology_key` label."""
+
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    topology_key: str = ""
+    namespace_selector: LabelSelector | None = None
+
+
+class SpreadConstraint(Record, frozen=True):
+    """How unevenly some pods may lie over the values of the node label `topology_key`."""
+
+    max_skew: int = 0
+    topology_key: str = ""
+    when_unsatisfiable: str = ""
+    label_selector: LabelSelector | None = None
+    min_domains: int = 0
+    node_affinity_policy: str = ""
+    node_taints_policy: str = ""
+    match_label_keys: tuple[str, ...] = ()
+
+
 def parse_selector(text: str) -> LabelSelector:
     """kubectl's `-l` syntax, except that an empty selector is an error and never "everything"."""
     if not isinstance(text, str):

@@ -37,6 +37,23 @@ port = maybe(
 )
 requirement = maybe({"key": word, "operator": st.just("In"), "values": few(word, min_size=1)})
 terms = few(maybe({"matchExpressions": few(requirement, min_size=1)}), min_size=1)
+selector = maybe(matchLabels=st.dictionaries(word, word), matchExpressions=few(requirement))
+pod_term = maybe(
+    {"topologyKey": word}, labelSelector=selector, namespaces=few(word), namespaceSelector=selector
+)
+pod_affinity = maybe(requiredDuringSchedulingIgnoredDuringExecution=few(pod_term))
+spread = maybe(
+    {
+        "maxSkew": st.integers(1, 3),
+        "topologyKey": word,
+        "whenUnsatisfiable": st.just("DoNotSchedule"),
+        "labelSelector": selector,
+    },
+    minDomains=st.integers(1, 3),
+    nodeAffinityPolicy=st.just("Ignore"),
+    nodeTaintsPolicy=st.just("Honor"),
+    matchLabelKeys=st.just(["example.com/run"]),
+)
 state = st.one_of(
     maybe({"waiting": maybe(reason=word)}),
     maybe({"running": maybe(startedAt=moment)}),
@@ -81,8 +98,11 @@ pods = maybe(
                     requiredDuringSchedulingIgnoredDuringExecution=maybe(
                         {"nodeSelectorTerms": terms}
                     )
-                )
+                ),
+                podAffinity=pod_affinity,
+                podAntiAffinity=pod_affinity,
             ),
+            topologySpreadConstraints=st.lists(spread, max_size=1),
             terminationGracePeriodSeconds=st.integers(0, 7200),
             schedulingGates=few(maybe({"name": word}), unique_by=str),
         ),
