@@ -2,9 +2,11 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from opskit.cli.options import Format
+from opskit.support.frames import Row, cell_text, texts, to_csv
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,16 +20,18 @@ def say(text: object, file: TextIO | None = None) -> None:
 
 def show(table: "pd.DataFrame", output: Format, empty: str = "None.", wide: str = "uid") -> None:
     """The columns in `wide` appear only in JSON and CSV."""
-    from opskit.support.frames import cell_text, to_csv
-
     if output is Format.JSON:
         return say(table.to_json(orient="records", date_format="iso", date_unit="s", indent=2))
     if output is Format.CSV:
         return say(to_csv(table).replace("\r\n", "\n").removesuffix("\n"))
     if table.empty:
         return say(empty, sys.stderr)
-    table = table.drop(columns=wide.split(), errors="ignore")
-    rows = [[str(name).upper() for name in table.columns]]
-    rows += [[" ".join(cell_text(v).split()) for v in row] for row in table.itertuples(index=False)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return say("\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows))
+    return show_rows(texts(table), wide)
+
+
+def show_rows(rows: Sequence[Row], wide: str) -> None:
+    columns = [name for row in rows[:1] for name in row if name not in wide.split()]
+    lines = [[name.upper() for name in columns]]
+    lines += [[" ".join(cell_text(row[name]).split()) for name in columns] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))

@@ -18,11 +18,14 @@ from opskit.cli.options import (
     job_name,
     source,
 )
-from opskit.cli.output import say, show
+from opskit.cli.output import say, show, show_rows
 from opskit.errors import InvalidInput
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_MOST_LOG_GROUPS = 8
+_MOST_EVENTS = 15
 
 app = typer.Typer()
 Job = Annotated[str, Argument(metavar="NS/JOB", help="A job, or one of its pods.")]
@@ -129,28 +132,33 @@ def why(
     output: Output = Format.TABLE,
 ) -> None:
     """Say why a job failed, and which node is to blame, if any."""
+    from opskit.evidence.collect import Extras
+    from opskit.investigation.answer import answer
+    from opskit.investigation.result import Investigation
+
     more = list(map(Path, command.args))  # The shell expands `--attach logs/*` to many words.
     if more and not attach:
         raise InvalidInput(f"{more[0]} is one word too many. Give NS/JOB, and --attach for files.")
     files = [*(attach or ()), *more]
     cluster = source(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
-    found = opskit.investigate(cluster, *names, attempt=attempt, attach=files)
+    found = answer(cluster, *names, attempt, Extras(attach=files), logs=True)
     for path in files:
         if not path.expanduser().exists():
             say(f"Warning: {path} does not exist, so the verdict is without it.", sys.stderr)
     if report:
-        found.report(report)
+        Investigation(cluster, found).report(report)
     if output is not Format.TABLE:
-        return show(_verdict_rows(found), output)
-    say(f"{found!r}\n")
-    if len(found.log_groups) > 1:
-        show(found.log_groups.head(8), output, wide="line")
+        return show(_verdict_rows(Investigation(cluster, found)), output)
+    say(f"{found}\n")
+    if len(groups := list(found.log_groups())) > 1:
+        show_rows(groups[:_MOST_LOG_GROUPS], wide="line")
         say("")
-    show(found.timeline.head(15), output, "", wide="tie")
-    if len(found.timeline) > 15:
-        say(f"and {len(found.timeline) - 15} more, which --report has.")
-    for pod, text in found.logs().items() if logs else ():
+    if events := found.timeline():
+        show_rows(events[:_MOST_EVENTS], wide="tie")
+    if len(events) > _MOST_EVENTS:
+        say(f"and {len(events) - _MOST_EVENTS} more, which --report has.")
+    for pod, text in Investigation(cluster, found).logs().items() if logs else ():
         say(f"\n--- {pod}\n{text.rstrip()}")
     return None
 

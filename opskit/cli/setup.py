@@ -13,7 +13,6 @@ from typer import Argument, Option
 import opskit
 from opskit.cli.options import Context, Kubeconfig
 from opskit.cli.output import say
-from opskit.cluster.live import live
 
 app = typer.Typer()
 sandbox = typer.Typer(help="A local control plane with simulated machines.", no_args_is_help=True)
@@ -73,6 +72,7 @@ def provider(
     context: Context = None,
 ) -> None:
     """Serve the CSP gRPC service, with the aws or the command backend."""
+    from opskit.cluster.live import live
     from opskit.provider.settings import serve
 
     logging.basicConfig(format="%(asctime)s %(message)s")

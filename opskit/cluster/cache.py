@@ -1,26 +1,20 @@
 """The mirrors of one connection. Each starts when a question first needs it."""
 
-import contextlib
 import logging
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
-
-from rich.console import Console
-from rich.progress import MofNCompleteColumn
-from rich.progress import Progress as Bar
 
 from opskit.cluster.base import Change
 from opskit.cluster.history import History
 from opskit.cluster.mirror import Mirror
+from opskit.cluster.progress import progress_bar
 from opskit.kube.api import Api
-from opskit.kube.paging import Progress
 from opskit.model.base import Resource
 from opskit.model.kinds import Kind, R
 
 Scope = tuple[Kind[Resource], str | None]
-_LONG_LOAD = 2000
 
 
 class Cache:
@@ -65,7 +59,7 @@ class Cache:
             lambda c: _tell(listeners, c),
             self.history,
         )
-        with _progress_bar(kind) as progress:
+        with progress_bar(f"Loading {kind}") as progress:
             mirror.start(progress)
         covered = [m for m in self.mirrors() if m.kind is kind and namespace in (None, m.namespace)]
         self._mirrors[kind, namespace] = mirror
@@ -89,25 +83,3 @@ def _tell(listeners: list[Callable[[Change], None]], change: Change) -> None:
             listener(change)
         except Exception:  # One broken view must not stop the watch that feeds the others.
             logging.getLogger("opskit").exception("A change listener failed")
-
-
-@contextlib.contextmanager
-def _progress_bar(kind: Kind[Resource]) -> Iterator[Progress]:
-    """A bar that appears only for a long load in the foreground, and leaves no output behind."""
-    console = Console(stderr=True)
-    visible = threading.current_thread() is threading.main_thread() and (
-        console.is_terminal or console.is_jupyter
-    )
-    bar = Bar(*Bar.get_default_columns(), MofNCompleteColumn(), console=console, transient=True)
-    task = bar.add_task(f"Loading {kind}")
-
-    def advance(done: int, total: int | None) -> None:
-        if visible and (total or done) >= _LONG_LOAD:
-            bar.start()
-            bar.update(task, completed=done, total=total, refresh=True)
-
-    try:
-        yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()

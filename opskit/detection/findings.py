@@ -4,9 +4,7 @@ import weakref
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple
-
-import pandas as pd
+from typing import TYPE_CHECKING, NamedTuple
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader, is_still_rebooting, read_journals
@@ -23,6 +21,9 @@ from opskit.model.node import Node
 from opskit.support.frames import Row, frame
 from opskit.support.plugins import load_plugins
 from opskit.support.text import stamp
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _COLUMNS = "node detector outcome reason message since action xid gpu_uuid pci_id raw"
 _NEXT_REPAIR = {"gpu-reset": "reboot", "reboot": "inspect"}
@@ -99,7 +100,7 @@ class Findings:
             grouped.setdefault(finding.node, []).append(finding)
         return grouped
 
-    def table(self) -> pd.DataFrame:
+    def table(self) -> "pd.DataFrame":
         table = frame((f.row() for f in self.found), _COLUMNS, integers="xid", times="since")
         table.attrs["unchecked"] = self.unchecked
         table.attrs["gaps"] = tuple(dict.fromkeys(self.gaps))
@@ -111,7 +112,7 @@ def scan(
     detectors: Iterable[Detector] | None = None,
     *,
     nodes: Collection[str] | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row for each "failed", "warning" or "error" outcome. A healthy node has no row.
 
     With no detectors, the built-in ones run, and those that opskit.toml names or an installed

@@ -1,8 +1,7 @@
 """From the ranks and addresses in a pasted error to pods and nodes."""
 
 import re
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.discovery.directory import Directory, Place, ranks_in
@@ -10,6 +9,9 @@ from opskit.discovery.lookup import require_attempts
 from opskit.errors import InvalidInput
 from opskit.model.kinds import NODES
 from opskit.support.frames import Row, frame
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _NUMBERS = r"\d{1,7}(?:-\d{1,7})?"
 _LIST = rf"{_NUMBERS}(?:(?:, ?| and |, and ){_NUMBERS})*"
@@ -33,7 +35,7 @@ def locate(
     *,
     attempt: int | None = None,
     processes_per_pod: int | None = None,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row for each rank, IP address, pod and host that the text names.
 
     Args:

@@ -1,11 +1,11 @@
 """Jobs and their placement, as tables."""
 
 from collections.abc import Iterator
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found, Reader
+from opskit.config import Topology
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks
 from opskit.discovery.lookup import Discovered, all_attempts, discover
@@ -13,13 +13,16 @@ from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _PLACEMENT = "pod attempt role index rank node rack phase exit finished gpus ip uid source"
 _JOBS = "namespace job framework attempt state pods failed nodes gpus started"
 
 
 def placement(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row for each pod of the job, deleted ones included.
 
     `job` is the name of a job or of one of its pods. With `attempt`, only that one is listed.
@@ -31,20 +34,23 @@ def placement(
     return placement_of(cluster, discover(cluster, namespace, job, attempt))
 
 
-def placement_of(reader: Reader, found: Discovered) -> pd.DataFrame:
+def placement_of(reader: Reader, found: Discovered) -> "pd.DataFrame":
     # Rights in one namespace are enough for everything but the rack.
-    nodes = reader.read(NODES)
-    rows = [row for each in found.attempts for row in _placement_rows(reader, nodes, each)]
+    return placement_table(found, reader.read(NODES), reader.config.topology)
+
+
+def placement_table(found: Discovered, nodes: Found[Node], topology: Topology) -> "pd.DataFrame":
+    rows = [row for each in found.attempts for row in _placement_rows(topology, nodes, each)]
     table = frame(rows, _PLACEMENT, integers="index rank gpus", times="finished")
     table.attrs["coverage"] = {attempt.number: attempt.coverage for attempt in found.attempts}
     table.attrs["gaps"] = (*found.gaps, *nodes.gaps)
     return table
 
 
-def _placement_rows(reader: Reader, nodes: Found[Node], attempt: Attempt) -> Iterator[Row]:
+def _placement_rows(topology: Topology, nodes: Found[Node], attempt: Attempt) -> Iterator[Row]:
     def place(name: str) -> Row:
         node = nodes.get(name)
-        rack = "(unknown)" if nodes.gaps and not node else reader.config.topology.rack(node)
+        rack = "(unknown)" if nodes.gaps and not node else topology.rack(node)
         return {"attempt": attempt.number, "node": name or None, "rack": rack if name else ""}
 
     for member in attempt.members:
@@ -71,7 +77,7 @@ def _placement_rows(reader: Reader, nodes: Found[Node], attempt: Attempt) -> Ite
         yield place(name) | blank | known
 
 
-def jobs(cluster: Cluster, namespace: str | None = None) -> pd.DataFrame:
+def jobs(cluster: Cluster, namespace: str | None = None) -> "pd.DataFrame":
     """A row for each attempt of each job, in one namespace or in all, with or without pods.
 
     `state` is what the workload's own object says, and otherwise what its pods do. `pods` and
@@ -81,7 +87,7 @@ def jobs(cluster: Cluster, namespace: str | None = None) -> pd.DataFrame:
     return _jobs_table(all_attempts(cluster, namespace))
 
 
-def jobs_on(cluster: Cluster, node: str) -> pd.DataFrame:
+def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":
     """The jobs that have a pod on this node, as `jobs` lists them. Counts are of the whole job."""
     known = frameworks(cluster.config.jobs)
     names = {
@@ -98,7 +104,7 @@ def jobs_on(cluster: Cluster, node: str) -> pd.DataFrame:
     return _jobs_table(Discovered([found[key] for key in sorted(found)], tuple(gaps)))
 
 
-def _jobs_table(found: Discovered) -> pd.DataFrame:
+def _jobs_table(found: Discovered) -> "pd.DataFrame":
     rows = [
         {
             "namespace": attempt.namespace,

@@ -10,8 +10,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 _PRIOR_FAILURES = 1.0
 _ROUNDS = 100
 
@@ -33,6 +31,8 @@ class Estimate:
 
 
 def estimate(trials: Sequence[Trial]) -> Estimate:
+    import numpy as np  # Its package is also imported to answer questions that need none.
+
     machines = sorted({machine for trial in trials for machine in trial.machines})
     if not machines:
         return Estimate(0, {})

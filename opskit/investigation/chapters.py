@@ -1,8 +1,7 @@
 """An investigation's tables, put into the words of a report."""
 
 from collections.abc import Iterable
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from opskit.investigation.report import Chapter, Quote
 from opskit.investigation.wording import relative
@@ -10,10 +9,13 @@ from opskit.model.journal import Journal
 from opskit.support.frames import texts
 from opskit.support.text import count, stamp
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _SAME_SECOND = "Times are UTC. Clocks differ, so the order within one second proves nothing."
 
 
-def evidence(table: pd.DataFrame) -> Chapter:
+def evidence(table: "pd.DataFrame") -> Chapter:
     quotes, unquoted = [], []
     for row in texts(table):
         rank = row["rank"] and f"rank {row['rank']}"
@@ -27,7 +29,7 @@ def evidence(table: pd.DataFrame) -> Chapter:
     return Chapter("What decided it", unquoted, quotes)
 
 
-def suspects(table: pd.DataFrame) -> Chapter:
+def suspects(table: "pd.DataFrame") -> Chapter:
     rows = [
         {
             "Node": row["node"],
@@ -40,7 +42,7 @@ def suspects(table: pd.DataFrame) -> Chapter:
     return Chapter("The nodes that were suspected", rows=rows)
 
 
-def log_groups(table: pd.DataFrame) -> Chapter:
+def log_groups(table: "pd.DataFrame") -> Chapter:
     rows = [
         {
             "How many": count(int(row["pods"]), "pod") + (", unlike the rest" if differs else ""),
@@ -52,7 +54,7 @@ def log_groups(table: pd.DataFrame) -> Chapter:
     return Chapter("What the logs say", rows=rows)
 
 
-def timeline(table: pd.DataFrame) -> Chapter:
+def timeline(table: "pd.DataFrame") -> Chapter:
     rows = [
         {
             "Time": row["time"] or "Not known",
@@ -67,7 +69,7 @@ def timeline(table: pd.DataFrame) -> Chapter:
     return Chapter("Timeline", [_SAME_SECOND] if rows else [], rows=rows)
 
 
-def placement(table: pd.DataFrame) -> Chapter:
+def placement(table: "pd.DataFrame") -> Chapter:
     rows = [
         {
             "Pod": row["pod"],

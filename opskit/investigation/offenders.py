@@ -6,12 +6,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-
-import pandas as pd
+from typing import TYPE_CHECKING, TypeAlias
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
-from opskit.cluster.recorded import load
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import all_attempts
 from opskit.errors import InvalidInput
@@ -25,7 +23,10 @@ from opskit.model.node import Node
 from opskit.support.frames import frame
 from opskit.support.text import count, stamp
 
-Source = Cluster | pd.DataFrame | str | os.PathLike[str]
+if TYPE_CHECKING:
+    import pandas as pd
+
+Source: TypeAlias = "Cluster | pd.DataFrame | str | os.PathLike[str]"
 _COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"
 _IMPORTED = ("job", "attempt", "machine", "failed")
 _NOT_THE_MACHINES = (Verdict.WORKLOAD, Verdict.DISRUPTION, Verdict.ENVIRONMENT)
@@ -56,7 +57,7 @@ class _Tally:
             self.gaps.setdefault((gap.source, gap.cause), gap)
 
 
-def repeat_offenders(*sources: Source) -> pd.DataFrame:
+def repeat_offenders(*sources: Source) -> "pd.DataFrame":
     """Rank machines by how often they fail an attempt, with a 90% interval.
 
     A source is a cluster, a snapshot, a folder of snapshots, or a DataFrame with the columns
@@ -117,6 +118,10 @@ def _twins(machine: str, alike: list[str], names: dict[str, str]) -> str:
 
 
 def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
+    import pandas as pd
+
+    from opskit.cluster.recorded import load
+
     if isinstance(source, pd.DataFrame):
         yield from _imported(source)
     elif isinstance(source, Cluster):
@@ -132,7 +137,7 @@ def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
             yield from _observed(load(file), tally)
 
 
-def _imported(table: pd.DataFrame) -> Iterator[_Seen]:
+def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
     if missing := [column for column in _IMPORTED if column not in table]:
         raise InvalidInput(f"The table of attempts lacks {', '.join(missing)}. Add those columns.")
     if table[list(_IMPORTED)].isna().any(axis=None) or not table["failed"].isin([0, 1]).all():

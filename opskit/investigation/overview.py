@@ -1,8 +1,7 @@
 """Every node's state, health and load in one table, and one node's history."""
 
 from collections.abc import Collection
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import gpus_in_use
@@ -17,12 +16,15 @@ from opskit.investigation.timeline import timeline
 from opskit.model.gaps import gap_from
 from opskit.support.frames import frame
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 _COLUMNS = "node rack state health findings action gpus used uid"
 
 
 def fleet(
     cluster: Cluster, nodes: Collection[str] | None = None, *, usage: bool = True
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """A row for each node. `health` is its worst finding: failed, error, warning or healthy.
 
     `used` counts the GPUs that unfinished pods hold; finding it reads every pod.
@@ -79,7 +81,7 @@ def suggested_repair(cluster: Cluster, node: str) -> tuple[str, tuple[str, ...]]
     return suggestion(findings(cluster, only=[node]).by_node().get(node, []))
 
 
-def node_timeline(cluster: Cluster, node: str) -> pd.DataFrame:
+def node_timeline(cluster: Cluster, node: str) -> "pd.DataFrame":
     """The faults, events, failed pods and actions of one node, oldest first.
 
     The columns are `time`, `kind`, `node`, `pod` and `what`. `attrs["gaps"]` lists what could
@@ -88,6 +90,7 @@ def node_timeline(cluster: Cluster, node: str) -> pd.DataFrame:
     words, gaps = site_vocabulary(cluster.config)
     history = node_history(cluster, words, {node})
     ended = (ending_of(pod, words[Where.POD], cluster.now()) for pod in cluster.pods_on(node))
-    table = timeline([*filter(None, ended), *history.seen.get(node, ())])
+    rows = timeline([*filter(None, ended), *history.seen.get(node, ())])
+    table = frame(rows, "time kind node pod what", times="time")
     table.attrs["gaps"] = tuple(dict.fromkeys((*gaps, *history.gaps, *history.gaps_of(node))))
-    return table.drop(columns=["offset", "tie"])
+    return table

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
-
 from opskit.errors import InvalidInput
 from opskit.support.files import replacing
 
@@ -44,6 +42,8 @@ class Report:
     chapters: Sequence[Chapter]
 
     def html(self, *, whole_page: bool) -> str:
+        import jinja2  # The command line seldom needs it.
+
         source = Path(__file__).with_name("report.html").read_text()
         template = jinja2.Template(source, autoescape=True, trim_blocks=True, lstrip_blocks=True)
         return str(template.render(report=self, page=whole_page))

@@ -2,36 +2,29 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.detection.detector import Detector
 from opskit.detection.findings import validated
-from opskit.discovery.attempts import Attempt, one_pod_a_slot
-from opskit.discovery.lookup import Discovered, require_attempts
-from opskit.discovery.tables import placement_of
-from opskit.evidence.collect import Collector, Extras, quotable
+from opskit.discovery.attempts import one_pod_a_slot
+from opskit.discovery.tables import placement_table
+from opskit.evidence.collect import Extras
 from opskit.evidence.log_times import stamp_of
-from opskit.evidence.observations import EvidenceSource, Meaning, Observation
+from opskit.evidence.observations import EvidenceSource
 from opskit.evidence.sources.logs import as_gap, log_requests
-from opskit.investigation import advice, chapters, notes, origin
-from opskit.investigation.examination import Examined, examine, latest_failure, with_lost_attempt
+from opskit.investigation import advice, chapters
+from opskit.investigation.answer import Answer, answer
 from opskit.investigation.overview import fleet
 from opskit.investigation.report import Chapter, Report
-from opskit.investigation.timeline import timeline
-from opskit.investigation.verdict import Suspect, Verdict, judge
-from opskit.investigation.wording import is_hearsay, quoted_from
-from opskit.model.gaps import Gap
-from opskit.model.kinds import NODES
-from opskit.support.frames import Row, frame
-from opskit.support.redaction import redact, redact_log
-from opskit.support.text import count, some, stamp
+from opskit.investigation.verdict import Verdict
+from opskit.support.frames import frame
+from opskit.support.redaction import redact_log
+from opskit.support.text import count, stamp
 
 FilePath = str | os.PathLike[str]
-_MOST_EVIDENCE = 6
-_MOST_SUSPECTS_IN_WORDS = 10
 
 
 def investigate(
@@ -71,18 +64,7 @@ def investigate(
     """
     own = [sources] if isinstance(sources, EvidenceSource) else list(sources)
     extras = Extras(_paths(attach), own, validated(detectors), _paths(signatures))
-    collector = Collector(cluster, extras)
-    found = require_attempts(cluster, namespace, job)
-    attempts = with_lost_attempt(cluster, found.attempts, attempt)
-    if attempt is None:
-        chosen, following = latest_failure(cluster, collector, attempts)
-    else:
-        numbered = [each for each in attempts if each.number == attempt]
-        chosen = (numbered or require_attempts(cluster, namespace, job, attempt).attempts)[0]
-        following = next((a for a in attempts if a.job == chosen.job and a.number > attempt), None)
-    latest = [each for each in attempts if each.job == chosen.job][-1]
-    examined = examine(cluster, collector, chosen, following, logs=logs)
-    return Investigation(cluster, examined, latest, found.gaps)
+    return Investigation(cluster, answer(cluster, namespace, job, attempt, extras, logs=logs))
 
 
 def _paths(given: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -113,37 +95,28 @@ class Investigation:
         notes: The attempt and what was read, in sentences, and then the `caveats`.
     """
 
-    def __init__(
-        self, cluster: Cluster, examined: Examined, latest: Attempt, gaps: tuple[Gap, ...]
-    ) -> None:
-        case = examined.case
-        judged = judge(case)
+    def __init__(self, cluster: Cluster, found: Answer) -> None:
         self._cluster = cluster
-        self._made = cluster.now()
-        self._case = case
-        self._judged = judged
-        self._nodes = cluster.read(NODES)
-        self.job = case.attempt.key
-        self.attempt = case.attempt.number
-        self.verdict: Verdict = judged.verdict
-        self.summary = redact(advice.summary(case, judged))
-        self.next_step = advice.next_step(case, judged)
-        self.next_action = advice.next_action(case, judged)
-        self.gaps = tuple(dict.fromkeys((*gaps, *examined.gaps)))
-        self.caveats = tuple(notes.about_the_gaps(self.gaps))
-        self.notes = (
-            *notes.about_the_attempt(case.attempt, latest),
-            *self._shared_places(),
-            *notes.about_the_evidence(case),
-            *self.caveats,
-        )
-        deciding = judged.deciding[:_MOST_EVIDENCE]
+        self._answer = found
+        self._case = found.case
+        self._judged = found.judged
+        self.job = found.case.attempt.key
+        self.attempt = found.case.attempt.number
+        self.verdict: Verdict = found.judged.verdict
+        self.summary = found.summary
+        self.next_step = found.next_step
+        self.next_action = advice.next_action(found.case, found.judged)
+        self.gaps = found.gaps
+        self.caveats = found.caveats
+        self.notes = found.notes
         columns = "time source node pod rank what quote"
-        self.evidence = frame(map(_evidence_row, deciding), columns, integers="rank", times="time")
-        self.suspects = frame(map(self._row, judged.suspects), "node rack blamed action evidence")
-        self.log_groups = frame(self._group_rows(), "pods differs says names line")
-        self.placement = placement_of(cluster, Discovered([case.attempt], gaps))
-        self.timeline = timeline(self._events(deciding), case.attempt.started, case.first)
+        self.evidence = frame(found.evidence(), columns, integers="rank", times="time")
+        self.suspects = frame(found.suspects(), "node rack blamed action evidence")
+        self.log_groups = frame(found.log_groups(), "pods differs says names line")
+        self.placement = placement_table(found.discovered, found.nodes, cluster.config.topology)
+        columns = "time offset kind node pod what tie"
+        self.timeline = frame(found.timeline(), columns, integers="offset", times="time")
+        self.timeline["tie"] = self.timeline["tie"].astype(bool)
 
     def logs(self, pods: int = 3, lines: int = 20) -> dict[str, str]:
         """By pod, the redacted end of its log: first the likeliest suspect's, then by failure.
@@ -209,7 +182,7 @@ class Investigation:
     def _report(self, *more: Chapter) -> Report:
         return Report(
             title=f"Incident report: {self.job}",
-            origin=f"From {self._cluster.context}, as of {stamp(self._made)}.",
+            origin=f"From {self._cluster.context}, as of {stamp(self._answer.made)}.",
             verdict=f"Verdict: {self.verdict}. {self.summary}",
             next_step=self.next_step,
             chapters=(
@@ -220,83 +193,8 @@ class Investigation:
             ),
         )
 
-    def _row(self, suspect: Suspect) -> Row:
-        # Under a blame, what came too late to matter, such as its repair, would read as a doubt.
-        clues = [
-            clue
-            for place, clue in enumerate(suspect.clues)
-            if not (suspect.blamed and place and clue.seen and clue.seen.time)
-            or self._case.is_timely(clue.seen)
-        ]
-        return {
-            "node": suspect.node,
-            "rack": self._cluster.config.topology.rack(self._nodes.get(suspect.node)),
-            "blamed": suspect.blamed,
-            "action": advice.action_for(self._case, suspect),
-            "evidence": redact(" ".join(dict.fromkeys(clue.text for clue in clues[:6]))),
-        }
-
-    def _group_rows(self) -> Iterator[Row]:
-        for group in origin.group_logs(self._case):
-            yield {
-                "pods": len(group.pods),
-                "differs": group.differs,
-                "says": group.says,
-                "names": some(group.pods, 3),
-                "line": quotable(group.line),
-            }
-
-    def _events(self, deciding: tuple[Observation, ...]) -> Iterator[Observation]:
-        case = self._case
-        yield from case.endings
-        yield from (seen for seen in deciding if seen.time and seen.source != origin.SOURCE)
-        yield from (seen for seen in deciding if seen.meaning is Meaning.STUCK)
-        yield from (s for s in case.observations if s.pod and s.meaning is Meaning.NOTE and s.time)
-        for node in case.attempt.nodes:
-            yield from case.signs.get(node, ())
-
-    def _shared_places(self) -> Iterator[str]:
-        topology, judged = self._cluster.config.topology, self._judged
-        names = list(judged.blamed)
-        if judged.verdict is Verdict.NETWORK:
-            names = [seen.node for seen in judged.deciding]
-        for what, place_of in (("rack", topology.rack), ("switch", topology.switch)):
-            places: dict[str, list[str]] = {}
-            for name in names:
-                places.setdefault(place_of(self._nodes.get(name)), []).append(name)
-            for place, there in places.items():
-                if place and len(there) > 1:
-                    step = f"Check the {what} before the machines."
-                    yield f"{some(there)} share {what} {place}. {step}"
-
     def __repr__(self) -> str:
-        lines = [f"{self.job}: {self.verdict}. {self.summary}"]
-        for seen in self._judged.deciding[:_MOST_EVIDENCE]:
-            if seen.quote:
-                when = f" at {stamp(seen.time)}" if seen.time else ""
-                lines.append(f"  > {quotable(seen.quote)}")
-                where = "" if seen.source == origin.SOURCE else f" ({seen.source})"
-                lines.append(f"    from {quoted_from(seen)}{when}{where}")
-        for row in self.suspects.head(_MOST_SUSPECTS_IN_WORDS).itertuples():
-            lines.append(
-                f"  {row.node} ({'blamed' if row.blamed else 'not blamed'}): {row.evidence}"
-            )
-        if len(self.suspects) > _MOST_SUSPECTS_IN_WORDS:
-            lines.append(f"  and {len(self.suspects) - _MOST_SUSPECTS_IN_WORDS} more")
-        lines += (f"Note: {note}" for note in self.notes)
-        return "\n".join([*lines, f"Next: {self.next_step}"])
+        return str(self._answer)
 
     def _repr_html_(self) -> str:
         return self._report().html(whole_page=False)
-
-
-def _evidence_row(seen: Observation) -> Row:
-    return {
-        "time": seen.time,
-        "source": f"log of {seen.witness}" if is_hearsay(seen) else seen.source,
-        "node": seen.node,
-        "pod": seen.pod,
-        "rank": seen.rank,
-        "what": quotable(seen.text),
-        "quote": quotable(seen.quote),
-    }

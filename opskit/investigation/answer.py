@@ -1,0 +1,151 @@
+"""A verdict in sentences and plain rows, which the command line prints without pandas."""
+
+from collections.abc import Iterator
+
+from opskit.cluster.reader import Reader
+from opskit.discovery.attempts import Attempt
+from opskit.discovery.lookup import Discovered, require_attempts
+from opskit.evidence.collect import Collector, Extras, quotable
+from opskit.evidence.observations import Meaning, Observation
+from opskit.investigation import advice, notes, origin
+from opskit.investigation.examination import Examined, examine, latest_failure, with_lost_attempt
+from opskit.investigation.timeline import timeline
+from opskit.investigation.verdict import Suspect, Verdict, judge
+from opskit.investigation.wording import is_hearsay, quoted_from
+from opskit.model.gaps import Gap
+from opskit.model.kinds import NODES
+from opskit.support.frames import Row
+from opskit.support.redaction import redact
+from opskit.support.text import some, stamp
+
+_MOST_EVIDENCE = 6
+_MOST_SUSPECTS_IN_WORDS = 10
+
+
+def answer(
+    reader: Reader, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: bool
+) -> "Answer":
+    collector = Collector(reader, extras)
+    found = require_attempts(reader, namespace, job)
+    attempts = with_lost_attempt(reader, found.attempts, attempt)
+    if attempt is None:
+        chosen, following = latest_failure(reader, collector, attempts)
+    else:
+        numbered = [each for each in attempts if each.number == attempt]
+        chosen = (numbered or require_attempts(reader, namespace, job, attempt).attempts)[0]
+        following = next((a for a in attempts if a.job == chosen.job and a.number > attempt), None)
+    latest = [each for each in attempts if each.job == chosen.job][-1]
+    examined = examine(reader, collector, chosen, following, logs=logs)
+    return Answer(reader, examined, latest, found.gaps)
+
+
+class Answer:
+    """`Investigation` says what each part holds."""
+
+    def __init__(
+        self, reader: Reader, examined: Examined, latest: Attempt, gaps: tuple[Gap, ...]
+    ) -> None:
+        case = examined.case
+        self.case = case
+        self.judged = judge(case)
+        self.made = reader.now()
+        self.discovered = Discovered([case.attempt], gaps)
+        self.nodes = reader.read(NODES)
+        self._topology = reader.config.topology
+        self._deciding = self.judged.deciding[:_MOST_EVIDENCE]
+        self.summary = redact(advice.summary(case, self.judged))
+        self.next_step = advice.next_step(case, self.judged)
+        self.gaps = tuple(dict.fromkeys((*gaps, *examined.gaps)))
+        self.caveats = tuple(notes.about_the_gaps(self.gaps))
+        self.notes = (
+            *notes.about_the_attempt(case.attempt, latest),
+            *self._shared_places(),
+            *notes.about_the_evidence(case),
+            *self.caveats,
+        )
+
+    def evidence(self) -> Iterator[Row]:
+        return map(_evidence_row, self._deciding)
+
+    def suspects(self) -> Iterator[Row]:
+        return map(self._suspect_row, self.judged.suspects)
+
+    def timeline(self) -> list[Row]:
+        return timeline(self._events(), self.case.attempt.started, self.case.first)
+
+    def log_groups(self) -> Iterator[Row]:
+        for group in origin.group_logs(self.case):
+            yield {
+                "pods": len(group.pods),
+                "differs": group.differs,
+                "says": group.says,
+                "names": some(group.pods, 3),
+                "line": quotable(group.line),
+            }
+
+    def _suspect_row(self, suspect: Suspect) -> Row:
+        # Under a blame, what came too late to matter, such as its repair, would read as a doubt.
+        clues = [
+            clue
+            for place, clue in enumerate(suspect.clues)
+            if not (suspect.blamed and place and clue.seen and clue.seen.time)
+            or self.case.is_timely(clue.seen)
+        ]
+        return {
+            "node": suspect.node,
+            "rack": self._topology.rack(self.nodes.get(suspect.node)),
+            "blamed": suspect.blamed,
+            "action": advice.action_for(self.case, suspect),
+            "evidence": redact(" ".join(dict.fromkeys(clue.text for clue in clues[:6]))),
+        }
+
+    def _events(self) -> Iterator[Observation]:
+        case, deciding = self.case, self._deciding
+        yield from case.endings
+        yield from (seen for seen in deciding if seen.time and seen.source != origin.SOURCE)
+        yield from (seen for seen in deciding if seen.meaning is Meaning.STUCK)
+        yield from (s for s in case.observations if s.pod and s.meaning is Meaning.NOTE and s.time)
+        for node in case.attempt.nodes:
+            yield from case.signs.get(node, ())
+
+    def _shared_places(self) -> Iterator[str]:
+        topology, judged = self._topology, self.judged
+        names = list(judged.blamed)
+        if judged.verdict is Verdict.NETWORK:
+            names = [seen.node for seen in judged.deciding]
+        for what, place_of in (("rack", topology.rack), ("switch", topology.switch)):
+            places: dict[str, list[str]] = {}
+            for name in names:
+                places.setdefault(place_of(self.nodes.get(name)), []).append(name)
+            for place, there in places.items():
+                if place and len(there) > 1:
+                    step = f"Check the {what} before the machines."
+                    yield f"{some(there)} share {what} {place}. {step}"
+
+    def __str__(self) -> str:
+        lines = [f"{self.case.attempt.key}: {self.judged.verdict}. {self.summary}"]
+        for seen in self._deciding:
+            if seen.quote:
+                when = f" at {stamp(seen.time)}" if seen.time else ""
+                lines.append(f"  > {quotable(seen.quote)}")
+                where = "" if seen.source == origin.SOURCE else f" ({seen.source})"
+                lines.append(f"    from {quoted_from(seen)}{when}{where}")
+        for row in map(self._suspect_row, self.judged.suspects[:_MOST_SUSPECTS_IN_WORDS]):
+            finding = "blamed" if row["blamed"] else "not blamed"
+            lines.append(f"  {row['node']} ({finding}): {row['evidence']}")
+        if (more := len(self.judged.suspects) - _MOST_SUSPECTS_IN_WORDS) > 0:
+            lines.append(f"  and {more} more")
+        lines += (f"Note: {note}" for note in self.notes)
+        return "\n".join([*lines, f"Next: {self.next_step}"])
+
+
+def _evidence_row(seen: Observation) -> Row:
+    return {
+        "time": seen.time,
+        "source": f"log of {seen.witness}" if is_hearsay(seen) else seen.source,
+        "node": seen.node,
+        "pod": seen.pod,
+        "rank": seen.rank,
+        "what": quotable(seen.text),
+        "quote": quotable(seen.quote),
+    }
