@@ -4,7 +4,7 @@ import contextlib
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from opskit.model.decoding import Json
@@ -17,7 +17,8 @@ _PREFIX = re.compile(
 _KLOG = re.compile(r"[IWEF](\d{4} \d\d:\d\d:\d\d)(\.\d{1,6}) +\d+ \S{1,200}:\d+\] ?")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _MESSAGE = re.compile(_QUOTED)
-_PAIR = re.compile(rf' ([A-Za-z]{{1,40}}(?: nodes| pods)?)=({_QUOTED}|\[[^\[\]]*+\]|<$|[^\s"]*+)')
+_PAIR = re.compile(rf' ([^\s="]{{1,80}}(?: nodes| pods)?)=({_QUOTED}|\[[^\[\]]*+\]|[^\s"]*+)')
+_BLOCK_END = re.compile(r" ?>(?= |$)")
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,20}m")
 
 
@@ -27,12 +28,42 @@ class Line:
     starts_record: bool = False
     time: datetime | None = None
     values: dict[str, object] = field(default_factory=dict)
-    """A value of "<" opens a block, which the following lines fill."""
     sealed: bool = False
-    """The record is known to be whole: it is JSON, or its quotes are closed."""
+    """The record is known to be whole: it is JSON, or its quotes and blocks are closed."""
+    open_block: str = ""
+    """The key of a value that klog began as `key=<`, and whose end is missing."""
 
 
 def lines(log: str) -> Iterator[Line]:
+    """Each record with all its values, and each line that belongs to no record."""
+    record: Line | None = None
+    block: list[str] = []
+    passing: list[Line] = []  # Records from another stream, which fell inside the block.
+    for line in _single_lines(log):
+        if record is None:
+            record = line
+        elif line.open_block:
+            yield from (_filled(record, block), *passing)
+            record, block, passing = line, [], []
+        elif line.starts_record:
+            passing.append(line)
+        elif end := _BLOCK_END.match(line.text):
+            record, block = _with_values(_filled(record, block), line.text[end.end() :]), []
+        else:
+            block.append(line.text.removeprefix("\t"))
+        if not record.open_block:
+            yield from (record, *passing)
+            record, passing = None, []
+    if record:
+        yield from (_filled(record, block), *passing)
+
+
+def _filled(record: Line, block: list[str]) -> Line:
+    record.values[record.open_block] = "\n".join(block)
+    return record
+
+
+def _single_lines(log: str) -> Iterator[Line]:
     for text, time in _unwrapped(log):
         if header := _KLOG.match(text):
             yield _klog(text[header.end() :], time or _guess(header[1], header[2]))
@@ -71,10 +102,20 @@ def _json(text: str) -> Json:
 def _klog(body: str, time: datetime | None) -> Line:
     if not (message := _MESSAGE.match(body)):
         return Line(body, True, time)
-    values, position = dict[str, object](), message.end()
-    while pair := _PAIR.match(body, position):
-        values[pair[1]], position = _value(pair[2]), pair.end()
-    return Line(str(_value(message[0])), True, time, values, not body[position:].strip())
+    record = Line(str(_value(message[0])), True, time)
+    return _with_values(record, body[message.end() :])
+
+
+def _with_values(record: Line, pairs: str) -> Line:
+    """`pairs` is what follows the message, or the end of a block."""
+    position = 0
+    while pair := _PAIR.match(pairs, position):
+        record.values[pair[1]] = _value(pair[2])
+        position = pair.end()
+    last = pairs.rstrip().rpartition(" ")[2]
+    if last.endswith("=<"):
+        return replace(record, sealed=False, open_block=last.removesuffix("=<"))
+    return replace(record, sealed=not pairs[position:].strip(), open_block="")
 
 
 def _value(text: str) -> object:

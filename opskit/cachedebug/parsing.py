@@ -19,6 +19,7 @@ _SECTION = re.compile(r"(Scheduled|Nominated) Pods\(number: (\d{1,9})\):")
 _LOGGED = re.compile(r"(?:num)?(missed|redundant) ?(nodes|pods)", re.IGNORECASE)
 _NODES = ("Dump of cached NodeInfo", "Dumped the node info")
 _QUEUE = ("Dump of scheduling queue", "Dump of binder queue", "Dumped the pending pod info")
+_WITH_ENTRIES = (*_NODES, *_QUEUE, "Node name: ", "name: ", "Dumped the pending")
 _NO_QUEUE = "It ends before the end of its queue."
 
 
@@ -64,7 +65,6 @@ class _Parser:
         self._promised: list[tuple[str, int, object]] = []
         self._named: list[CachedNode] = []
         self._sections: set[str] = set()
-        self._block = ""
         self._queue = ""
         """Empty before the queue's heading; then "open", or "bare" if it has no closing mark."""
 
@@ -78,19 +78,15 @@ class _Parser:
             return self._mismatch(line)
         if text.startswith(_NODES):
             self._begin(line)
-            self._block = "nodes" if line.values.get("nodes") == "<" else ""
+            if line.open_block:
+                self._damage("Its list of nodes has no end.")
         elif text.startswith(_QUEUE) and self._dump:
             self._begin_queue(self._dump, text, line)
         self._counts(line)
-        for value in (
-            line.text,
-            *(line.values.get(k) for k in ("nodes", "pods", "pendingPodsDetail")),
-        ):
-            ours = text.startswith(
-                (*_NODES, *_QUEUE, "Node name: ", "name: ", "Dumped the pending")
-            )
-            for part in value.split("\n") if ours and isinstance(value, str) else ():
-                self._body(part.strip(), line)
+        if text.startswith(_WITH_ENTRIES):
+            for value in (line.text, *line.values.values()):
+                for part in value.split("\n") if isinstance(value, str) else ():
+                    self._body(part.strip(), line)
         self._close_if_whole(line)
         return None
 
@@ -105,10 +101,7 @@ class _Parser:
         return self._dump
 
     def _begin_queue(self, dump: Dump, text: str, line: Line) -> None:
-        if self._block == "nodes":
-            self._damage("Its list of nodes has no end.")
         self._node, self._into = None, dump.queue
-        self._block = "pods" if line.values.get("pods") == "<" else ""
         self._queue = "bare" if text.startswith(f"{_QUEUE[0]}:") else "open"
         if not text.startswith(_QUEUE[0]):
             dump.source = "godel-binder" if "binder" in text else "godel-scheduler"
@@ -127,7 +120,7 @@ class _Parser:
                     self._promised.append(("the queue", int(str(value)), self._dump.queue))
 
     def _close_if_whole(self, line: Line) -> None:
-        if not (self._dump and self._queue and line.sealed) or self._block:
+        if not (self._dump and self._queue and line.sealed):
             return
         counted = next((n for what, n, _ in self._promised if what == "the queue"), None)
         inline = line.text.startswith(_QUEUE[0]) and (
@@ -147,10 +140,6 @@ class _Parser:
                 self._begin(line, "Its beginning is missing.")
             self._node, self._into = CachedNode(text.removeprefix("Node name: ")), None
             self._named.append(self._node)
-        elif text.startswith(">") and self._block:
-            block, self._block = self._block, ""
-            if block == "pods":
-                self._close("")
         elif text.startswith("name: ") and self._into is not None:
             if pod := _POD.fullmatch(text):
                 self._into.append(CachedPod(*pod.groups()))

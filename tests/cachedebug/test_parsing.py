@@ -161,7 +161,12 @@ def test_a_node_of_which_only_the_name_is_left_makes_the_dump_incomplete():
     assert parse_dump(text).incomplete == "The entry of gpu-1 is cut or garbled."
 
 
-def godel(binder):
+def as_block(text):
+    """How klog writes a value that holds a newline."""
+    return "<\n" + "".join(f"\t{line}\n" for line in text.splitlines()) + " >"
+
+
+def godel(binder, write=as_block):
     def record(message, pairs=""):
         return f"I0301 03:00:00.000001 1 dumper.go:1] {json.dumps(message)}{pairs}\n"
 
@@ -186,7 +191,7 @@ def godel(binder):
             + record("Dumped the pending pod info in scheduler cache", " numPendingPods=1")
             + record(
                 "Dumped the pending pod detail in scheduler cache",
-                f" pendingPodsDetail={json.dumps(waiting)}",
+                f" pendingPodsDetail={write(waiting)}",
             )
         )
     return (
@@ -200,9 +205,13 @@ def godel(binder):
     )
 
 
-@pytest.mark.parametrize("binder", [True, False])
-def test_godel(binder):
-    dump = parse_dump(godel(binder))
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(
+    ("binder", "write"), [(True, as_block), (False, as_block), (False, json.dumps)]
+)
+def test_godel(binder, write, wrapper):
+    lines = godel(binder, write).splitlines()
+    dump = parse_dump("\n".join(map(WRAPPERS[wrapper], lines)))
     assert (dump.complete, dump.source) == (True, "godel-binder" if binder else "godel-scheduler")
     node = dump.nodes["a"]
     assert (node.gpus_requested, node.gpus, node.requested["cpu"]) == (4, 8, 2000)
@@ -211,7 +220,51 @@ def test_godel(binder):
         [p.uid for p in dump.queue],
         dump.logged["missed pods"],
     ) == (["U1"], ["U2"], ["x", "y"])
-    assert not parse_dump(godel(binder)[:-30]).complete
+    assert not parse_dump(godel(binder, write)[:-30]).complete
+
+
+HEAD = "I0301 03:00:00.000001 1 dumper.go:1] "
+WAITING = "name: q, namespace: ns, uid: U2, phase: Pending, nominated node: \n"
+ONE_NODE = (
+    f"Node name: a\nRequested Resources: {STRUCT % ''}\n"
+    f"Allocatable Resources:{STRUCT % ''}\nScheduled Pods(number: 0):\n"
+)
+
+
+def test_a_block_may_have_any_key_and_be_followed_by_more_values():
+    note = as_block("one\n > two\nthree=<")
+    log = (
+        f'{HEAD}"Dump of cached NodeInfo" k8s.io/node_infos-2={as_block(ONE_NODE)}\n'
+        f'{HEAD}"Dump of scheduling queue" note={note} pods={as_block(WAITING)} '
+        'summary="activeQ:1"\n'
+    )
+    dump = parse_dump(log)
+    assert (dump.complete, list(dump.nodes), dump.summary) == (True, ["a"], {"activeQ": 1})
+    assert [pod.uid for pod in dump.queue] == ["U2"]
+
+
+def test_the_block_of_an_unrelated_record_is_no_part_of_a_dump():
+    diff = as_block("name: cut\nNode name: b\nDump of cached NodeInfo")
+    unrelated = f'{HEAD}"Updated" object={{a b}} diff={diff}\n'
+    log = godel(False).replace(HEAD, unrelated + HEAD)
+    assert [(dump.complete, list(dump.nodes)) for dump in parse_dumps(log)] == [(True, ["a"])]
+
+
+def test_a_record_from_another_stream_may_fall_inside_a_block():
+    log = godel(False).replace("\tResourceRequest", f'{HEAD}"Bound"\n\tResourceRequest')
+    dump = parse_dump(log)
+    assert (dump.complete, len(dump.queue)) == (True, 1)
+
+
+def test_a_block_with_no_end_spoils_only_its_own_dump():
+    nodes = f'{HEAD}"Dump of cached NodeInfo" nodes={as_block(ONE_NODE)}\n'
+    queue = f'{HEAD}"Dump of scheduling queue" pods={as_block(WAITING)}\n'
+    log = nodes.removesuffix(" >\n") + queue + nodes + queue.removesuffix(" >\n") + nodes + queue
+    assert [dump.incomplete for dump in parse_dumps(log)] == [
+        "Its list of nodes has no end.",
+        "It ends before the end of its queue.",
+        "",
+    ]
 
 
 def lines_run(log):
