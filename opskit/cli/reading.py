@@ -65,7 +65,7 @@ def placement(
     from opskit.discovery.lookup import require_attempts
     from opskit.discovery.tables import placement_of
 
-    cluster = source(kubeconfig, context, dump)
+    cluster = source(kubeconfig, context, dump).focus()
     table = placement_of(
         cluster, require_attempts(cluster, *job_name(cluster, job, namespace), attempt)
     )

@@ -7,6 +7,9 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from opskit.cluster.reader import Found, Log, LogRequest
+from opskit.cluster.selectors import (
+    Only,
+)
 from opskit.config import Config
 from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
 from opskit.model.base import Resource
@@ -14,6 +17,9 @@ from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES, PODS, Kind, R
 from opskit.model.node import Node
 from opskit.model.pod import Pod
+
+Scope = tuple[Kind[Resource], str | None]
+"""A kind, in one namespace or in all."""
 
 
 @dataclass(frozen=True)
@@ -112,12 +118,12 @@ class Cluster(ABC):
 
     @abstractmethod
     def require(
-        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False, only: Only = None
     ) -> Found[R]: ...
 
-    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
+    def read(self, kind: Kind[R], namespace: str | None = None, *, only: Only = None) -> Found[R]:
         try:
-            return self.require(kind, namespace)
+            return self.require(kind, namespace, only=only)
         except NotInstalled:
             return Found()
         except Unavailable as error:
@@ -131,6 +137,10 @@ class Cluster(ABC):
 
     @abstractmethod
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]: ...
+
+    def focus(self, ahead: Iterable[Scope] = ()) -> "Cluster":
+        """For one question, which may read only what it selects, and will need all of `ahead`."""
+        return self
 
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         """Hear of changes, on a watch thread. Returns the function that unsubscribes."""

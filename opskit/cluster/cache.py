@@ -1,20 +1,18 @@
 """The mirrors of one connection. Each starts when a question first needs it."""
 
+import itertools
 import logging
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
-from opskit.cluster.base import Change
-from opskit.cluster.history import History
+from opskit.cluster.base import Change, Scope
+from opskit.cluster.history import MOST_KEPT, History
 from opskit.cluster.mirror import Mirror
 from opskit.cluster.progress import progress_bar
 from opskit.kube.api import Api
-from opskit.model.base import Resource
 from opskit.model.kinds import Kind, R
-
-Scope = tuple[Kind[Resource], str | None]
 
 
 class Cache:
@@ -24,6 +22,8 @@ class Cache:
         self._mirrors: dict[Scope, Mirror[Any]] = {}
         self._starting: dict[Scope, threading.Lock] = {}
         self._listeners: list[Callable[[Change], None]] = []
+        self._glimpsed: dict[Kind[Any], dict[str, Any]] = {kind: {} for kind in MOST_KEPT}
+        self._questions = itertools.count()
         # Watch threads hold no reference to the cache, so they end when its last user lets go.
         weakref.finalize(self, _stop, self._mirrors)
 
@@ -38,6 +38,15 @@ class Cache:
             return mirror
         with self._starting.setdefault((kind, namespace), threading.Lock()):
             return self.held(kind, namespace) or self._start(kind, namespace)
+
+    def is_worth_filling(self) -> bool:
+        """Asked once for each question. Whoever asks again, or follows changes, will ask more."""
+        return next(self._questions) > 0 or bool(self._listeners)
+
+    def glimpse(self, kind: Kind[R], items: Iterable[R]) -> None:
+        """Keep what was read with no watch, so that a later mirror can tell what has gone."""
+        if kind in self._glimpsed:
+            self._glimpsed[kind].update((item.key, item) for item in items)
 
     def resync(self) -> None:
         """List everything afresh. A mirror is replaced only once its successor has loaded."""
@@ -68,6 +77,9 @@ class Cache:
             mirror.remember(old.store.all())
             if old.namespace != namespace:
                 self._mirrors.pop((kind, old.namespace), None)
+        glimpsed = self._glimpsed.get(kind, {})
+        keys = [key for key, item in list(glimpsed.items()) if namespace in (None, item.namespace)]
+        mirror.remember(filter(None, (glimpsed.pop(key, None) for key in keys)))
         _tell(listeners, Change(kind))
         return mirror
 

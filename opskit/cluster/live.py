@@ -11,11 +11,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from opskit.cluster.base import Change, Cluster, Freshness
+from opskit.cluster.base import Change, Cluster, Freshness, Scope
 from opskit.cluster.binding import Binding
-from opskit.cluster.cache import Cache, Scope
+from opskit.cluster.cache import Cache
+from opskit.cluster.focused import Focused
 from opskit.cluster.live_logs import KubeletLogs
 from opskit.cluster.reader import Found, Log, LogRequest, Reader
+from opskit.cluster.selectors import (
+    Only,
+)
 from opskit.cluster.store import Store
 from opskit.config import Config, Context, find_config, load_config
 from opskit.errors import (
@@ -142,7 +146,7 @@ class LiveCluster(Cluster):
         )
 
     def require(
-        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False, only: Only = None
     ) -> Found[R]:
         namespace = namespace or kind.home or None
         if fresh:
@@ -157,7 +161,7 @@ class LiveCluster(Cluster):
             warnings.warn(message, StaleDataWarning, stacklevel=3)
         return Found(mirror.store, namespace, (Gap(kind.title, Cause.STALE, message),))
 
-    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
+    def read(self, kind: Kind[R], namespace: str | None = None, *, only: Only = None) -> Found[R]:
         error = self._recent_refusal(kind, namespace)
         if error is None:
             try:
@@ -184,6 +188,13 @@ class LiveCluster(Cluster):
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return self._logs.read(requests)
+
+    def focus(self, ahead: Iterable[Scope] = ()) -> Cluster:
+        if self.cache.is_worth_filling():
+            return self
+        focused = Focused(self, self._api, self.cache)
+        focused.read_ahead(ahead)
+        return focused
 
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         return self.cache.subscribe(listener)

@@ -1,21 +1,27 @@
 """How every feature reads a cluster: through one protocol that cannot write."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, Self, cast
 
+from opskit.cluster.selectors import (
+    Only,
+    named,
+)
 from opskit.cluster.store import Index, Store
 from opskit.config import Config
 from opskit.errors import InvalidInput, NotCaptured
 from opskit.model.base import Resource
 from opskit.model.gaps import Cause, Gap
-from opskit.model.journal import Journal, State, read_stored
+from opskit.model.journal import Journal, State, read_stored, readable_journal
 from opskit.model.kinds import JOURNALS, NODES, PODS, Kind, R
 from opskit.model.node import Node
+from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 
+_UNREADABLE = None
 MOST_LOG_BYTES = 4 * 2**20
 """Of one container's log. The end is what is kept."""
 
@@ -29,6 +35,8 @@ class Found(Generic[R]):
     gaps: tuple[Gap, ...] = ()
     limited_to: tuple[str, ...] = ()
     """The only namespaces that were seen, when all were asked for and some are missing."""
+    narrowed: bool = False
+    """It holds what was selected with `only`, and perhaps no more."""
 
     def all(self) -> list[R]:
         if self.namespace:
@@ -93,11 +101,14 @@ class Reader(Protocol):
     def lock_namespace(self) -> str | None:
         """Where journals and locks are. None means wherever they were captured."""
 
-    def read(self, kind: Kind[R], namespace: str | None = None) -> Found[R]:
-        """For facts that add to an answer: what cannot be read is a gap, and no error."""
+    def read(self, kind: Kind[R], namespace: str | None = None, *, only: Only = None) -> Found[R]:
+        """For facts that add to an answer: what cannot be read is a gap, and no error.
+
+        `only` promises that the caller will look at no other objects.
+        """
 
     def require(
-        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False, only: Only = None
     ) -> Found[R]:
         """For facts that an answer needs: raises `Unavailable`. `fresh` goes past any cache."""
 
@@ -115,16 +126,27 @@ class Reader(Protocol):
         """
 
 
-def read_journals(reader: Reader) -> tuple[list[Journal], tuple[Gap, ...]]:
+def read_journals(
+    reader: Reader, only: Only = None, nodes: Collection[str] | None = None
+) -> tuple[list[Journal], tuple[Gap, ...]]:
     """Past actions, oldest first, and a gap for whatever of them cannot be read."""
-    found = reader.read(JOURNALS, reader.lock_namespace)
+    found = reader.read(JOURNALS, reader.lock_namespace, only=only)
     journals, gaps = [], list(found.gaps)
-    for config_map in found.all():
+    # An index reads each journal once, however many questions follow.
+    keys = () if nodes is None else (_UNREADABLE, *nodes)
+    chosen = (each for key in keys for each in found.lookup(_by_node_name, key))
+    chosen = (each for each in chosen if found.namespace in (None, each.namespace))
+    for config_map in found.all() if nodes is None else chosen:
         try:
             journals.append(read_stored(Journal, config_map))
         except InvalidInput as error:
             gaps.append(Gap(JOURNALS.title, Cause.UNREADABLE, str(error)))
     return sorted(journals, key=lambda journal: journal.start_time), tuple(gaps)
+
+
+def _by_node_name(config_map: ConfigMap) -> tuple[str | None]:
+    journal = readable_journal(config_map)
+    return (journal.node.name if journal else _UNREADABLE,)
 
 
 def twins_of(reader: Reader, node: Node) -> list[Node]:
@@ -156,8 +178,10 @@ def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
 
 def is_still_rebooting(reader: Reader, journal: Journal) -> bool:
     """It was called off after its signal, and the machine has yet to come back, in good time."""
-    signal, node = journal.signal, reader.read(NODES).get(journal.node.name)
-    if not (signal and node and journal.kind == "reboot" and journal.state is State.CANCELLED):
+    signal, name = journal.signal, journal.node.name
+    if not (signal and journal.kind == "reboot" and journal.state is State.CANCELLED):
+        return False
+    if (node := reader.read(NODES, only=named([name])).get(name)) is None:
         return False
     same_boot = (node.uid, node.boot_id) == (journal.node.uid, journal.node.boot_id)
     waited = (reader.now() - signal.intended).total_seconds()

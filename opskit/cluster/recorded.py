@@ -11,6 +11,9 @@ from opskit.cluster.history import past_store
 from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.files import read_into
 from opskit.cluster.reader import Found, Log, LogRequest
+from opskit.cluster.selectors import (
+    Only,
+)
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
 from opskit.model.gaps import Cause, Gap
@@ -54,7 +57,7 @@ class RecordedCluster(Cluster):
         return self._capture.lock_namespace or None
 
     def require(
-        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False
+        self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False, only: Only = None
     ) -> Found[R]:
         whole = _WHOLE.get(kind.identity, kind)
         self._capture.require(whole, namespace)

@@ -3,10 +3,16 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from typing import Any, NamedTuple
 
-from opskit.cluster.reader import Reader
+from opskit.cluster.reader import Found, Reader
+from opskit.cluster.selectors import (
+    Only,
+    named,
+    on_nodes,
+)
 from opskit.detection.detector import DetectionResult, Evidence
 from opskit.detection.gpu_counts import (
     CARD_PRESENT,
@@ -49,15 +55,16 @@ def _rejected_on(pod: Pod) -> tuple[bool]:
     return (pod.status.reason == "UnexpectedAdmissionError",)
 
 
-def admission_failures(cluster: Reader) -> Iterator[DetectionResult]:
+def admission_failures(
+    cluster: Reader, failed: Found[Pod], nodes: list[Node]
+) -> Iterator[DetectionResult]:
     """A Ready node can advertise every GPU and still turn every GPU pod away."""
     rejected: dict[str, list[Pod]] = defaultdict(list)
-    for pod in cluster.require(FAILED_PODS).lookup(_rejected_on, True):
+    for pod in failed.lookup(_rejected_on, True):
         if pod.gpus:
             rejected[pod.node_name].append(pod)
-    for name, pods in rejected.items():
-        if not (node := cluster.require(NODES).get(name)):
-            continue
+    for node in (node for node in nodes if node.name in rejected):
+        pods = rejected[node.name]
         ready = node.condition("Ready")
         up_since = ready.last_transition_time if ready and node.ready else None
         times = {pod.key: pod.status.start_time or pod.metadata.creation_timestamp for pod in pods}
@@ -66,7 +73,7 @@ def admission_failures(cluster: Reader) -> Iterator[DetectionResult]:
         if current:
             since = min(filter(None, (times[pod.key] for pod in current)), default=None)
             yield _result(
-                name,
+                node.name,
                 len(settled) >= _REJECTIONS_FOR_FAILURE,
                 "PodAdmissionFailures",
                 f"The kubelet could not give GPUs to {count(len(current), 'pod')}",
@@ -79,8 +86,10 @@ def _seconds(start: datetime | None, end: datetime | None, unknown: float) -> fl
     return (end - start).total_seconds() if start and end else unknown
 
 
-def device_taints(cluster: Reader) -> Iterator[DetectionResult]:
-    for spec in current_slices(cluster.require(RESOURCE_SLICES).all()):
+def device_taints(
+    cluster: Reader, slices: Found[ResourceSlice], nodes: list[Node]
+) -> Iterator[DetectionResult]:
+    for spec in current_slices(slices.all()):
         for device, taint in ((d, t) for d in spec.devices for t in d.taints):
             if not taint.key.startswith("gpu.nvidia.com/"):
                 continue
@@ -96,14 +105,20 @@ def device_taints(cluster: Reader) -> Iterator[DetectionResult]:
             )
 
 
-def events_about_nodes(cluster: Reader) -> list[Event]:
-    events = cluster.require(NODE_EVENTS).all()
-    return [event for event in events if event.subject.kind == "Node"]
+def _about_a_node(event: Event) -> tuple[bool]:
+    return (event.subject.kind == "Node",)
 
 
-def node_events(cluster: Reader) -> Iterator[DetectionResult]:
+def about_nodes(events: Found[Event]) -> list[Event]:
+    """A recording has them among all the others."""
+    return events.lookup(_about_a_node, True)
+
+
+def node_events(
+    cluster: Reader, events: Found[Event], nodes: list[Node]
+) -> Iterator[DetectionResult]:
     """An event tells what happened, never that it is still so, and so is at most a warning."""
-    for event in events_about_nodes(cluster):
+    for event in about_nodes(events):
         # NVSentinel puts its check's name where Normal or Warning belongs.
         is_check = event.type not in ("", "Normal", "Warning")
         if (is_check and not event.reason.endswith("IsHealthy")) or _EVENT_REASONS.fullmatch(
@@ -115,10 +130,14 @@ def node_events(cluster: Reader) -> Iterator[DetectionResult]:
             yield _result(event.subject.name, False, "NodeEvent", message, "", evidence)
 
 
-def gpus_missing(cluster: Reader) -> Iterator[DetectionResult]:
+def gpus_missing(
+    cluster: Reader, fleet: Found[Node], nodes: list[Node]
+) -> Iterator[DetectionResult]:
     """GPUs that are not even in the node's capacity, going by its labels or else by its peers."""
-    nodes = cluster.require(NODES).all()
-    peers = Peers(nodes)
+    # Only a node with no GPU at all can be failed by its peers, and so be worth reading them for.
+    if any(once_had_gpus(node) and not node.gpu_capacity for node in nodes):
+        fleet = cluster.require(NODES)
+    peers = Peers(fleet.all())
     for node in nodes:
         usual = peers.usual(node)
         if not node.gpu_capacity:
@@ -138,7 +157,7 @@ def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[Detection
         short = f"Its GPU capacity is 0, and it is labelled {CARD_PRESENT}"
     if not (short and node.ready):  # A node that is down has its own finding.
         return
-    slices = cluster.read(RESOURCE_SLICES)
+    slices = cluster.read(RESOURCE_SLICES, only=on_nodes([node.name]))
     if published := dra_gpus(slices.lookup(_by_node, node.name))[node.name]:
         expected = expected_gpus(node)
         if published < expected:
@@ -163,11 +182,19 @@ def _by_node(found: ResourceSlice) -> tuple[str]:
     return (found.spec.node_name,)
 
 
-Check = Callable[[Reader], Iterator[DetectionResult]]
-# Each with the kind that it stands or falls by.
-CHECKS: dict[str, tuple[Kind[Resource], Check]] = {
-    "gpus-missing": (NODES, gpus_missing),
-    "pod-admission": (FAILED_PODS, admission_failures),
-    "device-taints": (RESOURCE_SLICES, device_taints),
-    "node-events": (NODE_EVENTS, node_events),
+class Check(NamedTuple):
+    kind: Kind[Resource]
+    """What it stands or falls by."""
+    select: Callable[[Iterable[str]], Only] | None
+    """From the names of some nodes to their objects of that kind, if a server can tell."""
+    run: Callable[[Reader, Found[Any], list[Node]], Iterator[DetectionResult]]
+    """Takes those objects, and the nodes to judge."""
+
+
+CHECKS = {
+    "gpus-missing": Check(NODES, named, gpus_missing),
+    "pod-admission": Check(FAILED_PODS, on_nodes, admission_failures),
+    "device-taints": Check(RESOURCE_SLICES, on_nodes, device_taints),
+    # A server reads through every event for each request, so one request is best.
+    "node-events": Check(NODE_EVENTS, None, node_events),
 }

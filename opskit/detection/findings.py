@@ -1,13 +1,18 @@
 """Run detectors over nodes."""
 
 import weakref
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import Reader, is_still_rebooting, read_journals
+from opskit.cluster.journal_labels import journals_of_nodes
+from opskit.cluster.reader import Reader, is_still_rebooting
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
@@ -156,33 +161,38 @@ def findings(
             result.fail(name, InvalidInput(why))
     else:
         chosen = validated(detectors)
-    store = cluster.require(NODES)
+    store = cluster.require(NODES, only=None if only is None else named(only))
     result.gaps += store.gaps
     nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
     for detector in (*chosen, *also):
         result.found += _judge_all(cluster, detector, nodes)
     if detectors is None:
         for name in CHECKS:
-            _run_check(cluster, name, only, result)
+            _run_check(cluster, name, nodes, only, result)
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
-        history, gaps = read_journals(cluster)
+        history, gaps = journals_of_nodes(cluster, only)
         result.gaps += gaps
+        by_node: dict[str, list[Journal]] = defaultdict(list)
+        for journal in history:
+            by_node[journal.node.name].append(journal)
         rebooting = {each.node.name for each in history if is_still_rebooting(cluster, each)}
         result.found = [
             _awaited(finding)
             if finding.node in rebooting
-            else _escalated(cluster, finding, history)
+            else _escalated(finding, store.get(finding.node), by_node[finding.node], cluster.now())
             for finding in result.found
         ]
     result.found.sort(key=lambda f: (OUTCOMES.index(f.outcome), f.node, not f.gpus))
     return result
 
 
-def _run_check(cluster: Reader, name: str, only: Collection[str] | None, result: Findings) -> None:
-    kind, check = CHECKS[name]
+def _run_check(
+    cluster: Reader, name: str, nodes: list[Node], only: Collection[str] | None, result: Findings
+) -> None:
+    kind, select, check = CHECKS[name]
     try:
-        read = cluster.require(kind)
-        found = [f for r in check(cluster) if (f := _finding(name, r.node_name, r))]
+        read = cluster.require(kind, only=select(only) if select and only is not None else None)
+        found = [f for r in check(cluster, read, nodes) if (f := _finding(name, r.node_name, r))]
     except NotInstalled:
         return
     except NotCaptured as error:
@@ -267,7 +277,9 @@ def _awaited(finding: Finding) -> Finding:
     return replace(finding, action="", message=f"{finding.message}; a reboot may be under way")
 
 
-def _escalated(cluster: Reader, finding: Finding, history: list[Journal]) -> Finding:
+def _escalated(
+    finding: Finding, node: Node | None, history: list[Journal], now: datetime
+) -> Finding:
     """A repair that was carried out lately, with the fault still or again here, did not work."""
     if finding.outcome != "failed":
         return finding
@@ -276,12 +288,11 @@ def _escalated(cluster: Reader, finding: Finding, history: list[Journal]) -> Fin
             journal
             for journal in history
             if journal.kind == repair == finding.action
-            and journal.node.name == finding.node
             and journal.state in (State.SUCCEEDED, State.FAILED)
             and journal.signal is not None
             and journal.signal.outcome is SignalOutcome.ACCEPTED
-            and cluster.now() - journal.start_time < _RELAPSE
-            and _same_machine(journal, cluster.require(NODES).get(finding.node))
+            and now - journal.start_time < _RELAPSE
+            and _same_machine(journal, node)
         ]
         if tried:
             note = f"; a {repair} at {stamp(tried[-1].start_time)} did not cure it"

@@ -4,6 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from opskit.cluster.reader import Found, Reader
+from opskit.cluster.selectors import (
+    Only,
+    named,
+)
 from opskit.discovery.attempts import Owner
 from opskit.model.base import Condition, Metadata, Resource
 from opskit.model.gaps import Gap
@@ -43,14 +47,14 @@ class Catalog:
     def gaps(self) -> tuple[Gap, ...]:
         return tuple(gap for found in self._read.values() for gap in found.gaps)
 
-    def read(self, kind: Kind[R]) -> Found[R]:
-        if kind not in self._read:
-            self._read[kind] = self._reader.read(kind, self._namespace)
+    def read(self, kind: Kind[R], only: Only = None) -> Found[R]:
+        if kind not in self._read or self._read[kind].narrowed:
+            self._read[kind] = self._reader.read(kind, self._namespace, only=only)
         return self._read[kind]
 
     def owner(self, kind: Kind[Workload], namespace: str, name: str, uid: str = "") -> Owner | None:
         """With a `uid`, a later object of the same name does not count."""
-        found = self.read(kind).store.get(f"{namespace}/{name}")
+        found = self.read(kind, named([name])).store.get(f"{namespace}/{name}")
         if found and not (uid and found.uid and uid != found.uid):
             return Owner(kind, found)
         return self._job_from_events(namespace, name, uid) if kind is BATCH_JOBS else None

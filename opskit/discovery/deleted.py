@@ -12,6 +12,9 @@ from datetime import datetime, timedelta
 
 import msgspec
 
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.discovery.attempts import KnownFrom
 from opskit.discovery.catalog import Catalog
 from opskit.discovery.labels import JobLabels
@@ -146,22 +149,26 @@ def _rebuild(catalog: Catalog, runs: list[Run]) -> Iterator[_Rebuilt]:
     namespace = runs[0].namespace
     seen = {(each.pod.name, each.pod.uid) for run in runs for each in run.sightings}
     names = {name for name, _ in seen}
-    present = catalog.read(kinds.PODS).store
     jobs = {o.workload.name for run in runs for o in run.owners if o.kind is kinds.BATCH_JOBS}
     created = _created_by(catalog, namespace, jobs)
     moulds = _moulds(runs, created)
     events: dict[tuple[str, str], list[Event]] = defaultdict(list)
     found: dict[str, tuple[_Mould, int | None]] = {}
-    for naming, mould in moulds.items():
-        for event in catalog.read(kinds.EVENTS).lookup(_by_naming, (namespace, naming)):
-            name, uid = event.subject.name, event.subject.uid
-            namesake = present.get(f"{namespace}/{name}")
-            if (name, uid) in seen or (not uid and name in names):
-                continue
-            if namesake and (name not in names or uid in ("", namesake.uid)):
-                continue
-            found[name] = mould, namings(name)[naming]
-            events[name, uid].append(event)
+    strays = [
+        (naming, event)
+        for naming in moulds
+        for event in catalog.read(kinds.EVENTS).lookup(_by_naming, (namespace, naming))
+        if (event.subject.name, event.subject.uid) not in seen
+        if event.subject.uid or event.subject.name not in names
+    ]
+    present = catalog.read(kinds.PODS, named(event.subject.name for _, event in strays)).store
+    for naming, event in strays:
+        name, uid = event.subject.name, event.subject.uid
+        namesake = present.get(f"{namespace}/{name}")
+        if namesake and (name not in names or uid in ("", namesake.uid)):
+            continue
+        found[name] = moulds[naming], namings(name)[naming]
+        events[name, uid].append(event)
     for name, event in created.items():
         naming = next((each for each in namings(name) if each in moulds), "")
         if naming and name not in names and name not in found:

@@ -6,6 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from opskit.cluster.reader import Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.discovery.attempts import Attempt, Member
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
@@ -50,7 +53,7 @@ class Directory:
     @classmethod
     def of(cls, reader: Reader, attempt: Attempt, seen: Mapping[int, str] | None = None) -> Self:
         """One that also knows the addresses of the attempt's nodes."""
-        nodes = filter(None, map(reader.read(NODES).get, attempt.nodes))
+        nodes = filter(None, map(reader.read(NODES, only=named(attempt.nodes)).get, attempt.nodes))
         return cls(attempt, nodes, seen)
 
     def pod(self, name: str) -> Member | None:

@@ -2,12 +2,18 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from opskit.cluster.selectors import (
+    Selector,
+    is_label_key,
+    is_label_value,
+    labelled,
+)
 from opskit.config import Framework
 from opskit.model.journal import readable_journal
 from opskit.model.objects import ConfigMap
@@ -51,6 +57,20 @@ class Frameworks:
         if RAY_CLUSTER in values:
             names.add(ray_job_name(values[RAY_CLUSTER]))
         return {(meta.namespace, name) for name in names if name}
+
+    def selectors(self, name: str) -> Iterator[Selector]:
+        """For the pods that have this among their `names` by a label. Each is sent only once."""
+        if not is_label_value(name):
+            return
+        others: list[str] = []
+        for key in filter(is_label_key, sorted(self._name_keys)):
+            yield from labelled(key, [name], also=",".join(others))
+            others.append(f"{key}!={name}")
+        stems = [name[:place] for place, letter in enumerate(name) if letter == "-"]
+        for framework in self._frameworks:
+            if framework.group:
+                yield from labelled(framework.name[0], stems, also=",".join(others))
+        yield Selector(",".join([RAY_CLUSTER, *others]))  # No selector matches a prefix.
 
     def rank_rule(self, framework: str) -> str:
         return next((f.rank for f in self._frameworks if f.framework == framework), "none")

@@ -4,8 +4,13 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
+from opskit.cluster import journal_labels
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.selectors import (
+    Only,
+    named,
+)
 from opskit.cluster.store import Index
 from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner
 from opskit.discovery.catalog import Catalog
@@ -72,6 +77,8 @@ def discover(
         raise InvalidInput("A job is found within one namespace. Give its name, such as 'default'.")
     search = _Search(reader, namespace, Catalog(reader, namespace, events=events))
     found = search.by_any_name(name) or search.by_deleted_pod(name)
+    if search.widen_for(found):
+        found = search.by_any_name(name) or search.by_deleted_pod(name)
     found = _with_nvcre_record(search.catalog, namespace, name, found)
     if number is not None and found and number not in (each.number for each in found):
         raise NotFound(f"{namespace}/{name} has no attempt {number}. {_choices(found)}")
@@ -142,8 +149,27 @@ class _Search:
         self._reader = reader
         self._namespace = namespace
         self._frameworks = frameworks(reader.config.jobs)
-        self._pods = reader.require(PODS, namespace)
-        self._journals = reader.read(JOURNALS, reader.lock_namespace)
+        self._read_pods(())
+        self._read_journals(())
+
+    def _read_pods(self, only: Only) -> None:
+        self._pods = self._reader.require(PODS, self._namespace, only=only)
+
+    def _read_journals(self, only: Only) -> None:
+        self._journals = self._reader.read(JOURNALS, self._reader.lock_namespace, only=only)
+
+    def widen_for(self, found: list[Attempt]) -> bool:
+        """Where pods are missing, read what no label could select. Says whether there was any."""
+        if not (self._pods.narrowed or self._journals.narrowed):
+            return False
+        unplaced = not found or any(attempt.unplaced for attempt in found)
+        if unplaced:
+            self._read_pods(None)
+        deleted = any(member.gone for attempt in found for member in attempt.members)
+        if unplaced or deleted or any(attempt.restarts for attempt in found):
+            self._read_journals(journal_labels.of_unknown_jobs(self._reader.config))
+            return True
+        return False
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
@@ -154,8 +180,8 @@ class _Search:
         jobs = self._with_pods(name)
         if (self._namespace, name) in jobs:
             return self._finish({key: runs for key, runs in jobs.items() if key[1] == name})
-        if not jobs and (named := self._seen(_by_name, name)):
-            pod, known_from = list(named.values())[-1]
+        if not jobs and (pods := self._seen(_by_name, name)):
+            pod, known_from = list(pods.values())[-1]
             labels = self._frameworks.labels_of(pod)
             if labels is None:
                 alone = Member(pod, "", None, None, known_from)
@@ -175,6 +201,7 @@ class _Search:
         return []
 
     def everything(self) -> list[Attempt]:
+        self._read_pods(None)
         journals = read_journals(self._reader)[0]
         seen = _merged(
             (pod for journal in journals for pod in journal.pods),
@@ -224,6 +251,12 @@ class _Search:
 
     def _named(self, name: str) -> _Seen:
         key = (self._namespace, name)
+        if self._pods.narrowed:
+            self._read_pods(self._frameworks.selectors(name))
+            if not self._pods.lookup(self._frameworks.names, key):
+                self._read_pods(None)  # It may be an annotation, a service or one pod's name.
+        if self._journals.narrowed:
+            self._read_journals(journal_labels.of_job(self._namespace or "", name))
         found = self._journals.lookup(self._frameworks.names_in_journal, key)
         journals = filter(None, map(readable_journal, found))
         evicted = (pod for j in journals for pod in j.pods if key in self._frameworks.names(pod))
@@ -320,7 +353,7 @@ def _with_nvcre_record(
     if found and found[-1].framework != "NVCRE":
         return found
     name = found[-1].job if found else name
-    job = catalog.read(NVCRE_JOBS).get(name)
+    job = catalog.read(NVCRE_JOBS, named([name])).get(name)
     listed = job.annotations.get(_GROUP_NODES, "").replace(",", " ").split() if job else []
     if not listed:
         return found

@@ -5,6 +5,9 @@ from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found, Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.config import Topology
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks
@@ -36,7 +39,8 @@ def placement(
 
 def placement_of(reader: Reader, found: Discovered) -> "pd.DataFrame":
     # Rights in one namespace are enough for everything but the rack.
-    return placement_table(found, reader.read(NODES), reader.config.topology)
+    nodes = reader.read(NODES, only=named(n for each in found.attempts for n in each.nodes))
+    return placement_table(found, nodes, reader.config.topology)
 
 
 def placement_table(found: Discovered, nodes: Found[Node], topology: Topology) -> "pd.DataFrame":

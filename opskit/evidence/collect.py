@@ -7,6 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from opskit.cluster.reader import Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.config import Config
 from opskit.detection.detector import Detector
 from opskit.discovery.attempts import Attempt
@@ -148,7 +151,7 @@ def _on_a_known_node(
     """Another system may know a node by its host name or address."""
     if isinstance(found, Gap) or not found.node or found.node in attempt.nodes:
         return found
-    if reader.read(NODES).get(found.node):
+    if reader.read(NODES, only=named([found.node])).get(found.node):
         return found
     if member := directory.host(found.node).member:
         return replace(found, node=member.pod.node_name)

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from opskit.cluster.reader import Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.detection.detector import Detector
 from opskit.detection.findings import Finding, default_detectors, findings, judge
 from opskit.detection.gpu_faults import read_fault
@@ -49,7 +52,7 @@ def node_history(
     for event in events.all():
         if event.subject.kind == "Node" and (only is None or event.subject.name in only):
             seen += _of_event(event, signatures)
-    for each in repairs(reader, signatures):
+    for each in repairs(reader, signatures, only):
         if isinstance(each, Gap):
             history.gaps.append(each)
         else:
@@ -71,7 +74,7 @@ def _of_nodes(
     detectors: Sequence[Detector],
 ) -> Iterator[Observation]:
     try:
-        store = reader.require(NODES)
+        store = reader.require(NODES, only=None if only is None else named(only))
         result = findings(reader, only=only, also=detectors)
     except Unavailable as error:
         detail = f"Nodes could not be examined. {error}"
@@ -86,7 +89,7 @@ def _of_nodes(
         elif finding.node != "*":
             gap = Gap(finding.detector, Cause.UNREADABLE, f"{finding.node}: {finding.message}")
             history.errors.setdefault(finding.node, []).append(gap)
-    removals = removal_times(reader, nodes)
+    removals = removal_times(reader, nodes, signatures)
     for node in nodes:
         yield from _of_node(node, signatures, removals.get(node.name))
     past = [node for node in reader.past(NODES).all() if only is None or node.name in only]

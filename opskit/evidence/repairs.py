@@ -1,9 +1,10 @@
 """What opskit, NVSentinel's janitor and Karpenter have recorded of their work on nodes."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 
-from opskit.cluster.reader import Reader, is_still_rebooting, read_journals
+from opskit.cluster.journal_labels import journals_of_nodes
+from opskit.cluster.reader import Reader, is_still_rebooting
 from opskit.detection.gpu_faults import read_fault
 from opskit.evidence.observations import Meaning, Observation
 from opskit.evidence.signatures import Signatures
@@ -18,8 +19,10 @@ from opskit.model.objects import Task
 JOURNALS, JANITOR = "journals", "janitor"
 
 
-def repairs(reader: Reader, signatures: Signatures) -> Iterator[Observation | Gap]:
-    journals, gaps = read_journals(reader)
+def repairs(
+    reader: Reader, signatures: Signatures, only: Collection[str] | None
+) -> Iterator[Observation | Gap]:
+    journals, gaps = journals_of_nodes(reader, only)
     yield from gaps
     for journal in journals:
         yield from _of_journal(journal, signatures, is_still_rebooting(reader, journal))
@@ -72,9 +75,15 @@ def _of_request(kind: str, request: Task) -> Observation:
     return Observation(JANITOR, "request", Meaning.NOTICE, text, time=time, node=node)
 
 
-def removal_times(reader: Reader, nodes: Iterable[Node]) -> dict[str, datetime]:
+def removal_times(
+    reader: Reader, nodes: Iterable[Node], signatures: Signatures
+) -> dict[str, datetime]:
     """By node, when its removal began, going by its own deletion or by its NodeClaim."""
-    tainted = [node for node in nodes if node.spec.taints]
+    tainted = [
+        node
+        for node in nodes
+        if any(signatures.match(f"Taint {taint.key}={taint.value}") for taint in node.spec.taints)
+    ]
     times = {node.name: node.metadata.deletion_timestamp for node in tainted}
     karpenters = {node.provider_id: node.name for node in tainted if NODE_POOL in node.labels}
     for claim in reader.read(NODE_CLAIMS).all() if karpenters else ():

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator
 
+from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import Discovered, require_attempts
 from opskit.evidence.collect import Collector, Extras, quotable
@@ -13,7 +17,7 @@ from opskit.investigation.timeline import timeline
 from opskit.investigation.verdict import Suspect, Verdict, judge
 from opskit.investigation.wording import is_hearsay, quoted_from
 from opskit.model.gaps import Gap
-from opskit.model.kinds import NODES
+from opskit.model.kinds import EVENTS, JANITOR_REQUESTS, NODE_EVENTS, NODES
 from opskit.support.frames import Row
 from opskit.support.redaction import redact
 from opskit.support.text import some, stamp
@@ -23,8 +27,10 @@ _MOST_SUSPECTS_IN_WORDS = 10
 
 
 def answer(
-    reader: Reader, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: bool
+    cluster: Cluster, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: bool
 ) -> "Answer":
+    ahead = (NODE_EVENTS, *JANITOR_REQUESTS)
+    reader = cluster.focus([(EVENTS, namespace), *((kind, None) for kind in ahead)])
     collector = Collector(reader, extras)
     found = require_attempts(reader, namespace, job)
     attempts = with_lost_attempt(reader, found.attempts, attempt)
@@ -50,7 +56,7 @@ class Answer:
         self.judged = judge(case)
         self.made = reader.now()
         self.discovered = Discovered([case.attempt], gaps)
-        self.nodes = reader.read(NODES)
+        self.nodes = reader.read(NODES, only=named(self._names()))
         self._topology = reader.config.topology
         self._deciding = self.judged.deciding[:_MOST_EVIDENCE]
         self.summary = redact(advice.summary(case, self.judged))
@@ -63,6 +69,10 @@ class Answer:
             *notes.about_the_evidence(case),
             *self.caveats,
         )
+
+    def _names(self) -> Iterator[str]:
+        yield from self.case.attempt.nodes
+        yield from (suspect.node for suspect in self.judged.suspects)
 
     def evidence(self) -> Iterator[Row]:
         return map(_evidence_row, self._deciding)

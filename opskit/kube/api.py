@@ -92,12 +92,20 @@ class Api:
         namespace: str | None = None,
         fields: dict[str, str] | None = None,
         progress: Progress | None = None,
+        labels: str = "",
+        cached: bool = False,
     ) -> Listing[R]:
+        """`cached` takes the server's own copy, which feeds watches and lags as little as they do.
+
+        Otherwise a server before 1.31, or on an old etcd, reads every object to apply a selector.
+        """
         path = self.path(kind, namespace)
-        selectors = _selectors(kind, fields or {})
+        selectors = _selectors(kind, fields or {}, labels)
 
         def fetch(limit: int | None, token: str) -> bytes:
             params = {**selectors, "limit": limit, "continue": token}
+            if cached and not token:
+                params["resourceVersion"] = "0"
             return self.transport.request("GET", path, params, accept=self._accept(kind))
 
         return list_all(kind.record, fetch, progress)
@@ -257,9 +265,10 @@ def read_only_advice(context: str) -> str:
     )
 
 
-def _selectors(kind: Kind[Resource], fields: dict[str, str]) -> dict[str, str]:
+def _selectors(kind: Kind[Resource], fields: dict[str, str], labels: str = "") -> dict[str, str]:
     escapes = str.maketrans({"\\": "\\\\", ",": "\\,", "=": "\\="})
     terms = (
         f"{name}={value.translate(escapes)}" for name, value in (*kind.fields, *fields.items())
     )
-    return {"labelSelector": kind.label, "fieldSelector": ",".join(terms)}
+    labels = ",".join(filter(None, (kind.label, labels)))
+    return {"labelSelector": labels, "fieldSelector": ",".join(terms)}

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from opskit.cluster.base import Cluster
+from opskit.cluster.journal_labels import NODE_UID
 from opskit.errors import InvalidInput
 from opskit.model.journal import Journal, Rollout, State, StepRecord, read_stored
 from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.records import NODE_UID, Unreadable, is_finished, record_in
+from opskit.remediation.engine.records import Unreadable, is_finished, record_in
 from opskit.remediation.engine.spec import UNLOCK
 from opskit.remediation.history import state_of
 

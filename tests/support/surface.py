@@ -28,7 +28,16 @@ PACKAGES = (
 OURS = {
     f"{owner}.{member}"
     for owner in ("Cluster", "Reader")
-    for member in ("lock_namespace", "read", "require", "fetch", "past", "logs", "subscribe")
+    for member in (
+        "lock_namespace",
+        "read",
+        "require",
+        "fetch",
+        "past",
+        "logs",
+        "focus",
+        "subscribe",
+    )
 }
 # Of these classes only some members are promised.
 PARTLY = {

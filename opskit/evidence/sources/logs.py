@@ -6,6 +6,9 @@ from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 
 from opskit.cluster.reader import Log, LogRequest, Reader
+from opskit.cluster.selectors import (
+    named,
+)
 from opskit.discovery.attempts import Attempt, KnownFrom, Member
 from opskit.discovery.directory import Directory
 from opskit.evidence.log_scan import LogScanner
@@ -65,7 +68,8 @@ class Logs:
     ) -> Iterator[Observation | Gap]:
         """The log of a pod in `attached` is not missed."""
         now = reader.now()
-        nodes = list(filter(None, map(reader.read(NODES).get, attempt.nodes)))
+        known = reader.read(NODES, only=named(attempt.nodes))
+        nodes = list(filter(None, map(known.get, attempt.nodes)))
         directory = Directory(attempt, nodes)
         scanner = LogScanner(self._signatures, attempt, directory)
         queue = _Queue(attempt, {node.name for node in nodes if not node.ready}, now)

@@ -42,16 +42,20 @@ class Nodes:
         for name in attempt.nodes:
             yield from history.gaps_of(name)
             yield from _of_own_node(reader, history, name, members[name])
-        if attempt.unplaced and not self._many:  # It may have run on any of these.
+        if _may_have_run_elsewhere(attempt) and not self._many:
             for name in history.seen.keys() - set(attempt.nodes):
                 yield from history.seen[name]
 
     def _history(self, reader: Reader, attempt: Attempt) -> NodeHistory:
         if not self._many:
-            only = None if attempt.unplaced else set(attempt.nodes)
+            only = None if _may_have_run_elsewhere(attempt) else set(attempt.nodes)
             return node_history(reader, self._vocabulary, only, self._detectors)
         self._fleet = self._fleet or node_history(reader, self._vocabulary, None, self._detectors)
         return self._fleet
+
+
+def _may_have_run_elsewhere(attempt: Attempt) -> bool:
+    return bool(attempt.unplaced) and attempt.state != "Pending"
 
 
 def _missing(history: NodeHistory, attempt: Attempt) -> Iterator[Observation | Gap]:

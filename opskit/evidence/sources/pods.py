@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.journal_labels import journals_of_nodes
+from opskit.cluster.reader import Reader
 from opskit.discovery.attempts import Attempt, KnownFrom, Member, started
 from opskit.discovery.catalog import by_subject
 from opskit.discovery.directory import Directory
@@ -40,9 +41,8 @@ class Pods:
     ) -> Iterator[Observation | Gap]:
         now, signatures = reader.now(), self._vocabulary[Where.POD]
         events = reader.read(EVENTS, attempt.namespace)
-        evictions = (
-            _evictions(read_journals(reader)[0]) if len(attempt.pods) < len(attempt.members) else {}
-        )
+        emptied = {member.pod.node_name for member in attempt.members if member.gone} - {""}
+        evictions = _evictions(journals_of_nodes(reader, emptied)[0]) if emptied else {}
         scanner = LogScanner(self._vocabulary[Where.LOG], attempt, Directory(attempt))
         yield from events.gaps
         for member in attempt.members:

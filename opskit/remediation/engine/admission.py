@@ -6,6 +6,7 @@ compare-and-swap, and counts again if anybody else got in between.
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from opskit.cluster.journal_labels import NODE_UID
 from opskit.cluster.live import LiveCluster
 from opskit.model.journal import Journal
 from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES, ROLLOUTS
@@ -15,7 +16,6 @@ from opskit.remediation.engine.blocker import Blocker, Code, refuse
 from opskit.remediation.engine.budgets import Budgets, is_down
 from opskit.remediation.engine.lock import held_by, held_by_unreadable, holder, is_owned_by
 from opskit.remediation.engine.records import (
-    NODE_UID,
     Unreadable,
     is_finished,
     list_open,

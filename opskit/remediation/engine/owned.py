@@ -57,6 +57,7 @@ class Owned(Generic[S]):
         self.config_map = config_map
         self.listener: Callable[[S], None] = lambda record: None
         self._api = cluster.api
+        self._config = cluster.config
         self._clock = cluster.api.clock
         self._me = record.runner
         self._kind = kind_of(type(record))
@@ -68,7 +69,7 @@ class Owned(Generic[S]):
     def create(cls, cluster: LiveCluster, record: S) -> Self:
         api, namespace = cluster.api, cluster.lock_namespace
         record = replace(record, runner=_new_runner(), lease_seconds=cluster.config.timeouts.lease)
-        kind, body = kind_of(type(record)), body_of(record)
+        kind, body = kind_of(type(record)), body_of(record, cluster.config)
         body["metadata"] |= {"name": record.id, "namespace": namespace}
 
         def create() -> ConfigMap:
@@ -108,7 +109,7 @@ class Owned(Generic[S]):
 
         def write() -> ConfigMap:
             try:
-                return api.patch(kind, seen, body_of(mine))
+                return api.patch(kind, seen, body_of(mine, cluster.config))
             except (Conflict, NotFound):
                 found = api.get(kind, seen.name, seen.namespace)
                 if found and read_stored(record, found).runner == mine.runner:
@@ -194,7 +195,8 @@ class Owned(Generic[S]):
             since = self._clock.stopwatch()
             wanted = replace(wanted, heartbeat=self._clock.now())
             try:
-                self.config_map = self._api.patch(self._kind, self.config_map, body_of(wanted))
+                body = body_of(wanted, self._config)
+                self.config_map = self._api.patch(self._kind, self.config_map, body)
             except (Conflict, NotFound):
                 # If it is still ours, a reply was lost, or someone has asked us to stop.
                 stored = self._reread()

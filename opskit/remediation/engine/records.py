@@ -8,7 +8,10 @@ from typing import Generic, NamedTuple
 
 import msgspec
 
+from opskit.cluster.journal_labels import NODE_UID, labels_for
 from opskit.cluster.live import LiveCluster
+from opskit.config import Config
+from opskit.discovery.labels import frameworks
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.decoding import Json
 from opskit.model.journal import DATA_KEY, Journal, Rollout, S, Stored, as_data, read_stored
@@ -17,7 +20,6 @@ from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.spec import LOCK
 
-NODE_UID = "opskit.dev/node-uid"
 OPEN, FINISHED = "open", "finished"
 
 
@@ -60,9 +62,11 @@ def is_finished(config_map: ConfigMap) -> bool:
     return config_map.labels.get(kind_of(record_in(config_map)).label) == FINISHED
 
 
-def body_of(record: Stored) -> Json:
+def body_of(record: Stored, config: Config) -> Json:
     labels = {kind_of(type(record)).label: OPEN if record.open else FINISHED}
     if isinstance(record, Journal):
+        jobs = (job for pod in record.pods for job in frameworks(config.jobs).names(pod))
+        labels |= labels_for(config, record.node.name, jobs)
         labels[NODE_UID] = record.node.uid
     return {"metadata": {"labels": labels}, "data": as_data(record)}
 

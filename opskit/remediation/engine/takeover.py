@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from opskit.cluster.journal_labels import NODE_UID
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused
 from opskit.model.journal import (
@@ -21,7 +22,7 @@ from opskit.remediation.engine.ending import sentences
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned, stays_silent
-from opskit.remediation.engine.records import NODE_UID, Unreadable, body_of, locate, record_in
+from opskit.remediation.engine.records import Unreadable, body_of, locate, record_in
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.spec import ActionSpec, Route
@@ -68,7 +69,7 @@ def request_stop(cluster: LiveCluster, id: str) -> Journal | Rollout:
             return stored
         asked = True
         stored = replace(stored, stop_requested_by=cluster.identity)
-        cluster.api.patch(CONFIG_MAPS, current, body_of(stored))
+        cluster.api.patch(CONFIG_MAPS, current, body_of(stored, cluster.config))
         return stored
 
     return patiently(cluster, lambda: compare_and_swap(ask, cluster.api.clock))
@@ -108,7 +109,7 @@ def close_damaged(
     node = Machine(name or "unknown", seen.labels.get(NODE_UID, ""))
     own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}
     closed = record_in(seen)(**common, **own)  # type: ignore[arg-type]
-    body = body_of(closed)
+    body = body_of(closed, cluster.config)
     body["data"]["damaged.txt"] = "\n".join(seen.data.values())
     cluster.api.patch(CONFIG_MAPS, seen, body)
     free_after(cluster.api, seen)

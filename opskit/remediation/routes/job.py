@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from opskit.cluster.journal_labels import NODE_UID
 from opskit.config import GpuReset
 from opskit.errors import ApiError, Forbidden, InvalidInput, NotFound
 from opskit.kube.transport import without_advice
@@ -15,7 +16,6 @@ from opskit.model.workloads import BatchJob
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Remark, needs
 from opskit.remediation.engine.outages import is_outage
-from opskit.remediation.engine.records import NODE_UID
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.steps import services, signal

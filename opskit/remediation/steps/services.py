@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Iterator
 
+from opskit.cluster.journal_labels import NODE_UID
 from opskit.config import Config
 from opskit.model.base import is_true
 from opskit.model.decoding import Json
@@ -12,7 +13,6 @@ from opskit.model.pod import Pod
 from opskit.model.workloads import BatchJob
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
-from opskit.remediation.engine.records import NODE_UID
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
 from opskit.remediation.steps.switches import GPU_SERVICES
