@@ -7,9 +7,7 @@ from datetime import datetime
 from typing import NamedTuple, Self
 
 from opskit.cluster.reader import Found, Log, LogRequest
-from opskit.cluster.selectors import (
-    Only,
-)
+from opskit.cluster.selectors import Only
 from opskit.config import Config
 from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
 from opskit.model.base import Resource

@@ -17,9 +17,7 @@ from opskit.cluster.cache import Cache
 from opskit.cluster.focused import Focused
 from opskit.cluster.live_logs import KubeletLogs
 from opskit.cluster.reader import Found, Log, LogRequest, Reader
-from opskit.cluster.selectors import (
-    Only,
-)
+from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.config import Config, Context, find_config, load_config
 from opskit.errors import (

@@ -6,10 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Generic, Protocol, Self, cast
 
-from opskit.cluster.selectors import (
-    Only,
-    named,
-)
+from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index, Store
 from opskit.config import Config
 from opskit.errors import InvalidInput, NotCaptured

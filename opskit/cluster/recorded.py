@@ -11,9 +11,7 @@ from opskit.cluster.history import past_store
 from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.files import read_into
 from opskit.cluster.reader import Found, Log, LogRequest
-from opskit.cluster.selectors import (
-    Only,
-)
+from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
 from opskit.model.gaps import Cause, Gap

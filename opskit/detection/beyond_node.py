@@ -8,11 +8,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from opskit.cluster.reader import Found, Reader
-from opskit.cluster.selectors import (
-    Only,
-    named,
-    on_nodes,
-)
+from opskit.cluster.selectors import Only, named, on_nodes
 from opskit.detection.detector import DetectionResult, Evidence
 from opskit.detection.gpu_counts import (
     CARD_PRESENT,

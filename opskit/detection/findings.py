@@ -10,9 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from opskit.cluster.base import Cluster
 from opskit.cluster.journal_labels import journals_of_nodes
 from opskit.cluster.reader import Reader, is_still_rebooting
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from opskit.cluster.reader import Found, Reader
-from opskit.cluster.selectors import (
-    Only,
-    named,
-)
+from opskit.cluster.selectors import Only, named
 from opskit.discovery.attempts import Owner
 from opskit.model.base import Condition, Metadata, Resource
 from opskit.model.gaps import Gap

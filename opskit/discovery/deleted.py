@@ -12,9 +12,7 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.discovery.attempts import KnownFrom
 from opskit.discovery.catalog import Catalog
 from opskit.discovery.labels import JobLabels

@@ -6,9 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self
 
 from opskit.cluster.reader import Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.discovery.attempts import Attempt, Member
 from opskit.model.kinds import NODES
 from opskit.model.node import Node

@@ -8,12 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from opskit.cluster.selectors import (
-    Selector,
-    is_label_key,
-    is_label_value,
-    labelled,
-)
+from opskit.cluster.selectors import Selector, is_label_key, is_label_value, labelled
 from opskit.config import Framework
 from opskit.model.journal import readable_journal
 from opskit.model.objects import ConfigMap

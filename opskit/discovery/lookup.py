@@ -7,10 +7,7 @@ from typing import NamedTuple
 from opskit.cluster import journal_labels
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader, read_journals
-from opskit.cluster.selectors import (
-    Only,
-    named,
-)
+from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index
 from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner
 from opskit.discovery.catalog import Catalog

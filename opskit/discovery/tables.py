@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found, Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.config import Topology
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks

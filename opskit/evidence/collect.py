@@ -7,9 +7,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from opskit.cluster.reader import Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.config import Config
 from opskit.detection.detector import Detector
 from opskit.discovery.attempts import Attempt

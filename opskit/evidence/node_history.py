@@ -6,9 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from opskit.cluster.reader import Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.detection.detector import Detector
 from opskit.detection.findings import Finding, default_detectors, findings, judge
 from opskit.detection.gpu_faults import read_fault

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import Discovered, require_attempts
 from opskit.evidence.collect import Collector, Extras, quotable

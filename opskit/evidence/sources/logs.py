@@ -6,9 +6,7 @@ from collections.abc import Container, Iterator
 from datetime import UTC, datetime
 
 from opskit.cluster.reader import Log, LogRequest, Reader
-from opskit.cluster.selectors import (
-    named,
-)
+from opskit.cluster.selectors import named
 from opskit.discovery.attempts import Attempt, KnownFrom, Member
 from opskit.discovery.directory import Directory
 from opskit.evidence.log_scan import LogScanner
