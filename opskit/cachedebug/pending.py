@@ -1,30 +1,37 @@
 """Why a GPU pod or gang is Pending while GPUs are free."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import pandas as pd
 
+from opskit.cachedebug.answer import Answer
 from opskit.cachedebug.caches import Cache
-from opskit.cachedebug.dumps import Dump
+from opskit.cachedebug.placement import DEFAULT_SCHEDULER, Placement
+from opskit.cachedebug.refusal import refusal_of
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import gpus_in_use
 from opskit.errors import NotFound, did_you_mean
-from opskit.model.fit import obstacles
-from opskit.model.holds import Reservation
-from opskit.model.kinds import RESERVATIONS
-from opskit.model.node import Node
+from opskit.model.fit import Cause
 from opskit.model.pod import Pod
-from opskit.model.quantity import quantity
 from opskit.support.frames import frame
 from opskit.support.text import count, some
 
 
 @dataclass(frozen=True, repr=False)
 class Pending:
+    """Why some pods wait for a node.
+
+    Attributes:
+        summary: The answer in a few sentences, which end with the scheduler's own words.
+        nodes: A row for each GPU node, or for every node if the pod asks for no GPU. `free` is its
+            free GPUs, and `fits` how many of the pods it would take. `cause` is the first thing
+            that keeps them off, or "fits". `detail` gives the facts; for a node that fits, it has
+            whatever speaks against that.
+    """
+
     summary: str
     nodes: pd.DataFrame
-    """A row for each GPU node: its free GPUs, how many of the pods fit, and the cause if none."""
 
     @property
     def racks(self) -> pd.DataFrame:
@@ -39,9 +46,52 @@ class Pending:
 def explain_pending(
     cluster: Cluster, namespace: str, name: str, cache: Cache | None = None
 ) -> Pending:
-    """`name` is a pod, or a job or gang that the pods' labels name. `cache` is its scheduler's."""
+    """Say what keeps a pod, or a gang of like pods, off each node.
+
+    It applies the scheduler's filters to the cluster as it is now, and holds the result against
+    what the scheduler last said. Where the two differ, the answer says so and why.
+
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: Where the pod is.
+        name: A pod, or a job or gang that the pods' labels or annotations name. Of several pods,
+            those with the most GPUs are explained.
+        cache: The scheduler's cache, such as a `SchedulerLog` or a `Dump`. With it, a node that
+            only the scheduler believes to be full has the cause "stale cache".
+
+    Returns:
+        A `Pending`, with a summary and a row for each node.
+
+    Raises:
+        NotFound: No such pod waits for a node.
+        Unavailable: The nodes, or the pods of some namespace, cannot be read.
+
+    Example:
+        >>> why = explain_pending(cluster, "research", "mixtral-eval")
+        >>> why.nodes.query("cause != 'selector'")
+    """
+    gang = _gang(cluster, namespace, name)
+    placement = Placement(cluster, gang, cache.dump() if cache else None)
+    nodes = [node for node in placement.nodes if node.gpu_capacity or not gang[0].gpus]
+    answer = Answer(placement, nodes)
+    rows = (
+        {
+            "node": node.name,
+            "rack": cluster.config.topology.rack(node),
+            "free": placement.free_gpus(node),
+            "fits": verdict.pods,
+            "cause": verdict.cause.value,
+            "detail": verdict.detail,
+        }
+        for node, verdict in zip(nodes, answer.verdicts.values(), strict=True)
+    )
+    table = frame(rows, "node rack free fits cause detail")
+    return Pending(" ".join(_summary(placement, table, answer)), table)
+
+
+def _gang(cluster: Cluster, namespace: str, name: str) -> list[Pod]:
     waiting = [pod for pod in cluster.pods(namespace) if not (pod.node_name or pod.finished)]
-    pods = [p for p in waiting if p.name == name] or [
+    pods = [pod for pod in waiting if pod.name == name] or [
         pod for pod in waiting if name in (*pod.labels.values(), *pod.annotations.values())
     ]
     if not pods:
@@ -49,65 +99,34 @@ def explain_pending(
         raise NotFound(
             f"No pod named or labelled {name!r} waits for a node in {namespace!r}.{near}"
         )
-    pod = max(pods, key=lambda each: each.gpus)
-    gang = [each for each in pods if each.gpus == pod.gpus]
-    used, dump = gpus_in_use(cluster), cache.dump() if cache else None
-    holds: dict[str, list[Reservation]] = {}
-    for hold in cluster.read(RESERVATIONS).all():
-        if hold.phase in ("Available", "Waiting") and not any(o.matches(pod) for o in hold.owners):
-            holds.setdefault(hold.node_name, []).append(hold)
-    rows = []
-    for node in (node for node in cluster.nodes() if node.gpu_capacity):
-        free = max(node.gpus - used[node.name], 0)
-        fits, cause, detail = _judge(cluster, pod, node, free, holds.get(node.name, []), dump)
-        place = {"node": node.name, "rack": cluster.config.topology.rack(node)}
-        rows.append(place | {"free": free, "fits": fits, "cause": cause, "detail": detail})
-    table = frame(rows, "node rack free fits cause detail")
-    return Pending(_summary(gang, table), table)
+    most = max(pod.gpus for pod in pods)
+    # The first stands for all, so it should be one that the scheduler has refused.
+    return sorted((pod for pod in pods if pod.gpus == most), key=lambda pod: not refusal_of(pod))
 
 
-def _judge(
-    cluster: Cluster, pod: Pod, node: Node, free: int, holds: list[Reservation], dump: Dump | None
-) -> tuple[int, str, str]:
-    need = max(pod.gpus, 1)
-    if obstacle := next(obstacles(pod, node), None):
-        return 0, *obstacle
-    if free < need:
-        return 0, "fragmentation" if free else "full", f"{free} free, and a pod needs {need}"
-    free -= sum(hold.gpus for hold in holds)
-    if free < need:
-        return 0, "reservation", f"Held by {some(hold.name for hold in holds)}"
-    fits = free // need
-    neighbours = [other for other in cluster.pods_on(node.name) if not other.finished]
-    asked = {name for container in pod.spec.containers for name in container.resources.requests}
-    for resource in sorted(name for name in asked if pod.request(name)):
-        room = quantity(node.status.allocatable.get(resource, "0"))
-        room -= sum(other.request(resource) for other in neighbours)
-        if (fits := min(fits, int(room // pod.request(resource)))) < 1:
-            return 0, "other resources", f"Too little {resource} is left"
-    cached = dump.nodes.get(node.name) if dump else None
-    if dump and dump.complete and cached is None:
-        return 0, "stale cache", "The scheduler's cache lacks this node"
-    if cached and (believed := cached.gpus - cached.gpus_requested) < need:
-        return 0, "stale cache", f"The scheduler's cache has {believed} free"
-    return fits, "fits", ""
-
-
-def _summary(gang: list[Pod], table: pd.DataFrame) -> str:
-    pod, fits = gang[0], int(table["fits"].sum())
+def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Iterator[str]:
+    pod, waiting = placement.pod, len(placement.gang)
+    yield f"Waiting: {count(waiting, 'pod')} of {count(pod.gpus, 'GPU')}."
+    free = count(int(table["free"].sum()), "GPU")
+    yield f"{free} free, with room for {answer.room} of these pods."
     blocked = Counter[str]()
-    for cause, free in zip(table["cause"], table["free"], strict=True):
-        blocked[cause] += free if cause != "fits" else 0
-    causes = ", ".join(f"{number} by {cause}" for cause, number in (+blocked).most_common())
-    parts = [
-        f"Waiting: {count(len(gang), 'pod')} of {count(pod.gpus, 'GPU')}.",
-        f"{count(int(table['free'].sum()), 'GPU')} free, with room for {fits} of these pods.",
-        causes and f"Free GPUs out of reach: {causes}.",
-    ]
+    for cause, gpus in zip(table["cause"], table["free"], strict=True):
+        if gpus and cause != Cause.FITS:
+            blocked[cause] += gpus
+    if blocked:
+        causes = ", ".join(f"{gpus} by {cause}" for cause, gpus in blocked.most_common())
+        yield f"Free GPUs out of reach: {causes}."
+    if missing := placement.offered_nowhere:
+        yield f"No node advertises {some(missing)}."
+    yield from answer.notes
+    if nominated := pod.status.nominated_node_name:
+        yield f"It is nominated for {nominated}, where the pods that it displaces must end first."
     if gates := [gate.name for gate in pod.spec.scheduling_gates]:
-        parts.append(f"It is gated by {some(gates)}, so no scheduler is trying.")
-    elif fits >= len(gang):
-        parts.append("Look to pod affinity, volumes, quotas, or the scheduler's cache.")
-    if (said := pod.condition("PodScheduled")) and said.message:
-        parts.append(f"The scheduler says: {said.message.partition('. ')[0].rstrip('.') + '.'}")
-    return " ".join(filter(None, parts))
+        yield f"It is gated by {some(gates)}, so no scheduler is trying."
+    elif pod.terminating:
+        yield "It is being deleted, so no scheduler is trying."
+    elif placement.refusal:
+        yield f"The scheduler says: {placement.refusal.text}."
+    elif answer.room >= waiting:
+        scheduler = pod.spec.scheduler_name or DEFAULT_SCHEDULER
+        yield f"No scheduler has refused it. If it stays so, see whether {scheduler} is running."
