@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from opskit.errors import InvalidInput
 from opskit.model.node import Node
 from opskit.model.selectors import parse_selector
-from opskit.support.strict import Strict, convert, read_text
+from opskit.support.strict import Strict, convert, read_text, require_version
 
 FORMAT = 1
 Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
@@ -176,21 +176,18 @@ class Config(Strict, frozen=True):
 
 def find_config() -> Path | None:
     if named := os.environ.get("OPSKIT_CONFIG"):
-        return Path(named)
+        return Path(named).expanduser()
     folders = [Path.cwd(), *Path.cwd().parents, platformdirs.user_config_path("opskit")]
     return next((f / "opskit.toml" for f in folders if (f / "opskit.toml").is_file()), None)
 
 
 def read_toml(path: Path) -> dict[str, object]:
+    text = read_text(path)
     try:
-        document = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        document = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:  # A number too long to read is a bare ValueError.
         raise InvalidInput(f"{path} is not valid TOML: {error}. Correct it and retry.") from None
-    if (version := document.get("version", FORMAT)) != FORMAT:
-        raise InvalidInput(
-            f"{path} has version {version!r}; this opskit reads version {FORMAT}. Upgrade opskit."
-        )
-    return document
+    return require_version(document, FORMAT, path)
 
 
 def beside(path: Path, name: str) -> str:
@@ -199,7 +196,7 @@ def beside(path: Path, name: str) -> str:
 
 
 def load_config(path: str | os.PathLike[str] | None = None) -> Config:
-    found = Path(path) if path else find_config()
+    found = Path(path).expanduser() if path else find_config()
     if found is None:
         return Config()
     config = convert(read_toml(found), Config, found)

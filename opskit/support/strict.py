@@ -1,6 +1,7 @@
 """Files that people write (settings, rule packs): a misspelt key is an error with a suggestion."""
 
 import re
+import warnings
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -8,10 +9,11 @@ import msgspec
 import msgspec.inspect as mi
 
 from opskit.errors import InvalidInput, did_you_mean
-from opskit.support.text import to_text
+from opskit.support.text import LOST, to_text
 
 T = TypeVar("T")
 MOST_BYTES = 4 * 2**20
+_LOST_OUTSIDE_A_COMMENT = re.compile(f"^[^#\n]*{LOST}", re.MULTILINE)
 
 
 class Strict(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -26,7 +28,27 @@ def read_text(path: Path) -> str:
         raise InvalidInput(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     if len(data) > MOST_BYTES:
         raise InvalidInput(f"{path} is over {MOST_BYTES // 2**20} MiB. Is it the right file?")
-    return to_text(data)
+    text = to_text(data)
+    if lost := _LOST_OUTSIDE_A_COMMENT.search(text):
+        line = text.count("\n", 0, lost.end()) + 1
+        warnings.warn(
+            f"{path} is not UTF-8 at line {line}, where a character was read as {LOST}. "
+            "Save the file as UTF-8.",
+            stacklevel=2,
+        )
+    return text
+
+
+def require_version(document: dict[str, Any], version: int, source: object) -> dict[str, Any]:
+    """The document, with its version as a number even if it was written in quotes."""
+    found = str(document.get("version", version)).removesuffix(".0")
+    if found == str(version):
+        return document | {"version": version}
+    newer = re.fullmatch(r"[0-9]{1,9}", found) and int(found) > version
+    advice = "Upgrade opskit." if newer else f"Set `version` to {version}, or leave it out."
+    raise InvalidInput(
+        f"{source} has version {found[:20]!r}; this opskit reads version {version}. {advice}"
+    )
 
 
 def convert(value: object, into: type[T], source: object) -> T:

@@ -6,10 +6,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TypeVar
 
+LOST = "\N{REPLACEMENT CHARACTER}"
+"""What stands in decoded text for bytes that spell no character."""
 _Data = TypeVar("_Data", bound=bytes | mmap.mmap)
 
 
 def to_text(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32, with or without a BOM, as the standard library tells them apart."""
     return data.decode(json.detect_encoding(data), errors="replace")
 
 

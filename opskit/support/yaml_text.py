@@ -1,46 +1,57 @@
-"""YAML read as Kubernetes reads it, with limits on nesting and on alias expansion."""
+"""YAML read as Kubernetes means it: into nothing but what JSON can hold."""
 
+import contextlib
+import math
 import re
+from collections.abc import Callable
 from typing import Any
 
 import yaml
 
 from opskit.errors import InvalidInput
+from opskit.support.strict import require_version
+from opskit.support.text import to_text
+from opskit.support.yaml_limits import check_limits
 
-MOST_DEPTH = 200
-_MOST_EXPANSION = 1_000_000
-_Base: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_TAG = "tag:yaml.org,2002:"
+_TEXT, _NULL, _BOOL = f"{_TAG}str", f"{_TAG}null", f"{_TAG}bool"
+_INT, _FLOAT, _MERGE = f"{_TAG}int", f"{_TAG}float", f"{_TAG}merge"
+_BINARY = f"{_TAG}binary"
+_AS_WRITTEN = frozenset(f"{_TAG}{name}" for name in ("timestamp", "value", "merge"))
+_COLLECTIONS = frozenset(f"{_TAG}{name}" for name in ("map", "seq", "set", "omap", "pairs"))
+_NUMBER_IN_DOUBT = re.compile(r":|^[-+]?0\d")  # Base 60, or octal to some readers only.
+
+# Where only text can stand, `no` and `1.10` mean what they spell, and not false and 1.1.
+_TEXT_FIELD = re.compile(
+    # Kubernetes objects
+    r"name|namespace|uid|key|value|reason|message|note|type|host|address|phase|holder_?[iI]dentity"
+    r"|\w+(?:Name|_name|ID|_id|Version|_version)"
+    r"|labels|annotations|match_?[lL]abels|node_?[sS]elector|data|finalizers|args|command"
+    # kubeconfigs
+    r"|current-context|cluster|user|token|username|password|as|as-uid|as-groups|client-(?:id|secret)"
+    # rules and signatures
+    r"|expression|code|says|pattern|advice|examples|counterexamples"
+)
+# A kubeconfig's `cluster` and `user` are a name in one place and a section in another.
+_TEXT_MAP = re.compile(r"labels|annotations|match_?[lL]abels|node_?[sS]elector|data")
+_Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
-class _Loader(_Base):  # type: ignore[misc]
-    """Times, `=` and base-60 numbers stay text."""
+def yaml_documents(
+    text: str, source: object, on_duplicate: Callable[[str], None] | None = None
+) -> list[Any]:
+    """Every document that is not empty. Keys, times and numbers in doubt stay text.
 
-
-for _tag in ("timestamp", "value", "binary"):
-    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda _, node: node.value)
-for _tag in ("int", "float"):
-    _Loader.add_constructor(
-        f"tag:yaml.org,2002:{_tag}",
-        lambda loader, node, tag=_tag: (
-            node.value
-            if re.search(r":|^0\d|inf|nan", node.value, re.IGNORECASE)
-            else getattr(loader, f"construct_yaml_{tag}")(node)
-        ),
-    )
-
-
-def yaml_documents(text: str, source: object) -> list[Any]:
+    A key that one mapping has twice is an error. With `on_duplicate`, that is told of it instead,
+    and the last value wins, as in kubectl.
+    """
+    builder = _Builder(source, on_duplicate)
     try:
-        _check_limits(text, source)
-        return [found for found in yaml.load_all(text, _Loader) if found is not None]
+        check_limits(yaml.parse(text, _Loader), source)
+        documents = [builder.value(node) for node in yaml.compose_all(text, _Loader)]
     except yaml.YAMLError as error:
-        # The parser's own message quotes the line, which may hold a secret.
-        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", "")
-        place = f" at line {mark.line + 1}" if mark else ""
-        raise InvalidInput(
-            f"{source} is not valid YAML{place} ({problem or 'unreadable character'}). "
-            "Correct the file, or save it again."
-        ) from None
+        raise _malformed(error, text, source) from None
+    return [document for document in documents if document is not None]
 
 
 def versioned_document(text: str, source: object, what: str, key: str, version: int) -> Any:
@@ -48,31 +59,114 @@ def versioned_document(text: str, source: object, what: str, key: str, version: 
     documents = yaml_documents(text, source)
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InvalidInput(f"{source} is not {what}. Write one document with a `{key}:` list.")
-    if (found := documents[0].get("version", version)) != version:
-        raise InvalidInput(
-            f"{source} has version {found!r}; this opskit reads version {version}. Upgrade opskit."
-        )
-    return documents[0]
+    return require_version(documents[0], version, source)
 
 
-def _check_limits(text: str, source: object) -> None:
-    """Walk the events first: building a deep or self-multiplying document could crash Python."""
-    sizes: dict[str, int] = {}
-    opened: list[tuple[str | None, int]] = []
-    size = expansion = 0
-    for event in yaml.parse(text, _Loader):
-        size += 1
-        if isinstance(event, yaml.CollectionStartEvent):
-            opened.append((event.anchor, size))
-            sizes[event.anchor or ""] = _MOST_EXPANSION + 1  # Until it ends, an alias is a cycle.
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = opened.pop()
-            sizes[anchor or ""] = size - start
-        elif isinstance(event, yaml.AliasEvent):
-            size += sizes.get(event.anchor or "", 1)
-            expansion += sizes.get(event.anchor or "", 1)
-        if len(opened) > MOST_DEPTH or expansion > _MOST_EXPANSION:
-            raise InvalidInput(
-                f"{source} nests deeper than {MOST_DEPTH} levels, or its aliases expand past "
-                f"{_MOST_EXPANSION:,} values. No Kubernetes object does: check where it came from."
-            )
+class _Builder:
+    """PyYAML's own constructor sees no repeated key, and no field's name when it types a value."""
+
+    def __init__(self, source: object, on_duplicate: Callable[[str], None] | None) -> None:
+        self._source = source
+        self._on_duplicate = on_duplicate
+
+    def value(self, node: yaml.Node, field: str = "") -> Any:
+        if node.tag == _TEXT and isinstance(node, yaml.ScalarNode):
+            return node.value
+        if isinstance(node, yaml.ScalarNode):
+            return _scalar(node, field)
+        if node.tag not in _COLLECTIONS:
+            raise _unknown_tag(node)
+        if isinstance(node, yaml.SequenceNode):
+            return [self.value(item, field) for item in node.value]
+        return self._mapping(node, field)
+
+    def _mapping(self, node: yaml.Node, field: str) -> dict[str, Any]:
+        own: dict[str, Any] = {}
+        merged: dict[str, Any] = {}
+        keys: dict[str, yaml.Node] = {}
+        all_text = _TEXT_MAP.fullmatch(field)
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _fault(key, "a key is a list or a mapping; is a {{ template }} left in?")
+            if key.tag == _MERGE:
+                merged |= self._merged(item, field)
+                continue
+            name = key.value
+            if name in keys:
+                self._duplicate(keys[name], key)
+            keys[name] = key
+            # A selector's `values` follow its `key`. Others, such as exit codes, are numbers.
+            is_text = all_text or (name == "values" and "key" in keys)
+            own[name] = self.value(item, "value" if is_text else name)
+        return merged | own if merged else own
+
+    def _merged(self, node: yaml.Node, field: str) -> dict[str, Any]:
+        parts = node.value if isinstance(node, yaml.SequenceNode) else [node]
+        merged: dict[str, Any] = {}
+        for part in reversed(parts):  # The first one wins.
+            if not isinstance(part, yaml.MappingNode):
+                raise _fault(part, "`<<` can merge only mappings")
+            merged |= self._mapping(part, field)
+        return merged
+
+    def _duplicate(self, first: yaml.Node, second: yaml.Node) -> None:
+        lines = f"{first.start_mark.line + 1} and {second.start_mark.line + 1}"
+        found = f"{self._source} has the key {first.value[:80]!r} twice, at lines {lines}."
+        if self._on_duplicate is None:
+            raise InvalidInput(f"{found} One would hide the other: merge them, or remove one.")
+        self._on_duplicate(found)
+
+
+def _scalar(node: yaml.ScalarNode, field: str) -> object:
+    text: str = node.value
+    if node.tag == _NULL:
+        return None
+    if node.tag in _AS_WRITTEN:
+        return text
+    if node.tag == _BINARY:  # How PyYAML writes bytes, such as a kubeconfig's certificate.
+        return to_text(yaml.constructor.SafeConstructor().construct_yaml_binary(node))
+    if node.tag not in (_BOOL, _INT, _FLOAT):
+        raise _unknown_tag(node)
+    if _TEXT_FIELD.fullmatch(field):
+        return text
+    if node.tag == _BOOL:
+        return yaml.SafeLoader.bool_values.get(text.lower(), text)
+    if not _NUMBER_IN_DOUBT.search(text):
+        with contextlib.suppress(ValueError):
+            digits = text.replace("_", "")
+            number = int(digits, 0) if node.tag == _INT else float(digits)
+            if abs(number) < (2**63 if node.tag == _INT else math.inf):
+                return number
+    return text
+
+
+def _unknown_tag(node: yaml.Node) -> yaml.YAMLError:
+    if node.tag.startswith(f"{_TAG}python/"):
+        return _fault(node, "a Python object; write it with `yaml.safe_dump(result.to_dict())`")
+    return _fault(node, "a value that starts with `!` needs quotes")
+
+
+def _fault(node: yaml.Node, problem: str) -> yaml.YAMLError:
+    return yaml.constructor.ConstructorError(problem=problem, problem_mark=node.start_mark)
+
+
+def _malformed(error: yaml.YAMLError, text: str, source: object) -> InvalidInput:
+    # The parser's own message quotes the line, which may hold a secret.
+    mark = getattr(error, "problem_mark", None)
+    line = mark.line + 1 if mark else 1
+    problem = getattr(error, "problem", "")
+    if isinstance(error, yaml.reader.ReaderError):
+        line = text.count("\n", 0, text.find(chr(max(error.character, 0)))) + 1
+        problem = "a control character, such as a terminal's colour code"
+    elif problem.startswith("found character") and "\t" in _line(text, line):
+        problem = "a tab, where YAML needs spaces"
+    elif line > text.count("\n") and not isinstance(error, yaml.constructor.ConstructorError):
+        problem += "; it ends there, so it may be cut off"
+    return InvalidInput(
+        f"{source} is not valid YAML at line {line} ({problem}). "
+        "Correct the file, or save it again."
+    )
+
+
+def _line(text: str, number: int) -> str:
+    return "".join(text.split("\n", number)[number - 1 : number])
