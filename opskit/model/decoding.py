@@ -1,17 +1,18 @@
-"""JSON to records: fast when the input is regular, forgiving when it is not, never with secrets."""
+"""JSON to records, never with secrets."""
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
+import msgspec.inspect as mi
 from msgspec.structs import force_setattr
 
+from opskit.errors import Unavailable, Unreachable
 from opskit.model.holds import Reservation
 from opskit.model.kinds import R
 from opskit.model.node import Node
-from opskit.model.quantity import quantity
 
 Json = dict[str, Any]
 
@@ -21,8 +22,6 @@ _SECRET_KEY = re.compile(
     re.IGNORECASE,
 )
 _SECRET_VALUE = re.compile(r"(?i)\b(env|password|token|secret)\\?[\"']?\s*[:=]|://[^/\s]+:[^/\s]+@")
-_PATH_STEP = re.compile(r"\.(\w+)|\[(\d+)\]")
-_MOST_REPAIRS = 200
 
 
 @functools.lru_cache(maxsize=8192)
@@ -41,15 +40,43 @@ def _decoder(record: type[R]) -> msgspec.json.Decoder[R]:
     return msgspec.json.Decoder(record)
 
 
-def decode(
-    record: type[R], data: bytes | msgspec.Raw, report: Callable[[str], None] | None = None
-) -> R:
-    """One object. A field that cannot be read is dropped and reported; the object is kept."""
+def decode(record: type[R], data: bytes | msgspec.Raw) -> R:
+    """One object from an API server. Raises `Unavailable` if a field has a form unknown to us."""
+    with contextlib.suppress(msgspec.DecodeError):
+        return decode_exactly(record, data)
     try:
-        found: R = _decoder(record).decode(data)
-    except (msgspec.DecodeError, UnicodeError):  # Also text that was saved in a legacy encoding.
-        text = bytes(data).decode(errors="replace")
-        found, data = _repair(record, msgspec.json.decode(text), report)
+        value = canonical(record, msgspec.json.decode(data, type=Json))
+    except msgspec.DecodeError:
+        raise Unreachable(
+            f"The answer is not a {record.__name__}. Check that the kubeconfig's server "
+            "is the API server and not a login page or proxy."
+        ) from None
+    try:
+        return from_canonical(record, value)
+    except msgspec.ValidationError as error:
+        raise Unavailable(
+            f"opskit cannot read the {record.__name__} {_name_in(value)}: {error}. Correct that "
+            "field, or upgrade opskit if its schema is new."
+        ) from None
+
+
+def decode_exactly(record: type[R], data: bytes | str | msgspec.Raw) -> R:
+    """Raises `msgspec.DecodeError` unless every field has the record's own type."""
+    found: R = _decoder(record).decode(data)
+    return _finished(found, data)
+
+
+def from_canonical(record: type[R], value: Json) -> R:
+    """Raises `msgspec.ValidationError` for a field that cannot be read."""
+    return _finished(msgspec.convert(value, record, strict=False), msgspec.json.encode(value))
+
+
+def from_json(record: type[R], value: Json) -> R:
+    return decode(record, msgspec.json.encode(value))
+
+
+def _finished(found: R, data: bytes | str | msgspec.Raw) -> R:
+    """With its secrets taken out and, for a node, its whole JSON put in."""
     meta = found.metadata
     secrets = False
     if meta.annotations:
@@ -61,8 +88,7 @@ def decode(
         if inner.annotations:
             force_setattr(inner, "annotations", without_secrets(inner.annotations))
     if isinstance(found, Node):
-        if not (data := bytes(data).strip()).isascii():
-            data = data.decode(errors="replace").encode()
+        data = (data.encode() if isinstance(data, str) else bytes(data)).strip()
         if secrets:
             whole = msgspec.json.decode(data)
             whole["metadata"]["annotations"] = meta.annotations
@@ -70,23 +96,7 @@ def decode(
         if data.startswith(b'{"metadata"'):  # A list leaves out the type, which a watch gives.
             data = b'{"kind":"Node","apiVersion":"v1",' + data[1:]
         force_setattr(found, "json", data)
-        _drop_bad_quantities(found, report)
     return found
-
-
-def from_json(record: type[R], value: Json) -> R:
-    return decode(record, msgspec.json.encode(value))
-
-
-def _drop_bad_quantities(node: Node, report: Callable[[str], None] | None) -> None:
-    for amounts in (node.status.capacity, node.status.allocatable):
-        for name, amount in list(amounts.items()):
-            try:
-                quantity(amount)
-            except ValueError:
-                del amounts[name]
-                if report:
-                    report(f"Node {node.name}: ignored {name}, since {amount!r} is no quantity")
 
 
 def without_nulls(value: Any) -> Any:
@@ -97,43 +107,43 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
-def _repair(record: type[R], value: Json, report: Callable[[str], None] | None) -> tuple[R, bytes]:
-    value = without_nulls(value)
-    dropped = []
-    for _ in range(_MOST_REPAIRS):
-        try:
-            found = msgspec.convert(value, record, strict=False)
-            break
-        except msgspec.ValidationError as error:
-            if not _mend(value, error):
-                dropped.append(str(error).replace(" - at", " at"))
-    else:
-        raise msgspec.ValidationError(f"more than {_MOST_REPAIRS} fields are unreadable")
-    if dropped and report:
-        report(f"{record.__name__} {found.key}: ignored a field ({'; '.join(dropped[:3])})")
-    return found, msgspec.json.encode(value)
+def canonical(record: type[R], value: Json) -> Json:
+    """In one of the spellings that the API allows: null is absent, and a quantity of 8 is "8"."""
+    return dict(_with_text(without_nulls(value), _type_of(record)))
 
 
-def _mend(value: Json, error: msgspec.ValidationError) -> bool:
-    """Fix the field that the error points at, or remove it and return False."""
-    problem, _, path = str(error).rpartition(" - at ")
-    steps = [name or int(index) for name, index in _PATH_STEP.findall(path)]
-    if not steps:
-        raise error
-    parent: Any = value
-    for step in steps[:-1]:
-        parent = parent[step]
-    bad = parent[steps[-1]]
-    if "[...]" in path and isinstance(bad, dict):
-        parent[steps[-1]] = {k: _text(v) for k, v in bad.items() if not isinstance(v, dict | list)}
-        return len(parent[steps[-1]]) == len(bad)
-    if problem.startswith("Expected `str`") and not isinstance(bad, dict | list):
-        # Unquoted YAML: `status: True` is the condition status "True".
-        parent[steps[-1]] = str(bad)
-        return True
-    del parent[steps[-1]]
-    return False
+@functools.cache
+def _type_of(record: type) -> mi.Type:
+    return mi.type_info(record)
 
 
-def _text(value: object) -> str:
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _with_text(value: Any, wanted: mi.Type) -> Any:
+    match wanted, value:
+        case mi.StrType(), int() | float():
+            return str(value)  # An unquoted `status: true` is the condition status "True".
+        case mi.UnionType(), _:
+            return _with_text(value, wanted.types[0])
+        case mi.StructType(), dict():
+            for field in wanted.fields:
+                if field.encode_name in value:
+                    value[field.encode_name] = _with_text(value[field.encode_name], field.type)
+        case mi.VarTupleType(), list():
+            return [_with_text(item, wanted.item_type) for item in value]
+        case mi.DictType(value_type=mi.StrType()), dict():
+            return {key: _map_text(item) for key, item in value.items()}
+        case mi.DictType(), dict():
+            return {key: _with_text(item, wanted.value_type) for key, item in value.items()}
+    return value
+
+
+def _map_text(value: object) -> object:
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+def _name_in(value: Json) -> str:
+    match value:
+        case {"metadata": {"namespace": namespace, "name": name}}:
+            return f"{namespace}/{name}"
+        case {"metadata": {"name": name}}:
+            return str(name)
+    return "that has no name"

@@ -9,9 +9,9 @@ from typing import Any
 import msgspec
 
 from opskit.cluster.importers.logs import RecordedLogs, SavedLog
+from opskit.cluster.importers.repair import read_object
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled
 from opskit.model.base import Record, Resource, Time
-from opskit.model.decoding import decode
 from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
 from opskit.model.node import Node, last_heartbeat
 from opskit.model.objects import Event
@@ -131,7 +131,7 @@ class Capture:
 
     def _keep(self, kind: Kind[Resource], data: msgspec.Raw, where: str) -> None:
         try:
-            item = decode(kind.record, data, self.note)
+            item = read_object(kind.record, data, self.note)
         except msgspec.DecodeError as error:
             return self.note(f"{where}: skipped a {kind.name}: {error}")
         if not item.metadata.name:
@@ -167,8 +167,8 @@ class Capture:
                 for log in section.logs:
                     self.logs.add_saved(log)
             else:
-                self.past[PODS] = [decode(Pod, pod) for pod in section.pods]
-                self.past[NODES] = [decode(Node, node) for node in section.nodes]
+                self.past[PODS] = [read_object(Pod, pod, self.note) for pod in section.pods]
+                self.past[NODES] = [read_object(Node, node, self.note) for node in section.nodes]
         except msgspec.DecodeError as error:
             self.note(f"{where}: skipped its {name}: {error}")
 
