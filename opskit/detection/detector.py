@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
 
+from opskit.cluster.importers.repair import from_mapping
 from opskit.detection.cel.program import Program
 from opskit.errors import InvalidInput
-from opskit.model.decoding import from_json
 from opskit.model.node import Node
 
 
@@ -58,7 +58,7 @@ def as_node(node: Node | Mapping[str, Any]) -> Node:
     if isinstance(node, Node):
         return node
     if isinstance(node, Mapping):
-        return from_json(Node, dict(node))
+        return from_mapping(Node, node)
     raise InvalidInput(f"Expected a node, not {type(node).__name__}. Use cluster.node(name).")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
+from opskit.cluster.importers.repair import from_mapping
 from opskit.model.base import Metadata
 from opskit.model.claims import (
     FINALIZER,
@@ -19,7 +20,7 @@ from opskit.model.claims import (
     Provisioner,
     StoredMachine,
 )
-from opskit.model.decoding import Json, from_json
+from opskit.model.decoding import Json
 from opskit.model.kinds import MACHINES
 from opskit.model.node import Node
 from opskit.model.pod import Resources
@@ -38,7 +39,7 @@ _STABLE_LABELS = {
 def from_machine(machine: StoredMachine | Mapping[str, Any]) -> NodeClaim:
     """Its kind stays Machine, which is how writes find their way back."""
     if not isinstance(machine, StoredMachine):
-        machine = from_json(StoredMachine, dict(machine))
+        machine = from_mapping(StoredMachine, machine)
     fields = asdict(machine.spec)
     fields["node_class_ref"] = fields.pop("machine_template_ref")
     conditions = tuple(
