@@ -16,7 +16,7 @@ import platformdirs
 from opskit.config import Context, is_loopback
 from opskit.errors import Forbidden, InvalidInput
 from opskit.kube.api import Api
-from opskit.kube.credentials import authority_digest
+from opskit.kube.tls import authority_digest
 from opskit.model.base import Record
 from opskit.model.kinds import NAMESPACES
 from opskit.support.files import replacing

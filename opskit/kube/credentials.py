@@ -5,19 +5,17 @@ carries on as the anonymous user.
 """
 
 import base64
-import hashlib
 import json
 import os
-import ssl
 import subprocess
-import tempfile
 import threading
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from opskit.errors import InvalidInput, Unauthenticated
+from opskit.errors import Unauthenticated
 from opskit.kube.kubeconfig import Target
+from opskit.kube.tls import material, read_named
 from opskit.model.decoding import Json
 from opskit.support.text import utcnow
 
@@ -47,10 +45,10 @@ class Credentials:
 
     def _obtain(self) -> Credential:
         user = self._target.user
-        pem = _material(user, "client-certificate")
-        pem = pem and pem + b"\n" + _material(user, "client-key")
+        pem = material(user, "client-certificate")
+        pem = pem and pem + b"\n" + material(user, "client-key")
         if user.get("tokenFile"):
-            token = _read(user["tokenFile"]).decode().strip()
+            token = read_named(user["tokenFile"]).decode().strip()
             return Credential(f"Bearer {token}", pem, utcnow() + _REREAD)
         if user.get("token"):
             return Credential(f"Bearer {str(user['token']).strip()}", pem)
@@ -107,7 +105,7 @@ class Credentials:
 
     def _cluster_info(self) -> Json:
         info = dict(self._target.cluster)
-        if authority := _material(info, "certificate-authority"):
+        if authority := material(info, "certificate-authority"):
             info["certificate-authority-data"] = base64.b64encode(authority).decode()
         info.pop("certificate-authority", None)
         for extension in info.pop("extensions", []):
@@ -133,56 +131,3 @@ class Credentials:
                 f"The kubeconfig's auth-provider gave no token ({type(error).__name__}). "
                 "Log in with kubectl, then connect again."
             ) from None
-
-
-def authority_digest(cluster: Json) -> str:
-    """Tells one certificate authority from another. Empty if the kubeconfig names none."""
-    pem = b"".join(_material(cluster, "certificate-authority").split())
-    return hashlib.sha256(pem).hexdigest() if pem else ""
-
-
-def tls_context(cluster: Json, client_pem: bytes) -> ssl.SSLContext:
-    try:
-        authority = _material(cluster, "certificate-authority").decode()
-        context = ssl.create_default_context(cadata=authority or None)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Go accepts older cluster CAs; so must we.
-        if cluster.get("insecure-skip-tls-verify"):
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if client_pem:
-            with tempfile.TemporaryDirectory() as folder:  # ssl reads keys from files only.
-                Path(folder, "client.pem").write_bytes(client_pem)
-                context.load_cert_chain(Path(folder, "client.pem"), password="")
-    except (ssl.SSLError, UnicodeError):
-        raise InvalidInput(
-            "A certificate or key in the kubeconfig is not valid PEM. Fetch a new kubeconfig."
-        ) from None
-    _set_protocols_once(context)
-    return context
-
-
-def _set_protocols_once(context: ssl.SSLContext) -> None:
-    """Make a context safe to share between threads.
-
-    urllib3 sets the protocols anew for each connection. That frees the list which another thread's
-    handshake may be reading: https://github.com/python/cpython/issues/141012
-    """
-    context.set_alpn_protocols(["http/1.1"])
-    context.set_alpn_protocols = lambda _: None  # type: ignore[method-assign, assignment]
-
-
-def _material(entry: Json, key: str) -> bytes:
-    if data := entry.get(f"{key}-data"):
-        try:
-            return base64.b64decode(data)
-        except ValueError:
-            raise InvalidInput(f"The kubeconfig's {key}-data is not base64. Repair it.") from None
-    return _read(entry[key]) if entry.get(key) else b""
-
-
-def _read(name: str) -> bytes:
-    try:
-        return Path(name).read_bytes()
-    except OSError as error:
-        raise Unauthenticated(
-            f"Cannot read {name}, which the kubeconfig names: {error.strerror}. Restore the file."
-        ) from None

@@ -13,9 +13,10 @@ import urllib3
 from opskit import errors
 from opskit.config import is_loopback
 from opskit.kube import protobuf
-from opskit.kube.credentials import Credential, Credentials, tls_context
+from opskit.kube.credentials import Credential, Credentials
 from opskit.kube.kubeconfig import Target
 from opskit.kube.proxy import bypasses
+from opskit.kube.tls import tls_context
 from opskit.model.decoding import Json
 from opskit.support.clock import Clock
 from opskit.support.retry import retry

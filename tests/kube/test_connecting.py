@@ -16,8 +16,8 @@ import urllib3
 import opskit
 from opskit.errors import InvalidInput, Unauthenticated, Unreachable
 from opskit.kube import kubeconfig
-from opskit.kube.credentials import tls_context
 from opskit.kube.proxy import bypasses
+from opskit.kube.tls import tls_context
 from opskit.model.kinds import NODES
 from opskit.sandbox.process import until
 from opskit.support.clock import Clock
