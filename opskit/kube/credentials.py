@@ -1,23 +1,18 @@
-"""Credentials that stay valid in a kernel that lives for days.
-
-Exec plugins are run here because the stock client gives them no deadline and, when one fails,
-carries on as the anonymous user.
-"""
+"""Credentials that stay valid in a kernel that lives for days, chosen in client-go's order."""
 
 import base64
-import json
-import os
-import subprocess
+import copy
+import functools
 import threading
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from pathlib import Path
 
 from opskit.errors import Unauthenticated
+from opskit.kube.exec_plugin import run_plugin
 from opskit.kube.kubeconfig import Target
+from opskit.kube.oidc import Oidc
 from opskit.kube.tls import material, read_named
-from opskit.model.decoding import Json
-from opskit.support.text import utcnow
+from opskit.support.text import to_text, utcnow
 
 _REREAD = timedelta(minutes=1)
 
@@ -31,9 +26,11 @@ class Credential:
 
 class Credentials:
     def __init__(self, target: Target, timeout: float) -> None:
-        self._target, self._timeout = target, timeout
+        self._target = target
+        self._timeout = timeout
         self._lock = threading.Lock()
         self._current: Credential | None = None
+        self._token = str(target.user.get("token", "")).strip()
 
     def get(self, rejected: Credential | None = None) -> Credential:
         """The current credential, renewed if it has expired or is the one that was rejected."""
@@ -44,90 +41,84 @@ class Credentials:
             return held
 
     def _obtain(self) -> Credential:
+        if not self._target.secure:
+            return Credential()
         user = self._target.user
         pem = material(user, "client-certificate")
         pem = pem and pem + b"\n" + material(user, "client-key")
         if user.get("tokenFile"):
-            token = read_named(user["tokenFile"]).decode().strip()
-            return Credential(f"Bearer {token}", pem, utcnow() + _REREAD)
-        if user.get("token"):
-            return Credential(f"Bearer {str(user['token']).strip()}", pem)
-        if user.get("auth-provider"):
-            return Credential(self._from_auth_provider(), pem, utcnow() + _REREAD)
-        if user.get("exec") and not pem:
-            return self._from_plugin(user["exec"])
+            return Credential(f"Bearer {self._from_token_file()}", pem, utcnow() + _REREAD)
+        if self._token:
+            return Credential(f"Bearer {self._token}", pem)
         if user.get("username"):
             pair = f"{user['username']}:{user.get('password', '')}".encode()
             return Credential(f"Basic {base64.b64encode(pair).decode()}", pem)
+        if user.get("auth-provider"):
+            return self._from_auth_provider(pem)
+        if user.get("exec") and not pem:
+            return self._from_plugin()
         return Credential("", pem)
 
-    def _from_plugin(self, plugin: Json) -> Credential:
-        name = Path(plugin.get("command", "")).name
-        spec: Json = {"interactive": False}
-        if plugin.get("provideClusterInfo"):
-            spec["cluster"] = self._cluster_info()
-        request = {"apiVersion": plugin.get("apiVersion"), "kind": "ExecCredential", "spec": spec}
-        env = {item["name"]: str(item.get("value", "")) for item in plugin.get("env", [])}
-        log_in = f"Log in with `kubectl --context {self._target.context} get nodes`, then retry."
+    def _from_token_file(self) -> str:
+        """While the file is being replaced, the token that was last known serves."""
+        name = self._target.user["tokenFile"]
         try:
-            done = subprocess.run(
-                [plugin.get("command", ""), *map(str, plugin.get("args", []))],
-                env={**os.environ, **env, "KUBERNETES_EXEC_INFO": json.dumps(request)},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=self._timeout,
-            )
-        except OSError as error:
-            hint = plugin.get("installHint", "Install it or put it on PATH.")
-            raise Unauthenticated(
-                f"Cannot run the credential plugin {name}: {error.strerror}. {hint}"
-            ) from None
-        except subprocess.TimeoutExpired:
-            raise Unauthenticated(
-                f"The credential plugin {name} gave no answer in {self._timeout:g} s. {log_in}"
-            ) from None
-        if done.returncode:  # What it printed may hold a token, so it is not repeated.
-            raise Unauthenticated(
-                f"The credential plugin {name} exited with status {done.returncode}. {log_in}"
-            )
-        try:
-            status = json.loads(done.stdout)["status"]
-            until = status.get("expirationTimestamp")
-            expires = datetime.fromisoformat(until).astimezone() if until else None
-            if status.get("token"):
-                return Credential(f"Bearer {status['token']}", b"", expires)
-            pem = f"{status['clientCertificateData']}\n{status['clientKeyData']}"
-            return Credential("", pem.encode(), expires)
-        except (ValueError, KeyError, TypeError, AttributeError):
-            raise Unauthenticated(
-                f"The credential plugin {name} printed no ExecCredential. {log_in}"
-            ) from None
+            self._token = to_text(read_named(name)).strip() or self._token
+        except Unauthenticated:
+            if not self._token:
+                raise
+        if not self._token:
+            raise Unauthenticated(f"The kubeconfig's tokenFile {name} is empty. Fetch a token.")
+        return self._token
 
-    def _cluster_info(self) -> Json:
-        info = dict(self._target.cluster)
-        if authority := material(info, "certificate-authority"):
-            info["certificate-authority-data"] = base64.b64encode(authority).decode()
-        info.pop("certificate-authority", None)
-        for extension in info.pop("extensions", []):
-            if extension.get("name") == "client.authentication.k8s.io/exec":
-                info["config"] = extension.get("extension")
-        return info
+    def _from_plugin(self) -> Credential:
+        status = run_plugin(self._target, self._timeout)
+        pem = status.client_certificate_data
+        pem = pem and f"{pem}\n{status.client_key_data}"
+        expires = status.expiration_timestamp
+        if expires and expires.year == 1:  # Go's zero time, which means "not set".
+            expires = None
+        return Credential(status.token and f"Bearer {status.token}", pem.encode(), expires)
 
-    def _from_auth_provider(self) -> str:
+    def _from_auth_provider(self, pem: bytes) -> Credential:
+        name = self._target.user["auth-provider"].get("name", "")
+        if name == "oidc":
+            token, expires = self._oidc.token()
+            return Credential(f"Bearer {token}", pem, expires)
+        if name == "gcp":
+            return Credential(self._from_gcp(), pem, utcnow() + _REREAD)
+        plugin = "kubelogin" if name == "azure" else "an exec plugin"
+        raise Unauthenticated(
+            f"The kubeconfig's auth-provider is {name!r}, which kubectl does not run either. "
+            f"Use {plugin} in its place."
+        )
+
+    @functools.cached_property
+    def _oidc(self) -> Oidc:
+        return Oidc(self._target, self._timeout)
+
+    @functools.cached_property
+    def _gcp_kubeconfig(self) -> dict[str, object]:
+        """The stock client keeps the token that it renews in here."""
+        user = {"auth-provider": copy.deepcopy(self._target.user["auth-provider"])}
+        return {
+            "clusters": [{"name": "it", "cluster": {"server": self._target.server}}],
+            "users": [{"name": "it", "user": user}],
+            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
+        }
+
+    def _from_gcp(self) -> str:
         # Imported here: it takes over a second, and only this older mechanism needs it.
         from kubernetes import client, config
 
         settings = client.Configuration()
-        document = {
-            "clusters": [{"name": "it", "cluster": {"server": self._target.server}}],
-            "users": [{"name": "it", "user": self._target.user}],
-            "contexts": [{"name": "it", "context": {"cluster": "it", "user": "it"}}],
-        }
         try:
-            config.load_kube_config_from_dict(document, "it", settings, persist_config=False)
+            config.load_kube_config_from_dict(
+                self._gcp_kubeconfig, "it", settings, persist_config=False
+            )
             return str(next(iter(settings.api_key.values())))
-        except Exception as error:
+        except Exception as error:  # Its message may quote a token.
             raise Unauthenticated(
-                f"The kubeconfig's auth-provider gave no token ({type(error).__name__}). "
-                "Log in with kubectl, then connect again."
+                f"The kubeconfig's gcp auth-provider gave no token ({type(error).__name__}). "
+                "Log in with gcloud, or use gke-gcloud-auth-plugin in its place."
             ) from None

@@ -3,9 +3,8 @@
 import contextlib
 import email.utils
 import threading
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
@@ -15,7 +14,7 @@ from opskit.config import is_loopback
 from opskit.kube import protobuf
 from opskit.kube.credentials import Credential, Credentials
 from opskit.kube.kubeconfig import Target
-from opskit.kube.proxy import bypasses
+from opskit.kube.proxy import pool_for
 from opskit.kube.tls import tls_context
 from opskit.model.decoding import Json
 from opskit.support.clock import Clock
@@ -125,6 +124,11 @@ class Transport:
             body = b"".join(self.chunks(response, self.clock.monotonic() + patience))
             if response.status != 401:
                 raise _refusal(response, body, f"{method} {path}")
+            if not self.target.secure:
+                raise errors.Unauthenticated(
+                    f"{self.server} asks for credentials, and none are sent without TLS. "
+                    "Use its https:// address in the kubeconfig."
+                )
             if rejected:
                 raise errors.Unauthenticated(
                     f"{self.server} rejected the credentials of context {self.target.context!r}. "
@@ -163,19 +167,21 @@ class Transport:
 
     def _headers(self, credential: Credential, extra: Mapping[str, str]) -> urllib3.HTTPHeaderDict:
         headers = urllib3.HTTPHeaderDict({"User-Agent": "opskit", **extra})
-        if not credential.authorization.isprintable():
-            raise errors.Unauthenticated("The token holds a control character. Fetch a new one.")
+        if not (credential.authorization.isprintable() and credential.authorization.isascii()):
+            raise errors.Unauthenticated(
+                "The token holds a control character, or one that is not ASCII. Fetch a new one."
+            )
         if credential.authorization:
             headers["Authorization"] = credential.authorization
         user = self.target.user
         for key, header in (("as", "Impersonate-User"), ("as-uid", "Impersonate-Uid")):
             if user.get(key):
-                headers[header] = user[key]
+                headers[header] = _as_header(user[key])
         for group in user.get("as-groups", []):
-            headers.add("Impersonate-Group", group)
+            headers.add("Impersonate-Group", _as_header(group))
         for key, values in user.get("as-user-extra", {}).items():
             for value in values:
-                headers.add(f"Impersonate-Extra-{quote(key, safe='')}", value)
+                headers.add(f"Impersonate-Extra-{quote(key, safe='')}", _as_header(value))
         return headers
 
     def _pool_for(self, credential: Credential) -> urllib3.PoolManager:
@@ -193,24 +199,12 @@ class Transport:
                 options["cert_reqs"] = "CERT_NONE"
             if name := cluster.get("tls-server-name"):
                 options["server_hostname"] = name
-        proxy = cluster.get("proxy-url") or self._proxy_from_environment()
-        if not proxy:
-            return urllib3.PoolManager(**options)
-        if proxy.startswith("socks5"):
-            from urllib3.contrib.socks import SOCKSProxyManager
+        return pool_for(self._url, cluster.get("proxy-url", ""), **options)
 
-            return SOCKSProxyManager(proxy.replace("socks5:", "socks5h:", 1), **options)
-        url = urllib3.util.parse_url(proxy if "://" in proxy else f"http://{proxy}")
-        if url.auth:
-            options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=unquote(url.auth))
-        return urllib3.ProxyManager(url._replace(auth=None).url, **options)
 
-    def _proxy_from_environment(self) -> str:
-        proxies, url = urllib.request.getproxies_environment(), self._url
-        port = url.port or (443 if url.scheme == "https" else 80)
-        if bypasses(url.host or "", port, proxies.get("no", "")):
-            return ""
-        return proxies.get(url.scheme or "", "")
+def _as_header(text: str) -> str:
+    """The server reads a header as UTF-8, and `http.client` sends one byte for each character."""
+    return "".join(map(chr, text.encode()))
 
 
 class _Throttled(errors.ApiError):

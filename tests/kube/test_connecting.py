@@ -179,6 +179,8 @@ def test_in_cluster_credentials(bed, tmp_path, monkeypatch):
         "sre",
         "sandbox-user",
     )
+    monkeypatch.setenv("POD_NAMESPACE", "ml")
+    assert opskit.connect().namespace == "ml"
 
 
 def test_a_wrong_context_or_no_kubeconfig(bed):
