@@ -120,6 +120,9 @@ def why(
     job: Job,
     attempt: Attempt = None,
     logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
+    all_logs: Annotated[
+        bool, Option("--all-logs", help="Read every log, even if a node's own fault settles it.")
+    ] = False,
     attach: Annotated[
         list[Path] | None,
         Option(help="A kernel log, saved pod log or flight-recorder dump, or a folder of them."),
@@ -142,7 +145,7 @@ def why(
     files = [*(attach or ()), *more]
     cluster = source(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
-    found = answer(cluster, *names, attempt, Extras(attach=files), logs=True)
+    found = answer(cluster, *names, attempt, Extras(attach=files), logs="all" if all_logs else True)
     for path in files:
         if not path.expanduser().exists():
             say(f"Warning: {path} does not exist, so the verdict is without it.", sys.stderr)

@@ -16,7 +16,7 @@ from opskit.errors import InvalidInput, OpskitError
 from opskit.evidence.observations import EvidenceSource, Meaning, Observation, Window
 from opskit.evidence.signatures import MOST_QUOTED, Vocabulary, load_signatures, vocabulary
 from opskit.evidence.sources.attached import Attached
-from opskit.evidence.sources.logs import Logs
+from opskit.evidence.sources.logs import Logs, Sample
 from opskit.evidence.sources.nodes import Nodes
 from opskit.evidence.sources.pods import Pods
 from opskit.evidence.sources.workloads import Workloads
@@ -72,24 +72,40 @@ class Collector:
         found = (each for s in self._endings for each in s.observe(self._reader, attempt, window))
         return [each for each in found if isinstance(each, Observation)]
 
-    def collect(self, attempt: Attempt, window: Window, *, logs: bool) -> Evidence:
-        found: list[Observation | Gap] = []
-        for source in self._sources:
-            found += source.observe(self._reader, attempt, window)
-        if logs:
-            ours = (each for each in found if isinstance(each, Observation))
-            attached = {each.pod for each in ours if each.meaning is Meaning.LOG_END}
-            found += self._logs.observe(self._reader, attempt, window, attached)
-        for source in self._teams:
-            found += _guarded(source, self._reader, attempt, window)
-        seen = [each for each in found if isinstance(each, Observation)]
-        gaps = [*self._gaps, *(each for each in found if isinstance(each, Gap))]
-        return Evidence(self._attributed(attempt, seen), list(dict.fromkeys(gaps)))
+    def collect(self, attempt: Attempt, window: Window) -> "Collected":
+        reader = self._reader
+        ours = [each for s in self._sources for each in s.observe(reader, attempt, window)]
+        teams = [each for s in self._teams for each in _guarded(s, reader, attempt, window)]
+        return Collected(reader, attempt, window, self._logs, [*self._gaps, *ours], teams)
 
-    def _attributed(self, attempt: Attempt, seen: list[Observation]) -> list[Observation]:
+
+@dataclass(frozen=True)
+class Collected:
+    """What every source has said but the logs, which cost the most."""
+
+    reader: Reader
+    attempt: Attempt
+    window: Window
+    logs: Logs
+    ours: list[Observation | Gap]
+    teams: list[Observation | Gap]
+
+    def without_logs(self) -> Evidence:
+        return self._with(())
+
+    def with_logs(self, sample: Sample | None = None) -> Evidence:
+        seen = (each for each in self.ours if isinstance(each, Observation))
+        attached = {each.pod for each in seen if each.meaning is Meaning.LOG_END}
+        read = self.logs.observe(self.reader, self.attempt, self.window, attached, sample)
+        return self._with(read)
+
+    def _with(self, from_logs: Iterable[Observation | Gap]) -> Evidence:
+        found = [*self.ours, *from_logs, *self.teams]
+        seen = [each for each in found if isinstance(each, Observation)]
+        gaps = dict.fromkeys(each for each in found if isinstance(each, Gap))
         ranks = {each.rank: each.pod for each in seen if each.rank is not None and each.pod}
-        directory = Directory.of(self._reader, attempt, ranks)
-        return [_attributed(each, directory) for each in seen]
+        directory = Directory.of(self.reader, self.attempt, ranks)
+        return Evidence([_attributed(each, directory) for each in seen], list(gaps))
 
 
 def as_source(source: object) -> EvidenceSource:

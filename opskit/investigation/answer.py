@@ -10,7 +10,13 @@ from opskit.discovery.lookup import Discovered, require_attempts
 from opskit.evidence.collect import Collector, Extras, quotable
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation import advice, notes, origin
-from opskit.investigation.examination import Examined, examine, latest_failure, with_lost_attempt
+from opskit.investigation.examination import (
+    Examined,
+    Logs,
+    examine,
+    latest_failure,
+    with_lost_attempt,
+)
 from opskit.investigation.timeline import timeline
 from opskit.investigation.verdict import Suspect, Verdict, judge
 from opskit.investigation.wording import is_hearsay, quoted_from
@@ -25,7 +31,7 @@ _MOST_SUSPECTS_IN_WORDS = 10
 
 
 def answer(
-    cluster: Cluster, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: bool
+    cluster: Cluster, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: Logs
 ) -> "Answer":
     ahead = (NODE_EVENTS, *JANITOR_REQUESTS)
     reader = cluster.focus([(EVENTS, namespace), *((kind, None) for kind in ahead)])
@@ -64,7 +70,7 @@ class Answer:
         self.notes = (
             *notes.about_the_attempt(case.attempt, latest),
             *self._shared_places(),
-            *notes.about_the_evidence(case),
+            *notes.about_the_evidence(case, spared_logs=examined.spared_logs),
             *self.caveats,
         )
 

@@ -2,29 +2,59 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from typing import Literal
 
 from opskit.cluster.reader import Reader
 from opskit.discovery.attempts import Attempt
-from opskit.evidence.collect import Collector
+from opskit.evidence.collect import Collector, Evidence
 from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.evidence.sources.logs import Sample, log_requests
 from opskit.investigation.case import Case
+from opskit.investigation.verdict import judge
 from opskit.model.gaps import Cause, Gap
 
 _RESUBMITTED_WITHIN = timedelta(hours=1)
 _RECENT_RESTART = timedelta(hours=2)
+FIRST_LOGS = 64
+"""The pods whose logs get to dispute a node's own fault, before the rest are spared."""
+
+Logs = bool | Literal["all"]
 
 
 @dataclass(frozen=True)
 class Examined:
     case: Case
     gaps: list[Gap]
+    spared_logs: bool = False
 
 
 def examine(
-    reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None, *, logs: bool
+    reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None, *, logs: Logs
 ) -> Examined:
-    seen, gaps = collector.collect(attempt, _window(reader, attempt, following), logs=logs)
+    collected = collector.collect(attempt, _window(reader, attempt, following))
+    if not logs:
+        return _examined(attempt, following, collected.without_logs())
+    now = reader.now()
+    if logs != "all" and sum(bool(log_requests(m, now)) for m in attempt.members) > 2 * FIRST_LOGS:
+        broken = _broken_nodes(_examined(attempt, following, collected.without_logs()).case)
+        if broken:
+            sampled = _examined(attempt, following, collected.with_logs(Sample(FIRST_LOGS, broken)))
+            if _broken_nodes(sampled.case) == broken:
+                return replace(sampled, spared_logs=True)
+    return _examined(attempt, following, collected.with_logs())
+
+
+def _broken_nodes(case: Case) -> set[str]:
+    """The blamed nodes, if each has a dated fault that leaves no doubt."""
+    blamed = [suspect for suspect in judge(case).suspects if suspect.blamed]
+    clues = (suspect.clues[0] for suspect in blamed)
+    beyond_doubt = all(clue.offset is not None and not clue.circumstantial for clue in clues)
+    return {suspect.node for suspect in blamed} if beyond_doubt else set()
+
+
+def _examined(attempt: Attempt, following: Attempt | None, evidence: Evidence) -> Examined:
+    seen, gaps = evidence
     case = Case(attempt, [*seen, *_restart(attempt, following)])
     for node, name in case.late_kernel_logs.items():
         detail = f"The kernel log of {node} in {name} begins after the failure. {EARLIER_BOOT}"

@@ -38,7 +38,7 @@ def about_the_attempt(attempt: Attempt, latest: Attempt) -> Iterator[str]:
             yield f"{owner} has a deadline of {span(deadline)}."
 
 
-def about_the_evidence(case: Case) -> Iterator[str]:
+def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
     for seen in case.observations:
         if seen.meaning is Meaning.LOOP:
             yield f"{seen.pod} {seen.text}, so the failure that is on record is not the first."
@@ -47,6 +47,11 @@ def about_the_evidence(case: Case) -> Iterator[str]:
     pods = max(len(case.attempt.members), case.attempt.expected, len(case.last_lines))
     also = f", and the kernel log of {some(sorted(kernels))}" if kernels else ""
     yield f"Read the logs of {len(case.last_lines)} of {count(pods, 'pod')}{also}."
+    if spared_logs:
+        yield (
+            "A node's own fault settles it, and the first logs do not dispute that, so the rest "
+            'were left. --all-logs, or logs="all", reads them.'
+        )
     yield from (
         f"{s.text}."
         for s in case.observations

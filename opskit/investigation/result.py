@@ -4,9 +4,10 @@ import os
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import read_journals
+from opskit.cluster.journal_labels import journals_of_nodes
 from opskit.detection.detector import Detector
 from opskit.detection.findings import validated
 from opskit.discovery.attempts import one_pod_a_slot
@@ -34,7 +35,7 @@ def investigate(
     *,
     attempt: int | None = None,
     attach: FilePath | Iterable[FilePath] = (),
-    logs: bool = True,
+    logs: bool | Literal["all"] = True,
     sources: Iterable[EvidenceSource] = (),
     detectors: Iterable[Detector] = (),
     signatures: FilePath | Iterable[FilePath] = (),
@@ -48,7 +49,8 @@ def investigate(
         attempt: Counted from 1. By default, the latest one that failed.
         attach: Files, folders or archives of kernel logs (`NODE.dmesg`), saved pod logs
             (`POD.log`) and flight-recorder dumps. One that cannot be used is named in `notes`.
-        logs: Whether to read the pods' logs from the cluster.
+        logs: Whether to read the pods' logs from the cluster. Where a node's own fault settles
+            the verdict of a job of over 128 pods, only 64 are read; "all" reads the rest too.
         sources: Your own `EvidenceSource`s, besides those in opskit.toml.
         detectors: Your own detectors, besides the usual rules.
         signatures: Your own signature files, which are tried before the built-in ones.
@@ -166,12 +168,8 @@ class Investigation:
         Of the logs, it quotes only the lines that decided the verdict, redacted.
         """
         started = self._case.attempt.started
-        done = (
-            journal
-            for journal in read_journals(self._cluster)[0]
-            if journal.node.name in self._case.members
-            and not (started and journal.start_time < started)
-        )
+        journals, _ = journals_of_nodes(self._cluster, self._case.attempt.nodes)
+        done = (each for each in journals if not (started and each.start_time < started))
         return self._report(
             chapters.actions(done),
             chapters.log_groups(self.log_groups),

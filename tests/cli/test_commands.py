@@ -196,6 +196,18 @@ def test_nothing_heavy_is_loaded_before_it_is_needed(code):
     subprocess.run([sys.executable, "-c", code + check], check=True, capture_output=True)
 
 
+def test_a_verdict_needs_none_of_the_slow_imports(demo):
+    code = (
+        "import sys; from opskit.cli import app\n"
+        "app(['why', 'research/llama-70b'], standalone_mode=False)\n"
+        "print(*sys.modules, file=sys.stderr)"
+    )
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    assert "gpu-017" in done.stdout
+    slow = {"pandas", "numpy", "jinja2", "rich", "plotly", "grpc", "celpy", "kubernetes"}
+    assert not slow & set(done.stderr.split())
+
+
 @pytest.mark.e2e
 def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     (team := tmp_path / "team").mkdir()

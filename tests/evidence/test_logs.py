@@ -24,6 +24,7 @@ from tests.support.incidents import (
     stamped,
     why,
     write_dump,
+    xid,
 )
 from tests.support.objects import as_list, at, node, rows
 
@@ -369,3 +370,32 @@ def test_a_snapshot_holds_logs_only_when_asked(tmp_path):
         opskit.snapshot(cluster, tmp_path / "s.gz", logs=with_logs)
         verdicts.append(opskit.investigate(opskit.load(tmp_path / "s.gz"), "ml", "train").verdict)
     assert verdicts == ["inconclusive", "node"]
+
+
+def large_job(**logs):
+    """Pod N ends N seconds after the first. The fault is on the node of one that ends late."""
+    ranks = [Rank(logs.get(f"n{index}", TIMEOUT), ended=index) for index in range(130)]
+    return ranks, node("n120", xid(79, -31))
+
+
+def test_a_nodes_own_fault_spares_most_logs_of_a_large_job():
+    ranks, broken = large_job(n120=ECC)
+    found = why(ranks, broken)
+    assert answer(found) == ("node", "n120", ["n120"])
+    assert "Read the logs of 65 of 130 pods." in found.notes
+    assert "--all-logs" in repr(found)
+    assert "uncorrectable ECC" in repr(found)
+    everything = why(ranks, broken, logs="all")
+    assert "Read the logs of 130 of 130 pods." in everything.notes
+    assert "--all-logs" not in repr(everything)
+
+
+def test_all_logs_are_read_when_the_first_ones_dispute_the_fault():
+    found = why(*large_job(n3=ECC, n100=ECC))
+    assert sorted(answer(found)[2]) == ["n100", "n120", "n3"]
+    assert "--all-logs" not in repr(found)
+
+
+def test_all_logs_are_read_when_no_node_shows_a_timely_fault():
+    ranks, _ = large_job(n100=ECC)
+    assert answer(why(ranks, node("n120", xid(79, -86400))))[2] == ["n100"]

@@ -1,9 +1,11 @@
 """The logs of an attempt's pods, those that can matter first."""
 
+import itertools
 import re
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from opskit.cluster.reader import Log, LogRequest, Reader
 from opskit.cluster.selectors import named
@@ -55,6 +57,13 @@ def as_gap(log: Log) -> Gap | None:
     return log.gap
 
 
+class Sample(NamedTuple):
+    """The pods that can matter most, and besides them all on some nodes."""
+
+    pods: int
+    nodes: Container[str]
+
+
 class Logs:
     name = NAME
 
@@ -62,7 +71,12 @@ class Logs:
         self._signatures = vocabulary[Where.LOG]
 
     def observe(
-        self, reader: Reader, attempt: Attempt, window: Window, attached: Container[str] = ()
+        self,
+        reader: Reader,
+        attempt: Attempt,
+        window: Window,
+        attached: Container[str] = (),
+        sample: Sample | None = None,
     ) -> Iterator[Observation | Gap]:
         """The log of a pod in `attached` is not missed."""
         now = reader.now()
@@ -71,6 +85,8 @@ class Logs:
         directory = Directory(attempt, nodes)
         scanner = LogScanner(self._signatures, attempt, directory)
         queue = _Queue(attempt, {node.name for node in nodes if not node.ready}, now)
+        if sample:
+            queue.keep(sample)
         missing: dict[Gap, list[str]] = defaultdict(list)
         for log in reader.logs(queue):
             member = queue.member(log.request)
@@ -140,6 +156,13 @@ class _Queue:
                 return requests.popleft()
             self._order.popleft()
         raise StopIteration
+
+    def keep(self, sample: Sample) -> None:
+        with_logs = (pod for pod in self._order if self._waiting[pod])
+        first = set(itertools.islice(with_logs, sample.pods))
+        for pod, requests in self._waiting.items():
+            if pod not in first and self._members[pod].pod.node_name not in sample.nodes:
+                requests.clear()
 
     def member(self, request: LogRequest) -> Member:
         return self._members[id(request.pod)]
