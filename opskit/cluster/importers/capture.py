@@ -1,6 +1,7 @@
 """The objects found in a recording, and the record of what it does not hold."""
 
 import functools
+import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -26,6 +27,7 @@ LOGS_KIND = "OpskitLogs"
 _MOST_NOTES = 50
 GET_OBJECTS = "Run `kubectl get nodes,pods,events,pdb -A -o json > dump.json` and load that."
 _NULL = msgspec.Raw(b"null")
+_NEXT_PAGE = re.compile(rb'"(?:_|var_)?continue"\s*:\s*"[^"]')
 
 
 class Coverage(Record, frozen=True):
@@ -52,6 +54,11 @@ class _Document(msgspec.Struct, rename="camel", gc=False):
     kind: Any = None
     items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
     header: msgspec.Raw = _NULL
+    metadata: msgspec.Raw = _NULL
+    snake_case_version: Any = msgspec.field(default=None, name="api_version")
+    # A watch event has these two and no kind.
+    type: Any = None
+    object: msgspec.Raw = _NULL
 
 
 class _Section(msgspec.Struct):
@@ -66,6 +73,7 @@ class _Shape(msgspec.Struct, rename="camel"):
     spec: dict[str, msgspec.Raw] | None = None
     status: dict[str, msgspec.Raw] | None = None
     involved_object: Any = None
+    snake_case_object: Any = msgspec.field(default=None, name="involved_object")
 
 
 _identify = msgspec.json.Decoder(_Document).decode
@@ -107,7 +115,7 @@ class Capture:
                 self._others["value that is no Kubernetes object"] += 1
             return
         name = str(document.kind or inherited[1])
-        api_version = str(document.api_version or inherited[0])
+        api_version = str(document.api_version or document.snake_case_version or inherited[0])
         if name == "Table":
             raise InvalidInput(
                 f"{where} is a Table response, which holds no objects. {GET_OBJECTS}"
@@ -118,16 +126,44 @@ class Capture:
             self._read_section(name, data, where)
         elif document.items is not msgspec.UNSET and (not name or name.endswith("List")):
             of = (api_version, name.removesuffix("List")) if name not in ("", "List") else ("", "")
-            if (kind := _kind_for(*of)) and not kind.label:
-                self.objects.setdefault(kind, {})  # An empty typed list says "none".
-            for item in document.items or ():
-                self.add(item, where, of)
+            self._read_list(document, where, of)
+        elif not name and document.type and document.object != _NULL:
+            self._read_watch_event(document, where)
         elif kind := _kind_for(api_version, name) if name else _kind_by_shape(data):
             self._keep(kind, data, where)
         else:
             self._others[f"{api_version} {name}" if name else "JSON with no kind"] += 1
             if not name and b'"metadata"' in bytes(data):
                 self.note(f"{where}: skipped an object whose kind could not be told")
+
+    def _read_list(self, document: _Document, where: str, of: tuple[str, str]) -> None:
+        if (kind := _kind_for(*of)) and not kind.label:
+            self.objects.setdefault(kind, {})  # An empty typed list says "none".
+        if _NEXT_PAGE.search(document.metadata):
+            self.note(f"{where} has one page of a longer list. Pages not saved are missing.")
+        for item in document.items or ():
+            self.add(item, where, of)
+
+    def _read_watch_event(self, event: _Document, where: str) -> None:
+        if event.type == "ERROR":
+            self.note(f"{where}: its watch ended in an error, so later changes are missing")
+        elif event.type == "DELETED":
+            deleted = Capture(self.source)
+            deleted.add(event.object, where)
+            for note in deleted.notes:
+                self.note(note)
+            for kind, items in deleted.objects.items():
+                for item in items.values():
+                    self._forget(kind, item)
+        elif event.type != "BOOKMARK":
+            self.add(event.object, where)
+
+    def _forget(self, kind: Kind[Resource], item: Resource) -> None:
+        held = self.objects.setdefault(kind, {})
+        if held.get(item.key, item).uid == item.uid:
+            held.pop(item.key, None)
+        if kind is PODS:
+            self.past.setdefault(PODS, []).append(item)
 
     def _keep(self, kind: Kind[Resource], data: msgspec.Raw, where: str) -> None:
         try:
@@ -191,8 +227,8 @@ class Capture:
         self.time = max(filter(None, self._times()), default=self.time)
 
     def _times(self) -> Iterator[datetime | None]:
-        for items in self.objects.values():
-            for item in items.values():
+        for items in (*map(dict.values, self.objects.values()), *self.past.values()):
+            for item in items:
                 yield item.metadata.creation_timestamp
                 if isinstance(item, Pod):
                     for status in item.status.container_statuses:
@@ -250,6 +286,7 @@ def _kind_by_shape(data: msgspec.Raw) -> Kind[Resource] | None:
     spec, status = shape.spec or {}, shape.status or {}
     if "containers" in spec:
         return PODS
-    if "nodeInfo" in status or {"capacity", "allocatable"} <= status.keys() - spec.keys():
+    has_node_info = "nodeInfo" in status or "node_info" in status
+    if has_node_info or {"capacity", "allocatable"} <= status.keys() - spec.keys():
         return None if "requirements" in spec else NODES
-    return EVENTS if shape.involved_object else None
+    return EVENTS if shape.involved_object or shape.snake_case_object else None

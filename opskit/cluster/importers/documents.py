@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import msgspec
 
 from opskit.cluster.importers.capture import GET_OBJECTS
+from opskit.cluster.importers.cuts import is_cut_list, missing_end
+from opskit.cluster.importers.repair import Note
 from opskit.errors import InvalidInput
 from opskit.support.archives import Data
 from opskit.support.text import to_text
@@ -13,7 +15,23 @@ from opskit.support.yaml_text import yaml_documents
 
 MOST_YAML_BYTES = 512 * 2**20
 _JSON_START = re.compile(rb'^[ \t]*(?:\{\s*["}]|\[\s*[{\]\[])', re.MULTILINE)
-_YAML_START = re.compile(rb"^(?:---|(?:- )?(?:apiVersion|kind|items|metadata): ?)", re.MULTILINE)
+_YAML_START = re.compile(
+    rb"""^(?: ---
+      | (?:-\ )? ["']? (?:apiVersion|api_version|kind|items|metadata) ["']? \ ?:
+      | (?:-\ )? (?:spec|status|object): \s*$
+      | type: \ (?:ADDED|MODIFIED|DELETED)  # A watch event.
+      | \{ \s* (?:apiVersion|kind|type):  # KYAML.
+    )""",
+    re.MULTILINE | re.VERBOSE,
+)
+_ONCE_IN_A_DOCUMENT = re.compile(
+    r"^(?:---|(?:action|apiVersion|api_version|kind|items|metadata|object):)", re.MULTILINE
+)
+_YAML_OUTPUT = re.compile(rb"^apiVersion: ", re.MULTILINE)
+_PYTHON_REPR = re.compile(rb"^\[?\{'\w+': ", re.MULTILINE)
+# What follows an item of a list, where the list's own beginning was never seen.
+_REST_OF_JSON = re.compile(rb"\s*[\]}]")
+_REST_OF_YAML = re.compile(r"^kind: \w*List\s*$", re.MULTILINE)
 _COLUMNS = re.compile(rb"^(?:NAMESPACE +)?(?:NAME|LAST SEEN) {2,}[A-Z]|^Name: {2,}\S", re.MULTILINE)
 _PROMPT = re.compile(
     r"^(?:\S*[$%>\u276f] |\[\S+ \S+\][$#] |\S+@\S+# |PS \S+>|\S*\$\s*$).*", re.MULTILINE
@@ -22,13 +40,19 @@ _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
 _AT_BYTE = re.compile(r"\(byte (\d+)\)")
 
 
-def documents(data: Data, name: str) -> Iterator[msgspec.Raw]:
+def documents(data: Data, name: str, note: Note) -> Iterator[msgspec.Raw]:
+    """Each as JSON. Raises `InvalidInput` for a file that is surely cut, and notes a doubt."""
     head = data[: 2**16]
     as_json, as_yaml = _JSON_START.search(head), _YAML_START.search(head)
     if as_json and not (as_yaml and as_yaml.start() < as_json.start()):
-        yield from _json(data, as_json.start(), name)
+        yield from _json(data, as_json.start(), name, note)
     elif as_yaml:
-        yield from _yaml(data, as_yaml.start(), name)
+        yield from _yaml(data, as_yaml.start(), name, note)
+    elif _PYTHON_REPR.search(head):
+        raise InvalidInput(
+            f"{name} is what Python prints, which is not JSON. "
+            "Save it with `json.dump(result.to_dict(), file, default=str)`."
+        )
     elif _COLUMNS.search(head):
         raise InvalidInput(
             f"{name} is kubectl's text output, which holds no objects. {GET_OBJECTS}"
@@ -39,7 +63,7 @@ def documents(data: Data, name: str) -> Iterator[msgspec.Raw]:
         raise InvalidInput(f"{name} is empty. {GET_OBJECTS}")
 
 
-def _json(data: Data, start: int, name: str) -> Iterator[msgspec.Raw]:
+def _json(data: Data, start: int, name: str, note: Note) -> Iterator[msgspec.Raw]:
     view = memoryview(data)
     while True:
         try:
@@ -49,8 +73,14 @@ def _json(data: Data, start: int, name: str) -> Iterator[msgspec.Raw]:
             if not (more := _TRAILING.search(str(error))):
                 raise _malformed(data, start, name, error) from None
         end = start + int(more[1]) - 1
+        if _REST_OF_JSON.match(data, end):
+            raise _lost_beginning(name)
         yield msgspec.json.decode(view[start:end], type=msgspec.Raw)
-        if (following := _next_json(data, end)) is None:
+        following = _next_json(data, end)
+        if as_yaml := _YAML_OUTPUT.search(data, end, following or len(data)):
+            yield from _yaml(data, as_yaml.start(), name, note)
+            return
+        if following is None:
             return
         start = following
 
@@ -69,18 +99,30 @@ def _malformed(data: Data, start: int, name: str, error: Exception) -> InvalidIn
     return InvalidInput(f"{name} is cut off in the middle of its JSON. Save or copy it again.")
 
 
-def _yaml(data: Data, start: int, name: str) -> Iterator[msgspec.Raw]:
+def _lost_beginning(name: str) -> InvalidInput:
+    return InvalidInput(
+        f"{name} is cut off at its beginning, as a terminal's scrollback cuts it. {GET_OBJECTS}"
+    )
+
+
+def _yaml(data: Data, start: int, name: str, note: Note) -> Iterator[msgspec.Raw]:
     if len(data) > MOST_YAML_BYTES:
         raise InvalidInput(f"{name} is over 512 MiB of YAML. Save it with `-o json` instead.")
     # What stands above the data becomes blank lines, so that errors give the file's line numbers.
     text = "\n" * data[:start].count(b"\n") + to_text(data[start:])
-    for document in yaml_documents(_split_repeats(_PROMPT.sub("---", text)), name):
-        try:
-            yield msgspec.Raw(msgspec.json.encode(document))
-        except (TypeError, OverflowError):
-            raise InvalidInput(
-                f"{name} holds YAML that is no Kubernetes object. {GET_OBJECTS}"
-            ) from None
+    text = _split_repeats(_PROMPT.sub("---", text))
+    if data[start : start + 2] == b"- " and _REST_OF_YAML.search(text.partition("\n---")[0]):
+        raise _lost_beginning(name)
+    found = yaml_documents(text, name, lambda twice: note(f"{twice} The last one counts."))
+    if any(map(is_cut_list, found)):
+        raise InvalidInput(
+            f"{name} is cut off: its `items` are not followed by `kind: List`. Save or copy it "
+            "again, or add that line to load what is there."
+        )
+    if lacking := missing_end(found):
+        note(f"{name} may be cut off: at its end, {lacking}. If so, save or copy it again.")
+    for document in found:
+        yield msgspec.Raw(msgspec.json.encode(document))
 
 
 def _split_repeats(text: str) -> str:
@@ -95,4 +137,4 @@ def _split_repeats(text: str) -> str:
             seen.add(match[0])
         return f"---\n{match[0]}" if again else match[0]
 
-    return re.sub(r"^(?:---|apiVersion:|kind:|items:|metadata:)", mark, text, flags=re.MULTILINE)
+    return _ONCE_IN_A_DOCUMENT.sub(mark, text)

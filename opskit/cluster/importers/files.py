@@ -6,7 +6,7 @@ import msgspec
 
 from opskit.cluster.importers.capture import GET_OBJECTS, Capture
 from opskit.cluster.importers.documents import documents
-from opskit.cluster.importers.logs import is_log
+from opskit.cluster.importers.logs import ends_within_a_log, is_log
 from opskit.errors import InvalidInput
 from opskit.support.archives import Data, OverLimit, walk
 from opskit.support.text import as_utf8
@@ -38,8 +38,11 @@ class _Importer:
         data = as_utf8(data)
         if is_log(name):
             return self._capture.logs.add_file(name, data)
+        objects = self._capture.logs.take_from(data)
+        if objects is not data and ends_within_a_log(data):
+            self._capture.note(f"{name} is cut off within a log. What followed it is missing.")
         try:
-            for document in documents(self._capture.logs.take_from(data), name):
+            for document in documents(objects, name, self._capture.note):
                 self._capture.add(document, name)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise InvalidInput(f"{name} is garbled ({error}). Save it again as UTF-8.") from None

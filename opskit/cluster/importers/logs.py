@@ -80,6 +80,10 @@ def sections(data: Data) -> Iterator[Section]:
         yield Section(namespace, pod, container, text, start, position)
 
 
+def ends_within_a_log(data: Data) -> bool:
+    return data.rfind(_START) > data.rfind(_END)
+
+
 class RecordedLogs:
     def __init__(self) -> None:
         self._logs: dict[_Key, bytes | memoryview | Path] = {}

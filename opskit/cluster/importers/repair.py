@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from opskit.cluster.importers.snake_case import camel_case, is_snake_case
 from opskit.model.decoding import Json, canonical, decode_exactly, from_canonical
 from opskit.model.kinds import R
 from opskit.model.node import Node
@@ -20,6 +21,8 @@ _MOST_REPAIRS = 200
 def read_object(record: type[R], data: bytes | msgspec.Raw, note: Note) -> R:
     """Raises `msgspec.DecodeError` if too little of it can be read."""
     text = str(data, "utf-8", "replace")
+    if is_snake_case(text):
+        text = msgspec.json.encode(camel_case(msgspec.json.decode(text))).decode()
     try:
         found = decode_exactly(record, text)
     except msgspec.ValidationError:
