@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from opskit.errors import InvalidInput
 from opskit.model.node import Node
 from opskit.model.selectors import parse_selector
-from opskit.support.strict import Strict, convert, read_text, require_version
+from opskit.support.strict import Strict, convert, paste_damage, read_text, require_version
 
 FORMAT = 1
 Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
@@ -186,7 +186,10 @@ def read_toml(path: Path) -> dict[str, object]:
     try:
         document = tomllib.loads(text)
     except (ValueError, RecursionError) as error:  # A number too long to read is a bare ValueError.
-        raise InvalidInput(f"{path} is not valid TOML: {error}. Correct it and retry.") from None
+        place = re.search(r"at line (\d+)", str(error))
+        damage = place and paste_damage(text.split("\n")[int(place[1]) - 1])
+        problem = f"{damage} ({place[0]})" if place and damage else error
+        raise InvalidInput(f"{path} is not valid TOML: {problem}. Correct it and retry.") from None
     return require_version(document, FORMAT, path)
 
 

@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime
-from itertools import chain
+from itertools import chain, islice, product
 from typing import Any, NamedTuple
 
 import msgspec
@@ -21,6 +21,7 @@ _MESSAGE = ("log", "line", "message", "textpayload", "logmessage", "body", "cont
 _TIME = ("timestamp", "time", "timegenerated", "date", "ts")
 _POD = ("pod_name", "podname", "pod", "pod.name")
 _NAMESPACE = ("namespace_name", "podnamespace", "pod_namespace", "namespace.name", "namespace")
+_MOST_TITLE_LINES = 10
 _KIBANA_TIME = "%b %d, %Y @ %H:%M:%S.%f"
 
 
@@ -117,7 +118,7 @@ def _records(text: bytes) -> Iterator[_Record]:
         fields = dict(_flat(row))
         message = _field(fields, _MESSAGE)
         if isinstance(message, str):
-            namespace, pod = (str(_field(fields, names) or "") for names in (_NAMESPACE, _POD))
+            namespace, pod = (str(_field(fields, key) or "").strip() for key in (_NAMESPACE, _POD))
             yield _Record(_time(_field(fields, _TIME)), namespace, pod, message)
 
 
@@ -143,14 +144,19 @@ def _rows(text: bytes) -> list[Any]:
             return msgspec.json.decode(text, type=list[dict[str, Any]])
         if start == b"{":
             return msgspec.json.Decoder(dict[str, Any]).decode_lines(text)
-        heading = to_text(text[:4096]).partition("\n")[0]
-        for delimiter in ",;\t":
-            names = [_short(name) for name in next(csv.reader([heading], delimiter=delimiter), [])]
-            if len(names) > 1 and not set(names).isdisjoint(_MESSAGE):
-                lines = io.StringIO(to_text(text), newline="")
-                return list(csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True))
+        return _table(text)
     except (msgspec.DecodeError, csv.Error, RecursionError, UnicodeError):
         return []
+
+
+def _table(text: bytes) -> list[Any]:
+    head = islice(io.StringIO(to_text(text[:4096]), newline=""), _MOST_TITLE_LINES + 1)
+    for (above, heading), delimiter in product(enumerate(head), ",;\t"):
+        names = {_short(name) for name in next(csv.reader([heading], delimiter=delimiter), [])}
+        # Below a title it must name the pod too, so that no line of a plain log passes for it.
+        if len(names) > 1 and names & set(_MESSAGE) and (not above or names & set(_POD)):
+            lines = islice(io.StringIO(to_text(text), newline=""), above, None)
+            return list(csv.DictReader(lines, delimiter=delimiter, skipinitialspace=True))
     return []
 
 

@@ -13,6 +13,7 @@ from opskit.support.text import LOST, to_text
 
 T = TypeVar("T")
 MOST_BYTES = 4 * 2**20
+NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 _LOST_OUTSIDE_A_COMMENT = re.compile(f"^[^#\n]*{LOST}", re.MULTILINE)
 
 
@@ -37,6 +38,17 @@ def read_text(path: Path) -> str:
             stacklevel=2,
         )
     return text
+
+
+def paste_damage(line: str) -> str:
+    """What a chat or a web page left in a line that does not parse, or nothing."""
+    if line.lstrip().startswith("```"):
+        return "a Markdown code fence"
+    if NO_BREAK_SPACE in line:
+        return "a no-break space, which only looks like a space"
+    if re.search(r"[:=]\s*[\u2018\u201c]", line):
+        return "curly quotes, where straight ones are needed"
+    return ""
 
 
 def require_version(document: dict[str, Any], version: int, source: object) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from opskit.errors import InvalidInput
-from opskit.support.strict import require_version
+from opskit.support.strict import NO_BREAK_SPACE, paste_damage, require_version
 from opskit.support.text import to_text
 from opskit.support.yaml_limits import check_limits
 
@@ -92,6 +92,8 @@ class _Builder:
                 merged |= self._merged(item, field)
                 continue
             name = key.value
+            if NO_BREAK_SPACE in name and not key.style:  # It would be another key, unseen.
+                raise _fault(key, paste_damage(name))
             if name in keys:
                 self._duplicate(keys[name], key)
             keys[name] = key
@@ -160,12 +162,22 @@ def _malformed(error: yaml.YAMLError, text: str, source: object) -> InvalidInput
         problem = "a control character, such as a terminal's colour code"
     elif problem.startswith("found character") and "\t" in _line(text, line):
         problem = "a tab, where YAML needs spaces"
+    elif damaged := _pasted_near(text, line):
+        line, problem = damaged
     elif line > text.count("\n") and not isinstance(error, yaml.constructor.ConstructorError):
         problem += "; it ends there, so it may be cut off"
     return InvalidInput(
         f"{source} is not valid YAML at line {line} ({problem}). "
         "Correct the file, or save it again."
     )
+
+
+def _pasted_near(text: str, line: int) -> tuple[int, str] | None:
+    """The parser may stumble only on the line after the damage."""
+    for number in (line - 1, line):
+        if number and (damage := paste_damage(_line(text, number))):
+            return number, damage
+    return None
 
 
 def _line(text: str, number: int) -> str:

@@ -226,3 +226,31 @@ def test_fields_get_the_names_in_the_clients_own_tables(model):
 def test_what_python_prints_is_refused_with_the_call_to_use(load):
     with pytest.raises(InvalidInput, match=r"json\.dump"):
         load(pprint.pformat(from_the_client(FAILED)))
+
+
+def test_yaml_in_a_code_fence_is_read(load):
+    cluster = load(f"From the ticket:\n```yaml\n{yaml.safe_dump(as_list(*NODES))}```\n")
+    assert (len(cluster.nodes()), cluster.notes) == (3, ())
+
+
+def test_a_json_error_says_what_is_wrong(load):
+    with pytest.raises(InvalidInput, match=r"line 2 \(trailing comma"):
+        load('{"kind":\n"Node",}')
+
+
+@pytest.mark.parametrize(
+    ("type_", "advice"),
+    [({"apiVersion": "v1", "kind": "pod"}, "`kind: Pod`"), ({"kind": "Job"}, "batch/v1")],
+)
+def test_a_kind_that_is_nearly_known_is_not_skipped_silently(load, type_, advice):
+    assert advice in load(json.dumps([NODES[0], type_ | {"metadata": {"name": "x"}}])).notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32", "cp1252"])
+@pytest.mark.parametrize("as_json", [True, False])
+def test_a_dump_loads_in_any_encoding(tmp_path, encoding, as_json):
+    item = NODES[0] | {"metadata": {"name": "n0", "annotations": {"owner": "José"}}}
+    text = json.dumps(item, ensure_ascii=False) if as_json else yaml.dump(item, allow_unicode=True)
+    (tmp_path / "dump").write_text(text, encoding)
+    owner = opskit.load(tmp_path / "dump").node("n0").annotations["owner"]
+    assert owner == ("Jos\N{REPLACEMENT CHARACTER}" if encoding == "cp1252" else "José")

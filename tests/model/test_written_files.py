@@ -123,3 +123,19 @@ def test_a_legacy_encoding_loads_and_warns_only_where_it_matters(saved):
     with pytest.warns(UserWarning, match="not UTF-8 at line 4"):
         (rule,) = opskit.load_rules(saved(f"rules:\n{RULE}  message: 90 °C\n", "cp1252"))
     assert rule.message == "90 \N{REPLACEMENT CHARACTER}C"
+
+
+@pytest.mark.parametrize(
+    ("load", "text", "error"),
+    [
+        (opskit.load_rules, f"```yaml\nrules:\n{RULE}```\n", "line 1 .a Markdown code fence"),
+        (opskit.load_rules, f"version:\xa01\nrules:\n{RULE}", "line 1 .a no-break space"),
+        (opskit.load_rules, f"rules:\n{RULE}\xa0 message: x\n", "line 4 .a no-break space"),
+        (load_config, "```toml\nversion = 1\n```\n", "code fence .at line 1"),
+        (load_config, "version = 1\nrules =\xa0[]\n", "no-break space.*line 2"),
+        (load_config, "[gpu_reset]\nimage = \u201cx\u201d\n", "curly quotes.*line 2"),
+    ],
+)
+def test_what_pasting_left_behind_is_named(saved, load, text, error):
+    with pytest.raises(InvalidInput, match=error):
+        load(saved(text))

@@ -87,6 +87,14 @@ def _kind_for(api_version: str, name: str) -> Kind[Resource] | None:
     return next((kind for kind in RECORDED if (kind.group, kind.name) == (group, name)), None)
 
 
+@functools.lru_cache(maxsize=512)
+def _meant(api_version: str, name: str) -> Kind[Resource] | None:
+    """The kind that was probably meant, by one that is typed loosely or has no apiVersion."""
+    group, letters = api_version.rpartition("/")[0], name.strip(" .").casefold()
+    alike = (kind for kind in RECORDED if kind.name.casefold() == letters)
+    return next((kind for kind in alike if kind.group == group or not api_version), None)
+
+
 class Capture:
     def __init__(self, source: str) -> None:
         self.source = source
@@ -135,6 +143,9 @@ class Capture:
             self._others[f"{api_version} {name}" if name else "JSON with no kind"] += 1
             if not name and b'"metadata"' in bytes(data):
                 self.note(f"{where}: skipped an object whose kind could not be told")
+            elif meant := _meant(api_version, name):
+                spelt = f"`apiVersion: {meant.api_version()}` and `kind: {meant.name}`"
+                self.note(f"{where}: skipped a {name!r}, which may need {spelt}.")
 
     def _read_list(self, document: _Document, where: str, of: tuple[str, str]) -> None:
         if (kind := _kind_for(*of)) and not kind.label:

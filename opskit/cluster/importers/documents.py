@@ -33,11 +33,11 @@ _PYTHON_REPR = re.compile(rb"^\[?\{'\w+': ", re.MULTILINE)
 _REST_OF_JSON = re.compile(rb"\s*[\]}]")
 _REST_OF_YAML = re.compile(r"^kind: \w*List\s*$", re.MULTILINE)
 _COLUMNS = re.compile(rb"^(?:NAMESPACE +)?(?:NAME|LAST SEEN) {2,}[A-Z]|^Name: {2,}\S", re.MULTILINE)
-_PROMPT = re.compile(
-    r"^(?:\S*[$%>\u276f] |\[\S+ \S+\][$#] |\S+@\S+# |PS \S+>|\S*\$\s*$).*", re.MULTILINE
+_PROMPT_OR_FENCE = re.compile(
+    r"^(?:```|\S*[$%>\u276f] |\[\S+ \S+\][$#] |\S+@\S+# |PS \S+>|\S*\$\s*$).*", re.MULTILINE
 )
 _TRAILING = re.compile(r"trailing characters \(byte (\d+)\)")
-_AT_BYTE = re.compile(r"\(byte (\d+)\)")
+_AT_BYTE = re.compile(r"([^:]*) \(byte (\d+)\)")
 
 
 def documents(data: Data, name: str, note: Note) -> Iterator[msgspec.Raw]:
@@ -94,8 +94,9 @@ def _next_json(data: Data, position: int) -> int | None:
 
 def _malformed(data: Data, start: int, name: str, error: Exception) -> InvalidInput:
     if at := _AT_BYTE.search(str(error)):
-        line = data[: start + int(at[1])].count(b"\n") + 1
-        return InvalidInput(f"{name} is not valid JSON at line {line}. Save it again.")
+        line = data[: start + int(at[2])].count(b"\n") + 1
+        problem = at[1].strip()
+        return InvalidInput(f"{name} is not valid JSON at line {line} ({problem}). Save it again.")
     return InvalidInput(f"{name} is cut off in the middle of its JSON. Save or copy it again.")
 
 
@@ -110,7 +111,7 @@ def _yaml(data: Data, start: int, name: str, note: Note) -> Iterator[msgspec.Raw
         raise InvalidInput(f"{name} is over 512 MiB of YAML. Save it with `-o json` instead.")
     # What stands above the data becomes blank lines, so that errors give the file's line numbers.
     text = "\n" * data[:start].count(b"\n") + to_text(data[start:])
-    text = _split_repeats(_PROMPT.sub("---", text))
+    text = _split_repeats(_PROMPT_OR_FENCE.sub("---", text))
     if data[start : start + 2] == b"- " and _REST_OF_YAML.search(text.partition("\n---")[0]):
         raise _lost_beginning(name)
     found = yaml_documents(text, name, lambda twice: note(f"{twice} The last one counts."))
