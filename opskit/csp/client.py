@@ -9,6 +9,7 @@ import grpc
 from opskit.config import is_loopback
 from opskit.csp import wire_pb2 as wire
 from opskit.errors import InvalidInput, OpskitError
+from opskit.support.text import to_text
 
 SERVICE = wire.DESCRIPTOR.services_by_name["CSPProviderService"].full_name
 _BAD_TOKEN = (grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED)
@@ -151,7 +152,7 @@ class CspClient:
         if not self._token_file:
             return ()
         # Read for every call: projected tokens rotate.
-        token = _read(self._token_file, "token_file").decode("ascii", "replace").strip()
+        token = to_text(_read(self._token_file, "token_file")).strip()
         if not (token and token.isascii() and token.isprintable()):
             raise InvalidInput(f"{self._token_file} must hold one token on one line. Replace it.")
         return (("authorization", f"Bearer {token}"),)

@@ -97,7 +97,7 @@ def test_tls_with_a_name_override_and_a_token_that_is_read_again(tmp_path):
         assert code_of(client.reboot, "n") == (CODE.UNAUTHENTICATED, True)
         with pytest.raises(CspError, match=f"does not take the token.*{token}"):
             client.check()
-        token.write_text("new\n")
+        token.write_text("new\r\n", "utf-16")  # As PowerShell saves it.
         client.check()
         assert client.reboot("n") == "ok"
     with CspClient(server.address, ca_file=ca) as nameless:
