@@ -8,18 +8,16 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.errors import NotCaptured
-from opskit.model.base import is_true
 from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.nodeclaims.deadlines import expiry, removal
 from opskit.nodeclaims.relations import nodes_for, owner_key
+from opskit.nodeclaims.start_up import PATIENCE, durations, reached
 from opskit.nodeclaims.storage import list_claims
 from opskit.support.frames import Row, frame
 from opskit.support.text import some, span
 
-# Karpenter's own limits for the first two. It has none for the third.
-_PATIENCE = {"Launched": 300, "Registered": 900, "Initialized": 900}
 _NEAR_EXPIRY = timedelta(hours=24)
 _COLUMNS = "claim kind pool node stage problem detail expires provider_id uid"
 
@@ -46,7 +44,7 @@ def audit(cluster: Cluster) -> pd.DataFrame:
                 "kind": claim.kind,
                 "pool": owner_key(claim).name,
                 "node": ", ".join(node.name for node in nodes),
-                "stage": ["Created", *_reached(claim)][-1],
+                "stage": ["Created", *reached(claim)][-1],
                 "problem": ", ".join(problems),
                 "detail": " ".join(problems.values()),
                 "expires": expires,
@@ -64,10 +62,6 @@ def audit(cluster: Cluster) -> pd.DataFrame:
     return frame(rows, _COLUMNS, times="expires")
 
 
-def _reached(claim: NodeClaim) -> list[str]:
-    return [stage for stage in _PATIENCE if is_true(claim.status.conditions, stage)]
-
-
 def _problems(
     claim: NodeClaim, nodes: list[Node], holders: int, expires: datetime | None, now: datetime
 ) -> Iterator[tuple[str, str]]:
@@ -75,15 +69,15 @@ def _problems(
         yield "duplicate nodes", f"{some(node.name for node in nodes)} have one provider ID."
     if holders > 1:
         yield "duplicate claims", f"{holders} claims have this provider ID."
-    for stage, seconds, finished in _durations(claim, now):
+    for stage, seconds, finished in durations(claim, now):
         condition = claim.condition(stage)
         if not finished and (
-            seconds > _PATIENCE[stage] or (condition and condition.status == "False")
+            seconds > PATIENCE[stage] or (condition and condition.status == "False")
         ):
             why = (
                 f" {condition.reason}: {condition.message}".rstrip(":. ") + "." if condition else ""
             )
-            yield "stuck", f"Not {stage} for over {span(min(seconds, _PATIENCE[stage]))}.{why}"
+            yield "stuck", f"Not {stage} for over {span(min(seconds, PATIENCE[stage]))}.{why}"
     if claim.provider_id and not nodes:
         yield "no node", "No Node has its provider ID, though the machine may be running."
     if (drift := claim.condition("Drifted")) and drift.status == "True":
@@ -94,24 +88,11 @@ def _problems(
         yield "near expiry", "It expires within a day, and do-not-disrupt does not stop that."
 
 
-def _durations(claim: NodeClaim, now: datetime) -> Iterator[tuple[str, float, bool]]:
-    """Each stage up to the first unfinished one, with its seconds and whether it finished."""
-    since = claim.metadata.creation_timestamp or now
-    for stage in _PATIENCE:
-        condition = claim.condition(stage)
-        finished = condition is not None and condition.status == "True"
-        end = (condition.last_transition_time or since) if condition and finished else now
-        yield stage, max((end - since).total_seconds(), 0), finished
-        if not finished:
-            return
-        since = end
-
-
 def stages(cluster: Cluster) -> pd.DataFrame:
     """The seconds that each claim spent reaching each stage, or has so far."""
     rows = (
         {"claim": claim.name, "stage": stage, "seconds": round(seconds), "finished": finished}
         for claim in list_claims(cluster)
-        for stage, seconds, finished in _durations(claim, cluster.now())
+        for stage, seconds, finished in durations(claim, cluster.now())
     )
     return frame(rows, "claim stage seconds finished")
