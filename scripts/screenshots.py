@@ -183,6 +183,8 @@ def addons(camera):
         view = panel(page, "NodeClaims")
         pick(view, "Claims", "h100-lost")
         camera.shoot("claims")
+        pick(view, "Claims", "h100-gpu-058")
+        camera.shoot("claims-blocked", view)
         pick(view, "Claims", "gpu-063")
         camera.shoot("claims-doubled", view)
         view.get_by_role("link", name="gpu-063").first.click()

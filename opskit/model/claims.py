@@ -12,6 +12,7 @@ from opskit.model.selectors import Requirement
 NODE_POOL = "karpenter.sh/nodepool"
 PROVISIONER = "karpenter.sh/provisioner-name"
 FINALIZER = "karpenter.sh/termination"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 class ClaimKey(NamedTuple):
@@ -81,6 +82,10 @@ class NodeClaim(Resource, frozen=True):
         return find_condition(self.status.conditions, type_)
 
 
+def is_v1(claim: NodeClaim) -> bool:
+    return claim.api_version.endswith("/v1")
+
+
 class MachineSpec(ClaimSpec, frozen=True):
     machine_template_ref: NodeClassReference | None = None
 
@@ -97,10 +102,18 @@ class PoolSpec(Record, frozen=True):
     disruption: dict[str, Any] = field(default_factory=dict)
     limits: dict[str, Any] = field(default_factory=dict)
     weight: int = 0
+    replicas: int | None = None
+    """Set on a static pool, which keeps so many machines whatever the pods need."""
+
+
+class PoolStatus(Record, frozen=True):
+    resources: dict[str, Any] = field(default_factory=dict)
+    conditions: tuple[Condition, ...] = ()
 
 
 class NodePool(Resource, frozen=True):
     spec: PoolSpec = PoolSpec()
+    status: PoolStatus = PoolStatus()
 
 
 class ProvisionerSpec(Record, frozen=True):

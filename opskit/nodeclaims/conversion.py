@@ -19,6 +19,7 @@ from opskit.model.claims import (
     PoolSpec,
     Provisioner,
     StoredMachine,
+    is_v1,
 )
 from opskit.model.decoding import Json
 from opskit.model.kinds import MACHINES
@@ -58,7 +59,7 @@ def to_manifest(claim: NodeClaim) -> Json:
     for condition in manifest["status"].get("conditions", ()):
         if claim.is_machine and condition.get("type") in _RENAMED:
             condition["type"] = f"Machine{condition['type']}"
-        if claim.api_version.endswith("/v1"):
+        if is_v1(claim):
             condition.setdefault("message", "")  # Required there, even when empty.
     if claim.is_machine and "nodeClassRef" in manifest["spec"]:
         manifest["spec"]["machineTemplateRef"] = manifest["spec"].pop("nodeClassRef")

@@ -1,5 +1,6 @@
 """When Karpenter will remove a node whatever we do, and whether it has begun."""
 
+import contextlib
 from datetime import datetime, timedelta
 
 from opskit.cluster.base import Cluster
@@ -11,6 +12,7 @@ from opskit.nodeclaims.relations import owner
 from opskit.support.durations import parse_duration
 
 _REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption")
+_DRAIN_DEADLINE = "karpenter.sh/nodeclaim-termination-timestamp"
 # The AWS provider's policies, in minutes. Those of other providers are not known.
 _REPAIR_AFTER = {
     "AcceleratedHardwareReady": 10,
@@ -28,6 +30,16 @@ def expiry(cluster: Cluster, claim: NodeClaim) -> datetime | None:
             return None
     lifetime, created = parse_duration(after), claim.metadata.creation_timestamp
     return created + lifetime if lifetime and created else None
+
+
+def drain_deadline(claim: NodeClaim) -> datetime | None:
+    """When Karpenter stops waiting for the pods of a deleted claim. Without one, it never does."""
+    # Node repair brings it forward, by this annotation.
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(claim.annotations.get(_DRAIN_DEADLINE, ""))
+    grace = parse_duration(claim.spec.termination_grace_period)
+    deleted = claim.metadata.deletion_timestamp
+    return deleted + grace if deleted and grace is not None else None
 
 
 def repair_deadline(node: Node) -> datetime | None:

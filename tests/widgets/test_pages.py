@@ -179,6 +179,12 @@ def test_a_doubled_claim_tells_its_nodes_apart_and_arms_nothing(cluster, show):
     assert not screen.is_enabled("Terminate")
 
 
+def test_a_blocked_claim_says_by_what_and_what_to_do(cluster, show):
+    screen = show(widgets.NodeClaims(cluster))
+    screen.pick("Claims", "h100-gpu-058")
+    screen.says("(nodes: 0, reasons: Drifted) allows 0 nodes", "Wait for the pool's budget")
+
+
 def test_a_figure_is_a_small_bundle_and_is_sent_again_only_if_it_changes(demo, show):
     screen = show(widgets.NodeClaims(demo))
     before = screen.view.children[-1].outputs

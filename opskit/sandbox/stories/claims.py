@@ -37,7 +37,10 @@ def provision(admin: Admin, now: datetime) -> None:
             m.condition(s, "True", since=began + timedelta(seconds=n)) for s, n in seconds.items()
         ]
 
-    admin.create({"kind": "NodePool", "metadata": m.metadata(_POOL), "spec": {"weight": 10}})
+    # This is why the drifted claim stays as it is.
+    budgets = [{"nodes": "20%"}, {"nodes": "0", "reasons": ["Drifted"]}]
+    spec = {"weight": 10, "disruption": {"budgets": budgets}}
+    admin.create({"kind": "NodePool", "metadata": m.metadata(_POOL), "spec": spec})
     for number in range(56, 64):
         admin.patch("Node", name(number), {"metadata": {"labels": {NODE_POOL: _POOL}}})
     drifted = [m.condition("Drifted", "True", "NodeClassDrift")]

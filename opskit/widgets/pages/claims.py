@@ -30,8 +30,8 @@ _STUCK_MINUTES = 15
 _ADVICE = {
     "no node": "Its machine may be running and billed. Look it up by provider ID in your cloud's "
     "console, then press End claim.",
-    "stuck": "Its detail has Karpenter's reason. ResourceNotRegistered means that the device "
-    "plugin never reported the GPUs.",
+    "stuck": "Karpenter gives up on a launch or a registration, but waits for ever on a Node "
+    "that has joined. ResourceNotRegistered means that the device plugin never reported the GPUs.",
     "duplicate nodes": "One machine has registered twice. The real Node is the one whose "
     "kubelet still reports, and usually the one that the claim names. "
     "Karpenter ends the machine when a Node with its finalizer is deleted, so remove "
@@ -41,6 +41,17 @@ _ADVICE = {
     "being removed": "Leave it to Karpenter.",
     "drifted": "Move long jobs off it first.",
     "near expiry": "Move long jobs off it first.",
+}
+# By what blocks Karpenter, for a claim that has no worse problem.
+_UNBLOCKING = {
+    "budget": "Wait for the pool's budget, or change it. Terminate does not ask the budget.",
+    "do-not-disrupt": "Ask whoever set the annotation whether it is still needed.",
+    "PDB": "Give the workload a spare replica, or ask its owner to loosen the PodDisruptionBudget.",
+    "pool": "Mend the NodePool or its NodeClass first.",
+    "limits": "Raise the pool's limit by one machine, or free one.",
+    "start-up": "Wait for it to finish starting.",
+    "volumes": "See the node's VolumeAttachments, and the log of their CSI driver.",
+    "Karpenter": "Its event says what it waits for, and its log has the rest.",
 }
 _DELETE = (
     """patch node OTHER --type=merge -p '{"metadata":{"finalizers":null}}'""",
@@ -55,7 +66,23 @@ def _tone(problem: str) -> Tone | None:
     return Tone.WARN if set(problem.split(", ")) <= set(_MILD) else Tone.BAD
 
 
-_COLUMNS = ("claim", Column("problem", tone=_tone), node_column(), "pool", "stage", "detail")
+def _advice(claim: dict[str, str]) -> str:
+    causes = claim["blocked_by"].split(", ")
+    if claim["blocked_by"] and _tone(claim["problem"]) is Tone.WARN:
+        return " ".join(text for cause, text in _UNBLOCKING.items() if cause in causes)
+    problems = claim["problem"].split(", ")
+    return next((text for name, text in _ADVICE.items() if name in problems), "")
+
+
+_COLUMNS = (
+    "claim",
+    Column("problem", tone=_tone),
+    Column("blocked_by", "blocked by"),
+    node_column(),
+    "pool",
+    "stage",
+    "detail",
+)
 
 
 class ClaimsPage(Page):
@@ -154,9 +181,9 @@ class ClaimsPage(Page):
     def draw(self) -> Iterator[Child]:
         yield self._grid.draw()
         for claim in texts(self._grid.selected):
-            problems = claim["problem"].split(", ")
-            advice = next((text for name, text in _ADVICE.items() if name in problems), "")
-            yield notice(_tone(claim["problem"]) or Tone.IDLE, advice)
+            # The grid has room for only the start of a long detail.
+            yield claim["detail"] and h("p", claim["detail"])
+            yield notice(_tone(claim["problem"]) or Tone.IDLE, _advice(claim))
             expiry = claim["expires"] and f" · Expires {claim['expires']} UTC"
             yield h("p", "Provider ID ", h("code", claim["provider_id"] or "none yet"), expiry)
         yield from self._twins
