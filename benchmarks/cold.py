@@ -189,7 +189,9 @@ def compare(kubeconfig, job):
     why += ["--kubeconfig", kubeconfig]
     get = ["kubectl", "--kubeconfig", kubeconfig, "--cache-dir", kubeconfig.parent / "cache"]
     get += ["get", "-o", "json", "-n", job.namespace]
-    fetch = ([*get, "pods", "-l", f"{JOB_NAME}={job.name}"], [*get, "nodes", *job.nodes])
+    # Given as names, kubectl would fetch only five nodes a second.
+    hosts = f"kubernetes.io/hostname in ({','.join(job.nodes)})"
+    fetch = ([*get, "pods", "-l", f"{JOB_NAME}={job.name}"], [*get, "nodes", "-l", hosts])
     fetch += ([*get, "events"],)
     verdict = f"node. {job.nodes[job.guilty]} killed it"
     # They take turns, so that a busy spell hits both. The first round fills kubectl's cache.
