@@ -1,6 +1,6 @@
 """Each way in which a dump and the truth differ: is it real, and what harm does it do?"""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -8,7 +8,9 @@ from functools import cached_property
 
 from opskit.cachedebug.caches import OWN, Truth
 from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
+from opskit.cachedebug.filters import ports, resources
 from opskit.model.fit import obstacles
+from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.text import count, some
 
@@ -118,11 +120,16 @@ class Comparison:
         return {pod.key: pod for pod in self.truth.pods.values()}
 
     @cached_property
-    def _used(self) -> Counter[str]:
-        used = Counter[str]()
+    def _occupants(self) -> dict[str, list[Pod]]:
+        found = defaultdict(list)
         for pod in self.truth.pods.values():
-            used[pod.node_name] += 0 if pod.finished else pod.gpus
-        return used
+            if not pod.finished:
+                found[pod.node_name].append(pod)
+        return found
+
+    @cached_property
+    def _used(self) -> Counter[str]:
+        return Counter({name: sum(p.gpus for p in pods) for name, pods in self._occupants.items()})
 
     def _unaccounted(self, node: CachedNode) -> int:
         known = (self.truth.pods.get(pod.uid) for pod in node.pods)
@@ -137,9 +144,18 @@ class Comparison:
             pod.key
             for waiting in self.dump.queue
             if (pod := self.truth.pods.get(waiting.uid)) and not pod.node_name
-            if believed < pod.gpus <= free and not any(obstacles(pod, real))
+            if believed < pod.gpus <= free and self._fits(pod, real, free)
             if (said := pod.condition("PodScheduled")) and "Insufficient" in said.message
         )
+
+    def _fits(self, pod: Pod, node: Node, free_gpus: int) -> bool:
+        occupants = self._occupants[node.name]
+        limits = (
+            *obstacles(pod, node),
+            *resources.limits(resources.requests(pod), node, occupants, free_gpus),
+            *ports.limits(pod, occupants),
+        )
+        return all(limit.pods for limit in limits)
 
     def _cached_node(self, node: CachedNode) -> Iterator[Difference]:
         def found(status: str, problem: str, harm: str, cached: object = "") -> Difference:

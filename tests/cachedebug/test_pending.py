@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from opskit.cachedebug import CachedNode, CachedPod, Dump, explain_pending
+from opskit.cachedebug import CacheDebugger, CachedNode, CachedPod, Dump, explain_pending
 from opskit.sandbox import manifests as m
 from tests.support.objects import node, pod, recording, rows
 
@@ -286,6 +286,18 @@ def test_a_dump_settles_the_dispute_for_any_resource(requested, pods, cause, det
     cached = CachedNode("a", False, requested, {m.GPU: 8, "cpu": 192000, "pods": 110}, ghosts)
     found = verdict(node("a"), waiting({"cpu": "1"}, said=NO_CPU), cache=Dump({"a": cached}))
     assert (found[1], detail in found[2]) == (cause, True)
+
+
+@pytest.mark.parametrize(("slots", "status"), [("2", "confirmed"), ("1", "transient")])
+def test_a_ghost_is_blamed_only_for_a_pod_that_would_fit_without_it(slots, status):
+    said = f"0/1 nodes are available: 1 Insufficient {m.GPU}."
+    cluster = recording(offering("a", {"pods": slots}), asking("agent", "a"), waiting(said=said))
+    cached = {each.name: CachedPod(each.name, "ml", each.uid) for each in cluster.pods()}
+    held = [cached["agent"], CachedPod("ghost", "ml", "gone")]
+    dump = Dump({"a": CachedNode("a", False, {m.GPU: 8}, {m.GPU: 8}, held)}, [cached["p"]])
+    assert rows(CacheDebugger(cluster, dump).differences(), "status", "name") == [
+        (status, "ml/ghost")
+    ]
 
 
 def test_a_pod_that_no_scheduler_has_refused():
