@@ -44,7 +44,7 @@ _ADVICE = {
 }
 # By what blocks Karpenter, for a claim that has no worse problem.
 _UNBLOCKING = {
-    "budget": "Wait for the pool's budget, or change it. Terminate does not ask the budget.",
+    "budget": "Wait for the pool's budget, or change it. It does not hold up Terminate.",
     "do-not-disrupt": "Ask whoever set the annotation whether it is still needed.",
     "PDB": "Give the workload a spare replica, or ask its owner to loosen the PodDisruptionBudget.",
     "pool": "Mend the NodePool or its NodeClass first.",
@@ -181,8 +181,6 @@ class ClaimsPage(Page):
     def draw(self) -> Iterator[Child]:
         yield self._grid.draw()
         for claim in texts(self._grid.selected):
-            # The grid has room for only the start of a long detail.
-            yield claim["detail"] and h("p", claim["detail"])
             yield notice(_tone(claim["problem"]) or Tone.IDLE, _advice(claim))
             expiry = claim["expires"] and f" · Expires {claim['expires']} UTC"
             yield h("p", "Provider ID ", h("code", claim["provider_id"] or "none yet"), expiry)

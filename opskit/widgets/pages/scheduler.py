@@ -114,7 +114,8 @@ class _Explanation(Section):
         self._cluster = cluster
         self._job: str | None = None
         self._summary = ""
-        columns = (node_column(), "rack", Column("free", "free GPUs"), "cause", "detail")
+        counts = (Column("free", "free GPUs"), Column("fits", "pods that fit"))
+        columns = (node_column(), "rack", *counts, "cause", "detail")
         self._nodes = Grid("Nodes", columns, many=False, height=6)
 
     def load(self) -> None:
