@@ -15,6 +15,16 @@ def opskit_live(kubeconfig):
     return lambda: ((cluster := connect(kubeconfig)).nodes(), cluster.pods())
 
 
+def bare_transfer(kubeconfig):
+    """opskit's own requests, with nothing decoded but each page's token."""
+    from opskit import connect
+    from opskit.kube import paging
+
+    page = paging._page
+    paging._page = lambda record, body: (page(record, body)[0], ())
+    return lambda: ((cluster := connect(kubeconfig)).nodes(), cluster.pods())
+
+
 def stock_client(kubeconfig):
     from kubernetes import client, config
 

@@ -18,6 +18,7 @@ from opskit.detection.detector import compiled
 from opskit.sandbox.control_plane import ControlPlane
 
 ROUNDS = 3
+TABLES = ("jobs", "fleet", "repeat_offenders")
 
 
 def timed(work, rounds=1):
@@ -33,10 +34,10 @@ def contest(names, path, objects):
     """Taking turns, so that a busy spell of the machine hits them alike."""
     results = {name: [] for name in names}
     for round_ in range(ROUNDS):
-        for name in names[: 2 if round_ else None]:  # The third is slow enough to need no median.
+        for name in names[: 3 if round_ else None]:  # The fourth is slow enough to need no median.
             command = [sys.executable, "-m", "benchmarks.contenders", name, path]
             results[name].append(json.loads(subprocess.check_output(command)))
-            assert results[name][-1][2] == objects
+            assert results[name][-1][2] == (0 if name == "bare_transfer" else objects)
     for name, runs in results.items():
         seconds, megabytes, _ = map(statistics.median, zip(*runs, strict=True))
         print(f"  {name}: {seconds:.2f} s, {megabytes:.0f} MB", flush=True)
@@ -52,21 +53,27 @@ def serve(folder, nodes, pods):
     return plane, str(plane.write_kubeconfig(plane.folder / "kubeconfig"))
 
 
+def job_of_64(cluster):
+    jobs = opskit.jobs(cluster)
+    return tuple(jobs[jobs["pods"] == 64][["namespace", "job"]].iloc[0])
+
+
 def warm(cluster):
-    assert opskit.placed_nodes(cluster, "team-1", "train-0")
-    return timed(lambda: opskit.placed_nodes(cluster, "team-1", "train-0"), 200)
+    job = job_of_64(cluster)
+    assert len(opskit.placed_nodes(cluster, *job)) == 64
+    return timed(lambda: opskit.placed_nodes(cluster, *job), 200)
 
 
 def live(folder):
     print("Cold load of 2,000 nodes and 20,000 pods from the API server")
     plane, kubeconfig = serve(folder, 2000, 20000)
-    contest(["opskit_live", "lightkube", "stock_client"], kubeconfig, 22000)
+    contest(["opskit_live", "bare_transfer", "lightkube", "stock_client"], kubeconfig, 22000)
     with opskit.connect(kubeconfig) as cluster:
-        size = len(opskit.placement(cluster, "team-1", "train-0"))
-        print(f"Warm placed_nodes, for a job of {size} pods: {warm(cluster) * 1000:.2f} ms")
+        namespace, job = job_of_64(cluster)
+        print(f"Warm placed_nodes, for a job of 64 pods: {warm(cluster) * 1000:.2f} ms")
     if kubectl := shutil.which("kubectl"):
         command = [kubectl, "--kubeconfig", kubeconfig, "--cache-dir", folder, "get", "pods", "-n"]
-        command += ["team-1", "-o", "wide", "-l", "nvcre.nvidia.com/job=train-0"]
+        command += [namespace, "-o", "wide", "-l", f"nvcre.nvidia.com/job={job}"]
         print(
             "  kubectl get pods -l: "
             f"{timed(lambda: subprocess.check_output(command), 9) * 1000:.0f} ms"
@@ -79,7 +86,12 @@ def files(folder):
         path = fleet.write(folder / f"{nodes}.json", nodes, pods)
         print(f"Load of {nodes:,} nodes and {pods:,} pods ({path.stat().st_size >> 20} MB)")
         contest(["opskit_load", "json_load"], str(path), nodes + pods)
-        print(f"  warm placed_nodes: {warm(opskit.load(path)) * 1000:.2f} ms")
+        for table in TABLES:
+            command = [sys.executable, "-m", "benchmarks.tables", table, path]
+            runs = [json.loads(subprocess.check_output(command)) for _ in range(ROUNDS)]
+            load, took = map(statistics.median, zip(*runs, strict=True))
+            print(f"  {table}: {took:.2f} s, after a load of {load:.2f} s", flush=True)
+        print(f"  warm placed_nodes, 64 pods: {warm(opskit.load(path)) * 1000:.2f} ms")
 
 
 def rules(folder):

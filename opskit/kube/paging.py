@@ -1,5 +1,6 @@
 """One consistent list, fetched a page at a time."""
 
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ from opskit.model.decoding import decode
 from opskit.model.kinds import R
 
 PAGE_SIZE = 500
+"""Of the first page. etcd counts all that is left for each page, so later ones are larger."""
+_PAGE_BYTES = 12 * 2**20
+_PAGE_SECONDS = 2
 Progress = Callable[[int, int | None], None]
 """Called with the number of objects so far and, when the server says, the total."""
 
@@ -52,19 +56,31 @@ def _list(
     progress: Progress | None,
 ) -> Listing[R]:
     items: list[R] = []
-    body = fetch(limit, "")
+
+    def fetch_page(limit: int | None, token: str) -> tuple[bytes, int | None]:
+        began = time.monotonic()
+        body = fetch(limit, token)
+        return body, limit and _next_limit(limit, len(body), time.monotonic() - began)
+
+    body, limit = fetch_page(limit, "")
     with ThreadPoolExecutor(1, "opskit-list") as pool:
         while True:
             meta, records = _page(record, body)
             # The server encodes the next page while this one is decoded.
-            ahead = pool.submit(fetch, limit, meta.continue_token) if meta.continue_token else None
+            token = meta.continue_token
+            ahead = pool.submit(fetch_page, limit, token) if token else None
             items.extend(records)
             if ahead is None:
                 return Listing(items, meta.resource_version)
             if progress:
                 left = meta.remaining_item_count
                 progress(len(items), len(items) + left if left else None)
-            body = ahead.result()
+            body, limit = ahead.result()
+
+
+def _next_limit(limit: int, size: int, seconds: float) -> int:
+    """Twice as many, while that would be neither much to hold nor long to wait for."""
+    return limit * 2 if size * 2 <= _PAGE_BYTES and seconds * 2 <= _PAGE_SECONDS else limit
 
 
 def _page(record: type[R], body: bytes) -> tuple[_Meta | wire_pb2.ListMeta, Iterable[R]]:

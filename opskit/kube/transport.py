@@ -27,6 +27,7 @@ WEBHOOK_DOWN = "WebhookDown"
 _ASK_FOR_IT = " Ask for that permission; `opskit doctor` lists what you have."
 _TRIES_WHEN_THROTTLED = 6
 _TRIES_FOR_A_READ = 3
+_BULK = 2**16
 _NETWORK = (urllib3.exceptions.HTTPError, OSError)
 
 
@@ -79,7 +80,7 @@ class Transport:
         def attempt() -> bytes:
             left = max(deadline - clock.monotonic(), 0.1)
             response = self.open(method, path, params, data, headers, left, fence)
-            return b"".join(self.chunks(response, deadline))
+            return b"".join(self.chunks(response, deadline, whole=True))
 
         def worth_repeating(error: BaseException, attempts: int) -> bool:
             in_time = clock.monotonic() + getattr(error, "retry_after", 0.1) < deadline
@@ -136,11 +137,25 @@ class Transport:
                 )
             rejected = credential
 
-    def chunks(self, response: urllib3.BaseHTTPResponse, deadline: float) -> Iterator[bytes]:
-        """The body as it arrives. The deadline also ends a server that only trickles."""
+    def chunks(
+        self, response: urllib3.BaseHTTPResponse, deadline: float, *, whole: bool = False
+    ) -> Iterator[bytes]:
+        """The body as it arrives. The deadline also ends a server that only trickles.
+
+        Waiting for a full chunk halves the work, but overruns the deadline. So a caller who
+        wants the `whole` waits only for a quarter of what has come so far.
+        """
+        received = 0
         try:
             with self._network():
-                while chunk := response.read1(2**20, decode_content=True):
+                while True:
+                    if whole and received > _BULK:
+                        chunk = response.read(min(received // 4, 2**20), decode_content=True)
+                    else:
+                        chunk = response.read1(2**20, decode_content=True)
+                    if not chunk:
+                        break
+                    received += len(chunk)
                     yield chunk
                     if self.clock.monotonic() > deadline:
                         raise TimeoutError("the response took too long")
