@@ -37,7 +37,7 @@ class Found(Generic[R]):
 
     def all(self) -> list[R]:
         if self.namespace:
-            return self.store.lookup(_by_namespace, self.namespace)
+            return self.store.lookup(by_namespace, self.namespace)
         return self.store.all()
 
     def get(self, name: str) -> R | None:
@@ -165,7 +165,7 @@ def gpus_in_use(reader: Reader) -> Counter[str]:
     return used
 
 
-def _by_namespace(item: Resource) -> tuple[str]:
+def by_namespace(item: Resource) -> tuple[str]:
     return (item.namespace,)
 
 

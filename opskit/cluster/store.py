@@ -31,6 +31,10 @@ class Store(Generic[R]):
         with self._lock:
             return list(self._buckets(index).get(value, {}).values())
 
+    def has(self, index: Index[R], value: Hashable) -> bool:
+        with self._lock:
+            return value in self._buckets(index)
+
     def groups(self, index: Index[R]) -> dict[Hashable, list[R]]:
         with self._lock:
             return {value: list(items.values()) for value, items in self._buckets(index).items()}

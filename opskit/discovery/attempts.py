@@ -92,12 +92,12 @@ class Attempt:
     @cached_property
     def pods(self) -> list[Pod]:
         """The pods that still exist."""
-        return [member.pod for member in self.members if not member.gone]
+        return [member.pod for member in self.members if member.known_from is KnownFrom.POD]
 
     @cached_property
     def nodes(self) -> list[str]:
         """Every node that it is known to have run on, also by pods that are gone."""
-        return sorted({m.pod.node_name for m in self.members}.union(self.assigned) - {""})
+        return sorted({m.pod.spec.node_name for m in self.members}.union(self.assigned) - {""})
 
     @cached_property
     def started(self) -> datetime | None:
@@ -110,13 +110,16 @@ class Attempt:
     @cached_property
     def current_pods(self) -> list[Pod]:
         """Those of `pods` that have not failed and been replaced."""
+        if all(pod.status.phase != "Failed" for pod in self.pods):
+            return self.pods
         latest: dict[object, datetime] = {}
         for member in self.members:
             if not member.gone and (began := started(member.pod)):
                 latest[member.slot] = max(began, latest.get(member.slot, began))
 
         def replaced(member: Member) -> bool:
-            end = member.pod.exit.finished_at if member.pod.exit else None
+            last = member.pod.exit
+            end = last.finished_at if last else None
             newest = latest.get(member.slot)
             if member.pod.phase != "Failed" or not (end and newest):
                 return False
@@ -128,7 +131,7 @@ class Attempt:
     def state(self) -> str:
         if self.outcome:
             return str(self.outcome[1].state)
-        phases = {pod.phase for pod in self.current_pods}
+        phases = {pod.status.phase for pod in self.current_pods}
         for phase in ("Failed", "Running", "Pending", "Succeeded"):
             if phase in phases:
                 return phase

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from opskit.cluster.reader import Found, Reader
+from opskit.cluster.reader import Found, Reader, by_namespace
 from opskit.cluster.selectors import Only, named
 from opskit.discovery.attempts import Owner
 from opskit.model.base import Condition, Metadata, Resource
@@ -59,6 +59,9 @@ class Catalog:
     def owned_by(self, kind: Kind[Workload], namespace: str, name: str) -> list[Owner]:
         found = self.read(kind).lookup(_by_owner, (namespace, name))
         return [Owner(kind, each) for each in found]
+
+    def has_events(self, namespace: str) -> bool:
+        return self.read(EVENTS).store.has(by_namespace, namespace)
 
     def events_about(self, kind: str, namespace: str, name: str) -> list[Event]:
         return self.read(EVENTS).lookup(by_subject, (namespace, kind, name))

@@ -7,10 +7,11 @@ controller names them.
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import msgspec
+from msgspec.structs import replace
 
 from opskit.cluster.selectors import named
 from opskit.discovery.attempts import KnownFrom
@@ -35,8 +36,7 @@ _STOPPING = ("Killing", "Preempted", "Evicted", "Evict")
 _GANG_SPREAD = timedelta(minutes=1)
 
 
-@dataclass(frozen=True)
-class _Mould:
+class _Mould(msgspec.Struct, frozen=True):
     """What the pods that are named one way have in common."""
 
     labels: JobLabels
@@ -81,6 +81,8 @@ def _by_naming(event: Event) -> list[tuple[str, str]]:
 
 def add_deleted_pods(catalog: Catalog, runs: list[Run]) -> None:
     """Add them to one job's runs. Those of an attempt that has left no pod make a new run."""
+    if not catalog.has_events(runs[0].namespace):
+        return
     rebuilt = sorted(_rebuild(catalog, runs), key=lambda each: each.last_seen)
     if not rebuilt:
         return
@@ -266,7 +268,7 @@ def _pod(
     was_made = node or stopped or any(event.subject.kind == "Job" for event in events)
     if last_seen is None or not was_made:  # It only ever waited for a node.
         return
-    meta = msgspec.structs.replace(meta, creation_timestamp=born, deletion_timestamp=stopped)
+    meta = replace(meta, creation_timestamp=born, deletion_timestamp=stopped)
     index = None if number is None or mould.shift is None else number + mould.shift
     pod = Pod(meta, PodSpec(node, containers=mould.containers))
     yield _Rebuilt(Sighting(pod, replace(mould.labels, index=index), known_from), last_seen)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import NamedTuple, Self
 
 from opskit.cluster.reader import Reader
@@ -38,15 +39,34 @@ class Directory:
         seen: Mapping[int, str] | None = None,
         processes_per_pod: int | None = None,
     ) -> None:
-        self._framework = attempt.framework
+        self._attempt = attempt
+        self._nodes = nodes
+        self._shown = seen or {}
+        self._processes_per_pod = processes_per_pod
+
+    # Most attempts are never asked about a rank or a host, so each index waits for a question.
+    @cached_property
+    def _members(self) -> list[Member]:
         # Of two pods in one place, the one that failed is the one that a log speaks of.
-        members = sorted(attempt.members, key=lambda m: (m.pod.phase == "Failed", m.gone))
-        self._by_name = {member.pod.name: member for member in members}
-        self._by_rank = {member.rank: member for member in members if member.rank is not None}
-        self._seen = {r: self._by_name[p] for r, p in (seen or {}).items() if p in self._by_name}
+        return sorted(self._attempt.members, key=lambda m: (m.pod.phase == "Failed", m.gone))
+
+    @cached_property
+    def _by_name(self) -> dict[str, Member]:
+        return {member.pod.name: member for member in self._members}
+
+    @cached_property
+    def _by_rank(self) -> dict[int, Member]:
+        return {member.rank: member for member in self._members if member.rank is not None}
+
+    @cached_property
+    def _seen(self) -> dict[int, Member]:
+        by_name = self._by_name
+        return {rank: by_name[pod] for rank, pod in self._shown.items() if pod in by_name}
+
+    @cached_property
+    def _each(self) -> int | None:
         gpus = max((member.pod.gpus for member in self._by_rank.values()), default=0)
-        self._each = processes_per_pod or self._fitting(gpus or 1)
-        self._hosts = self._index_hosts(members, nodes)
+        return self._processes_per_pod or self._fitting(gpus or 1)
 
     @classmethod
     def of(cls, reader: Reader, attempt: Attempt, seen: Mapping[int, str] | None = None) -> Self:
@@ -76,7 +96,8 @@ class Directory:
     def _computed(self, rank: int, each: int | None) -> Place:
         if not self._by_rank or each is None:
             return Place(
-                None, f"This {self._framework} picks its ranks at run time. Use an IP address."
+                None,
+                f"This {self._attempt.framework} picks its ranks at run time. Use an IP address.",
             )
         place, local = divmod(rank, each)
         how = f"Node rank {place}, local rank {local}, at {each} a pod"
@@ -92,12 +113,14 @@ class Directory:
                 return each
         return None
 
-    def _index_hosts(self, members: list[Member], nodes: Iterable[Node]) -> dict[str, Place]:
+    @cached_property
+    def _hosts(self) -> dict[str, Place]:
+        members = self._members
         on_node: dict[str, list[Member]] = defaultdict(list)
         for member in members:
             on_node[member.pod.node_name].append(member)
         aliases = {name: [name, name.partition(".")[0]] for name in on_node}
-        for node in nodes:
+        for node in self._nodes:
             if node.name in aliases:
                 aliases[node.name] += [each.address for each in node.status.addresses]
                 aliases[node.name].append(node.provider_id.rpartition("/")[2])

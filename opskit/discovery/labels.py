@@ -3,13 +3,13 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from opskit.cluster.selectors import Selector, is_label_key, is_label_value, labelled
 from opskit.config import Framework
+from opskit.model.base import Reference
 from opskit.model.journal import readable_journal
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
@@ -20,10 +20,11 @@ RAY_CLUSTER = "ray.io/cluster"
 _RAY_SUFFIX = re.compile(r"(-raycluster)?-[a-z0-9]{5}$")
 _INDEX = "batch.kubernetes.io/job-completion-index"
 _INDEX_LABEL = "kueue.x-k8s.io/pod-group-pod-index-label"
+_SHARED_FIELDS = ("name", "group", "uid", "attempt", "restarts", "role", "replica", "size")
+_Owners = tuple[Reference, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class JobLabels:
+class JobLabels(msgspec.Struct, frozen=True, gc=False):
     framework: str
     job: str
     uid: str = ""
@@ -40,6 +41,11 @@ class Frameworks:
     def __init__(self, frameworks: tuple[Framework, ...]) -> None:
         self._frameworks = frameworks
         self._name_keys = frozenset(key for f in frameworks for key in f.name)
+        marks = (marker.partition("=")[0] for f in frameworks for marker in f.marker)
+        keys = (key for f in frameworks for field in _SHARED_FIELDS for key in getattr(f, field))
+        self._shared_keys = frozenset((*marks, *keys, _INDEX_LABEL))
+        # A job's pods differ only in their index, so the rest is worked out once.
+        self._shared = functools.lru_cache(maxsize=1024)(self._read_shared)
 
     def names(self, pod: Pod) -> set[tuple[str, str]]:
         """Every (namespace, name) that the pod's job goes by. This is the job index."""
@@ -75,10 +81,22 @@ class Frameworks:
         return {name for pod in journal.pods for name in self.names(pod)} if journal else set()
 
     def labels_of(self, pod: Pod) -> JobLabels | None:
-        values = pod.annotations | pod.labels
+        meta = pod.metadata
+        values = meta.annotations | meta.labels if meta.annotations else meta.labels
+        items = tuple([item for item in values.items() if item[0] in self._shared_keys])
+        if (shared := self._shared(items, meta.owner_references)) is None:
+            return None
+        labels, index_keys = shared
+        return msgspec.structs.replace(labels, index=_number(_first(values, index_keys)))
+
+    def _read_shared(
+        self, items: tuple[tuple[str, str], ...], owners: _Owners
+    ) -> tuple[JobLabels, tuple[str, ...]] | None:
+        """All but the index, and the keys that may hold that."""
+        values = dict(items)
         present = self._name_keys.intersection(values)
         matches = [
-            f for f in self._frameworks if not present.isdisjoint(f.name) and _is(pod, values, f)
+            f for f in self._frameworks if not present.isdisjoint(f.name) and _is(owners, values, f)
         ]
         if not matches:
             return None
@@ -89,18 +107,19 @@ class Frameworks:
         # A launcher's inner batch Job has a UID and retries of its own, which are not the job's.
         outer = next((f for f in matches if f.uid or f.owner or f.attempt), matches[0])
         ranked = next((f for f in matches if f.index), matches[0])
-        return JobLabels(
+        labels = JobLabels(
             framework=matches[0].framework,
             job=_job_name(values, matches[0]),
-            uid=_first(values, outer.uid) or _owner_uid(pod, outer),
+            uid=_first(values, outer.uid) or _owner_uid(owners, outer),
             attempt=_first(values, outer.attempt),
             role=first("role"),
             replica=_number(first("replica")) or 0,
-            index=_number(first("index") or _first(values, (values.get(_INDEX_LABEL, ""), _INDEX))),
             size=_number(first("size")),
             rank_rule=ranked.rank,
             restarts=_number(_first(values, outer.restarts)),
         )
+        index_keys = (key for f in matches for key in f.index)
+        return labels, (*index_keys, values.get(_INDEX_LABEL, ""), _INDEX)
 
 
 def ray_job_name(cluster: str) -> str:
@@ -115,12 +134,12 @@ def frameworks(site: tuple[Framework, ...]) -> Frameworks:
     return Frameworks(site + msgspec.convert(listed, tuple[Framework, ...]))
 
 
-def _is(pod: Pod, values: dict[str, str], framework: Framework) -> bool:
+def _is(owners: _Owners, values: dict[str, str], framework: Framework) -> bool:
     pairs = (marker.partition("=") for marker in framework.marker)
     return bool(_first(values, framework.name)) and (
         not framework.marker
         or any(values.get(key) == value for key, _, value in pairs)
-        or bool(_owner_uid(pod, framework))
+        or bool(_owner_uid(owners, framework))
     )
 
 
@@ -129,13 +148,12 @@ def _job_name(values: dict[str, str], framework: Framework) -> str:
     return f"{name}-{group}" if group else name
 
 
-def _owner_uid(pod: Pod, framework: Framework) -> str:
-    owners = pod.metadata.owner_references
+def _owner_uid(owners: _Owners, framework: Framework) -> str:
     return next((o.uid for o in owners if f"{o.kind}.{o.group}" in framework.owner), "")
 
 
 def _first(values: dict[str, str], keys: Iterable[str]) -> str:
-    return next((values[key] for key in keys if values.get(key)), "")
+    return next(filter(None, map(values.get, keys)), "")
 
 
 def _number(text: str) -> int | None:

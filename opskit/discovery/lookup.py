@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from operator import attrgetter
 from typing import NamedTuple
 
 from opskit.cluster import journal_labels
@@ -34,7 +35,8 @@ _GROUP_NODES = "nvcre.nvidia.com/group-nodes"
 _UNLISTED = (kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.KUEUE_WORKLOADS)
 _MOST_SUFFIXES = 5
 """JobSet adds four to a job's name."""
-_Seen = dict[tuple[str, str], tuple[Pod, KnownFrom]]
+_IDENTITY = attrgetter("metadata.namespace", "metadata.name", "metadata.uid")
+_Seen = dict[Hashable, tuple[Pod, KnownFrom]]
 
 
 class Discovered(NamedTuple):
@@ -200,15 +202,12 @@ class _Search:
     def everything(self) -> list[Attempt]:
         self._read_pods(None)
         journals = read_journals(self._reader)[0]
-        seen = _merged(
-            (pod for journal in journals for pod in journal.pods),
-            self._reader.past(PODS).all(),
-            self._pods.all(),
+        evicted = (pod for journal in journals for pod in journal.pods)
+        evicted, past = (
+            (pod for pod in pods if self._namespace in (None, pod.namespace))
+            for pods in (evicted, self._reader.past(PODS).all())
         )
-        ours = {
-            key: each for key, each in seen.items() if self._namespace in (None, each[0].namespace)
-        }
-        jobs = self._runs(ours)
+        jobs = self._runs(_merged(evicted, past, self._pods.all()))
         claimed = self._find_owners(jobs)
         owners = [
             Owner(kind, workload)
@@ -341,7 +340,7 @@ def _holding(jobs: dict[tuple[str, str], list[Run]], pod: str) -> dict[tuple[str
 def _merged(evicted: Iterable[Pod], past: Iterable[Pod], present: Iterable[Pod]) -> _Seen:
     """Each pod once, as the best of the three knows it."""
     sources = ((evicted, KnownFrom.JOURNAL), (past, KnownFrom.WATCH), (present, KnownFrom.POD))
-    return {(pod.key, pod.uid): (pod, known_from) for pods, known_from in sources for pod in pods}
+    return {_IDENTITY(pod): (pod, known_from) for pods, known_from in sources for pod in pods}
 
 
 def _with_nvcre_record(

@@ -1,8 +1,9 @@
 """Joining runs to the workload objects that own them."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Hashable, Iterator
 from datetime import datetime
+
+from msgspec.structs import replace
 
 from opskit.discovery.attempts import Owner
 from opskit.discovery.catalog import Catalog
@@ -36,15 +37,15 @@ _NAMED_BY: dict[Kind[Workload], tuple[str, ...]] = {
     kinds.VOLCANO_JOBS: ("volcano.sh/job-name",),
     kinds.BATCH_JOBS: ("batch.kubernetes.io/job-name", "job-name"),
 }
+_NAMING_LABELS = tuple({key for keys in _NAMED_BY.values() for key in keys})
 _RAY_ORIGIN, _RAY_ORIGIN_KIND = "ray.io/originated-from-cr-name", "ray.io/originated-from-crd"
 _KUEUE = "kueue.x-k8s.io/"
 
 
 def join_ray_jobs(catalog: Catalog, sightings: list[Sighting]) -> list[Sighting]:
     """KubeRay puts a RayJob's name on its submitter pod, and not on its head or workers."""
-    clusters = {
-        (p.namespace, p.labels[RAY_CLUSTER]) for p, _, _ in sightings if RAY_CLUSTER in p.labels
-    }
+    in_ray = (pod for pod, _, _ in sightings if RAY_CLUSTER in pod.metadata.labels)
+    clusters = {(pod.namespace, pod.labels[RAY_CLUSTER]) for pod in in_ray}
     if not clusters:
         return sightings
     submitted = {
@@ -88,7 +89,8 @@ def find_owners(catalog: Catalog, run: Run) -> list[Owner]:
     """Outermost first. An object that is younger than the run's pods only shares their name."""
     pods = [each.pod for each in run.sightings]
     newest = max(filter(None, (pod.metadata.creation_timestamp for pod in pods)), default=None)
-    wanted = dict.fromkeys(each for pod in pods for each in _named_in(pod))
+    unalike = {_marks(pod): pod for pod in pods}.values()
+    wanted = dict.fromkeys(each for pod in unalike for each in _named_in(pod))
     if run.lead.framework != "Job" or not wanted:
         for kind, framework in FRAMEWORKS.items():
             if framework == run.lead.framework and kind not in _NAMED_BY:
@@ -102,6 +104,12 @@ def find_owners(catalog: Catalog, run: Run) -> list[Owner]:
     ordered = sorted(owners.values(), key=lambda owner: kinds.WORKLOADS.index(owner.kind))
     queued = any(key.startswith(_KUEUE) for pod in pods[:1] for key in pod.labels | pod.annotations)
     return _with_queue(catalog, ordered, queued)
+
+
+def _marks(pod: Pod) -> Hashable:
+    """All that `_named_in` goes by."""
+    meta = pod.metadata
+    return meta.owner_references, *map(meta.labels.get, _NAMING_LABELS)
 
 
 def _named_in(pod: Pod) -> Iterator[tuple[Kind[Workload], str, str]]:

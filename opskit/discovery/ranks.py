@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
 from opskit.discovery.labels import JobLabels
 from opskit.model.pod import Pod
@@ -18,14 +19,18 @@ class Ranks:
         self._labels = [labels for _, labels in pods]
         self._widths: dict[str, int] = defaultdict(int)
         self._replicas: dict[str, int] = defaultdict(int)
-        for labels in self._labels:
-            if labels.index is not None:
-                self._grow(labels.role, labels.index + 1, labels.replica)
+        indexed = [labels for labels in self._labels if labels.index is not None]
+        indexed.sort(key=attrgetter("index"))
+        for (role, replica), index in {(e.role, e.replica): e.index for e in indexed}.items():
+            self._grow(role, (index or 0) + 1, replica)
         if lead.framework != "MPIJob":  # Its labels may be shifted by one against its sizes.
-            for role in declared:
-                if role.name and "#" in role.naming:  # The last pods of a role may all be gone.
-                    self._grow(role.name, role.size, role.replica)
-        with_gpus = {labels.role for pod, labels in pods if pod.gpus}
+            for each in declared:
+                if each.name and "#" in each.naming:  # The last pods of a role may all be gone.
+                    self._grow(each.name, each.size, each.replica)
+        with_gpus: set[str] = set()
+        for pod, labels in pods:
+            if labels.role not in with_gpus and pod.gpus:
+                with_gpus.add(labels.role)
         without = {labels.role for pod, labels in pods if pod.spec.containers} - with_gpus
         self._offsets = self._place_roles(with_gpus, without)
 

@@ -47,11 +47,11 @@ def by_job(sightings: Iterable[Sighting]) -> dict[tuple[str, str], list[Run]]:
     adopters = {
         (pod.namespace, pod.labels[JOBSET]): labels
         for pod, labels, _ in sightings
-        if JOBSET in pod.labels and labels.framework != "JobSet"
+        if JOBSET in pod.metadata.labels and labels.framework != "JobSet"
     }
     jobs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
     for sighting in sightings:
-        namespace, labels = sighting.pod.namespace, sighting.labels
+        namespace, labels = sighting.pod.metadata.namespace, sighting.labels
         if labels.framework == "JobSet":
             labels = adopters.get((namespace, labels.job), labels)
         jobs[namespace, labels.job].append(sighting)
@@ -75,6 +75,8 @@ def ended(pod: Pod) -> datetime | None:
 
 def _split(sightings: list[Sighting]) -> list[list[Sighting]]:
     """By the owner's UID and the attempt's label."""
+    if len({(each.labels.uid, each.labels.attempt) for each in sightings}) == 1:
+        return [sightings]
     runs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
     for sighting in sightings:
         if sighting.labels.uid:
@@ -93,6 +95,8 @@ def _split(sightings: list[Sighting]) -> list[list[Sighting]]:
 def _renewed(run: list[Sighting]) -> list[list[Sighting]]:
     """Some controllers restart a job by making every pod again, with the same name and labels."""
     present = [each for each in run if each.known_from is KnownFrom.POD]
+    if len(present) == len(run):
+        return [run]
     start = _start(present)
     earlier: dict[str, Sighting] = {}
     later = []
@@ -113,9 +117,10 @@ def _start(sightings: Iterable[Sighting]) -> datetime | None:
 
 def _run(namespace: str, sightings: list[Sighting]) -> Run:
     all_labels = [each.labels for each in sightings]
+    unalike = {(each.framework, each.uid): each for each in reversed(all_labels)}
     # A worker alone may look like a PyTorchJob's, and NVCRE's launcher like a JobSet's.
     lead = min(
-        all_labels,
+        reversed(unalike.values()),
         key=lambda each: (each.framework in ("PyTorchJob", "JobSet"), each.framework, not each.uid),
     )
     return Run(namespace, lead, sightings, restarts=max(each.restarts or 0 for each in all_labels))

@@ -178,11 +178,12 @@ def _on_a_known_node(
 
 
 def _attributed(seen: Observation, directory: Directory) -> Observation:
-    member = directory.pod(seen.pod)
-    if not (seen.pod or seen.node) and seen.rank is not None:
-        member = directory.rank(seen.rank).member
-    if member and not seen.node:
-        seen = replace(seen, pod=member.pod.name, node=member.pod.node_name)
+    if not seen.node:
+        member = directory.pod(seen.pod)
+        if not seen.pod and seen.rank is not None:
+            member = directory.rank(seen.rank).member
+        if member:
+            seen = replace(seen, pod=member.pod.name, node=member.pod.node_name)
     if seen.peer:
         number = seen.peer.removeprefix("rank ")
         place = directory.rank(int(number)) if number.isdecimal() else directory.host(seen.peer)

@@ -165,23 +165,32 @@ def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
         if attempt.state in ("Running", "Pending") or not attempt.nodes:
             continue
         following = after if after and after.key == attempt.key else None
-        examined = examine(cluster, collector, attempt, following, logs=id(attempt) in with_logs)
-        tally.note(examined.gaps)
-        judged = judge(examined.case)
+        verdict, failed, guilty = Verdict.NOT_FAILED, False, tuple[str, ...]()
+        if following or not _plainly_succeeded(attempt):
+            logs = id(attempt) in with_logs
+            examined = examine(cluster, collector, attempt, following, logs=logs)
+            tally.note(examined.gaps)
+            judged = judge(examined.case)
+            verdict, failed, guilty = judged.verdict, examined.case.failed, judged.blamed
         last = _last_seen(attempt)
         known = {name: _machine(nodes.get(name), last) for name in attempt.nodes}
         keys = {name: machine or f"{name} (replaced)" for name, machine in known.items()}
         tally.names |= {key: name for name, key in keys.items()}
-        blamed = frozenset(keys[name] for name in judged.blamed)
-        trial = Trial(attempt.key, frozenset(keys.values()), examined.case.failed, blamed)
+        blamed = frozenset(keys[name] for name in guilty)
+        trial = Trial(attempt.key, frozenset(keys.values()), failed, blamed)
         # Where nothing says how it ended, it is neither a failure nor a success.
-        unknown = judged.verdict is Verdict.INCONCLUSIVE and not trial.failed
+        unknown = verdict is Verdict.INCONCLUSIVE and not trial.failed
         yield _Seen(
-            None if unknown or judged.verdict in _NOT_THE_MACHINES else trial,
+            None if unknown or verdict in _NOT_THE_MACHINES else trial,
             frozenset(member.pod.uid or member.pod.key for member in attempt.members),
             attempt.started,
             replaced=list(known.values()).count(""),
         )
+
+
+def _plainly_succeeded(attempt: Attempt) -> bool:
+    phases = (member.pod.phase for member in attempt.members)
+    return attempt.state == "Succeeded" and all(phase == "Succeeded" for phase in phases)
 
 
 def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
@@ -196,9 +205,10 @@ def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
 
 
 def _last_seen(attempt: Attempt) -> datetime | None:
-    pods = (member.pod for member in attempt.members)
-    times = ((pod.exit and pod.exit.finished_at, pod.metadata.creation_timestamp) for pod in pods)
-    return max((time for pair in times for time in pair if time), default=None)
+    pods = [member.pod for member in attempt.members]
+    times = [end.finished_at for pod in pods if (end := pod.exit)]
+    times += [pod.metadata.creation_timestamp for pod in pods]
+    return max(filter(None, times), default=None)
 
 
 def _machine(node: Node | None, last_seen: datetime | None) -> str:

@@ -1,5 +1,6 @@
 """The Pod record. `protos/opskit/kube/wire.proto` declares the same fields."""
 
+import functools
 from decimal import Decimal
 
 from msgspec import field
@@ -164,6 +165,11 @@ class PodStatus(Record, frozen=True):
         return (*self.init_container_statuses, *self.container_statuses)
 
 
+@functools.lru_cache(maxsize=1024)
+def _gpus_among(resources: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name for name in resources if is_gpu(name) or name in PERCENT_RESOURCES)
+
+
 class Pod(Resource, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
@@ -188,20 +194,25 @@ class Pod(Resource, frozen=True):
     @property
     def exit(self) -> Exit | None:
         """How the pod ended: a failed container if there is one, else any finished one."""
-        status = self.status
-        exits = [s.state.terminated for s in status.container_statuses if s.state.terminated]
-        init = [s.state.terminated for s in status.init_container_statuses if s.state.terminated]
-        return next((e for e in exits + init if e.exit_code), exits[0] if exits else None)
+        finished = None
+        for container in self.status.container_statuses:
+            end = container.state.terminated
+            if end and end.exit_code:
+                return end
+            finished = finished or end
+        for container in self.status.init_container_statuses:
+            end = container.state.terminated
+            if end and end.exit_code:
+                return end
+        return finished
 
     @property
     def gpus(self) -> int:
-        names = {
-            name
-            for container in self.spec.containers + self.spec.init_containers
-            for name in (*container.resources.requests, *container.resources.limits)
-            if is_gpu(name) or name in PERCENT_RESOURCES
-        }
-        return sum(devices(name, self.request(name)) for name in names)
+        asked: tuple[str, ...] = ()
+        for container in self.spec.containers + self.spec.init_containers:
+            asked = (*asked, *container.resources.requests, *container.resources.limits)
+        names = _gpus_among(asked)
+        return sum(devices(name, self.request(name)) for name in names) if names else 0
 
     def request(self, resource: str) -> Decimal:
         """What the scheduler counts: the larger of steady state and start-up, plus overhead."""

@@ -53,8 +53,9 @@ class Pods:
             if member.gone and pod.uid in evictions and not _came_first(own):
                 own = _evicted_by_us(pod, evictions[pod.uid])
             about = events.lookup(by_subject, (pod.namespace, "Pod", pod.name))
-            seen = [own] if own else []
-            seen += (
+            if own:
+                yield own
+            seen = [
                 _of_event(
                     member,
                     event,
@@ -65,7 +66,7 @@ class Pods:
                 for event in about
                 if _concerns(event, pod, window)
                 and (event.type == "Warning" or signatures.match(_line(event)))
-            )
+            ]
             seen += _loops(pod)
             yield from (replace(each, node=pod.node_name, pod=pod.name) for each in seen)
             # With FallbackToLogsOnError, the message is the end of the log.
@@ -99,7 +100,10 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
         text = f"failed {pod.status.reason}".strip()
     else:
         return None
-    return _ending(Observation(STATUS, "exit", Meaning.EXIT, text), pod, exited or changed)
+    time, node = exited or changed, pod.node_name
+    return Observation(
+        STATUS, "exit", Meaning.EXIT, text, time=time, node=node, pod=pod.name, ending=True
+    )
 
 
 def bad_exit(status: ContainerStatus, now: datetime) -> Exit | None:
