@@ -1,6 +1,6 @@
 """A team's own sources, detectors and signatures, by argument, by config and by entry point."""
 
-from unittest.mock import create_autospec
+from unittest.mock import Mock
 
 import pytest
 
@@ -152,9 +152,9 @@ def test_the_jobs_hosts_are_not_indexed_again_for_each_observation(monkeypatch):
                 seen = Observation("chatty", "ok", Meaning.NOTE, "Fine", node="n1.example.com")
                 return [seen] * observations
 
-        index = create_autospec(Directory._index_hosts, side_effect=Directory._index_hosts)
+        index = Mock(side_effect=Directory._hosts.func)
         with monkeypatch.context() as patch:
-            patch.setattr(Directory, "_index_hosts", index)
+            patch.setattr(Directory._hosts, "func", index)
             why(RANKS, sources=[Chatty()])
         return index.call_count
 
