@@ -29,7 +29,7 @@ rules:
     resources: [leases]
     verbs: [get, list]
   - apiGroups: [policy, batch, resource.k8s.io, nvcre.nvidia.com]
-    resources: [poddisruptionbudgets, jobs, resourceslices]
+    resources: [poddisruptionbudgets, jobs, resourceslices, devicetaintrules]
     verbs: [get, list, watch]
   - apiGroups: [janitor.dgxc.nvidia.com]
     resources: [rebootnodes, terminatenodes, gpuresets]

@@ -22,7 +22,18 @@ from opskit.cluster.reader import Log
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
 from opskit.model.base import Resource
 from opskit.model.decoding import Json
-from opskit.model.kinds import EVENTS, JOURNALS, LEASES, NODES, PODS, RECORDED, ROLLOUTS, Kind, R
+from opskit.model.kinds import (
+    DEVICE_TAINT_RULES,
+    EVENTS,
+    JOURNALS,
+    LEASES,
+    NODES,
+    PODS,
+    RECORDED,
+    ROLLOUTS,
+    Kind,
+    R,
+)
 from opskit.model.node import Node
 from opskit.support.files import replacing
 from opskit.support.redaction import redact_log
@@ -50,6 +61,7 @@ def write_snapshot(
         lists += _sections(cluster, wanted, saved_logs)
         with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
             packed.write(msgspec.json.encode([{"kind": SNAPSHOT_KIND, "header": header}, *lists]))
+    del coverage[DEVICE_TAINT_RULES.key]  # Few clusters have any, and an older role cannot ask.
     return {name: c.missing for name, c in coverage.items() if c.missing and c.installed}
 
 

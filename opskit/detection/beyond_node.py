@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 from opskit.cluster.reader import Found, Reader
 from opskit.cluster.selectors import Only, named, on_nodes
 from opskit.detection.detector import DetectionResult, Evidence
+from opskit.detection.device_taints import device_taints
+from opskit.detection.devices import fewer_adapters, shared_cards
 from opskit.detection.gpu_counts import (
     CARD_PRESENT,
     Peers,
-    current_slices,
     dra_gpus,
     expected_gpus,
     has_a_card,
+    is_being_published,
     once_had_gpus,
     short_of_labels,
 )
@@ -82,25 +84,6 @@ def _seconds(start: datetime | None, end: datetime | None, unknown: float) -> fl
     return (end - start).total_seconds() if start and end else unknown
 
 
-def device_taints(
-    cluster: Reader, slices: Found[ResourceSlice], nodes: list[Node]
-) -> Iterator[DetectionResult]:
-    for spec in current_slices(slices.all()):
-        for device, taint in ((d, t) for d in spec.devices for t in d.taints):
-            if not taint.key.startswith("gpu.nvidia.com/"):
-                continue
-            text = f"Device {device.name} has taint {taint.key}={taint.value}:{taint.effect}"
-            fault = read_fault(text)
-            yield _result(
-                spec.node_name,
-                taint.effect != "None" and fault.hardware,
-                "DeviceTaint",
-                fault.summary or f"The DRA driver has tainted {device.name}",
-                fault.repair or "reboot",
-                Evidence(text, taint.time_added),
-            )
-
-
 def _about_a_node(event: Event) -> tuple[bool]:
     return (event.subject.kind == "Node",)
 
@@ -153,10 +136,13 @@ def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[Detection
         short = f"Its GPU capacity is 0, and it is labelled {CARD_PRESENT}"
     if not (short and node.ready):  # A node that is down has its own finding.
         return
+    if shared_cards(node) and not once_had_gpus(node):  # A site may rename HAMi's resource.
+        return
     slices = cluster.read(RESOURCE_SLICES, only=on_nodes([node.name]))
-    if published := dra_gpus(slices.lookup(_by_node, node.name))[node.name]:
+    own = slices.lookup(_by_node, node.name)
+    if published := dra_gpus(own)[node.name]:
         expected = expected_gpus(node)
-        if published < expected:
+        if published < expected and not is_being_published(own):
             said = Evidence(f"Its ResourceSlices hold {published}; its labels count {expected}")
             yield _result(node.name, True, "GpuMissing", _FEWER, "reboot", said)
         return
@@ -189,6 +175,7 @@ class Check(NamedTuple):
 
 CHECKS = {
     "gpus-missing": Check(NODES, named, gpus_missing),
+    "rdma-missing": Check(NODES, named, fewer_adapters),
     "pod-admission": Check(FAILED_PODS, on_nodes, admission_failures),
     "device-taints": Check(RESOURCE_SLICES, on_nodes, device_taints),
     # A server reads through every event for each request, so one request is best.

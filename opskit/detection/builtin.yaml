@@ -66,13 +66,16 @@ rules:
         - {status: {conditions: [{type: GpuMemWatch, status: "False", reason: GpuMemWatchIsHealthy}]}}
         - {status: {conditions: [{type: DCGMError, status: "True", reason: DCGMErrorIsNotHealthy}]}}
 
+  # AMD's taint: ROCm/gpu-operator, docs/autoremediation.
   - name: gpu-taint
     reason: GpuTaint
     message: A health monitor has tainted the node
     expression: >-
       node.spec.taints.exists(t, t.key in [
         'nvidia.com/gpu-xid-error', 'nvidia.com/gpu-nvlink-error', 'nvidia.com/syslog-xid-error',
-        'nvidia.com/gpu-error', 'nvidia.com/gpu-unhealthy', 'gpu.health/error'])
+        'nvidia.com/gpu-error', 'nvidia.com/gpu-unhealthy', 'gpu.health/error']
+        || t.key == 'amd-gpu-unhealthy'
+          && !(has(t.value) && t.value == 'AMDGPUGeneralApplicationFault'))
       || 'gpud.nvidia.com/unhealthy' in node.metadata.labels
         && node.metadata.labels['gpud.nvidia.com/unhealthy'] != 'false'
     examples:
@@ -93,6 +96,7 @@ rules:
       match: [{status: {conditions: [{type: KernelReady, status: "False"}]}}]
       no_match: [{status: {conditions: [{type: AcceleratedHardwareReady, status: "True"}]}}]
 
+  # GKE's device plugin, and Google's health check agent, which also covers InfiniBand links.
   - name: gke
     reason: GkeGpuFault
     message: GKE reports a GPU fault
@@ -103,6 +107,8 @@ rules:
           && !('cloud.google.com/health-check-status' in node.metadata.labels
             && node.metadata.labels['cloud.google.com/health-check-status'].matches('(?i)^(info|warning)$'))))
 
+  # AKS's manual, "GPU health monitoring". The last three are only named in Microsoft's source,
+  # and are taken to have node-problem-detector's polarity.
   - name: aks
     reason: AksGpuFault
     message: AKS reports a GPU or fabric fault
@@ -110,8 +116,41 @@ rules:
     expression: >-
       node.status.conditions.exists(c, has(c.type) && c.type in [
         'GPUMissing', 'XIDErrors', 'GPUXIDErrors', 'NVLinkStatusInactive', 'IBLinkFlapping',
-        'UnhealthyNvidiaDevicePlugin'] && c.status == 'True')
+        'UnhealthyNvidiaDevicePlugin',
+        'XIDError', 'NVLinkDown', 'IBLinkDown'] && c.status == 'True')
 
+  # True means faulty in all of these, NeuronHealth too. The names are common words, so a reason
+  # that says all is well wins. The lists, in order:
+  #   Oracle: oracle-quickstart/oci-hpc-oke, its node-problem-detector guide and its add-on's.
+  #   Azure:  Azure/azurehpc, aks_npd_draino. It also has GpuCount, GpuEcc and GpuXid.
+  #   AMD:    ROCm/gpu-operator, docs/npd and the default ConfigMap of its remediation.
+  #   Neuron: the node-problem-detector of AWS's Neuron Helm chart.
+  - name: vendor-check
+    reason: VendorCheckFailed
+    message: A GPU or RDMA health check has failed
+    action: by-xid
+    expression: >-
+      node.status.conditions.exists(c, has(c.type) && c.status == 'True' && (
+        c.type in [
+          'GpuCount', 'GpuEcc', 'GpuRowRemap', 'GpuBus', 'GpuPcie', 'GpuFabricMgr', 'GpuBadPages',
+          'GpuXid', 'GpuImex', 'NvlinkSpeed', 'DcgmiHealth', 'Rocminfo',
+          'RdmaLink', 'RdmaLinkFlapping', 'RdmaWpaAuth', 'RdmaVfCounters',
+          'oci.oraclecloud.com/GpuHealthMonitoringFaultDetected']
+        || c.type in ['GpuNvlink', 'IbDev']
+        || c.type in [
+          'AMDGPUProblem', 'AMDGPUUnhealthy', 'AMDGPUKernelCrash', 'AMDGPUBootFailed', 'AMDGPUXgmi',
+          'AMDGPUWafl', 'AMDGPUHBMError', 'AMDGPUOnDieEcc', 'AMDGPUEndToEndCrc', 'AMDGPUHwsHang',
+          'AMDGPUBadPageRetirementThreshold', 'AMDGPUDeviceInternalError', 'AMDGPUPcieAer',
+          'AMDGPUPcieLinkSpeedNotCorrect', 'AMDGPUPcieLinkWidthNotCorrect', 'AMDGPUHplFailure',
+          'AMDGPUWatchdogTimeoutWdt', 'AMDGPUHardwareAssertionHwa', 'AMDGPUAccuracyCheckFailureAcf',
+          'AMDGPUProgramFaultDueToHardwareError']
+        || c.type == 'NeuronHealth')
+        && !(has(c.reason) && c.reason.matches('(HasNoIssues|HasNoError|Good|IsUp)$')))
+    examples:
+      match: [{status: {conditions: [{type: NeuronHealth, status: "True"}]}}]
+      no_match: [{status: {conditions: [{type: GpuCount, status: "True", reason: GpuCountGood}]}}]
+
+  # The lists are Oracle's, Azure's and AMD's checks of settings, of speed and of the application.
   - name: gpu-advisory
     severity: warning
     reason: GpuAdvisory
@@ -123,7 +162,17 @@ rules:
           && has(c.reason) && c.reason.endsWith('Warning')
         || c.type == 'GPUUnhealthy' && c.status == 'True'
           && 'cloud.google.com/health-check-status' in node.metadata.labels
-          && node.metadata.labels['cloud.google.com/health-check-status'].matches('(?i)^(info|warning)$')))
+          && node.metadata.labels['cloud.google.com/health-check-status'].matches('(?i)^(info|warning)$')
+        || c.status == 'Unknown' && (c.type.startsWith('Rdma') || c.type == 'IbDev')
+        || c.status == 'True' && (
+          c.type in [
+            'RdmaRttcc', 'RdmaVfRoutes', 'RdmaOvsMtu', 'RdmaGidIndex', 'RdmaOcaPlugins',
+            'IpAddress', 'OcaVersion', 'CpuProfile', 'NodeHasPcieErrors']
+          || c.type in ['GpuVbios', 'GpuThrottle']
+          || c.type in [
+            'AMDGPUThrottle', 'AMDGPUGemmPerformance', 'AMDGPUPcieBandwidthPerformance',
+            'AMDGPUXgmiBandwidthPerformance', 'AMDGPUHbmBandwidthPerformance',
+            'AMDGPUGeneralApplicationFault'])))
 
   - name: monitor-down
     severity: warning
@@ -135,17 +184,28 @@ rules:
         c.type.matches('^(GpuDcgm.*|DCGMError)$') && c.status == 'True'
         || c.type == 'AcceleratedHardwareReady' && c.status == 'False'
           && has(c.reason) && c.reason == 'DCGMError'
-        || c.status == 'Unknown'
-          && c.type.matches('^(Gpu.*|SysLogs.*|AcceleratedHardwareReady|GPU.*|XIDErrors)$')))
+        || c.type == 'UnhealthyNvidiaDCGMServices' && c.status == 'True'
+        || c.type == 'oci.oraclecloud.com/GpuHealthMonitoringUnavailable' && c.status != 'False'
+        || c.type == 'oci.oraclecloud.com/GpuHealthMonitoringConfigured' && c.status != 'True'
+        || c.status == 'Unknown' && (
+          c.type.matches('^(Gpu|GPU|AMDGPU|SysLogs|XIDError|oci.oraclecloud.com/Gpu)')
+          || c.type in [
+            'AcceleratedHardwareReady', 'NeuronHealth', 'DcgmiHealth', 'NvlinkSpeed', 'Rocminfo'])))
 
   # Per resource name, so it holds for whole cards, MIG profiles and time-sliced replicas alike.
+  # It is all that the device plugins of TPUs and of Gaudi report.
   - name: gpus-unhealthy
     reason: GpuUnhealthy
     message: Fewer GPUs are allocatable than are installed
     action: reboot
     expression: >-
-      node.status.capacity.exists(r, r.matches('^(nvidia.com/(gpu|gpu.shared|mig-.*)|amd.com/gpu)$')
-        && r in node.status.allocatable && node.status.allocatable[r] != node.status.capacity[r])
+      node.status.capacity.exists(r,
+        r in node.status.allocatable && node.status.allocatable[r] != node.status.capacity[r]
+        && (r in [
+          'nvidia.com/gpu', 'nvidia.com/gpu.shared', 'amd.com/gpu', 'volcano.sh/vgpu-number',
+          'aws.amazon.com/neuron', 'aws.amazon.com/neuroncore', 'aws.amazon.com/neurondevice',
+          'google.com/tpu', 'habana.ai/gaudi']
+          || r.startsWith('nvidia.com/mig-') || r.startsWith('amd.com/') && r.contains('px_nps')))
     examples:
       match: [{status: {capacity: {nvidia.com/mig-1g.10gb: "7"}, allocatable: {nvidia.com/mig-1g.10gb: "6"}}}]
       no_match: [{status: {capacity: {cpu: "8"}, allocatable: {cpu: "7"}}}]

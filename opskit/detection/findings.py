@@ -14,6 +14,7 @@ from opskit.cluster.selectors import named
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
+from opskit.detection.devices import DeviceHealth
 from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
@@ -131,18 +132,24 @@ def default_rules(config: Config) -> list[Rule]:
     return list({rule.name: rule for rule in rules}.values())
 
 
+def _of_the_node_alone(config: Config) -> list[Detector]:
+    """A team's rule can replace `DeviceHealth` by its name too."""
+    every: list[Detector] = [DeviceHealth(), *default_rules(config)]
+    return list({each.name: each for each in every}.values())
+
+
 # For each cluster and CEL rule: the node as last judged, and the verdict.
 _Judged = dict[str, tuple[Node, Finding | None]]
 _memory: weakref.WeakKeyDictionary[Reader, dict[str, _Judged]] = weakref.WeakKeyDictionary()
 _MOST_REMEMBERED = 128
-_OF_THE_NODE_ALONE = (BuiltinRule, Rule, CelDetector)
+_OF_THE_NODE_ALONE = (BuiltinRule, Rule, CelDetector, DeviceHealth)
 """A subclass may look at anything, so its answers are not remembered."""
 
 
 def default_detectors(config: Config) -> tuple[list[Detector], dict[str, str]]:
     """The rules and a team's own detectors, and by name why any of those could not be loaded."""
     own, failures = load_plugins("opskit.detectors", config.evidence.detectors, _as_detector)
-    return [*default_rules(config), *own], failures
+    return [*_of_the_node_alone(config), *own], failures
 
 
 def findings(
@@ -240,7 +247,7 @@ def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> li
 
 def findings_of(config: Config, node: Node) -> list[Finding]:
     """What the rules say of one freshly read node."""
-    return list(filter(None, (judge(rule, node) for rule in default_rules(config))))
+    return list(filter(None, (judge(rule, node) for rule in _of_the_node_alone(config))))
 
 
 def faults_of(config: Config, node: Node) -> list[Finding]:

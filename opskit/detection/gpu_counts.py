@@ -3,16 +3,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
+from opskit.model.hami import sharer_of
 from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice, ResourceSliceSpec
 from opskit.model.quantity import is_gpu, quantity
 
 CARD_PRESENT = "nvidia.com/gpu.present"
 _WHOLE = "nvidia.com/gpu"
-_DRA_DRIVER = "gpu.nvidia.com"
+_SHARED = (f"{_WHOLE}.shared", "volcano.sh/vgpu-number")
+_GAUDI, _GAUDI_COUNT = "habana.ai/gaudi", "habana.ai/device.count"
+GPU_DRIVERS = frozenset(
+    {"gpu.nvidia.com", "gpu.amd.com", "neuron.aws.com", "tpu.google.com", "gaudi.intel.com"}
+)
+"""Of DRA."""
 _INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 _NO_TYPE = ("", "k3s", "rke2")  # Those two give every machine their own name as its type.
-_ENOUGH_PEERS = 3
+_DIVISIONS = (
+    "nvidia.com/gpu.product",
+    "nvidia.com/gpu.replicas",
+    "nvidia.com/mig.config",
+    "amd.com/compute-memory-partition",
+    "amd.com/gpu.compute-memory-partition",
+)
+ENOUGH_PEERS = 3
 
 
 def _is_for_containers(node: Node) -> bool:
@@ -27,11 +40,13 @@ def has_a_card(node: Node) -> bool:
 
 
 def labelled(node: Node) -> dict[str, int]:
-    """By resource, the capacity that GPU Feature Discovery's labels call for."""
+    """By resource, the capacity that NVIDIA's or Intel's feature discovery calls for."""
     labels = node.labels
     if not _is_for_containers(node):
         return {}
     counts = {}
+    if labels.get(_GAUDI_COUNT, "").isdecimal():
+        counts[_GAUDI] = int(labels[_GAUDI_COUNT])
     for key, value in labels.items():
         name = key.removesuffix(".count")
         if name != key and is_gpu(name) and value.isdecimal():
@@ -47,7 +62,8 @@ def short_of_labels(node: Node) -> str:
     """In words, the first resource whose capacity is below its labels' count."""
     for name, expected in sorted(labelled(node).items()):
         whole = quantity(node.status.capacity.get(name, "0"))
-        shared = quantity(node.status.capacity.get(f"{name}.shared", "0"))
+        other_names = _SHARED if name == _WHOLE else (f"{name}.shared",)
+        shared = sum(quantity(node.status.capacity.get(other, "0")) for other in other_names)
         # With only some cards shared, the labels do not say how many.
         if whole + shared < expected and not (whole and shared):
             return f"{name} has capacity {whole + shared}; its labels count {expected}"
@@ -84,13 +100,26 @@ class Peers:
         if shape[0] in _NO_TYPE or not counts:
             return 0
         capacity, agreeing = counts.most_common(1)[0]
-        return capacity if agreeing >= _ENOUGH_PEERS else 0
+        return capacity if agreeing >= ENOUGH_PEERS else 0
 
 
 def _shape(node: Node) -> tuple[str, ...]:
-    keys = ("gpu.product", "gpu.replicas", "mig.config")
-    kind = node.labels.get(_INSTANCE_TYPE, "")
-    return (kind, *(node.labels.get(f"nvidia.com/{key}", "") for key in keys))
+    """Its type first, and then whatever changes how many GPUs one card counts as."""
+    labels, sharer = node.labels, sharer_of(node)
+    divided = (labels.get(key, "") for key in _DIVISIONS)
+    return (labels.get(_INSTANCE_TYPE, ""), sharer.name if sharer else "", *divided)
+
+
+def kind_of(node: Node) -> tuple[str | bool, ...]:
+    """What nodes share that are set up alike, also where they have no instance type."""
+    labels = node.labels
+    return (
+        labels.get(_INSTANCE_TYPE, ""),
+        labels.get("nvidia.com/gpu.product", ""),
+        labels.get("kubernetes.io/os", ""),
+        "node-role.kubernetes.io/control-plane" in labels,
+        once_had_gpus(node),
+    )
 
 
 def current_slices(slices: Iterable[ResourceSlice]) -> list[ResourceSliceSpec]:
@@ -103,11 +132,18 @@ def current_slices(slices: Iterable[ResourceSlice]) -> list[ResourceSliceSpec]:
     return [spec for spec in specs if spec.pool.generation == newest[spec.driver, spec.pool.name]]
 
 
+def is_being_published(slices: Iterable[ResourceSlice]) -> bool:
+    """A driver writes a pool's slices one by one, and until the last its devices look too few."""
+    specs = current_slices(slices)
+    there = Counter((spec.driver, spec.pool.name) for spec in specs)
+    return any(there[s.driver, s.pool.name] < s.pool.resource_slice_count for s in specs)
+
+
 def dra_gpus(slices: Iterable[ResourceSlice], *, usable: bool = False) -> Counter[str]:
-    """By node, the devices that NVIDIA's DRA driver publishes."""
+    """By node, the GPUs that DRA drivers publish. A usable one is not barred by its driver."""
     counts = Counter[str]()
     for spec in current_slices(slices):
-        if spec.driver == _DRA_DRIVER:
-            barred = [d for d in spec.devices if any(t.effect != "None" for t in d.taints)]
+        if spec.driver in GPU_DRIVERS:
+            barred = [d for d in spec.devices if any(t.effect != "None" for t in d.own_taints)]
             counts[spec.node_name] += len(spec.devices) - (len(barred) if usable else 0)
     return counts

@@ -8,7 +8,15 @@ from opskit.model.base import Resource
 from opskit.model.claims import NodeClaim, NodePool, Provisioner, StoredMachine
 from opskit.model.holds import PodMigrationJob, Reservation
 from opskit.model.node import Node
-from opskit.model.objects import ConfigMap, DisruptionBudget, Event, Lease, ResourceSlice, Task
+from opskit.model.objects import (
+    ConfigMap,
+    DeviceTaintRule,
+    DisruptionBudget,
+    Event,
+    Lease,
+    ResourceSlice,
+    Task,
+)
 from opskit.model.pod import Pod
 
 R = TypeVar("R", bound=Resource)
@@ -110,9 +118,18 @@ RESOURCE_SLICES = Kind(
     "resourceslices",
     ResourceSlice,
     "resource.k8s.io",
-    ("v1", "v1beta2"),
+    ("v1", "v1beta2", "v1beta1"),
     namespaced=False,
     addon="Dynamic Resource Allocation",
+)
+DEVICE_TAINT_RULES = Kind(
+    "DeviceTaintRule",
+    "devicetaintrules",
+    DeviceTaintRule,
+    "resource.k8s.io",
+    ("v1", "v1beta2", "v1alpha3"),
+    namespaced=False,
+    addon="The DeviceTaintRule API",
 )
 NVCRE_JOBS = Kind("Job", "jobs", Task, "nvcre.nvidia.com", ("v1alpha1",), addon="NVCRE")
 REBOOT_NODES = _janitor("RebootNode")
@@ -150,6 +167,7 @@ RECORDED: tuple[Kind[Resource], ...] = (
     BATCH_JOBS,
     NVCRE_JOBS,
     RESOURCE_SLICES,
+    DEVICE_TAINT_RULES,
     JOURNALS,
     ROLLOUTS,
     LEASES,

@@ -145,14 +145,26 @@ class Task(Resource, frozen=True):
     status: TaskStatus = TaskStatus()
 
 
+class BasicDevice(Record, frozen=True):
+    taints: tuple[Taint, ...] = ()
+
+
 class Device(Record, frozen=True):
     name: str = ""
     taints: tuple[Taint, ...] = ()
+    basic: BasicDevice | None = None
+    """Where v1beta1 has the taints."""
+
+    @property
+    def own_taints(self) -> tuple[Taint, ...]:
+        """Those that its driver published. A DeviceTaintRule's are not copied here."""
+        return self.basic.taints if self.basic else self.taints
 
 
 class ResourcePool(Record, frozen=True):
     name: str = ""
     generation: int = 0
+    resource_slice_count: int = 0
 
 
 class ResourceSliceSpec(Record, frozen=True):
@@ -164,3 +176,24 @@ class ResourceSliceSpec(Record, frozen=True):
 
 class ResourceSlice(Resource, frozen=True):
     spec: ResourceSliceSpec = ResourceSliceSpec()
+
+
+class DeviceSelector(Record, frozen=True):
+    """A field that is empty matches everything."""
+
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    # These two narrow it by CEL, and were dropped in Kubernetes 1.35.
+    device_class_name: str = ""
+    selectors: tuple[dict[str, dict[str, str]], ...] = ()
+
+
+class DeviceTaintRuleSpec(Record, frozen=True):
+    device_selector: DeviceSelector | None = None
+    """With none, the rule matches no device."""
+    taint: Taint = Taint()
+
+
+class DeviceTaintRule(Resource, frozen=True):
+    spec: DeviceTaintRuleSpec = DeviceTaintRuleSpec()

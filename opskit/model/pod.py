@@ -8,7 +8,7 @@ from msgspec.structs import force_setattr
 
 from opskit.model.base import Condition, Record, Resource, Time, find_condition, is_true
 from opskit.model.node import Taint
-from opskit.model.quantity import PERCENT_RESOURCES, devices, is_gpu, quantity
+from opskit.model.quantity import devices, holds_gpus, quantity
 from opskit.model.selectors import NodeSelector, PodAffinityTerm, SpreadConstraint
 from opskit.support.redaction import redact
 
@@ -167,7 +167,7 @@ class PodStatus(Record, frozen=True):
 
 @functools.lru_cache(maxsize=1024)
 def _gpus_among(resources: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(name for name in resources if is_gpu(name) or name in PERCENT_RESOURCES)
+    return frozenset(filter(holds_gpus, resources))
 
 
 class Pod(Resource, frozen=True):

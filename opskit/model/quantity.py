@@ -14,9 +14,20 @@ _SCALE = {
 _QUANTITY = re.compile(
     r"([+-]?(?:\d+\.?\d*|\.\d+))(?:[eE]([+-]?\d{1,3})|([KMGTPE]i|[numkMGTPE]?))", re.ASCII
 )
-GPU_RESOURCES = ("nvidia.com/gpu", "nvidia.com/gpu.shared", "amd.com/gpu")
+# "GPU" stands for any accelerator. AMD's plugin may name a partition by its mode, as in cpx_nps4.
+_GPU = re.compile(
+    r"nvidia\.com/(gpu|gpu\.shared|mig-.*)|amd\.com/(gpu|[sdtqc]px_nps\d)|volcano\.sh/vgpu-number"
+    r"|aws\.amazon\.com/neuron|google\.com/tpu|habana\.ai/gaudi"
+)
+# But for EFA, a site names these itself, so the words that sites use have to do.
+_RDMA = re.compile(
+    r"rdma/.+|vpc\.amazonaws\.com/efa|.+/(.*[-_.])?(rdma|roce|infiniband|ib|mlnx\w*)([-_.\d].*)?"
+)
+_NEURON_CORES = "aws.amazon.com/neuroncore"
 PERCENT_RESOURCES = ("koordinator.sh/gpu", "koordinator.sh/gpu-core")
 """Koordinator's, in hundredths of a GPU. A node lists them beside its whole cards."""
+_OTHER_NAMES = (*PERCENT_RESOURCES, _NEURON_CORES, "aws.amazon.com/neurondevice")
+"""For devices that a node also lists under a name that `is_gpu` knows."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -28,12 +39,26 @@ def quantity(text: str) -> Decimal:
     return Decimal(number).scaleb(int(exponent)) if exponent else Decimal(number) * _SCALE[suffix]
 
 
+@functools.lru_cache(maxsize=1024)
 def is_gpu(resource: str) -> bool:
-    return resource in GPU_RESOURCES or resource.startswith("nvidia.com/mig-")
+    return bool(_GPU.fullmatch(resource))
+
+
+@functools.lru_cache(maxsize=1024)
+def is_rdma(resource: str) -> bool:
+    return bool(_RDMA.fullmatch(resource))
+
+
+@functools.lru_cache(maxsize=1024)
+def holds_gpus(resource: str) -> bool:
+    """Whether a pod that requests it gets a GPU, or part of one."""
+    return is_gpu(resource) or resource in _OTHER_NAMES
 
 
 def devices(resource: str, amount: Decimal) -> int:
     """How many GPUs a request touches. A share of one counts as one."""
+    if resource == _NEURON_CORES:  # A pod does not say how many of them make a device.
+        return min(int(amount), 1)
     return math.ceil(amount / 100) if resource in PERCENT_RESOURCES else int(amount)
 
 

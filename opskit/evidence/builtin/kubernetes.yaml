@@ -227,6 +227,17 @@ signatures:
     pattern: '^Finding IBLinkFlapping=True|^Event .*condition IBLinkFlapping is now: True'
     examples: ["Finding IBLinkFlapping=True"]
 
+  - code: rdma-check
+    where: node
+    meaning: fault
+    says: An RDMA link has failed its check
+    widespread: network
+    pattern:
+      - '^Finding (?:RdmaLink|RdmaLinkFlapping|RdmaWpaAuth|RdmaVfCounters|IbDev|IBLinkDown)=True'
+      - '^Event .*condition (?:RdmaLink|RdmaLinkFlapping|RdmaWpaAuth|RdmaVfCounters|IbDev|IBLinkDown) is now: True'
+    examples: ["Finding RdmaLink=True RdmaLinkHasIssues"]
+    counterexamples: ["Finding RdmaLink=Unknown RdmaLinkHasNoIssues"]
+
   # node-problem-detector's event outlives the condition, which a reboot clears.
   - code: node-problem
     where: node
@@ -235,6 +246,7 @@ signatures:
     pattern:
       - '^Event \S* (?:KernelOops|MemoryReadError|CperHardwareErrorFatal):'
       - '^Event .*condition (?:KernelDeadlock|Read[oO]nly\w*File[sS]ystem|XfsShutdown|CperHardwareErrorFatal|GPUMissing|NVLinkStatusInactive) is now: True'
+      - '^Event .*condition (?:Gpu(?:Count|Ecc|Bus|RowRemap|Nvlink)|AMDGPU(?:Problem|Unhealthy|HBMError|Xgmi)|NeuronHealth) is now: True'
     examples: ["Event Warning DockerHung: Node condition KernelDeadlock is now: True, reason: DockerHung"]
 
   - code: node-out-of-memory

@@ -20,6 +20,7 @@
      validation-required, uncordon-required]}
 - {actor: A driver upgrade is queued or has failed, key: nvidia.com/gpu-driver-upgrade-state,
    values: [upgrade-required, upgrade-failed]}
+- {actor: AMD's GPU Operator has begun to repair it, key: amd-gpu-unhealthy}
 - {actor: Slinky has cordoned it, key: nodeset.slinky.slurm.net/node-cordon-reason}
 - {actor: Someone has declared it out of service, key: node.kubernetes.io/out-of-service}
 - {actor: GKE is maintaining it, key: cloud.google.com/active-node-maintenance, busy: true}
