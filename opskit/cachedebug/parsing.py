@@ -7,7 +7,7 @@ from pathlib import Path
 from opskit.cachedebug.dumps import FIELDS, CachedNode, CachedPod, Dump
 from opskit.cachedebug.log_records import Line, lines
 from opskit.errors import InvalidInput
-from opskit.support.text import to_text
+from opskit.support.text import past_the_hole, to_text
 
 _POD = re.compile(
     r"name: (\S*), namespace: (\S*), uid: (\S*), phase: (\w*), nominated node: ?(\S*)"
@@ -32,7 +32,7 @@ def parse_dumps(log: str | bytes | os.PathLike[str]) -> list[Dump]:
             message = f"Cannot read {error.filename}: {error.strerror}. Check the path."
             raise InvalidInput(message) from None
     parser = _Parser()
-    text = to_text(log) if isinstance(log, bytes) else log.removeprefix("\ufeff")
+    text = to_text(past_the_hole(log)) if isinstance(log, bytes) else log.removeprefix("\ufeff")
     for line in lines(text):
         parser.feed(line)
     parser.finish(ended_cleanly=text.endswith("\n"))

@@ -21,6 +21,11 @@ def as_utf8(data: _Data) -> _Data | bytes:
     return data if json.detect_encoding(data[:4]) == "utf-8" else to_text(data[:]).encode()
 
 
+def past_the_hole(log: bytes) -> bytes:
+    """A log that logrotate cut short under its writer begins with NULs, up to its old length."""
+    return log.lstrip(b"\0") if log.startswith(bytes(4)) else log
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

@@ -125,6 +125,7 @@ def test_files_bytes_and_our_own_text(real, tmp_path):
     assert (
         parse_dump(path).nodes
         == parse_dump(real.encode()).nodes
+        == parse_dump(bytes(4096) + real.encode()).nodes  # After logrotate's copytruncate.
         == parse_dump(str(dump)).nodes
         == dump.nodes
     )

@@ -40,6 +40,7 @@ def xid_line(code, rest=""):
     [
         ("n1.dmesg", kernel(OFF_THE_BUS)),
         ("n1.dmesg", kernel(OFF_THE_BUS).replace("\n", "\r\n").encode("utf-16")),
+        ("n1.dmesg", bytes(4096) + kernel(OFF_THE_BUS).encode()),  # After copytruncate.
         ("n1/dmesg.txt", f"[Sun Mar  1 02:59:40 2026] {OFF_THE_BUS}"),
         ("dmesg-n1.log", f"kern  :warn  : 2026-03-01T04:59:40,000000+02:00 {OFF_THE_BUS}"),
         ("n1.txt", kernel(OFF_THE_BUS)),

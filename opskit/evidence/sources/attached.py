@@ -26,7 +26,7 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.archives import Data, walk
 from opskit.support.redaction import redact
-from opskit.support.text import as_utf8, some
+from opskit.support.text import as_utf8, past_the_hole, some
 
 T = TypeVar("T")
 MOST_FILE_BYTES = 256 * 2**20
@@ -111,7 +111,7 @@ class _Files:
     def visit(self, name: str, data: Data) -> None:
         self._visited += 1
         raw = data[:]
-        text = raw if flight_recorder.is_pickle(raw) else as_utf8(raw)
+        text = raw if flight_recorder.is_pickle(raw) else as_utf8(past_the_hole(raw))
         if flight_recorder.is_dump(text):
             return self._add_dump(name, text)
         if not text.strip():
