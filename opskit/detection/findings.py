@@ -1,5 +1,6 @@
 """Run detectors over nodes."""
 
+import functools
 import weakref
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -16,7 +17,7 @@ from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
 from opskit.detection.devices import DeviceHealth
 from opskit.detection.gpu_faults import GpuFault, read_fault
-from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules
+from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules, may_match_a_builtin
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
 from opskit.model.gaps import Gap, gap_from
 from opskit.model.journal import Journal, SignalOutcome, State
@@ -169,8 +170,10 @@ def findings(
     store = cluster.require(NODES, only=None if only is None else named(only))
     result.gaps += store.gaps
     nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
+    caught = functools.cache(lambda: list(filter(may_match_a_builtin, nodes)))
     for detector in (*chosen, *also):
-        result.found += _judge_all(cluster, detector, nodes)
+        is_builtin = detector in builtin_rules() if type(detector) is BuiltinRule else False
+        result.found += _judge_all(cluster, detector, caught() if is_builtin else nodes)
     if detectors is None:
         for name in CHECKS:
             _run_check(cluster, name, nodes, only, result)

@@ -3,13 +3,13 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
-from opskit.detection.cel.program import Program
+from opskit.detection.cel.program import Program, sieve
 from opskit.detection.detector import DetectionResult, Evidence, Mark, as_node, compiled
 from opskit.detection.gpu_faults import REPAIRS, read_fault
 from opskit.errors import InvalidRule, RuleError
@@ -140,6 +140,16 @@ def _parse(text: str, source: str) -> tuple[Rule, ...]:
 def builtin_rules() -> list[Rule]:
     """The rules that `scan` uses unless it is given others."""
     return list(_builtin())
+
+
+def may_match_a_builtin(node: Node) -> bool:
+    """Most nodes match none, and this finds that out in the time that one rule takes."""
+    return _sieve()(node.json)
+
+
+@functools.cache
+def _sieve() -> Callable[[bytes], bool]:
+    return sieve([compiled(rule.expression, trusted=True) for rule in _builtin()])
 
 
 @functools.cache

@@ -7,6 +7,8 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple
 
+import msgspec
+
 from opskit.model.kinds import Kind
 from opskit.model.pod import Pod
 from opskit.model.workloads import Outcome, Workload
@@ -25,8 +27,7 @@ class KnownFrom(StrEnum):
     NVCRE = "NVCRE record"
 
 
-@dataclass(frozen=True, slots=True)
-class Member:
+class Member(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     role: str
     index: int | None

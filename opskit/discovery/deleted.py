@@ -208,7 +208,8 @@ def _moulds(runs: list[Run], created: dict[str, Event]) -> dict[str, _Mould]:
             moulds.setdefault(indexed, _Mould(lead))
     containers = {}
     for run in runs:
-        for pod, labels, _ in run.sightings:
+        for sighting in run.sightings:
+            pod, labels = sighting.pod, sighting.labels
             containers[labels.role] = pod.spec.containers
             naming, number = _naming_of(pod.name, labels)
             shift = None if labels.index is None or number is None else labels.index - number

@@ -153,7 +153,10 @@ def _owner_uid(owners: _Owners, framework: Framework) -> str:
 
 
 def _first(values: dict[str, str], keys: Iterable[str]) -> str:
-    return next(filter(None, map(values.get, keys)), "")
+    for key in keys:
+        if value := values.get(key):
+            return value
+    return ""
 
 
 def _number(text: str) -> int | None:

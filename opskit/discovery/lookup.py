@@ -1,7 +1,8 @@
 """From a name to a job's attempts and nodes."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from itertools import chain, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -100,10 +101,15 @@ def require_attempts(
     raise NotFound(f"No job or pod is named {name!r} in namespace {namespace!r}.{advice}")
 
 
-def all_attempts(reader: Reader, namespace: str | None = None) -> Discovered:
-    """Oldest first within each job. Pods of no job are left out."""
+def all_attempts(
+    reader: Reader, namespace: str | None = None, *, untroubled: bool = True
+) -> Discovered:
+    """Oldest first within each job. Pods of no job are left out.
+
+    A job is `untroubled` while its only attempt is under way. Most are, and few callers need them.
+    """
     search = _Search(reader, namespace, Catalog(reader, namespace))
-    return Discovered(search.everything(), search.gaps)
+    return Discovered(search.everything(untroubled), search.gaps)
 
 
 def _elsewhere(reader: Reader, name: str) -> str:
@@ -199,7 +205,7 @@ class _Search:
                 return [attempt for attempt in attempts if attempt.job in jobs]
         return []
 
-    def everything(self) -> list[Attempt]:
+    def everything(self, untroubled: bool) -> list[Attempt]:
         self._read_pods(None)
         journals = read_journals(self._reader)[0]
         evicted = (pod for journal in journals for pod in journal.pods)
@@ -207,7 +213,7 @@ class _Search:
             (pod for pod in pods if self._namespace in (None, pod.namespace))
             for pods in (evicted, self._reader.past(PODS).all())
         )
-        jobs = self._runs(_merged(evicted, past, self._pods.all()))
+        jobs = self._runs(_with_the_gone(self._pods.all(), _merged(evicted, past, ())))
         claimed = self._find_owners(jobs)
         owners = [
             Owner(kind, workload)
@@ -222,7 +228,7 @@ class _Search:
             parent = owner.workload.controller
             if not (parent and (owner.workload.namespace, parent.name) in names):
                 self._add_podless(jobs, owner, claimed)
-        return self._attempts(jobs)
+        return self._attempts(jobs, untroubled)
 
     def _with_pods(self, name: str) -> dict[tuple[str, str], list[Run]]:
         seen = self._named(name)
@@ -234,7 +240,7 @@ class _Search:
         known = {(pod.key, pod.uid) for pod in pods if name in self._own_names(pod)}
         return {
             key: runs
-            for key, runs in self._runs(seen).items()
+            for key, runs in self._runs(seen.values()).items()
             if key[1] == name
             or any((s.pod.key, s.pod.uid) in known for run in runs for s in run.sightings)
         }
@@ -264,10 +270,10 @@ class _Search:
         present = self._pods.lookup(index, key)
         return _merged(evicted, self._reader.past(PODS).lookup(index, key), present)
 
-    def _runs(self, seen: _Seen) -> dict[tuple[str, str], list[Run]]:
+    def _runs(self, seen: Iterable[tuple[Pod, KnownFrom]]) -> dict[tuple[str, str], list[Run]]:
         sightings = [
             Sighting(pod, labels, known_from)
-            for pod, known_from in seen.values()
+            for pod, known_from in seen
             if (labels := self._frameworks.labels_of(pod))
         ]
         return by_job(join_ray_jobs(self.catalog, sightings))
@@ -316,12 +322,15 @@ class _Search:
             jobs.setdefault((run.namespace, run.lead.job), []).append(run)
             claimed.update(map(_identity, run.owners))
 
-    def _attempts(self, jobs: dict[tuple[str, str], list[Run]]) -> list[Attempt]:
+    def _attempts(
+        self, jobs: dict[tuple[str, str], list[Run]], untroubled: bool = True
+    ) -> list[Attempt]:
         attempts = []
         for _, runs in sorted(jobs.items()):
             read_owners(runs)
             add_deleted_pods(self.catalog, runs)
-            attempts += as_attempts(runs)
+            if untroubled or len(runs) > 1 or not runs[0].is_under_way:
+                attempts += as_attempts(runs)
         return attempts
 
 
@@ -341,6 +350,14 @@ def _merged(evicted: Iterable[Pod], past: Iterable[Pod], present: Iterable[Pod])
     """Each pod once, as the best of the three knows it."""
     sources = ((evicted, KnownFrom.JOURNAL), (past, KnownFrom.WATCH), (present, KnownFrom.POD))
     return {_IDENTITY(pod): (pod, known_from) for pods, known_from in sources for pod in pods}
+
+
+def _with_the_gone(present: list[Pod], earlier: _Seen) -> Iterator[tuple[Pod, KnownFrom]]:
+    """As `_merged`, for a whole fleet's pods, which are too many to make a key for each."""
+    names = {pod.name for pod, _ in earlier.values()}
+    still_there = {_IDENTITY(pod) for pod in present if pod.metadata.name in names}
+    gone = (seen for key, seen in earlier.items() if key not in still_there)
+    return chain(gone, zip(present, repeat(KnownFrom.POD)))
 
 
 def _with_nvcre_record(

@@ -44,13 +44,13 @@ _KUEUE = "kueue.x-k8s.io/"
 
 def join_ray_jobs(catalog: Catalog, sightings: list[Sighting]) -> list[Sighting]:
     """KubeRay puts a RayJob's name on its submitter pod, and not on its head or workers."""
-    in_ray = (pod for pod, _, _ in sightings if RAY_CLUSTER in pod.metadata.labels)
+    in_ray = (each.pod for each in sightings if RAY_CLUSTER in each.pod.metadata.labels)
     clusters = {(pod.namespace, pod.labels[RAY_CLUSTER]) for pod in in_ray}
     if not clusters:
         return sightings
     submitted = {
         (pod.namespace, pod.labels.get(_RAY_ORIGIN))
-        for pod, _, _ in sightings
+        for pod in (each.pod for each in sightings)
         if pod.labels.get(_RAY_ORIGIN_KIND) == "RayJob"
     }
     jobs = {}
@@ -66,10 +66,10 @@ def join_ray_jobs(catalog: Catalog, sightings: list[Sighting]) -> list[Sighting]
         pod, labels = sighting.pod, sighting.labels
         if RAY_CLUSTER in pod.labels and labels.framework == "Ray":
             job = jobs[pod.namespace, pod.labels[RAY_CLUSTER]] or labels.job
-            return sighting._replace(labels=replace(labels, job=job))
+            return replace(sighting, labels=replace(labels, job=job))
         if (pod.namespace, labels.job) in names and labels.framework in ("Job", "Ray"):
             submitter = JobLabels("Ray", labels.job, role="submitter", rank_rule="none")
-            return sighting._replace(labels=submitter)
+            return replace(sighting, labels=submitter)
         return sighting
 
     return list(map(joined, sightings))

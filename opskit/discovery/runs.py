@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import NamedTuple
+
+import msgspec
 
 from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner, started
 from opskit.discovery.labels import JOBSET, JobLabels
@@ -15,7 +16,7 @@ from opskit.model.workloads import Outcome
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
-class Sighting(NamedTuple):
+class Sighting(msgspec.Struct, frozen=True, gc=False):
     pod: Pod
     labels: JobLabels
     known_from: KnownFrom = KnownFrom.POD
@@ -39,15 +40,21 @@ class Run:
     def start(self) -> datetime | None:
         return _start(self.sightings)
 
+    @property
+    def is_under_way(self) -> bool:
+        """Neither its owners nor any of its pods has ended."""
+        phases = {s.pod.status.phase for s in self.sightings if s.known_from is KnownFrom.POD}
+        return self.outcome is None and bool(phases) and phases <= {"Running", "Pending"}
+
 
 def by_job(sightings: Iterable[Sighting]) -> dict[tuple[str, str], list[Run]]:
     """By namespace and job, its runs, oldest first."""
     sightings = list(sightings)
     # NVCRE's launcher lacks the job label, and shares only its JobSet with the workers.
     adopters = {
-        (pod.namespace, pod.labels[JOBSET]): labels
-        for pod, labels, _ in sightings
-        if JOBSET in pod.metadata.labels and labels.framework != "JobSet"
+        (each.pod.namespace, each.pod.labels[JOBSET]): each.labels
+        for each in sightings
+        if JOBSET in each.pod.metadata.labels and each.labels.framework != "JobSet"
     }
     jobs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
     for sighting in sightings:
@@ -126,13 +133,15 @@ def _run(namespace: str, sightings: list[Sighting]) -> Run:
     return Run(namespace, lead, sightings, restarts=max(each.restarts or 0 for each in all_labels))
 
 
+def _member(seen: Sighting, ranks: Ranks) -> Member:
+    labels, rank = seen.labels, ranks.of(seen.labels)
+    return Member(seen.pod, labels.role, labels.index, rank, seen.known_from, labels.replica)
+
+
 def _attempt(run: Run, number: int) -> Attempt:
     roles = [role for owner in run.owners for role in owner.workload.roles]
     ranks = Ranks(run.lead, [(each.pod, each.labels) for each in run.sightings], roles)
-    members = [
-        Member(pod, labels.role, labels.index, ranks.of(labels), known_from, labels.replica)
-        for pod, labels, known_from in run.sightings
-    ]
+    members = [_member(each, ranks) for each in run.sightings]
     members.sort(key=lambda m: (m.rank is None, m.rank or 0, m.role, m.index or 0, m.pod.name))
     return Attempt(
         run.namespace,

@@ -9,6 +9,11 @@ bystanders. Rates start from the fleet's, and leave it only as evidence mounts.
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from numpy import floating
+    from numpy.typing import NDArray
 
 _PRIOR_FAILURES = 1.0
 _ROUNDS = 100
@@ -54,11 +59,25 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
         bad = _PRIOR_FAILURES + np.bincount(machine_of, votes * share)
         total = _PRIOR_FAILURES / fleet + exposure
         rates = bad / total
-    # Seeded, and once for each distinct posterior, so that equal machines get equal intervals.
-    shapes = list(zip(bad.round(3), (total - bad).round(3), strict=True))
-    bounds = {
-        shape: np.percentile(np.random.default_rng(0).beta(*shape, 4000), [5, 95])
-        for shape in set(shapes)
-    }
-    each = zip(machines, rates, (bounds[shape] for shape in shapes), strict=True)
-    return Estimate(float(fleet), {m: (float(r), float(b[0]), float(b[1])) for m, r, b in each})
+    # Rounded, so that equal machines get equal intervals.
+    intervals = beta_intervals(bad.round(3), (total - bad).round(3))
+    each = zip(machines, rates.tolist(), intervals, strict=True)
+    return Estimate(float(fleet), {m: (rate, low, high) for m, rate, (low, high) in each})
+
+
+def beta_intervals(a: "NDArray[floating]", b: "NDArray[floating]") -> list[list[float]]:
+    """The 5th and 95th percentiles of each Beta(a, b), for a and b of at least 1.
+
+    The density is summed over log-odds, where it is one smooth hump. SciPy would do it in a
+    line, but is a large dependency for that.
+    """
+    import numpy as np
+
+    a, b = a[:, None], b[:, None]
+    log_odds = np.log(a / b) + np.sqrt(1 / a + 1 / b) * np.linspace(-10, 10, 201)
+    log_density = a * log_odds - (a + b) * np.log1p(np.exp(log_odds))
+    density = np.exp(log_density - log_density.max(axis=1, keepdims=True))
+    below = (density.cumsum(axis=1) - density / 2) / density.sum(axis=1, keepdims=True)
+    found = np.array([np.interp((0.05, 0.95), *row) for row in zip(below, log_odds, strict=True)])
+    intervals: list[list[float]] = (1 / (1 + np.exp(-found))).tolist()
+    return intervals

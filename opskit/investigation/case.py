@@ -94,8 +94,8 @@ class Case:
 
     def is_timely(self, sign: Observation) -> bool:
         """Whether it came while the job held the node, and around the failure."""
-        offset, start = self.offset(sign.time), self.start_on(sign.node)
-        return offset is not None and -LEAD <= offset <= LAG and (start is None or offset >= start)
+        offset = self.offset(sign.time)
+        return offset is not None and -LEAD <= offset <= LAG and self._since_start(sign)
 
     def outlived(self, seen: Observation) -> bool:
         """Whether the job got over a stall, a lost link or an error that it caught."""

@@ -61,8 +61,9 @@ def cause_on_a_node(case: Case) -> Observation | None:
     """What a machine says of the job, such as an application's Xid. It names no pod for certain."""
     for node in case.attempt.nodes:
         for sign in case.signs.get(node, ()):
-            in_time = case.is_timely(sign) and (case.offset(sign.time) or 0) <= TIE
-            if sign.meaning in _EXPLICIT and in_time and touched_the_job(case, sign):
+            if sign.meaning not in _EXPLICIT or not case.is_timely(sign):
+                continue
+            if (case.offset(sign.time) or 0) <= TIE and touched_the_job(case, sign):
                 return sign
     return None
 

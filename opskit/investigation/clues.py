@@ -135,6 +135,8 @@ class Clues:
         """It was Ready again well before the failure, on the same boot, and its pod had lived."""
         case = self._case
         changes = case.near(node, LAG, Meaning.DOWN, Meaning.RETURN, Meaning.REBOOT)
+        if not changes:
+            return False
         meanings = {seen.meaning for seen in (*changes, *case.ended_on.get(node, ()))}
         if Meaning.DOWN not in meanings or meanings & {Meaning.REBOOT, *NO_EXIT_OF_ITS_OWN}:
             return False

@@ -11,11 +11,14 @@ from opskit.investigation.wording import sentence
 
 _RETRIES = 30
 """Seconds for which an RDMA adapter tries again, by default."""
+_OF_PORTS = (Meaning.LINK, Meaning.LINK_UP)
 
 
 def port_clues(case: Case, node: str, origin: list[Observation]) -> Iterator[Clue]:
     """Jobs survive a flap, and a node has ports that they never use."""
-    signs = [sign for sign in case.signs.get(node, ()) if case.is_timely(sign)]
+    signs = [s for s in case.signs.get(node, ()) if s.meaning in _OF_PORTS and case.is_timely(s)]
+    if not signs and node not in case.reported_on:
+        return
     lines = sorted((*case.reported_on.get(node, ()), *signs), key=case.order)
     latest = {seen.port: seen for seen in lines if seen.meaning is Meaning.LINK}
     ups = [seen for seen in lines if seen.meaning is Meaning.LINK_UP]

@@ -153,7 +153,7 @@ def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
 
 
 def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
-    attempts, gaps = all_attempts(cluster)
+    attempts, gaps = all_attempts(cluster, untroubled=False)
     tally.note(gaps)
     for journal in read_journals(cluster)[0]:
         if journal.signal:

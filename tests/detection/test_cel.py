@@ -12,7 +12,7 @@ from opskit import CelDetector
 from opskit.detection.cel import interpreted as interpreted_engine
 from opskit.detection.cel.interpreted import Interpreted
 from opskit.detection.cel.native import Native
-from opskit.detection.cel.program import Program, as_document
+from opskit.detection.cel.program import Program, as_document, sieve
 from opskit.detection.cel.projection import projector
 from opskit.detection.rules import Rule, builtin_rules
 from opskit.errors import InvalidRule, RuleError
@@ -166,6 +166,16 @@ def test_projected_results_equal_whole_ones_and_both_engines_agree(expression, f
         assert result == other or (stricter and other == "error")
         projected = projector(interpreted.root)(json.dumps(each).encode())
         assert projected == ours._project(json.dumps(each).encode())
+
+
+@settings(max_examples=100, phases=[Phase.generate])
+@given(st.lists(expressions, min_size=1, max_size=3), st.lists(nodes, min_size=3, max_size=6))
+def test_a_sieve_lets_through_only_what_no_rule_matches_or_fails_on(sources, fleet):
+    programs = [Program(source, trusted=True) for source in sources]
+    catches = sieve(programs)
+    for each in fleet:
+        alone = [outcome(program.evaluate, each) for program in programs]
+        assert outcome(catches, each) == any(alone)
 
 
 @pytest.fixture(params=["cel-cpp", "cel-python"])

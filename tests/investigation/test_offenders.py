@@ -1,10 +1,12 @@
 import json
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import opskit
 from opskit.errors import InvalidInput
+from opskit.investigation.blame import beta_intervals
 from opskit.sandbox import manifests as m
 from tests.support.objects import as_list, at, node, pod, rows
 
@@ -39,6 +41,13 @@ def test_a_large_job_says_less_about_each_node():
     assert table.loc["a", "rate"] > table.loc["b", "rate"] > table.loc["h", "rate"]
     assert (table["low"] < table["rate"]).all()
     assert (table["rate"] < table["high"]).all()
+
+
+@pytest.mark.parametrize("n", [1, 2.5, 50, 100_000])
+def test_intervals_agree_with_the_closed_forms(n):
+    none_failed, all_failed = beta_intervals(np.array([1.0, n]), np.array([n, 1.0]))
+    assert none_failed == pytest.approx([1 - 0.95 ** (1 / n), 1 - 0.05 ** (1 / n)], rel=0.005)
+    assert all_failed == pytest.approx([0.05 ** (1 / n), 0.95 ** (1 / n)], rel=0.005)
 
 
 def test_nodes_that_always_ran_together():

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import re
 import threading
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -57,7 +58,9 @@ class Program:
                 _optional(source, optional.start()) if optional else _plain(source, trusted)
             )
         require_affordable(self._engine.root)
-        self._project = bytes if optional else projector(self._engine.root)
+        self.projectable = None if optional else self._engine.root
+        """Its syntax tree, if that shows which fields it reads."""
+        self._project = projector(self.projectable) if self.projectable else bytes
         self._remembered = functools.lru_cache(maxsize=8192)(self.evaluate)
 
     def matches(self, node: bytes) -> bool:
@@ -82,6 +85,21 @@ class Program:
         if _MISMATCHED.search(problem) or "CELEvalError" in problem:
             problem = "a field or key is missing, or has another type"
         return f"{problem[:200]}. Guard a field with has() and a key with `in`."
+
+
+def sieve(programs: Sequence[Program]) -> Callable[[bytes], bool]:
+    """A test of whether any of them matches a node or fails on it, which decodes it only once."""
+    roots = [program.projectable for program in programs if program.projectable]
+    project = projector(*roots) if len(roots) == len(programs) else bytes
+
+    @functools.lru_cache(maxsize=1024)
+    def catches(part: bytes) -> bool:
+        try:
+            return any(program.matches(part) for program in programs)
+        except RuleError:
+            return True
+
+    return lambda node: catches(project(node))
 
 
 def as_document(node: bytes) -> Json:

@@ -30,10 +30,11 @@ class _Reads:
 Scope = dict[str, _Reads | None]
 
 
-def projector(root: Expr) -> Callable[[bytes], bytes]:
-    """A function from a Node's JSON to JSON on which the expression gives the same result."""
+def projector(*roots: Expr) -> Callable[[bytes], bytes]:
+    """A function from a Node's JSON to JSON on which each expression gives the same result."""
     node = _Reads()
-    _use(root, {"node": node})
+    for root in roots:
+        _use(root, {"node": node})
     decode, encode = msgspec.json.Decoder(_schema(node)).decode, msgspec.json.Encoder().encode
 
     def project(whole: bytes) -> bytes:

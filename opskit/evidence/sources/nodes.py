@@ -75,8 +75,7 @@ def _of_own_node(
 ) -> Iterator[Observation | Gap]:
     node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
     made = node.metadata.creation_timestamp if node else None
-    newest = max(_arrivals(members), default=None)
-    if made and newest and made > newest and all(m.gone or m.pod.finished for m in members):
+    if made and _were_there_before(members, made):
         text = f"Its name has been another machine's since {stamp(made)}"
         yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
         yield from (replace(each, action="") for each in seen if each.time and each.time < made)
@@ -85,41 +84,37 @@ def _of_own_node(
     pods = one_pod_a_slot(members)
     held = sum(p.gpus for p in pods if p.status.reason != "UnexpectedAdmissionError")
     for each in seen:
-        if (
-            node
-            and node.ready
-            and each.meaning is Meaning.FAULT
-            and not each.time
-            and held > node.gpus
-        ):
+        undated_fault = each.meaning is Meaning.FAULT and not each.time
+        if undated_fault and node and node.ready and held > node.gpus:
             lost = f"The job held {count(held, 'GPU')} there, and only {node.gpus} are left"
             yield replace(each, meaning=Meaning.MISSING_GPU, text=f"{each.text}. {lost}")
         else:
             yield each
     claims = any(member.pod.spec.resource_claims for member in members)
-    if node and known and not claims and held < node.gpu_capacity:
-        yield from _sharing(reader, node, members, held, suspect=any(each.gpu for each in seen))
+    if node and known and not claims and held < (capacity := node.gpu_capacity):
+        text = f"The job held {held} of the {capacity} GPUs there"
+        yield Observation(NAME, "shared", Meaning.SHARED, text, node=name)
+        if any(each.gpu for each in seen):
+            yield from _neighbours(reader, node, members)
 
 
-def _arrivals(members: list[Member]) -> Iterator[datetime]:
-    """Times that a Node must be younger than, to be another machine than the pods ran on.
+def _were_there_before(members: list[Member], made: datetime) -> bool:
+    """Whether these pods ran on another machine than the Node that was `made` then.
 
-    Neither will do alone: an autoscaler makes a Node for pods that already wait, and a start is
-    stamped by the kubelet's clock, which may be behind the API server's.
+    Neither of a pod's times will do alone: an autoscaler makes a Node for pods that already
+    wait, and a start is stamped by the kubelet's clock, which may be behind the API server's.
     """
-    for member in members:
-        pod = member.pod
-        yield from filter(None, (pod.metadata.creation_timestamp, pod.status.start_time))
+    times = [
+        time
+        for member in members
+        for time in (member.pod.metadata.creation_timestamp, member.pod.status.start_time)
+        if time
+    ]
+    return bool(times) and made > max(times) and all(m.gone or m.pod.finished for m in members)
 
 
-def _sharing(
-    reader: Reader, node: Node, members: list[Member], held: int, suspect: bool
-) -> Iterator[Observation | Gap]:
+def _neighbours(reader: Reader, node: Node, members: list[Member]) -> Iterator[Observation | Gap]:
     """Kubernetes does not say which GPUs a pod had, so a neighbour's fate is the only clue."""
-    text = f"The job held {held} of the {node.gpu_capacity} GPUs there"
-    yield Observation(NAME, "shared", Meaning.SHARED, text, node=node.name)
-    if not suspect:
-        return
     ours = {member.pod.key for member in members}
     try:
         neighbours = reader.pods_on(node.name)

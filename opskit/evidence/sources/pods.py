@@ -84,10 +84,9 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
     exits = filter(None, (bad_exit(status, now) for status in pod.status.containers))
     end = min(exits, key=lambda e: (e.finished_at or now, e.reason != "OOMKilled"), default=None)
     exited = end.finished_at if end else None
-    changed = max(
-        filter(None, (c.last_transition_time for c in pod.status.conditions)), default=None
-    )
-    for line, time, quote in _statements(pod, end, exited or changed):
+    changes = (condition.last_transition_time for condition in pod.status.conditions)
+    ended = exited or max(filter(None, changes), default=None)
+    for line, time, quote in _statements(pod, end, ended):
         if match := signatures.match(line):
             return _ending(match.signature.observed(STATUS, quote), pod, time)
     deleted = pod.metadata.deletion_timestamp
@@ -100,9 +99,9 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
         text = f"failed {pod.status.reason}".strip()
     else:
         return None
-    time, node = exited or changed, pod.node_name
+    node = pod.node_name
     return Observation(
-        STATUS, "exit", Meaning.EXIT, text, time=time, node=node, pod=pod.name, ending=True
+        STATUS, "exit", Meaning.EXIT, text, time=ended, node=node, pod=pod.name, ending=True
     )
 
 
