@@ -19,6 +19,7 @@ from opskit.evidence.sources.attached import Attached
 from opskit.evidence.sources.logs import Logs, Sample
 from opskit.evidence.sources.nodes import Nodes
 from opskit.evidence.sources.pods import Pods
+from opskit.evidence.sources.sharing import sharing
 from opskit.evidence.sources.workloads import Workloads
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import NODES
@@ -70,7 +71,7 @@ class Collector:
     def endings(self, attempt: Attempt, window: Window) -> list[Observation]:
         """Only what its pods and its workload say of themselves, which is quick to learn."""
         found = (each for s in self._endings for each in s.observe(self._reader, attempt, window))
-        return [each for each in found if isinstance(each, Observation)]
+        return _observations(found)
 
     def collect(self, attempt: Attempt, window: Window) -> "Collected":
         reader = self._reader
@@ -101,11 +102,16 @@ class Collected:
 
     def _with(self, from_logs: Iterable[Observation | Gap]) -> Evidence:
         found = [*self.ours, *from_logs, *self.teams]
-        seen = [each for each in found if isinstance(each, Observation)]
+        found += sharing(self.reader, self.attempt, _observations(found))
+        seen = _observations(found)
         gaps = dict.fromkeys(each for each in found if isinstance(each, Gap))
         ranks = {each.rank: each.pod for each in seen if each.rank is not None and each.pod}
         directory = Directory.of(self.reader, self.attempt, ranks)
         return Evidence([_attributed(each, directory) for each in seen], list(gaps))
+
+
+def _observations(found: Iterable[Observation | Gap]) -> list[Observation]:
+    return [each for each in found if isinstance(each, Observation)]
 
 
 def as_source(source: object) -> EvidenceSource:

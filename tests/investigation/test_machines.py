@@ -4,7 +4,7 @@ import pytest
 
 import opskit
 from opskit.sandbox import manifests as m
-from tests.support.incidents import BEGAN, Rank, answer, dump, member, why, xid
+from tests.support.incidents import BEGAN, Rank, answer, dump, kernel, member, why, xid
 from tests.support.objects import at, event, node, pod, recording
 
 N1, NOBODY = ("node", "n1", ["n1"]), []
@@ -90,6 +90,13 @@ def test_a_restart_loop_does_not_hide_the_fault_that_began_it():
 def test_on_a_shared_node_it_may_have_been_anothers_gpu(ours, neighbour, verdict):
     others = [] if neighbour is None else [member(0, Rank(ended=neighbour, gpus=1), job="other")]
     assert why([ours], node("n0", xid(48, -60, "COMPONENT_RESET")), *others).verdict == verdict
+
+
+@pytest.mark.parametrize(("neighbour", "verdict"), [(None, "node"), (-59, "inconclusive")])
+def test_neighbours_are_also_asked_when_a_kernel_log_names_the_gpu(neighbour, verdict):
+    others = [] if neighbour is None else [member(0, Rank(ended=neighbour, gpus=1), job="other")]
+    log = kernel("NVRM: Xid (PCI:0000:1b:00): 48, pid=1, name=python, DBE", -60)
+    assert why([Rank(gpus=1)], *others, files={"n0.dmesg": log}).verdict == verdict
 
 
 @pytest.mark.parametrize(

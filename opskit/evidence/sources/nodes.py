@@ -8,12 +8,10 @@ from datetime import datetime
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
 from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
-from opskit.errors import Unavailable
 from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import Meaning, Observation, Window
 from opskit.evidence.signatures import Vocabulary
-from opskit.model.gaps import Cause, Gap, gap_from
-from opskit.model.node import Node
+from opskit.model.gaps import Cause, Gap
 from opskit.support.text import count, some, stamp
 
 NAME = "nodes"
@@ -41,7 +39,7 @@ class Nodes:
         yield from _missing(history, attempt)
         for name in attempt.nodes:
             yield from history.gaps_of(name)
-            yield from _of_own_node(reader, history, name, members[name])
+            yield from _of_own_node(history, name, members[name])
         if _may_have_run_elsewhere(attempt) and not self._many:
             for name in history.seen.keys() - set(attempt.nodes):
                 yield from history.seen[name]
@@ -70,9 +68,7 @@ def _missing(history: NodeHistory, attempt: Attempt) -> Iterator[Observation | G
         yield Observation(NAME, "node-gone", Meaning.GONE, "Its Node is gone", node=name)
 
 
-def _of_own_node(
-    reader: Reader, history: NodeHistory, name: str, members: list[Member]
-) -> Iterator[Observation | Gap]:
+def _of_own_node(history: NodeHistory, name: str, members: list[Member]) -> Iterator[Observation]:
     node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
     made = node.metadata.creation_timestamp if node else None
     if made and _were_there_before(members, made):
@@ -80,22 +76,18 @@ def _of_own_node(
         yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
         yield from (replace(each, action="") for each in seen if each.time and each.time < made)
         return
-    known = bool(members) and all(member.pod.spec.containers for member in members)
-    pods = one_pod_a_slot(members)
-    held = sum(p.gpus for p in pods if p.status.reason != "UnexpectedAdmissionError")
     for each in seen:
         undated_fault = each.meaning is Meaning.FAULT and not each.time
-        if undated_fault and node and node.ready and held > node.gpus:
+        if undated_fault and node and node.ready and (held := gpus_held(members)) > node.gpus:
             lost = f"The job held {count(held, 'GPU')} there, and only {node.gpus} are left"
             yield replace(each, meaning=Meaning.MISSING_GPU, text=f"{each.text}. {lost}")
         else:
             yield each
-    claims = any(member.pod.spec.resource_claims for member in members)
-    if node and known and not claims and held < (capacity := node.gpu_capacity):
-        text = f"The job held {held} of the {capacity} GPUs there"
-        yield Observation(NAME, "shared", Meaning.SHARED, text, node=name)
-        if any(each.gpu for each in seen):
-            yield from _neighbours(reader, node, members)
+
+
+def gpus_held(members: list[Member]) -> int:
+    pods = one_pod_a_slot(members)
+    return sum(pod.gpus for pod in pods if pod.status.reason != "UnexpectedAdmissionError")
 
 
 def _were_there_before(members: list[Member], made: datetime) -> bool:
@@ -111,18 +103,3 @@ def _were_there_before(members: list[Member], made: datetime) -> bool:
         if time
     ]
     return bool(times) and made > max(times) and all(m.gone or m.pod.finished for m in members)
-
-
-def _neighbours(reader: Reader, node: Node, members: list[Member]) -> Iterator[Observation | Gap]:
-    """Kubernetes does not say which GPUs a pod had, so a neighbour's fate is the only clue."""
-    ours = {member.pod.key for member in members}
-    try:
-        neighbours = reader.pods_on(node.name)
-    except Unavailable as error:
-        yield gap_from(f"pods on {node.name}", error)
-        return
-    for pod in neighbours:
-        if pod.key not in ours and pod.gpus and pod.exit and pod.exit.exit_code:
-            text = f"{pod.key}, which is another job's, failed there"
-            time = pod.exit.finished_at
-            yield Observation(NAME, "neighbour", Meaning.SHARED, text, node=node.name, time=time)
