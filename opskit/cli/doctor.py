@@ -8,6 +8,8 @@ from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
 from opskit.detection.findings import default_rules
+from opskit.detection.monitor_advice import advice_on_monitors
+from opskit.detection.monitors import monitored
 from opskit.errors import NotInstalled, OpskitError
 from opskit.model import kinds
 from opskit.remediation.catalog import Catalog
@@ -37,6 +39,7 @@ def examine(open_: Callable[[], Cluster], namespace: str | None) -> pd.DataFrame
             else _recorded(cluster)
         )
         lines.append(_try("rules", lambda: count(len(default_rules(cluster.config)), "rule")))
+        lines += _monitors(cluster)
     except OpskitError as error:
         lines.append(("connection", "failed", str(error)))
     columns = ("check", "result", "detail")
@@ -48,6 +51,20 @@ def _try(check: str, probe: Callable[[], str], otherwise: str = "failed") -> Lin
         return check, "ok", probe()
     except OpskitError as error:
         return check, "absent" if isinstance(error, NotInstalled) else otherwise, str(error)
+
+
+def _monitors(cluster: Cluster) -> list[Line]:
+    check = "GPU monitors"
+    try:
+        nodes = cluster.nodes()
+    except OpskitError as error:
+        return [(check, "warning", f"Not known. {error}")]
+    found = monitored(cluster, nodes)
+    if unwatched := [node for node in nodes if found.get(node.name) is False]:
+        return [(check, "warning", line) for line in advice_on_monitors(cluster, unwatched)]
+    if not found:
+        return [(check, "absent", "No node has a GPU")]
+    return [(check, "ok", f"Reporting on {count(len(found), 'GPU node')}, which is all of them")]
 
 
 def _recorded(cluster: Cluster) -> Iterator[Line]:
@@ -103,6 +120,10 @@ def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
     for kind in _ADDONS:
         served = api.serves(kind) or (kind is kinds.NODE_CLAIMS and api.serves(kinds.MACHINES))
         yield kind.addon, *(("ok", "Installed") if served else ("absent", "Optional"))
+    rules = kinds.DEVICE_TAINT_RULES
+    if api.serves(rules) and permissions.lacking(api, needs("list watch", rules)):
+        fix = "You may not read them, so their taints do not show. Update the opskit-reader role."
+        yield "DeviceTaintRules", "warning", fix
 
     def reach() -> str:
         with provider(cluster, cluster.config.timeouts.request) as client:

@@ -101,6 +101,8 @@ def scan(
     output: Output = Format.TABLE,
 ) -> None:
     """Find broken nodes. With -n, only among those that have a pod of that namespace."""
+    from opskit.detection.monitors import not_monitored
+
     chosen: list[opskit.Detector] = [
         rule for path in rules or () for rule in opskit.load_rules(path)
     ]
@@ -109,9 +111,14 @@ def scan(
     table = opskit.scan(cluster, chosen if rules or cel else None)
     for name, why in table.attrs["unchecked"].items():
         say(f"Not checked ({name}): {why}", sys.stderr)
+    unwatched = table.attrs["not_monitored"]
     if namespace:
-        table = table[table["node"].isin({"*", *(p.node_name for p in cluster.pods(namespace))})]
+        theirs = {"*", *(pod.node_name for pod in cluster.pods(namespace))}
+        table = table[table["node"].isin(theirs)]
+        unwatched = [name for name in unwatched if name in theirs]
     show(table, output, "No findings.", wide="reason xid gpu_uuid pci_id raw")
+    if unwatched:
+        say(not_monitored(unwatched), sys.stderr)
 
 
 @app.command(context_settings={"allow_extra_args": True})

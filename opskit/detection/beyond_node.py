@@ -15,6 +15,7 @@ from opskit.detection.devices import fewer_adapters, shared_cards
 from opskit.detection.gpu_counts import (
     CARD_PRESENT,
     Peers,
+    by_node,
     dra_gpus,
     expected_gpus,
     has_a_card,
@@ -26,7 +27,7 @@ from opskit.detection.gpu_faults import read_fault
 from opskit.model.base import Resource
 from opskit.model.kinds import FAILED_PODS, NODE_EVENTS, NODES, RESOURCE_SLICES, Kind
 from opskit.model.node import Node
-from opskit.model.objects import Event, ResourceSlice
+from opskit.model.objects import Event
 from opskit.model.pod import Pod
 from opskit.support.text import count
 
@@ -139,7 +140,7 @@ def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[Detection
     if shared_cards(node) and not once_had_gpus(node):  # A site may rename HAMi's resource.
         return
     slices = cluster.read(RESOURCE_SLICES, only=on_nodes([node.name]))
-    own = slices.lookup(_by_node, node.name)
+    own = slices.lookup(by_node, node.name)
     if published := dra_gpus(own)[node.name]:
         expected = expected_gpus(node)
         if published < expected and not is_being_published(own):
@@ -158,10 +159,6 @@ def _without_gpus(cluster: Reader, node: Node, usual: int) -> Iterator[Detection
         excuse = "they may be in ResourceSlices, which could not be read"
     message = f"The node offers no GPU, though {excuse}" if excuse else "The node offers no GPU"
     yield _result(node.name, not excuse, "GpuMissing", message, "reboot", Evidence(short))
-
-
-def _by_node(found: ResourceSlice) -> tuple[str]:
-    return (found.spec.node_name,)
 
 
 class Check(NamedTuple):

@@ -2,12 +2,12 @@
 
 import itertools
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 from opskit.cluster.reader import Found, Reader
 from opskit.detection.detector import DetectionResult, Evidence
-from opskit.detection.gpu_counts import current_slices
+from opskit.detection.gpu_counts import GPU_DRIVERS, current_slices, slices_of
 from opskit.detection.gpu_faults import read_fault
 from opskit.detection.monitors import MONITOR_DOWN
 from opskit.model.kinds import DEVICE_TAINT_RULES
@@ -15,6 +15,7 @@ from opskit.model.node import Node, Taint
 from opskit.model.objects import DeviceSelector, DeviceTaintRule, ResourceSlice, ResourceSliceSpec
 from opskit.support.text import some
 
+_BARRING = ("NoSchedule", "NoExecute")
 _UNMONITORED = "gpu.nvidia.com/unmonitored"
 # A device may also be tainted for maintenance, or while it is partitioned anew.
 _NAMES_A_FAULT = re.compile(r"^gpu\.nvidia\.com/|(?i:unhealthy|(?<![a-z])(fault|error|broken))")
@@ -32,7 +33,23 @@ def device_taints(
     rules = _indexed(cluster.read(DEVICE_TAINT_RULES).all()) if specs else {}
     for spec in specs:
         yield from _by_the_driver(spec)
-        yield from _by_rules(spec, rules) if rules else ()
+        yield from _by_rules(spec, rules)
+
+
+def usable_dra_gpus(cluster: Reader, nodes: Collection[str]) -> Counter[str]:
+    """For each node whose GPUs a DRA driver publishes, how many of them no taint bars."""
+    specs = [s for s in current_slices(slices_of(cluster, nodes)) if s.driver in GPU_DRIVERS]
+    rules = _indexed(cluster.read(DEVICE_TAINT_RULES).all()) if specs else {}
+    usable = Counter[str]()
+    for spec in specs:
+        barred = {
+            selector.device
+            for rule, selector in _matching(spec, rules)
+            if rule.spec.taint.effect in _BARRING and _is_certain(selector)
+        }
+        barred |= {d.name for d in spec.devices if any(t.effect in _BARRING for t in d.own_taints)}
+        usable[spec.node_name] += sum(barred.isdisjoint((d.name, "")) for d in spec.devices)
+    return usable
 
 
 def _by_the_driver(spec: ResourceSliceSpec) -> Iterator[DetectionResult]:
@@ -51,20 +68,30 @@ def _indexed(rules: Iterable[DeviceTaintRule]) -> _Rules:
     return indexed
 
 
+def _matching(
+    spec: ResourceSliceSpec, rules: _Rules
+) -> Iterator[tuple[DeviceTaintRule, DeviceSelector]]:
+    if rules and spec.devices:
+        devices = (*(device.name for device in spec.devices), "")
+        keys = itertools.product((spec.driver, ""), (spec.pool.name, ""), devices)
+        for key in dict.fromkeys(keys):
+            yield from rules.get(key, ())
+
+
+def _is_certain(selector: DeviceSelector) -> bool:
+    return not (selector.device_class_name or selector.selectors)
+
+
 def _by_rules(spec: ResourceSliceSpec, rules: _Rules) -> Iterator[DetectionResult]:
-    devices = [device.name for device in spec.devices]
-    keys = itertools.product((spec.driver, ""), (spec.pool.name, ""), (*devices, ""))
-    for key in dict.fromkeys(keys) if devices else ():
-        for rule, selector in rules.get(key, ()):
-            taint, which = rule.spec.taint, selector.device or some(devices)
-            is_certain = not (selector.device_class_name or selector.selectors)
-            verb = "taints" if is_certain else "may taint"
-            message = f"DeviceTaintRule {rule.name} {verb} {which}"
-            since = taint.time_added or rule.metadata.creation_timestamp
-            said = Evidence(f"{message} with {_shown(taint)}", since)
-            # A rule with no pool is about every machine, and so no finding about this one.
-            can_fail = is_certain and bool(selector.pool)
-            yield _judged(spec.node_name, taint, said, message, can_fail=can_fail)
+    for rule, selector in _matching(spec, rules):
+        taint, which = rule.spec.taint, selector.device or some(d.name for d in spec.devices)
+        verb = "taints" if _is_certain(selector) else "may taint"
+        message = f"DeviceTaintRule {rule.name} {verb} {which}"
+        since = taint.time_added or rule.metadata.creation_timestamp
+        said = Evidence(f"{message} with {_shown(taint)}", since)
+        # A rule with no pool is about every machine, and so no finding about this one.
+        can_fail = _is_certain(selector) and bool(selector.pool)
+        yield _judged(spec.node_name, taint, said, message, can_fail=can_fail)
 
 
 def _judged(
@@ -74,7 +101,7 @@ def _judged(
         message = "The DRA driver cannot watch a GPU, so its health is unknown"
         return DetectionResult(False, node, MONITOR_DOWN, message, True, "none", (said,))
     fault = read_fault(said.text)
-    bars = taint.effect in ("NoSchedule", "NoExecute")
+    bars = taint.effect in _BARRING
     failed = can_fail and bars and fault.hardware and bool(_NAMES_A_FAULT.search(taint.key))
     action = (fault.repair or "reboot") if failed else "none"
     message = fault.summary or message

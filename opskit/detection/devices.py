@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from opskit.cluster.reader import Found, Reader
 from opskit.detection.detector import DetectionResult, Evidence
-from opskit.detection.gpu_counts import ENOUGH_PEERS, kind_of
+from opskit.detection.gpu_counts import ENOUGH_PEERS, sort_of
 from opskit.errors import InvalidInput
 from opskit.model.hami import Card, cards
 from opskit.model.node import Node
-from opskit.model.quantity import is_rdma, quantity
+from opskit.model.quantity import adapters
 from opskit.support.text import count, some
 
 
@@ -84,11 +84,6 @@ class DeviceHealth:
         )
 
 
-def adapters(resources: dict[str, str]) -> dict[str, int]:
-    """The RDMA and EFA devices among a node's resources."""
-    return {name: int(quantity(amount)) for name, amount in resources.items() if is_rdma(name)}
-
-
 def _adapters(node: Node) -> Iterator[_Sign]:
     for name, installed in adapters(node.status.capacity).items():
         usable = adapters(node.status.allocatable).get(name, installed)
@@ -139,10 +134,10 @@ def fewer_adapters(
     counts: dict[object, Counter[int]] = defaultdict(Counter)
     for peer in fleet.all() if own else ():
         for name, number in adapters(peer.status.capacity).items():
-            counts[kind_of(peer), name][number] += 1
+            counts[sort_of(peer), name][number] += 1
     for node, there in own:
         for name, number in there.items():
-            for usual, agreeing in counts[kind_of(node), name].most_common(1):
+            for usual, agreeing in counts[sort_of(node), name].most_common(1):
                 if number < usual and agreeing >= ENOUGH_PEERS and node.ready:
                     message = f"It has {number} {name} devices; nodes like it have {usual}"
                     reason = "FewerRdmaDevicesThanPeers"

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.journal_labels import journals_of_nodes
@@ -17,7 +17,9 @@ from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
 from opskit.detection.devices import DeviceHealth
 from opskit.detection.gpu_faults import GpuFault, read_fault
+from opskit.detection.monitors import monitored
 from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules, may_match_a_builtin
+from opskit.detection.unknown_conditions import UnknownConditions
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
 from opskit.model.gaps import Gap, gap_from
 from opskit.model.journal import Journal, SignalOutcome, State
@@ -25,7 +27,7 @@ from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
 from opskit.support.plugins import load_plugins
-from opskit.support.text import stamp
+from opskit.support.text import count, stamp
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -88,12 +90,27 @@ class Finding:
         }
 
 
+class _Names(tuple[str, ...]):
+    """pandas copies a table's attrs in depth at every step, which is slow for a fleet's names."""
+
+    __slots__ = ()
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+
 @dataclass
 class Findings:
     found: list[Finding] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     """By check, why a recording could not answer it."""
     gaps: list[Gap] = field(default_factory=list)
+    monitored: dict[str, bool] = field(default_factory=dict)
+    """For each node that has GPUs."""
+
+    @property
+    def not_monitored(self) -> list[str]:
+        return sorted(name for name, is_so in self.monitored.items() if not is_so)
 
     def fail(self, check: str, error: OpskitError, source: str = "") -> None:
         self.found.append(Finding("*", check, "error", type(error).__name__, str(error)))
@@ -108,6 +125,7 @@ class Findings:
     def table(self) -> "pd.DataFrame":
         table = frame((f.row() for f in self.found), _COLUMNS, integers="xid", times="since")
         table.attrs["unchecked"] = self.unchecked
+        table.attrs["not_monitored"] = _Names(self.not_monitored)
         table.attrs["gaps"] = tuple(dict.fromkeys(self.gaps))
         return table
 
@@ -122,7 +140,8 @@ def scan(
 
     With no detectors, the built-in ones run, and those that opskit.toml names or an installed
     package offers. With `nodes`, only those are judged. `attrs["gaps"]` lists what could not be
-    read.
+    read. `attrs["not_monitored"]` names the GPU nodes that no monitor reports on, where the lack
+    of a row says little; it is empty if you give `detectors`.
     """
     return findings(cluster, detectors, [nodes] if isinstance(nodes, str) else nodes).table()
 
@@ -177,6 +196,9 @@ def findings(
     if detectors is None:
         for name in CHECKS:
             _run_check(cluster, name, nodes, only, result)
+        result.monitored = monitored(cluster, nodes)
+        rules = [each for each in chosen if isinstance(each, Rule)]
+        _add_unknown(UnknownConditions(rules, store, nodes), result)
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
         history, gaps = journals_of_nodes(cluster, only)
         result.gaps += gaps
@@ -213,6 +235,14 @@ def _run_check(
         result.gaps += read.gaps
         if read.limited_to:
             result.unchecked[name] = read.gaps[0].detail
+
+
+def _add_unknown(unknown: UnknownConditions, result: Findings) -> None:
+    found = (_finding("unknown-conditions", each.node_name, each) for each in unknown.results)
+    result.found += filter(None, found)
+    for label, nodes in unknown.shared.items():
+        where = f"{count(nodes, 'node')} and on all of the same kind"
+        result.unchecked[label] = f"No rule knows this condition, which is on {where}."
 
 
 def validated(detectors: Iterable[Detector]) -> list[Detector]:

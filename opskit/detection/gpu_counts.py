@@ -1,9 +1,13 @@
 """How many GPUs a machine should have, and how many it offers."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
+from opskit.cluster.reader import Reader
+from opskit.cluster.selectors import on_nodes
 from opskit.model.hami import sharer_of
+from opskit.model.kinds import RESOURCE_SLICES
 from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice, ResourceSliceSpec
 from opskit.model.quantity import is_gpu, quantity
@@ -110,16 +114,41 @@ def _shape(node: Node) -> tuple[str, ...]:
     return (labels.get(_INSTANCE_TYPE, ""), sharer.name if sharer else "", *divided)
 
 
-def kind_of(node: Node) -> tuple[str | bool, ...]:
+class Sort(NamedTuple):
     """What nodes share that are set up alike, also where they have no instance type."""
+
+    has_gpus: bool
+    is_control_plane: bool
+    system: str
+    instance_type: str | None = None
+    product: str | None = None
+
+    def roughly(self) -> "Sort":
+        """With any type of machine."""
+        return Sort(self.has_gpus, self.is_control_plane, self.system)
+
+
+def sort_of(node: Node) -> Sort:
     labels = node.labels
-    return (
+    return Sort(
+        once_had_gpus(node),
+        "node-role.kubernetes.io/control-plane" in labels,
+        labels.get("kubernetes.io/os", ""),
         labels.get(_INSTANCE_TYPE, ""),
         labels.get("nvidia.com/gpu.product", ""),
-        labels.get("kubernetes.io/os", ""),
-        "node-role.kubernetes.io/control-plane" in labels,
-        once_had_gpus(node),
     )
+
+
+def slices_of(cluster: Reader, nodes: Collection[str]) -> list[ResourceSlice]:
+    """Those that can be read. The check of their taints says when they cannot."""
+    if not nodes:
+        return []
+    slices = cluster.read(RESOURCE_SLICES, only=on_nodes(nodes))
+    return [each for node in nodes for each in slices.lookup(by_node, node)]
+
+
+def by_node(found: ResourceSlice) -> tuple[str]:
+    return (found.spec.node_name,)
 
 
 def current_slices(slices: Iterable[ResourceSlice]) -> list[ResourceSliceSpec]:

@@ -1,15 +1,34 @@
 """Whether anything watches a node's GPUs. No fault is news only while something does."""
 
+import functools
 import re
+from collections.abc import Iterable, Sequence
 
+from opskit.cluster.reader import Reader
+from opskit.detection.devices import AMD_STATE, TPU_STATE, shared_cards
+from opskit.detection.gpu_counts import (
+    dra_gpus,
+    expected_gpus,
+    has_a_card,
+    once_had_gpus,
+    slices_of,
+)
 from opskit.model.node import Node
 from opskit.model.pod import Pod
+from opskit.support.text import count, some
 
 MONITOR_DOWN = "MonitorDown"
 """The reason that the built-in rule gives."""
 EKS_CONDITION = "AcceleratedHardwareReady"
+# GKE's XidCriticalError is not here. It is removed after a reboot, and so never reports again.
 _CONDITIONS = re.compile(
-    rf"Gpu.*|GPU.*|SysLogs.*|NVSwitch.*|{EKS_CONDITION}|XidCriticalError|XIDErrors|NebiusGPUError"
+    rf"(Gpu|GPU|AMDGPU|SysLogs|NVSwitch|NVLink|XIDError|oci\.oraclecloud\.com/Gpu).*"
+    rf"|{EKS_CONDITION}|NebiusGPUError|NeuronHealth|DcgmiHealth|NvlinkSpeed|Rocminfo"
+)
+_A_SITES_OWN = re.compile(r"(?i:gpu|xid|nvlink|neuron|gaudi|habana|accelerat)|TPU|Tpu")
+_LABELS = re.compile(
+    rf"{AMD_STATE.pattern}|{TPU_STATE.pattern}"
+    r"|gpud\.nvidia\.com/unhealthy|cloud\.google\.com/health-check-status"
 )
 _AGENTS = re.compile(
     r"(gpu|syslog)-health-monitor|eks-node-monitoring-agent|node-problem-detector|\bgpud\b"
@@ -24,3 +43,42 @@ def gpu_conditions(node: Node) -> tuple[str, ...]:
 def is_monitor(pod: Pod) -> bool:
     owner = pod.controller
     return bool(owner and owner.kind == "DaemonSet" and _AGENTS.search(owner.name))
+
+
+def monitored(cluster: Reader, nodes: Iterable[Node]) -> dict[str, bool]:
+    """For each node that has GPUs, whether a monitor reports on them.
+
+    It goes by the Node, and not by an agent's pod: one that publishes nothing is of no use here.
+    """
+    found, others = {}, []
+    for node in nodes:
+        if once_had_gpus(node) or has_a_card(node) or expected_gpus(node) or shared_cards(node):
+            found[node.name] = _is_reported_on(node)
+        else:
+            others.append(node)
+    published = dra_gpus(slices_of(cluster, [node.name for node in others]))
+    return found | {node.name: _is_reported_on(node) for node in others if published[node.name]}
+
+
+def _is_reported_on(node: Node) -> bool:
+    types = (condition.type for condition in node.status.conditions)
+    return any(map(_is_about_gpus, types)) or any(map(_is_a_health_label, node.labels))
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_about_gpus(type_: str) -> bool:
+    return bool(_CONDITIONS.fullmatch(type_) or _A_SITES_OWN.search(type_))
+
+
+@functools.lru_cache(maxsize=4096)
+def _is_a_health_label(key: str) -> bool:
+    return bool(_LABELS.fullmatch(key))
+
+
+def not_monitored(names: Sequence[str]) -> str:
+    """One sentence, however many they are."""
+    where = some(names) if len(names) <= 4 else f"{count(len(names), 'node')} ({some(names, 2)})"
+    return (
+        f"GPU health is not monitored on {where}, so a fault there may not show. "
+        "`opskit doctor` says what would fix that."
+    )

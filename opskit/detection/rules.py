@@ -71,6 +71,24 @@ class Rule(Strict, frozen=True):
             failed, node.name, self.reason, message, not failed, action, evidence
         )
 
+    def names(self, condition_type: str) -> bool:
+        """Whether the expression spells out this type of condition."""
+        return any(f"{quote}{condition_type}{quote}" in self.expression for quote in "'\"")
+
+    def reacts_to(self, condition_type: str, status: str) -> bool:
+        """Whether this type of condition alone can make it match: as it is, True or False."""
+
+        def matches(*conditions: dict[str, str]) -> bool:
+            node = {"metadata": {"name": "n"}, "status": {"conditions": conditions}}
+            try:
+                return self._program().matches(msgspec.json.encode(node))
+            except RuleError:
+                return False
+
+        blank = {"type": condition_type, "reason": "", "message": ""}
+        statuses = {status, "True", "False"}
+        return any(matches(blank | {"status": each}) for each in statuses) and not matches()
+
     def _evidence(self, node: Node) -> tuple[Evidence, ...]:
         """The conditions and taints that alone make the rule match. They say what, and when."""
         whole = msgspec.json.decode(node.json)

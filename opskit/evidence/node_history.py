@@ -10,6 +10,7 @@ from opskit.cluster.selectors import named
 from opskit.detection.detector import Detector
 from opskit.detection.findings import Finding, default_detectors, findings, judge
 from opskit.detection.gpu_faults import read_fault
+from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.errors import Unavailable
 from opskit.evidence.observations import Meaning, Observation
 from opskit.evidence.repairs import removal_times, repairs
@@ -32,6 +33,7 @@ class NodeHistory:
     gaps: list[Gap] = field(default_factory=list)
     errors: dict[str, list[Gap]] = field(default_factory=dict)
     """By node, the rules that could not judge it."""
+    not_monitored: set[str] = field(default_factory=set)
 
     def gaps_of(self, node: str) -> list[Gap]:
         return self.errors.get(node, [])
@@ -81,6 +83,7 @@ def _of_nodes(
     nodes = store.all() if only is None else list(filter(None, map(store.get, only)))
     history.nodes = {node.name: node for node in nodes}
     history.gaps += result.gaps
+    history.not_monitored = set(result.not_monitored)
     for finding in result.found:
         if finding.outcome != "error":
             yield from _of_finding(finding, signatures, reader.now())
@@ -102,8 +105,9 @@ def _of_finding(
     if finding.detector == "node-events":  # The events themselves are read, with more care.
         return
     for statement in finding.statements:
-        fault = read_fault(statement.raw)
-        match = signatures.match(f"Finding {statement.raw}")
+        # Whatever its message says, nobody knows whether an unknown condition is good or bad.
+        words = "" if finding.reason == UNKNOWN_CONDITION else statement.raw
+        fault, match = read_fault(words), signatures.match(f"Finding {words}")
         meaning = Meaning.NOTE
         if match:
             meaning = match.signature.meaning

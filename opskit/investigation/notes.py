@@ -3,8 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from opskit.detection.monitors import MONITOR_DOWN
+from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.discovery.attempts import Attempt, KnownFrom
-from opskit.evidence.observations import Meaning
+from opskit.evidence.collect import quotable
+from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED
@@ -12,6 +15,7 @@ from opskit.support.text import count, some, span, stamp
 
 _KINDS = {kind.title for kind in RECORDED}
 _MOST_GAPS = 12
+_MOST_CONDITIONS = 4
 
 
 def about_the_attempt(attempt: Attempt, latest: Attempt) -> Iterator[str]:
@@ -57,6 +61,27 @@ def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
         for s in case.observations
         if s.meaning is Meaning.NOTE and not (s.node or s.pod)
     )
+    yield from _about_its_nodes(case)
+
+
+def _about_its_nodes(case: Case) -> Iterator[str]:
+    """What the rules could not judge there."""
+    ours, down = set(case.attempt.nodes), set()
+    unknown: dict[str, list[Observation]] = defaultdict(list)
+    for seen in case.observations:
+        if seen.code == MONITOR_DOWN and seen.node in ours:
+            down.add(seen.node)
+        elif seen.code == UNKNOWN_CONDITION and seen.node in ours:
+            unknown[seen.text].append(seen)
+    if down:
+        yield f"A GPU monitor is or was down on {some(sorted(down))}, so a fault may not show."
+    for text, alike in list(unknown.items())[:_MOST_CONDITIONS]:
+        first, where = alike[0], some(seen.node for seen in alike)
+        since = f" since {stamp(first.time)}" if first.time else ""
+        said = f'{first.node} says{since}: "{quotable(first.quote)}"'
+        yield f"On {where}: {quotable(text)}, so it was not weighed. {said}"
+    if (more := len(unknown) - _MOST_CONDITIONS) > 0:
+        yield f"`opskit scan` lists {count(more, 'more such condition')}."
 
 
 def about_the_gaps(gaps: Sequence[Gap]) -> Iterator[str]:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import gpus_in_use
+from opskit.detection.device_taints import usable_dra_gpus
 from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import REPAIRS
 from opskit.errors import Unavailable
@@ -19,7 +20,7 @@ from opskit.support.frames import frame
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS = "node rack state health findings action gpus used uid"
+_COLUMNS = "node rack state health findings action gpus used uid monitored"
 
 
 def fleet(
@@ -27,7 +28,10 @@ def fleet(
 ) -> "pd.DataFrame":
     """A row for each node. `health` is its worst finding: failed, error, warning or healthy.
 
-    `used` counts the GPUs that unfinished pods hold; finding it reads every pod.
+    `monitored` is False where no monitor reports on the node's GPUs, so that "healthy" says
+    little, and missing where it has none. `gpus` counts the usable accelerators of any make.
+    `used` counts those that unfinished pods hold; finding it reads every pod. It is missing
+    where a DRA driver hands them out.
     `attrs["gaps"]` lists what could not be read.
     """
     result = findings(cluster, only=nodes)
@@ -41,7 +45,9 @@ def fleet(
         result.gaps.append(gap_from("pods", error))
     rack = cluster.config.topology.rack
     rows = []
-    for node in cluster.nodes() if nodes is None else cluster.get_nodes(sorted(nodes)).nodes:
+    listed = cluster.nodes() if nodes is None else cluster.get_nodes(sorted(nodes)).nodes
+    by_dra = usable_dra_gpus(cluster, [node.name for node in listed if not node.gpu_capacity])
+    for node in listed:
         own = found.get(node.name, [])
         rows.append(
             {
@@ -51,12 +57,14 @@ def fleet(
                 "health": own[0].outcome if own else "healthy",
                 "findings": "; ".join(dict.fromkeys(f.statements[0].text for f in own)),
                 "action": suggestion(own)[0] if own else "",
-                "gpus": node.gpus,
-                "used": None if used is None else used.get(node.name, 0),
+                "gpus": by_dra.get(node.name, node.gpus),
+                "used": None if used is None or node.name in by_dra else used.get(node.name, 0),
                 "uid": node.uid or node.name,
+                "monitored": result.monitored.get(node.name),
             }
         )
     table = frame(rows, _COLUMNS, integers="used")
+    table["monitored"] = table["monitored"].astype("boolean")
     table.attrs["unchecked"] = unchecked
     table.attrs["gaps"] = tuple(dict.fromkeys(result.gaps))
     return table

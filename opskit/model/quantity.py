@@ -55,6 +55,11 @@ def holds_gpus(resource: str) -> bool:
     return is_gpu(resource) or resource in _OTHER_NAMES
 
 
+def adapters(resources: dict[str, str]) -> dict[str, int]:
+    """The RDMA and EFA devices among a node's resources."""
+    return {name: int(quantity(amount)) for name, amount in resources.items() if is_rdma(name)}
+
+
 def devices(resource: str, amount: Decimal) -> int:
     """How many GPUs a request touches. A share of one counts as one."""
     if resource == _NEURON_CORES:  # A pod does not say how many of them make a device.

@@ -14,7 +14,7 @@ from opskit.config import load_config
 from opskit.sandbox import manifests as m
 from opskit.sandbox.stories.incidents import write_dumps
 from tests.support.incidents import Rank, write_dump
-from tests.support.objects import as_list, node
+from tests.support.objects import as_list, node, pod, unwatched
 
 
 @pytest.fixture
@@ -139,6 +139,15 @@ def test_cluster_text_cannot_steer_the_terminal(run, tmp_path, output):
     out = run("scan", "--from", path, "-o", output)[1]
     assert "[2J" in out
     assert "\x1b" not in out
+
+
+def test_scan_says_once_which_nodes_are_not_monitored(run, tmp_path):
+    nodes = [node("watched"), *(unwatched(f"n{index}") for index in range(50))]
+    (dump := tmp_path / "dump.json").write_text(json.dumps(as_list(*nodes, pod("p", "n7"))))
+    code, out, err = run("scan", "--from", dump, "-o", "json")
+    assert (code, json.loads(out), err.count("not monitored on 50 nodes")) == (0, [], 1)
+    assert "not monitored on n7," in run("scan", "--from", dump, "-n", "ml")[2]
+    assert "monitored" not in run("scan", "--from", dump, "--cel", "false")[2]
 
 
 def test_doctor_names_each_fix(run, bed):

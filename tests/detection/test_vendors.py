@@ -7,7 +7,7 @@ import pytest
 import opskit
 from opskit.detection.findings import faults_of
 from opskit.sandbox import manifests as m
-from tests.support.objects import at, node, pod, recording, rows
+from tests.support.objects import at, node, pod, published, recording, rows
 
 c = m.condition
 OCI = "oci.oraclecloud.com/GpuHealthMonitoring"
@@ -180,14 +180,6 @@ def test_whole_cards_are_not_fewer_than_their_peers_vgpus():
     assert outcomes(plain, *(shared(True, True, name=f"peer-{n}") for n in range(3))) == []
 
 
-def published(name="n", driver="gpu.amd.com", taint=None, devices=2, slices=1):
-    listed = [{"name": f"gpu-{number}"} for number in range(devices)]
-    listed[0]["taints"] = [taint] if taint else []
-    pool = {"name": name, "generation": 1, "resourceSliceCount": slices}
-    spec = {"driver": driver, "nodeName": name, "pool": pool, "devices": listed}
-    return {"kind": "ResourceSlice", "metadata": {"name": name}, "spec": spec}
-
-
 def taint_rule(selector, key="example.com/unhealthy", effect="NoSchedule", name="r"):
     taint = {"key": key, "effect": effect, "timeAdded": m.at(at(0))}
     return {
@@ -237,6 +229,26 @@ def test_device_taint_rules(case):
     rule, found = TAINT_RULES[case]
     fleet = [offering({}), offering({}, name="other"), published(), published("other")]
     assert outcomes(*fleet, rule) == found
+
+
+@pytest.mark.parametrize(
+    ("case", "gpus"),
+    [
+        ("one device", 1),
+        ("one pool", 0),
+        ("a dry run", 2),
+        ("narrowed by CEL", 2),
+        ("no selector", 2),
+    ],
+)
+def test_the_fleet_counts_the_dra_devices_that_no_taint_bars(case, gpus):
+    table = opskit.fleet(recording(offering({}), published(), TAINT_RULES[case][0]))
+    assert (list(table["gpus"]), table["used"].isna().all()) == ([gpus], True)
+
+
+def test_nor_one_that_its_driver_bars():
+    tainted = published(taint={"key": "gpu.amd.com/unhealthy", "effect": "NoSchedule"})
+    assert list(opskit.fleet(recording(offering({}), tainted))["gpus"]) == [1]
 
 
 def test_a_recording_without_the_rules_does_not_complain_of_them():

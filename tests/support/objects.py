@@ -40,6 +40,22 @@ def node(name, *conditions, labels=None, taints=(), **status):
     return made
 
 
+def unwatched(name, *conditions, capacity=None, labels=None):
+    """A node without NVSentinel's condition."""
+    resources = {} if capacity is None else {"capacity": capacity, "allocatable": capacity}
+    made = node(name, labels=labels, **resources)
+    made["status"]["conditions"][1:] = conditions
+    return made
+
+
+def published(name="n", driver="gpu.amd.com", taint=None, devices=2, slices=1):
+    listed = [{"name": f"gpu-{number}"} for number in range(devices)]
+    listed[0]["taints"] = [taint] if taint else []
+    pool = {"name": name, "generation": 1, "resourceSliceCount": slices}
+    spec = {"driver": driver, "nodeName": name, "pool": pool, "devices": listed}
+    return {"kind": "ResourceSlice", "metadata": {"name": name}, "spec": spec}
+
+
 def pod(name, node="", labels=None, status=None, gpus=8, namespace="ml", **meta):
     made = m.pod(f"{namespace}/{name}", node, gpus, labels=labels, **meta)
     return made | {"status": status or m.running(at(-3600))}

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
+from opskit.detection.monitors import not_monitored
 from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
 from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import Meaning, Observation, Window
@@ -37,6 +38,9 @@ class Nodes:
             members[member.pod.node_name].append(member)
         yield from history.gaps
         yield from _missing(history, attempt)
+        if unwatched := [name for name in attempt.nodes if name in history.not_monitored]:
+            text = not_monitored(unwatched).removesuffix(".")
+            yield Observation(NAME, "not-monitored", Meaning.NOTE, text)
         for name in attempt.nodes:
             yield from history.gaps_of(name)
             yield from _of_own_node(history, name, members[name])

@@ -10,6 +10,7 @@ from opskit.discovery import jobs
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.investigation import Investigation, fleet
 from opskit.model.selectors import parse_selector
+from opskit.support.text import count
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
 from opskit.widgets.kit.controls import Values, field, form, submit
@@ -31,7 +32,8 @@ from opskit.widgets.pages.blame import Blame
 from opskit.widgets.pages.racks import RackMap, Tile
 
 _MOST_VERDICTS = 12
-_HEALTHS = ("failed", "error", "warning", "healthy")
+NOT_MONITORED = "not monitored"
+_HEALTHS = ("failed", "error", "warning", NOT_MONITORED, "healthy")
 _SELECTED = ["node", "rack", "state", "health", "gpus", "used", "action", "findings", "uid"]
 
 
@@ -40,9 +42,25 @@ def _state_tone(state: str) -> Tone | None:
     return None if state == "Ready" else tone_of(state)
 
 
+def _health_tone(health: str) -> Tone | None:
+    return Tone.IDLE if health == NOT_MONITORED else tone_of(health)
+
+
+def health_shown(nodes: pd.DataFrame) -> "pd.Series[str]":
+    """Of rows from `fleet`. A node that nothing watches is not called healthy."""
+    return nodes["health"].mask(
+        _is_unwatched(nodes) & (nodes["health"] == "healthy"), NOT_MONITORED
+    )
+
+
+def _is_unwatched(nodes: pd.DataFrame) -> "pd.Series[bool]":
+    return ~nodes["monitored"].astype("boolean").fillna(value=True).astype(bool)
+
+
+HEALTH = Column("health shown", "health", tone=_health_tone)
 _COLUMNS = (
     node_column(),
-    "health",
+    HEALTH,
     "rack",
     Column("state", tone=_state_tone),
     Column("in use", "GPUs used"),
@@ -52,10 +70,11 @@ _COLUMNS = (
 
 
 def tile_of(node: str, rack: str, health: str, state: str, remarks: str, *, held: bool) -> Tile:
-    tone = tone_of(health) or Tone.IDLE
+    is_watched = health != NOT_MONITORED
+    tone = (tone_of(health) or Tone.IDLE) if is_watched else Tone.GOOD
     if tone is Tone.GOOD:
         tone = Tone.BUSY if held else Tone.GOOD if state == "Ready" else Tone.IDLE
-    return Tile(node, rack, tone, ". ".join(filter(None, (health, state, remarks))))
+    return Tile(node, rack, tone, ". ".join(filter(None, (health, state, remarks))), is_watched)
 
 
 class _FailedJobs(Section):
@@ -109,7 +128,7 @@ class _Nodes(Section):
         self._names: list[str] = []
         self._tally: list[Child] = []
         self._wants_all = False
-        self.grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks", "in use"]))
+        self.grid.show(pd.DataFrame(columns=[*_SELECTED, HEALTH.name, "remarks", "in use"]))
 
     def parts(self) -> Iterable[Section]:
         return [self._bar, self._locks]
@@ -118,16 +137,21 @@ class _Nodes(Section):
         nodes = _with_blame(fleet(self._cluster, self._matching()), self._blame.against())
         held = self._locks.on(set(nodes["node"].tolist()))
         unchecked = nodes.attrs["unchecked"]
-        facts = (nodes[name].tolist() for name in ("node", "rack", "health", "state", "findings"))
+        nodes[HEALTH.name] = health_shown(nodes)
+        facts = (
+            nodes[each].tolist() for each in ("node", "rack", HEALTH.name, "state", "findings")
+        )
         tiles, remarks = [], []
         for node, rack, health, state, findings in zip(*facts, strict=True):
             remarks.append(". ".join(filter(None, (held.get(node), findings))))
             tiles.append(tile_of(node, rack, health, state, remarks[-1], held=node in held))
         used = nodes["used"].astype("string").fillna("?")
-        rows = nodes[_SELECTED].assign(remarks=remarks)
+        rows = nodes[[*_SELECTED, HEALTH.name]].assign(remarks=remarks)
         rows["in use"] = used + " of " + nodes["gpus"].astype("string")
-        order = sorted(range(len(tiles)), key=lambda n: worst_first(tiles[n].tone))
-        tally = [row(*_counts(nodes)), *not_checked(unchecked)]
+        order = sorted(
+            range(len(tiles)), key=lambda n: (worst_first(tiles[n].tone), tiles[n].is_watched)
+        )
+        tally = [row(*_counts(nodes)), _about_monitors(nodes), *not_checked(unchecked)]
         with SCREEN:
             self._names, self._tally = nodes["node"].tolist(), tally
             self.grid.show(rows.iloc[order])
@@ -168,9 +192,9 @@ class _Nodes(Section):
 
 
 def _counts(nodes: pd.DataFrame) -> Iterator[Child]:
-    counts = Counter(nodes["health"].tolist())
+    counts = Counter(nodes[HEALTH.name].tolist())
     yield from (
-        chip(f"{counts[each]:,} {each}", tone_of(each)) for each in _HEALTHS if counts[each]
+        chip(f"{counts[each]:,} {each}", _health_tone(each)) for each in _HEALTHS if counts[each]
     )
     if cordoned := int(nodes["state"].astype(str).str.endswith("cordoned").sum()):
         yield chip(f"{cordoned:,} cordoned", Tone.IDLE)
@@ -178,6 +202,20 @@ def _counts(nodes: pd.DataFrame) -> Iterator[Child]:
     yield muted(
         total if nodes["used"].isna().any() else f"{nodes['used'].sum():,} of {total} in use"
     )
+
+
+def _about_monitors(nodes: pd.DataFrame) -> Child:
+    unwatched, with_gpus = int(_is_unwatched(nodes).sum()), int(nodes["monitored"].count())
+    if not unwatched:
+        return None
+    if unwatched == with_gpus > 1:
+        return no_monitor("any of these nodes")
+    return no_monitor(f"{unwatched:,} of {count(with_gpus, 'GPU node')}")
+
+
+def no_monitor(where: str) -> Child:
+    said = f"GPU health is not monitored on {where}, so a fault may not show."
+    return notice(Tone.IDLE, f"{said} `opskit doctor` says what would fix that.")
 
 
 def not_checked(unchecked: dict[str, str]) -> Iterator[Child]:

@@ -35,6 +35,7 @@ class Tile(NamedTuple):
     tone: Tone | None
     """None for a node that is only there for its place."""
     detail: str
+    is_watched: bool = True
 
 
 class _Rack(NamedTuple):
@@ -129,7 +130,7 @@ class RackMap:
         name = self._button("name", rack.name, rack.name, f"Select all of {rack.name}", nodes)
         tiles = (
             self._button(
-                f"tile.{tile.tone or 'idle.faint'}",
+                f"tile.{tile.tone or 'idle.faint'}{_unwatched(tile.tone, [tile])}",
                 self._short[tile.node],
                 tile.node,
                 f"{tile.node}: {tile.detail}",
@@ -169,8 +170,14 @@ class RackMap:
     def _summary(self, rack: _Rack) -> Element:
         trouble = "" if rack.worst is Tone.GOOD else f" ({rack.troubled})"
         show = partial(setattr, self, "_opened", rack.name)
-        drawn = button(rack.name + trouble, show, key=rack.name, style=f"tile.{rack.worst}")
+        style = f"tile.{rack.worst}{_unwatched(rack.worst, rack.tiles)}"
+        drawn = button(rack.name + trouble, show, key=rack.name, style=style)
         return replace(drawn, attributes=drawn.attributes | {"tabindex": "-1"})
+
+
+def _unwatched(tone: Tone | None, tiles: Iterable[Tile]) -> str:
+    """No tick for what nothing has looked at."""
+    return ".unwatched" if tone is Tone.GOOD and not all(t.is_watched for t in tiles) else ""
 
 
 def _roving(selector: str, name: str, children: list[Element], style: str = "") -> Element:

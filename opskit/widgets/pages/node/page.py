@@ -9,10 +9,13 @@ from opskit.cluster.reader import twins_of
 from opskit.detection import scan
 from opskit.discovery import search
 from opskit.errors import NotFound, Unavailable
+from opskit.investigation import fleet
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
+from opskit.model.quantity import adapters
 from opskit.remediation import Status, cordoned_by, statuses
-from opskit.support.frames import texts
+from opskit.support.frames import cell_text, texts
+from opskit.support.text import count
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
 from opskit.widgets.acting.progress import action_link
@@ -21,7 +24,9 @@ from opskit.widgets.kit.elements import (
     Child,
     Tone,
     chip,
+    fold,
     h,
+    listing,
     muted,
     notice,
     row,
@@ -31,7 +36,7 @@ from opskit.widgets.kit.links import Place, Target, node_links
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
 from opskit.widgets.pages.blame import Blame
-from opskit.widgets.pages.fleet import not_checked
+from opskit.widgets.pages.fleet import no_monitor, not_checked
 from opskit.widgets.pages.node.work import Work
 
 _MOST_VERDICTS = 3
@@ -52,6 +57,7 @@ class _OneNode(Section):
         self._last: Status | None = None
         self._node: Node | None = None
         self._findings: list[Child] = []
+        self._devices: list[Child] = []
         self._has_failed = False
         """Then its own findings say which repair it needs, and not a job's verdict."""
         self._missing: list[Child] = []
@@ -61,11 +67,13 @@ class _OneNode(Section):
 
     def load(self) -> None:
         node, missing, findings, has_failed = None, [], [], False
+        devices: list[Child] = []
         try:
             node = self._cluster.node(self.name)
             twins = [each.name for each in twins_of(self._cluster, node)]
             table = scan(self._cluster, nodes=[self.name])
             findings, has_failed = list(_findings(table)), "failed" in set(table["outcome"])
+            devices = list(_devices(self._cluster, node))
             if twins:
                 said = "This machine is also registered as "
                 findings.append(notice(Tone.WARN, said, node_links(twins), "."))
@@ -77,7 +85,7 @@ class _OneNode(Section):
             self._last = last
             self._foreign_lock = self._locks.foreign.get(self.name, "")
             self._node, self._missing, self._findings = node, missing, findings
-            self._has_failed = has_failed
+            self._has_failed, self._devices = has_failed, devices
             self._aim()
 
     def _last_action(self, node: Node | None) -> Status | None:
@@ -135,18 +143,46 @@ class _OneNode(Section):
             yield self._blame.view()
         yield self._bar.view()
         yield self._work.view() if self._node else None
+        yield _conditions(self._node) if self._node else None
 
     def _facts(self, node: Node) -> Iterator[Child]:
         topology = self._cluster.config.topology
-        all_there = Tone.GOOD if node.gpus == node.gpu_capacity else Tone.BAD
         yield row(
             h("span.headline", node.name),
             chip(node.state, tone_of(node.state)),
-            chip(f"{node.gpus} of {node.gpu_capacity} GPUs", all_there),
+            *self._devices,
             muted(" · ".join(filter(None, (topology.rack(node), topology.switch(node))))),
         )
         boot = node.boot_id and f"boot {node.boot_id}"
         yield h("p.muted.small", " · ".join(filter(None, (node.provider_id, boot))))
+
+
+def _devices(cluster: Cluster, node: Node) -> Iterator[Child]:
+    def counted(usable: int, installed: int, what: str) -> Child:
+        return chip(
+            f"{usable} of {installed} {what}", Tone.GOOD if usable == installed else Tone.BAD
+        )
+
+    if node.gpu_capacity:
+        yield counted(node.gpus, node.gpu_capacity, "GPUs")
+    elif by_dra := int(fleet(cluster, [node.name], usage=False)["gpus"].sum()):
+        yield chip(f"{count(by_dra, 'GPU')} usable, through DRA")
+    else:
+        yield chip("No GPUs")
+    usable = adapters(node.status.allocatable)
+    for name, installed in adapters(node.status.capacity).items():
+        if installed:
+            yield counted(usable.get(name, installed), installed, name)
+
+
+def _conditions(node: Node) -> Child:
+    """All of them, whether or not a rule knows them."""
+    rows = [
+        (each.type, each.status, cell_text(each.last_transition_time), each.message or each.reason)
+        for each in node.status.conditions
+    ]
+    table = listing(("Condition", "Status", "Since (UTC)", "Says"), rows, most=len(rows))
+    return bool(rows) and fold("conditions", count(len(rows), "condition"), table)
 
 
 def _findings(table: pd.DataFrame) -> Iterator[Child]:
@@ -157,6 +193,8 @@ def _findings(table: pd.DataFrame) -> Iterator[Child]:
             tone_of(each["outcome"]) or Tone.WARN, said, muted(f" ({each['detector']}{since})")
         )
         yield each["raw"] not in ("", said) and h("pre", each["raw"])
+    if table.attrs["not_monitored"]:
+        yield no_monitor("this node")
     yield from not_checked(table.attrs["unchecked"])
 
 

@@ -33,7 +33,7 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.grid import Column, Grid, node_column
 from opskit.widgets.kit.links import Place, Target, file_link, link, linked, to_nodes
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
-from opskit.widgets.pages.fleet import tile_of
+from opskit.widgets.pages.fleet import HEALTH, health_shown, tile_of
 from opskit.widgets.pages.racks import RackMap, Tile
 from opskit.widgets.pages.triage import story
 from opskit.widgets.pages.triage.attachments import Attachments
@@ -44,7 +44,7 @@ _WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
 _SELECTED = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "source", "uid"]
 _COLUMNS = (
     node_column(),
-    "health",
+    HEALTH,
     "pod",
     Column("rank", "node rank"),
     "phase",
@@ -58,7 +58,7 @@ def placement_grid(on_select: Callable[[], None] = lambda: None) -> Grid:
     grid = Grid(
         "Placement", _COLUMNS, height=6, empty=_NO_PODS, searched=("rack",), on_select=on_select
     )
-    grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks"]))
+    grid.show(pd.DataFrame(columns=[*_SELECTED, HEALTH.name, "remarks"]))
     return grid
 
 
@@ -174,26 +174,31 @@ class Job(Section):
             near = [n.name for n in self._cluster.nodes() if n.name in ours or rack_of(n) in racks]
             nodes = fleet(self._cluster, near, usage=False)
         except Unavailable:  # The investigation's caveats say why.
-            nodes = pd.DataFrame(columns=["node", "rack", "state", "health", "findings"], dtype=str)
+            columns = ["node", "rack", "state", "health", "findings", "monitored"]
+            nodes = pd.DataFrame(columns=columns, dtype=str)
         # No monitor may have seen what the job's own log says.
         suspects = why.suspects
         if why.next_action:
-            unnoticed = nodes["node"].isin(suspects["node"][:1]) & (nodes["health"] == "healthy")
-            nodes.loc[unnoticed, ["health", "findings"]] = ["failed", "Blamed for this job"]
+            unnoticed = nodes["node"].isin(suspects["node"][:1]) & (nodes["health"] != "failed")
+            said = ("Blamed for this job. " + nodes["findings"]).str.removesuffix(". ")
+            nodes["findings"] = nodes["findings"].mask(unnoticed, said)
+            nodes.loc[unnoticed, "health"] = "failed"
         elif why.verdict is Verdict.HUNG:
             stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
             nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
+        nodes[HEALTH.name] = health_shown(nodes)
         held = self._locks.on(ours)
         tiles = [
             tile_of(node, rack, health, its_state, findings, held=node in held)
             if node in ours
             else Tile(node, rack, None, "not in this job")
             for node, rack, health, its_state, findings in nodes[
-                ["node", "rack", "health", "state", "findings"]
+                ["node", "rack", HEALTH.name, "state", "findings"]
             ].values
         ]
-        rows = why.placement.merge(nodes[["node", "health", "findings"]], how="left", on="node")
-        rows = rows.fillna({"health": "unknown", "findings": ""})[_SELECTED]
+        blank = {"health": "unknown", HEALTH.name: "unknown", "findings": ""}
+        rows = why.placement.merge(nodes[["node", *blank]], how="left", on="node")
+        rows = rows.fillna(blank)[[*_SELECTED, HEALTH.name]]
         rows["remarks"] = [
             ". ".join(
                 filter(
