@@ -83,11 +83,19 @@ def live(folder):
 def recording(folder):
     environment = {"OPSKIT_FROM": str(fleet.write(folder / "5000.json", 5000, 150000))}
     with chromium() as chrome, Lab(chrome, folder / "recorded", environment) as lab:
+        print("On a recording of 5,000 nodes and 150,000 pods, from the address bar")
         began = time.perf_counter()
-        with lab.open("02-fleet-health.ipynb") as page:
+
+        def lap(what):
+            print(f"  {what}: {time.perf_counter() - began:.1f} s")
+
+        with lab.open("02-fleet-health.ipynb", run=False) as page:
+            lap("JupyterLab and a kernel")
+            page.evaluate("() => { jupyterapp.commands.execute('notebook:run-all-cells') }")
+            grid(page, "Nodes").wait_for()
+            lap("the map and the table of nodes")
             grid(page, "Matches and errors").wait_for()
-            took = time.perf_counter() - began
-            print(f"On a recording of 5,000 nodes and 150,000 pods: open and run {took:.0f} s")
+            lap("every cell")
             gestures(panel(page, "Fleet health"))
 
 

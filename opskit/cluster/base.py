@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, Self
 
-from opskit.cluster.reader import Found, Log, LogRequest
+from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.config import Config
 from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
@@ -126,6 +126,9 @@ class Cluster(ABC):
             return Found()
         except Unavailable as error:
             return Found(gaps=(gap_from(kind.title, error),))
+
+    def derived(self, work: Callable[[Reader], T]) -> T:
+        return work(self)
 
     @abstractmethod
     def fetch(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None: ...

@@ -1,10 +1,10 @@
 """How every feature reads a cluster: through one protocol that cannot write."""
 
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Generic, Protocol, Self, cast
+from typing import Generic, Protocol, Self, TypeVar, cast
 
 from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index, Store
@@ -18,6 +18,7 @@ from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 
+T = TypeVar("T")
 _UNREADABLE = None
 MOST_LOG_BYTES = 4 * 2**20
 """Of one container's log. The end is what is kept."""
@@ -114,6 +115,9 @@ class Reader(Protocol):
 
     def past(self, kind: Kind[R]) -> Found[R]:
         """Earlier states that the cluster has dropped: deleted pods, and nodes as they were."""
+
+    def derived(self, work: Callable[["Reader"], T]) -> T:
+        """`work(self)`. A reader that never changes may keep the result, so do not alter it."""
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         """The end of each log, in any order.

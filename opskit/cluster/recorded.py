@@ -1,7 +1,7 @@
 """A cluster read from files."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from opskit.cluster.base import Cluster, Freshness
 from opskit.cluster.history import past_store
 from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.files import read_into
-from opskit.cluster.reader import Found, Log, LogRequest
+from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
@@ -37,6 +37,7 @@ class RecordedCluster(Cluster):
         self.identity, self.config = "", config
         self.notes = tuple(capture.notes)
         self._capture = capture
+        self._derived: dict[object, tuple[Config, Any]] = {}
         self._stores: dict[Kind[Any], Store[Any]] = {
             kind: Store(items.values()) for kind, items in capture.objects.items()
         }
@@ -74,6 +75,12 @@ class RecordedCluster(Cluster):
 
     def past(self, kind: Kind[R]) -> Found[R]:
         return Found(self._past.get(kind) or past_store())
+
+    def derived(self, work: Callable[[Reader], T]) -> T:
+        if work not in self._derived or self._derived[work][0] is not self.config:
+            self._derived[work] = self.config, work(self)
+        result: T = self._derived[work][1]
+        return result
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return map(self._log, requests)

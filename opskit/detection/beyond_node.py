@@ -110,6 +110,10 @@ def node_events(
             yield _result(event.subject.name, False, "NodeEvent", message, "", evidence)
 
 
+def _peers(cluster: Reader) -> Peers:
+    return Peers(cluster.require(NODES).all())
+
+
 def gpus_missing(
     cluster: Reader, fleet: Found[Node], nodes: list[Node]
 ) -> Iterator[DetectionResult]:
@@ -117,7 +121,7 @@ def gpus_missing(
     # Only a node with no GPU at all can be failed by its peers, and so be worth reading them for.
     if any(once_had_gpus(node) and not node.gpu_capacity for node in nodes):
         fleet = cluster.require(NODES)
-    peers = Peers(fleet.all())
+    peers = Peers(fleet.all()) if fleet.narrowed else cluster.derived(_peers)
     for node in nodes:
         usual = peers.usual(node)
         if not node.gpu_capacity:

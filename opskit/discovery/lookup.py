@@ -101,15 +101,16 @@ def require_attempts(
     raise NotFound(f"No job or pod is named {name!r} in namespace {namespace!r}.{advice}")
 
 
-def all_attempts(
-    reader: Reader, namespace: str | None = None, *, untroubled: bool = True
-) -> Discovered:
-    """Oldest first within each job. Pods of no job are left out.
-
-    A job is `untroubled` while its only attempt is under way. Most are, and few callers need them.
-    """
+def all_attempts(reader: Reader, namespace: str | None = None) -> Discovered:
+    """Oldest first within each job. Pods of no job are left out."""
     search = _Search(reader, namespace, Catalog(reader, namespace))
-    return Discovered(search.everything(untroubled), search.gaps)
+    return Discovered(search.everything(first_runs=True), search.gaps)
+
+
+def attempts_with_a_past(reader: Reader) -> Discovered:
+    """As `all_attempts`, without the many jobs of which no attempt and no pod has ended."""
+    search = _Search(reader, None, Catalog(reader, None))
+    return Discovered(search.everything(first_runs=False), search.gaps)
 
 
 def _elsewhere(reader: Reader, name: str) -> str:
@@ -205,7 +206,7 @@ class _Search:
                 return [attempt for attempt in attempts if attempt.job in jobs]
         return []
 
-    def everything(self, untroubled: bool) -> list[Attempt]:
+    def everything(self, *, first_runs: bool) -> list[Attempt]:
         self._read_pods(None)
         journals = read_journals(self._reader)[0]
         evicted = (pod for journal in journals for pod in journal.pods)
@@ -228,7 +229,7 @@ class _Search:
             parent = owner.workload.controller
             if not (parent and (owner.workload.namespace, parent.name) in names):
                 self._add_podless(jobs, owner, claimed)
-        return self._attempts(jobs, untroubled)
+        return self._attempts(jobs, first_runs)
 
     def _with_pods(self, name: str) -> dict[tuple[str, str], list[Run]]:
         seen = self._named(name)
@@ -323,13 +324,14 @@ class _Search:
             claimed.update(map(_identity, run.owners))
 
     def _attempts(
-        self, jobs: dict[tuple[str, str], list[Run]], untroubled: bool = True
+        self, jobs: dict[tuple[str, str], list[Run]], first_runs: bool = True
     ) -> list[Attempt]:
+        """`first_runs` are the jobs whose only attempt is still under way."""
         attempts = []
         for _, runs in sorted(jobs.items()):
             read_owners(runs)
             add_deleted_pods(self.catalog, runs)
-            if untroubled or len(runs) > 1 or not runs[0].is_under_way:
+            if first_runs or len(runs) > 1 or not runs[0].is_under_way:
                 attempts += as_attempts(runs)
         return attempts
 

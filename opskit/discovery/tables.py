@@ -9,7 +9,7 @@ from opskit.cluster.selectors import named
 from opskit.config import Topology
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks
-from opskit.discovery.lookup import Discovered, all_attempts, discover
+from opskit.discovery.lookup import Discovered, all_attempts, attempts_with_a_past, discover
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
@@ -79,14 +79,22 @@ def _placement_rows(topology: Topology, nodes: Found[Node], attempt: Attempt) ->
         yield place(name) | blank | known
 
 
-def jobs(cluster: Cluster, namespace: str | None = None) -> "pd.DataFrame":
+def jobs(cluster: Cluster, namespace: str | None = None, *, failed: bool = False) -> "pd.DataFrame":
     """A row for each attempt of each job, in one namespace or in all, with or without pods.
 
     `state` is what the workload's own object says, and otherwise what its pods do. `pods` and
     `failed` count the pods that still exist, and `nodes` also those of deleted ones.
-    `attrs["gaps"]` lists what could not be read.
+    `attrs["gaps"]` lists what could not be read. With `failed`, only the attempts that have
+    failed or have a failed pod are listed, which on a large fleet is quicker.
     """
-    return _jobs_table(all_attempts(cluster, namespace))
+    if not failed:
+        return _jobs_table(all_attempts(cluster, namespace))
+    found = all_attempts(cluster, namespace) if namespace else cluster.derived(attempts_with_a_past)
+    return _jobs_table(Discovered(list(filter(_has_failed, found.attempts)), found.gaps))
+
+
+def _has_failed(attempt: Attempt) -> bool:
+    return attempt.state == "Failed" or any(pod.phase == "Failed" for pod in attempt.pods)
 
 
 def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TypeAlias
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.discovery.attempts import Attempt
-from opskit.discovery.lookup import all_attempts
+from opskit.discovery.lookup import attempts_with_a_past
 from opskit.errors import InvalidInput
 from opskit.evidence.collect import Collector, Extras
 from opskit.investigation.blame import Trial, estimate
@@ -153,7 +153,7 @@ def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
 
 
 def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
-    attempts, gaps = all_attempts(cluster, untroubled=False)
+    attempts, gaps = cluster.derived(attempts_with_a_past)
     tally.note(gaps)
     for journal in read_journals(cluster)[0]:
         if journal.signal:

@@ -3,6 +3,7 @@
 import pytest
 
 import opskit
+from opskit.discovery.lookup import attempts_with_a_past
 from opskit.errors import NotFound
 from opskit.sandbox import manifests as m
 from tests.support.incidents import INDEX, answer, xid
@@ -428,3 +429,25 @@ def test_a_node_that_was_made_for_a_deleted_pod_is_no_replacement():
     events = [waited, scheduled("train-1-x7k2p", "n1"), killed("train-1-x7k2p", "n1")]
     why = opskit.investigate(recording(job(), OTHER, provisioned, *events), "ml", "train")
     assert (answer(why), why.suspects["action"][0]) == (("node", "n1", ["n1"]), "reboot")
+
+
+def test_only_a_first_attempt_of_which_nothing_has_ended_is_passed_over():
+    def member(job_name, index, status=None, **labels):
+        labels = {"job-name": job_name, INDEX: str(index), **labels}
+        return pod(f"{job_name}-{index}", f"n{index}", labels, status)
+
+    failed, done = (m.exited(code, "", at(-60), at(0)) for code in (1, 0))
+    cluster = recording(
+        *(member("fine", 0), member("fine", 1, {"phase": "Pending"})),
+        *(member("limping", 0), member("limping", 1, failed)),
+        member("done", 0, done),
+        *(member("train", 0), job()),  # Its Job has given up, though the pod still runs.
+        member("again", 0, failed, **{"controller-uid": "first"}),
+        member("again", 1, **{"controller-uid": "second"}),
+    )
+    kept = [each.job for each in attempts_with_a_past(cluster).attempts]
+    assert kept == ["again", "again", "done", "limping", "train"]
+    expected = opskit.jobs(cluster).query("failed > 0 or state == 'Failed'")
+    for namespace in (None, "ml"):
+        assert opskit.jobs(cluster, namespace, failed=True).equals(expected.reset_index(drop=True))
+    assert [*expected["job"]] == ["again", "limping", "train"]

@@ -29,6 +29,7 @@ OURS = {
     f"{owner}.{member}"
     for owner in ("Cluster", "Reader")
     for member in (
+        "derived",
         "lock_namespace",
         "read",
         "require",

@@ -90,7 +90,7 @@ class _FailedJobs(Section):
         return False
 
     def load(self) -> None:
-        self._blame.judge(jobs(self._cluster))
+        self._blame.judge(jobs(self._cluster, failed=True))
 
 
 def _with_blame(nodes: pd.DataFrame, verdicts: dict[str, Investigation]) -> pd.DataFrame:
