@@ -34,6 +34,11 @@ def test_snapshot_format_1():
     assert len(opskit.nodeclaims.audit(cluster)) == len(opskit.reservations.holds(cluster)) == 1
 
 
+def test_snapshot_format_1_is_not_asked_for_what_it_could_not_hold():
+    table = opskit.fleet(opskit.load(FIXTURES / "snapshot-1.json.gz"))
+    assert (table.attrs["unchecked"], table.attrs["gaps"]) == ({}, ())
+
+
 def test_snapshot_format_1_with_a_deleted_pod_and_its_log():
     cluster = opskit.load(FIXTURES / "snapshot-1-logs.json.gz")
     found = opskit.investigate(cluster, "ml", "train")

@@ -85,6 +85,21 @@ def test_other_jobs_nodes_and_journals_stay_on_the_server(bed):
     assert not {*theirs, "other-0", "other-1", far.id} & names
 
 
+def test_the_first_verdict_holds_a_jobs_nodes_against_each_other_and_reads_no_more(bed):
+    odd, *usual = failed_job(bed, size=3)
+    other = bed.node()
+    for host in (odd, *usual):
+        conditions = bed.admin.get("Node", host)["status"]["conditions"][:1]
+        conditions.append(m.condition("Coolant", str(host == odd)))
+        bed.admin.patch("Node", host, {"status": {"conditions": conditions}}, "status")
+    cluster = fresh(bed)
+    names = sent_by_the_server(cluster)
+    notes = " ".join(opskit.investigate(cluster, bed.namespace, "train").notes)
+    assert f"On {odd}: Coolant=True, unlike 2 nodes" in notes
+    assert "not monitored on" in notes
+    assert other not in names
+
+
 def test_the_second_question_starts_watches_and_remembers_the_first(bed):
     hosts = failed_job(bed)
     cluster = fresh(bed)

@@ -78,6 +78,16 @@ def test_each_vendors_monitor_counts_and_a_sites_own(given):
     assert monitored(given) == [True]
 
 
+def test_no_public_sample_of_a_healthy_node_has_a_finding(data):
+    samples = data / "samples"
+    paths = [*samples.glob("*-nodes/*"), samples / "sbctl-bundle"]
+    found = {path.name: opskit.scan(opskit.load(path)) for path in paths}
+    assert len(found) == 7
+    assert [name for name, table in found.items() if not table.empty] == []
+    bare = {name: names for name, t in found.items() if (names := t.attrs["not_monitored"])}
+    assert bare == {"gpuNodesSampleOutput.json": ("nori",)}
+
+
 def test_a_repair_does_not_wait_for_a_condition_that_a_reboot_removes():
     cluster = recording(unwatched("n", c("XidCriticalError", "True"), c("GpuEcc", "False")))
     assert gpu_conditions(cluster.node("n")) == ("GpuEcc",)
