@@ -182,6 +182,7 @@ def _verdict_rows(found: "opskit.investigation.Investigation") -> "pd.DataFrame"
         next_step=found.next_step,
         quote=next(filter(None, found.evidence["quote"]), ""),
         gaps=" ".join(gap.detail for gap in found.gaps),
+        notes=" ".join(note for note in found.notes if note not in found.caveats),
     )
 
 

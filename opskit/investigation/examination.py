@@ -10,8 +10,8 @@ from opskit.evidence.collect import Collector, Evidence
 from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import Meaning, Observation, Window
 from opskit.evidence.sources.logs import Sample, log_requests
-from opskit.investigation.case import Case
-from opskit.investigation.verdict import judge
+from opskit.investigation.case import CLOSE, LAG, Case
+from opskit.investigation.verdict import Suspect, judge
 from opskit.model.gaps import Cause, Gap
 
 _RESUBMITTED_WITHIN = timedelta(hours=1)
@@ -40,17 +40,34 @@ def examine(
         broken = _broken_nodes(_examined(attempt, following, collected.without_logs()).case)
         if broken:
             sampled = _examined(attempt, following, collected.with_logs(Sample(FIRST_LOGS, broken)))
-            if _broken_nodes(sampled.case) == broken:
+            blamed = _blamed(sampled.case)
+            if {each.node for each in blamed} == broken and all(map(_outranks_any_log, blamed)):
                 return replace(sampled, spared_logs=True)
     return _examined(attempt, following, collected.with_logs())
 
 
+def _blamed(case: Case) -> list[Suspect]:
+    return [suspect for suspect in judge(case).suspects if suspect.blamed]
+
+
 def _broken_nodes(case: Case) -> set[str]:
     """The blamed nodes, if each has a dated fault that leaves no doubt."""
-    blamed = [suspect for suspect in judge(case).suspects if suspect.blamed]
+    blamed = _blamed(case)
     clues = (suspect.clues[0] for suspect in blamed)
     beyond_doubt = all(clue.offset is not None and not clue.circumstantial for clue in clues)
     return {suspect.node for suspect in blamed} if beyond_doubt else set()
+
+
+def _outranks_any_log(suspect: Suspect) -> bool:
+    """A fault further from the failure yields to any one pod's own error, or its later steps."""
+    for clue in suspect.clues:
+        seen = clue.seen
+        if not (seen and clue.blames) or clue.circumstantial or seen.widespread:
+            continue
+        is_own_report = seen.meaning is Meaning.FAULT and seen.pod
+        if is_own_report or (clue.offset is not None and -CLOSE <= clue.offset <= LAG):
+            return True
+    return False
 
 
 def _examined(attempt: Attempt, following: Attempt | None, evidence: Evidence) -> Examined:

@@ -50,7 +50,7 @@ def investigate(
         attach: Files, folders or archives of kernel logs (`NODE.dmesg`), saved pod logs
             (`POD.log`) and flight-recorder dumps. One that cannot be used is named in `notes`.
         logs: Whether to read the pods' logs from the cluster. Where a node's own fault settles
-            the verdict of a job of over 128 pods, only 64 are read; "all" reads the rest too.
+            the verdict of a job of over 128 pods, about 64 are read; "all" reads the rest too.
         sources: Your own `EvidenceSource`s, besides those in opskit.toml.
         detectors: Your own detectors, besides the usual rules.
         signatures: Your own signature files, which are tried before the built-in ones.

@@ -13,7 +13,7 @@ from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
 from opskit.sandbox import manifests as m
 from opskit.sandbox.stories.incidents import write_dumps
-from tests.support.incidents import Rank, write_dump
+from tests.support.incidents import Rank, write_dump, xid
 from tests.support.objects import as_list, node, pod, unwatched
 
 
@@ -62,6 +62,12 @@ def test_readers_give_rows(run, demo, source):
         "workload",
     ]
     assert "failed" not in {row["result"] for row in rows("doctor")}
+
+
+def test_why_as_rows_says_which_logs_it_left(run, tmp_path):
+    write_dump(tmp_path, [Rank("bye")] * 130, node("n20", xid(79, -31)))
+    [row] = json.loads(run("why", "ml/train", "--from", tmp_path, "-o", "json")[1])
+    assert "--all-logs" in row["notes"]
 
 
 def test_why_in_words(run, demo, tmp_path):

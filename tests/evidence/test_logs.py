@@ -399,3 +399,27 @@ def test_all_logs_are_read_when_the_first_ones_dispute_the_fault():
 def test_all_logs_are_read_when_no_node_shows_a_timely_fault():
     ranks, _ = large_job(n100=ECC)
     assert answer(why(ranks, node("n120", xid(79, -86400))))[2] == ["n100"]
+
+
+@pytest.mark.parametrize("fault", [-300, -125, -119, -31])
+def test_sparing_blames_no_node_that_one_ranks_steps_would_clear(fault):
+    steps = "".join(stamped(when, f"step {when + 200} loss 2.5") for when in range(-150, 0))
+    ranks = [Rank("bye") for _ in range(130)]
+    ranks[129] = Rank(steps, ended=5)
+    broken = node("n20", xid(79, fault))
+    assert answer(why(ranks, broken)) == answer(why(ranks, broken, logs="all"))
+
+
+def test_an_early_fault_spares_no_log_unless_the_job_reported_it_too():
+    ranks = [Rank(stamped(-2, OWN if index == 100 else "bye")) for index in range(130)]
+    early = node("n20", xid(79, -300))
+    assert answer(why(ranks, early)) == ("workload", "n100", [])
+    ranks[20] = Rank(stamped(-299, ECC))
+    found = why(ranks, early)
+    assert answer(found) == answer(why(ranks, early, logs="all")) == ("node", "n20", ["n20"])
+    assert "--all-logs" in repr(found)
+
+
+def test_a_peer_that_the_first_logs_name_is_never_spared():
+    found = why(*large_job(n3=closed_by(100), n100=ECC))
+    assert sorted(answer(found)[2]) == ["n100", "n120"]

@@ -58,7 +58,7 @@ def as_gap(log: Log) -> Gap | None:
 
 
 class Sample(NamedTuple):
-    """The pods that can matter most, and besides them all on some nodes."""
+    """The pods that can matter most, all on some nodes, and whichever peers their logs name."""
 
     pods: int
     nodes: Container[str]
@@ -159,10 +159,9 @@ class _Queue:
 
     def keep(self, sample: Sample) -> None:
         with_logs = (pod for pod in self._order if self._waiting[pod])
-        first = set(itertools.islice(with_logs, sample.pods))
-        for pod, requests in self._waiting.items():
-            if pod not in first and self._members[pod].pod.node_name not in sample.nodes:
-                requests.clear()
+        kept = set(itertools.islice(with_logs, sample.pods))
+        kept |= {pod for pod, each in self._members.items() if each.pod.node_name in sample.nodes}
+        self._order = deque(pod for pod in self._order if pod in kept)
 
     def member(self, request: LogRequest) -> Member:
         return self._members[id(request.pod)]
@@ -171,4 +170,5 @@ class _Queue:
         self._order.appendleft(id(member.pod))
 
     def left(self) -> list[str]:
-        return [requests[0].pod.name for requests in self._waiting.values() if requests]
+        unread = (self._waiting[pod] for pod in dict.fromkeys(self._order))
+        return [requests[0].pod.name for requests in unread if requests]
