@@ -232,6 +232,11 @@ def test_a_rule_past_the_stated_cost_is_refused_before_it_runs(compile_, express
         compile_(expression)
 
 
+def test_a_loop_over_the_names_of_each_image_is_affordable(compile_):
+    program = compile_("node.status.images.exists(i, i.names.exists(n, n.contains('nccl')))")
+    assert program.matches(b'{"status": {"images": [{"names": ["cuda", "nccl-tests"]}]}}')
+
+
 def test_loops_are_bounded_on_a_node_with_more_labels_than_estimated(compile_, monkeypatch):
     monkeypatch.setattr(interpreted_engine, "MOST_TURNS", 500)  # It is slow to reach 10,000.
     program = compile_(f"{LABELS}.all(a, [1, 2, 3, 4, 5].all(b, a != '' && b != 0))")

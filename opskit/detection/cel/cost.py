@@ -28,6 +28,8 @@ class _Size(NamedTuple):
     """The turns of a loop over the value, or over anything inside it."""
     copies: int = 1
     """How many values were joined to make it. `x + x` doubles that."""
+    is_flat: bool = False
+    """It is one of the node's long collections, whose items hold nothing as long."""
 
 
 def require_affordable(root: Expr) -> None:
@@ -56,7 +58,8 @@ class _Estimate:
         over = self.size_of(items, scope, times)
         # A list that is written out has as many turns as items, whatever is inside them.
         turns = len(items.parts) if items.form == "list" else over.items
-        inner = {**scope, variable.text: over}
+        item = _Size(_ITEMS_OTHERWISE, over.copies) if over.is_flat else over
+        inner = {**scope, variable.text: item}
         last = [self.size_of(body, inner, times * turns) for body in bodies][-1]
         if expr.text == "map":
             return _Size(max(over.items, last.items), last.copies)
@@ -74,7 +77,7 @@ def _size(expr: Expr, parts: list[_Size], scope: dict[str, _Size]) -> _Size:
         return _Size(sum(p.items for p in parts), sum(p.copies for p in parts))
     key = expr.text if expr.form == "select" else expr.parts[-1].plain_string
     if key in _LONG:
-        return _Size(_ITEMS_IF_LONG, parts[0].copies)
+        return _Size(_ITEMS_IF_LONG, parts[0].copies, is_flat=True)
     if expr.text in _TESTS:
         return _Size()
     return _Size(max(p.items for p in parts), max(p.copies for p in parts))
