@@ -73,6 +73,13 @@ class Frameworks:
                 yield from labelled(framework.name[0], stems, also=",".join(others))
         yield Selector(",".join([RAY_CLUSTER, *others]))  # No selector matches a prefix.
 
+    def is_named_by_annotation(self, pod: Pod) -> bool:
+        """Then the rest of its job may have none of its labels."""
+        if self._name_keys.isdisjoint(pod.annotations) or not (labels := self.labels_of(pod)):
+            return False
+        keys = (key for f in self._frameworks if f.framework == labels.framework for key in f.name)
+        return pod.labels.keys().isdisjoint(keys)
+
     def rank_rule(self, framework: str) -> str:
         return next((f.rank for f in self._frameworks if f.framework == framework), "none")
 

@@ -256,7 +256,8 @@ class _Search:
         key = (self._namespace, name)
         if self._pods.narrowed:
             self._read_pods(self._frameworks.selectors(name))
-            if not self._pods.lookup(self._frameworks.names, key):
+            selected = self._pods.lookup(self._frameworks.names, key)
+            if not selected or any(map(self._frameworks.is_named_by_annotation, selected)):
                 self._read_pods(None)  # It may be an annotation, a service or one pod's name.
         if self._journals.narrowed:
             self._read_journals(journal_labels.of_job(self._namespace or "", name))

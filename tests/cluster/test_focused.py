@@ -74,6 +74,14 @@ def test_a_job_is_found_whatever_names_it(bed, framework):
         assert sorted(found.placement["node"]) == sorted(hosts)
 
 
+def test_a_job_that_an_annotation_names_is_found_whole_though_a_part_has_its_name(bed):
+    for part in ("train", "loader"):
+        marks = {"labels": {"job-name": part}, "annotations": {"workloadName": "train"}}
+        bed.pod(bed.node(), 8, name=f"{part}-0", **marks)
+    found = opskit.investigate(fresh(bed), bed.namespace, "train")
+    assert sorted(found.placement["pod"]) == ["loader-0", "train-0"]
+
+
 def test_other_jobs_nodes_and_journals_stay_on_the_server(bed):
     ours, theirs = failed_job(bed), failed_job(bed, job="other")
     acting = bed.connect()
