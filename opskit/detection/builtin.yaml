@@ -127,7 +127,7 @@ rules:
   #   Neuron: the node-problem-detector of AWS's Neuron Helm chart.
   - name: vendor-check
     reason: VendorCheckFailed
-    message: A GPU or RDMA health check has failed
+    message: A health check failed
     action: by-xid
     expression: >-
       node.status.conditions.exists(c, has(c.type) && c.status == 'True' && (

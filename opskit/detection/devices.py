@@ -4,11 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from opskit.cluster.reader import Found, Reader
 from opskit.detection.detector import DetectionResult, Evidence
-from opskit.detection.gpu_counts import ENOUGH_PEERS, sort_of
+from opskit.detection.gpu_counts import ENOUGH_PEERS, Sort, sort_of
 from opskit.errors import InvalidInput
 from opskit.model.hami import Card, cards
 from opskit.model.node import Node
@@ -126,15 +126,19 @@ def _labels(node: Node) -> Iterator[_Sign]:
                 yield _Sign(label.failed, label.reason, label.message, f"Label {key}={value}")
 
 
+def _by_adapters(node: Node) -> list[tuple[Sort, str, int]]:
+    return [(sort_of(node), *each) for each in adapters(node.status.capacity).items()]
+
+
 def fewer_adapters(
     cluster: Reader, fleet: Found[Node], nodes: list[Node]
 ) -> Iterator[DetectionResult]:
     """A warning, because one type of machine can be launched with more adapters or fewer."""
     own = [(node, there) for node in nodes if (there := adapters(node.status.capacity))]
     counts: dict[object, Counter[int]] = defaultdict(Counter)
-    for peer in fleet.all() if own else ():
-        for name, number in adapters(peer.status.capacity).items():
-            counts[sort_of(peer), name][number] += 1
+    for key, peers in fleet.store.groups(_by_adapters).items() if own else ():
+        sort, name, number = cast(tuple[Sort, str, int], key)
+        counts[sort, name][number] = len(peers)
     for node, there in own:
         for name, number in there.items():
             for usual, agreeing in counts[sort_of(node), name].most_common(1):

@@ -1,10 +1,10 @@
 """Conditions that no rule knows, held against the node's peers. They are never a failure."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from typing import NamedTuple
 
 from opskit.cluster.reader import Found
 from opskit.detection.detector import DetectionResult, Evidence
@@ -23,6 +23,7 @@ _TROUBLE = re.compile(
     r"|un(healthy|available|reachable)|degraded|inactive|corrupt\w*|flapping|mismatch|pressure"
 )
 _ALL_WELL = {"ready", "healthy", "available", "reachable", "ok", "good", "up", "passed"}
+_STATUSES = ("True", "False", "Unknown")
 _FEW = 3
 
 
@@ -34,18 +35,14 @@ class _Sounds(IntEnum):
     WELL = 1
 
 
-@dataclass
-class _Group:
-    """Nodes that are compared with each other."""
+class _Spread(NamedTuple):
+    """Of one type of condition, among nodes of one sort."""
 
-    size: int = 0
-    held: dict[str, dict[str, list[Condition]]] = field(default_factory=dict)
-    """By type, then by status."""
-
-    def add(self, conditions: Iterable[Condition]) -> None:
-        self.size += 1
-        for each in conditions:
-            self.held.setdefault(each.type, {}).setdefault(each.status, []).append(each)
+    peers: int
+    holders: dict[str, int]
+    """By status."""
+    unusual: set[str]
+    """The statuses that are worth a look."""
 
 
 class UnknownConditions:
@@ -59,37 +56,33 @@ class UnknownConditions:
     def __init__(self, rules: Sequence[Rule], fleet: Found[Node], nodes: Sequence[Node]) -> None:
         self.results: list[DetectionResult] = []
         self.shared = Counter[str]()
-        self._rules, self._is_narrowed = rules, fleet.narrowed
+        self._rules, self._fleet = rules, fleet
         self._known: dict[tuple[str, str], bool] = {}
-        self._unusual: dict[tuple[Sort, str], set[str]] = {}
+        self._spreads: dict[tuple[Sort, str], _Spread] = {}
         types = {c.type for node in nodes for c in node.status.conditions if _may_be_unknown(c)}
-        self._types = {each for each in types if not any(rule.names(each) for rule in rules)}
-        self._groups: dict[Sort, _Group] = defaultdict(_Group)
-        for peer in fleet.all() if self._types else ():
-            sort, conditions = sort_of(peer), self._of(peer)
-            for each in {sort, sort.roughly()}:
-                self._groups[each].add(conditions)
-        for node in nodes if self._types else ():
-            for condition in self._of(node):
-                self._judge(node, condition)
+        types = {each for each in types if not any(rule.names(each) for rule in rules)}
+        for node in nodes if types else ():
+            sort = sort_of(node)
+            for condition in node.status.conditions:
+                if condition.type in types:
+                    self._judge(node, condition, self._spread(sort, condition.type))
 
-    def _of(self, node: Node) -> list[Condition]:
-        return [each for each in node.status.conditions if each.type in self._types]
+    def _spread(self, sort: Sort, type_: str) -> _Spread:
+        if (sort, type_) not in self._spreads:
+            lookup = self._fleet.lookup
+            among = sort if len(lookup(_by_sort, sort)) > 1 else sort.roughly()
+            peers = len(lookup(_by_sort, among))
+            held = {s: found for s in _STATUSES if (found := lookup(_by_status, (among, type_, s)))}
+            holders = {status: len(found) for status, found in held.items()}
+            self._spreads[sort, type_] = _Spread(peers, holders, _unusual(type_, held, peers))
+        return self._spreads[sort, type_]
 
-    def _judge(self, node: Node, condition: Condition) -> None:
-        sort = sort_of(node)
-        if self._groups[sort].size < 2:
-            sort = sort.roughly()
-        group, type_, status = self._groups[sort], condition.type, condition.status
-        by_status = group.held.get(type_, {})
-        if status not in by_status:  # A watch changed the node between the two readings.
+    def _judge(self, node: Node, condition: Condition, spread: _Spread) -> None:
+        status = _status(condition)
+        if status not in spread.unusual or self._is_known(condition):
             return
-        if (sort, type_) not in self._unusual:
-            self._unusual[sort, type_] = _unusual(by_status, group.size)
-        if status not in self._unusual[sort, type_] or self._is_known(condition):
-            return
-        label, unlike = f"{type_}={status}", group.size - len(by_status[status])
-        if not unlike and group.size > 1 and not self._is_narrowed:
+        label, unlike = f"{condition.type}={status}", spread.peers - spread.holders[status]
+        if not unlike and spread.peers > 1 and not self._fleet.narrowed:
             self.shared[label] += 1
             return
         apart = f", unlike {count(unlike, 'node')} of its kind" if unlike else ""
@@ -119,22 +112,42 @@ def _may_be_unknown(condition: Condition) -> bool:
     )
 
 
-def _unusual(by_status: dict[str, list[Condition]], peers: int) -> set[str]:
-    """The statuses of one type that are worth a look."""
+def _status(condition: Condition) -> str:
+    return condition.status if condition.status in _STATUSES else "Unknown"
 
-    def how_usual(status: str) -> tuple[object, ...]:
-        held = by_status[status]
-        changed = max((t.timestamp() for c in held if (t := c.last_transition_time)), default=0)
+
+# These two are indexes, so that a question about one node does not go through the fleet again.
+def _by_sort(node: Node) -> tuple[Sort, Sort]:
+    sort = sort_of(node)
+    return sort, sort.roughly()
+
+
+def _by_status(node: Node) -> list[tuple[Sort, str, str]]:
+    held = [(c.type, _status(c)) for c in node.status.conditions if c.type not in _KUBELETS]
+    return [(sort, *each) for sort in _by_sort(node) for each in held]
+
+
+def _unusual(type_: str, held: dict[str, list[Node]], peers: int) -> set[str]:
+    def conditions(status: str) -> Iterator[Condition]:
+        return filter(None, (node.condition(type_) for node in held[status]))
+
+    def last_change(status: str) -> float:
+        times = (each.last_transition_time for each in conditions(status))
+        return max((time.timestamp() for time in times if time), default=0)
+
+    sounds = {status: _sounds(next(conditions(status))) for status in held}
+    if len(held) > 1:
+        rank = {status: (status != "Unknown", sounds[status], len(held[status])) for status in held}
+        usual = [status for status in held if rank[status] == max(rank.values())]
         # In a tie, what changed last is the news. Then False is well, as in node-problem-detector.
-        return status != "Unknown", _sounds(held[0]), len(held), -changed, status == "False"
-
-    if len(by_status) > 1:
-        return set(by_status) - {max(by_status, key=how_usual)}
-    [(status, held)] = by_status.items()
-    sounds = _sounds(held[0])
+        if len(usual) > 1:
+            usual.sort(key=lambda status: (last_change(status), status != "False"))
+        return held.keys() - {usual[0]}
     # Where many have it and many do not, its agent is being rolled out.
-    is_rare = len(held) <= min(peers - len(held), max(_FEW, peers // 10))
-    return {status} if sounds is _Sounds.BAD or (is_rare and sounds is _Sounds.NEUTRAL) else set()
+    holders = sum(map(len, held.values()))
+    is_rare = holders <= min(peers - holders, max(_FEW, peers // 10))
+    most_shown = _Sounds.NEUTRAL if is_rare else _Sounds.BAD
+    return {status for status in held if sounds[status] <= most_shown}
 
 
 def _sounds(condition: Condition) -> _Sounds:

@@ -77,8 +77,8 @@ def _about_its_nodes(case: Case) -> Iterator[str]:
         yield f"A GPU monitor is or was down on {some(sorted(down))}, so a fault may not show."
     for text, alike in list(unknown.items())[:_MOST_CONDITIONS]:
         first, where = alike[0], some(seen.node for seen in alike)
-        since = f" since {stamp(first.time)}" if first.time else ""
-        said = f'{first.node} says{since}: "{quotable(first.quote)}"'
+        since = f", since {stamp(first.time)}" if first.time else ""
+        said = f'{first.node} has "{quotable(first.quote)}"{since}.'
         yield f"On {where}: {quotable(text)}, so it was not weighed. {said}"
     if (more := len(unknown) - _MOST_CONDITIONS) > 0:
         yield f"`opskit scan` lists {count(more, 'more such condition')}."

@@ -87,6 +87,10 @@ def test_peers_are_of_the_same_type_and_a_type_of_one_is_held_against_the_rest()
     assert shown(master, node("a"), node("b")) == []
 
 
+def test_a_status_that_kubernetes_does_not_define_is_unknown():
+    assert shown(node("odd", c("Coolant", "Wet")), *fleet_of("Coolant", "FF")) == ["odd"]
+
+
 def test_trouble_that_every_node_has_is_said_once():
     table = opskit.scan(recording(*fleet_of("CoolantProblem", "T" * 30)))
     assert table.empty

@@ -35,6 +35,14 @@ def test_a_fleet_with_no_monitor_has_one_quiet_notice(show):
     assert screen.rows("Nodes")[0][:2] == ["z", "failed"]
 
 
+def test_a_large_map_opens_unwatched_racks_before_healthy_ones(show):
+    def racked(number):
+        make = unwatched if number == 199 else node
+        return make(f"n{number}", labels={"topology.kubernetes.io/rack": f"r{number // 10}"})
+
+    assert "n199" in unticked(show(widgets.FleetHealth(recording(*map(racked, range(200))))))
+
+
 def test_a_nodes_page_says_so_in_place_of_no_findings(show):
     screen = show(widgets.NodeDetail(recording(unwatched("n")), "n"))
     screen.says("not monitored on this node")

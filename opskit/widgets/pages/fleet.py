@@ -215,7 +215,7 @@ def _about_monitors(nodes: pd.DataFrame) -> Child:
 
 def no_monitor(where: str) -> Child:
     said = f"GPU health is not monitored on {where}, so a fault may not show."
-    return notice(Tone.IDLE, f"{said} `opskit doctor` says what would fix that.")
+    return notice(Tone.IDLE, f"{said} `opskit doctor` has the fix.")
 
 
 def not_checked(unchecked: dict[str, str]) -> Iterator[Child]:

@@ -94,7 +94,7 @@ class RackMap:
         self._short = _short_names([tile.node for tile in tiles]) if tiles else {}
         self._overview = None
         if len(tiles) > _ALL_OPEN_UP_TO:
-            self._racks.sort(key=lambda rack: (worst_first(rack.worst), -rack.troubled))
+            self._racks.sort(key=_urgency)
             summaries = [self._summary(rack) for rack in self._racks]
             self._overview = _roving(".tiles.others", "Every rack", summaries)
 
@@ -173,6 +173,10 @@ class RackMap:
         style = f"tile.{rack.worst}{_unwatched(rack.worst, rack.tiles)}"
         drawn = button(rack.name + trouble, show, key=rack.name, style=style)
         return replace(drawn, attributes=drawn.attributes | {"tabindex": "-1"})
+
+
+def _urgency(rack: _Rack) -> tuple[int, bool, int]:
+    return worst_first(rack.worst), not _unwatched(rack.worst, rack.tiles), -rack.troubled
 
 
 def _unwatched(tone: Tone | None, tiles: Iterable[Tile]) -> str:

@@ -5,7 +5,17 @@ from collections.abc import Iterator
 from opskit.investigation import Investigation
 from opskit.support.frames import texts
 from opskit.support.text import count
-from opskit.widgets.kit.elements import Child, Tone, at_most, fold, h, heading, listing, notice
+from opskit.widgets.kit.elements import (
+    Child,
+    Tone,
+    at_most,
+    fold,
+    h,
+    heading,
+    listing,
+    notice,
+    with_code,
+)
 from opskit.widgets.kit.links import node_link
 from opskit.widgets.pages.triage.timeline import timeline
 
@@ -51,7 +61,8 @@ def suspects(why: Investigation) -> Iterator[Child]:
     ]
     yield bool(rows) and heading("Suspects")
     yield listing(("Node", "Finding", "Why"), rows, most=5)
-    yield h("p.muted.small", " ".join(note for note in why.notes if note not in why.caveats))
+    notes = " ".join(note for note in why.notes if note not in why.caveats)
+    yield h("p.muted.small", *with_code(notes))
 
 
 def log_groups(why: Investigation) -> Iterator[Child]:
