@@ -23,6 +23,8 @@ def test_the_fleet_does_not_call_an_unwatched_node_healthy(show):
     assert unticked(screen) == ["b"]
     screen.pick("Nodes", "b")
     assert list(screen.view.selected["health"]) == ["healthy"], "As `fleet` has it"
+    assert list(screen.view.selected)[-3:] == ["remarks", "in use", "health shown"]
+    assert "node,health,rack," in str(screen.in_grid("Nodes", "csv"))
 
 
 def test_a_fleet_with_no_monitor_has_one_quiet_notice(show):

@@ -27,6 +27,8 @@ class Column:
     tone: Callable[[str], Tone | None] | None = None
     """With one, the column also sorts by it: the worst first."""
     link: Callable[[Row], Target | None] | None = None
+    in_csv: str = ""
+    """Its name there, if that is another."""
 
 
 def column(name: str) -> Column:
@@ -155,7 +157,9 @@ class Grid:
                 return self._target(message.get("key", self._cursor), message.get("column"))
             case "csv":
                 names = [*(each.name for each in self._columns), *self._searched]
-                return File(f"{self.title}.csv", to_csv(self._rows[names]), "text/csv")
+                renamed = {each.name: each.in_csv for each in self._columns if each.in_csv}
+                text = to_csv(self._rows[names].rename(columns=renamed))
+                return File(f"{self.title}.csv", text, "text/csv")
         return None
 
     def _target(self, key: str, name: str | None) -> Target | None:

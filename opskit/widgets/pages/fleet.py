@@ -57,7 +57,7 @@ def _is_unwatched(nodes: pd.DataFrame) -> "pd.Series[bool]":
     return ~nodes["monitored"].astype("boolean").fillna(value=True).astype(bool)
 
 
-HEALTH = Column("health shown", "health", tone=_health_tone)
+HEALTH = Column("health shown", "health", tone=_health_tone, in_csv="health")
 _COLUMNS = (
     node_column(),
     HEALTH,
@@ -128,7 +128,7 @@ class _Nodes(Section):
         self._names: list[str] = []
         self._tally: list[Child] = []
         self._wants_all = False
-        self.grid.show(pd.DataFrame(columns=[*_SELECTED, HEALTH.name, "remarks", "in use"]))
+        self.grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks", "in use", HEALTH.name]))
 
     def parts(self) -> Iterable[Section]:
         return [self._bar, self._locks]
@@ -146,8 +146,9 @@ class _Nodes(Section):
             remarks.append(". ".join(filter(None, (held.get(node), findings))))
             tiles.append(tile_of(node, rack, health, state, remarks[-1], held=node in held))
         used = nodes["used"].astype("string").fillna("?")
-        rows = nodes[[*_SELECTED, HEALTH.name]].assign(remarks=remarks)
+        rows = nodes[_SELECTED].assign(remarks=remarks)
         rows["in use"] = used + " of " + nodes["gpus"].astype("string")
+        rows[HEALTH.name] = nodes[HEALTH.name]
         order = sorted(
             range(len(tiles)), key=lambda n: (worst_first(tiles[n].tone), tiles[n].is_watched)
         )

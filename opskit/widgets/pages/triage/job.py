@@ -58,7 +58,7 @@ def placement_grid(on_select: Callable[[], None] = lambda: None) -> Grid:
     grid = Grid(
         "Placement", _COLUMNS, height=6, empty=_NO_PODS, searched=("rack",), on_select=on_select
     )
-    grid.show(pd.DataFrame(columns=[*_SELECTED, HEALTH.name, "remarks"]))
+    grid.show(pd.DataFrame(columns=[*_SELECTED, "remarks", HEALTH.name]))
     return grid
 
 
@@ -207,6 +207,7 @@ class Job(Section):
             )
             for node, findings, source in rows[["node", "findings", "source"]].values
         ]
+        rows[HEALTH.name] = rows.pop(HEALTH.name)  # Last, as `selected` keeps its columns' places.
         order = {name: place for place, name in enumerate(suspects["node"])}
         places = [
             (order.get(n, len(order)), h == "healthy") for n, h in rows[["node", "health"]].values
