@@ -3,7 +3,7 @@
 import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -34,6 +34,11 @@ _TEXT_FIELD = re.compile(
 )
 # A kubeconfig's `cluster` and `user` are a name in one place and a section in another.
 _TEXT_MAP = re.compile(r"labels|annotations|match_?[lL]abels|node_?[sS]elector|data")
+# A value that holds `: `, or goes on after what YAML takes for its end, as CEL often does.
+_UNQUOTED = re.compile(
+    r"""[\s-]*[\w-]+: +(?:!|[^\s'"\[{].*: |(?:'[^']*'|"[^"]*"|\[.*\]) *[^\s#'"])"""
+)
+_MISREAD_VALUE = ("mapping values are not", "did not find expected key", "expected <block end>")
 _Loader: Any = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -47,7 +52,7 @@ def yaml_documents(
     """
     builder = _Builder(source, on_duplicate)
     try:
-        check_limits(yaml.parse(text, _Loader), source)
+        check_limits(_keeping_negation(yaml.parse(text, _Loader)), source)
         documents = [builder.value(node) for node in yaml.compose_all(text, _Loader)]
     except yaml.YAMLError as error:
         raise _malformed(error, text, source) from None
@@ -60,6 +65,15 @@ def versioned_document(text: str, source: object, what: str, key: str, version: 
     if len(documents) != 1 or not isinstance(documents[0], dict):
         raise InvalidInput(f"{source} is not {what}. Write one document with a `{key}:` list.")
     return require_version(documents[0], version, source)
+
+
+def _keeping_negation(events: Iterable[yaml.Event]) -> Iterator[yaml.Event]:
+    """YAML takes the `!` of `! has(x)` for a tag and drops it, which turns a rule around."""
+    for event in events:
+        if isinstance(event, yaml.ScalarEvent) and event.tag == "!" and not event.style:
+            mark: Any = event.start_mark  # The C parser has a class of its own for it.
+            raise _unknown_tag(yaml.ScalarNode("!", event.value, mark))
+        yield event
 
 
 class _Builder:
@@ -164,6 +178,8 @@ def _malformed(error: yaml.YAMLError, text: str, source: object) -> InvalidInput
         problem = "a tab, where YAML needs spaces"
     elif damaged := _pasted_near(text, line):
         line, problem = damaged
+    elif problem.startswith(_MISREAD_VALUE) and _UNQUOTED.match(_line(text, line)):
+        problem = "its value needs quotes around the whole of it, or a line of its own under `>-`"
     elif line > text.count("\n") and not isinstance(error, yaml.constructor.ConstructorError):
         problem += "; it ends there, so it may be cut off"
     return InvalidInput(

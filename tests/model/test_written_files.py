@@ -73,8 +73,15 @@ def test_a_merged_key_may_be_overridden():
         ("a: &a [*a]", "aliases expand"),
         (f"a: &a {'x' * 200_000}\nb: [{'*a,' * 5000}]", "aliases expand"),
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(300)), "deeper"),
+        ("expression: ! has(hunter2)\n", "starts with `!` needs quotes"),
+        ("- expression: ! (hunter2)\n    && b\n", "line 1 .a value that starts with `!`"),
+        ("expression: ! 'hunter2' in labels\n", "needs quotes"),
+        ("- expression: 'hunter2' in labels\n", "needs quotes around the whole"),
+        ("expression: [1, 2].all(hunter2, true)\n", "needs quotes around the whole"),
+        ("expression: hunter2 ? true : false\n", "needs quotes around the whole"),
+        ("a: 1\n  b: hunter2\n", "line 2 .mapping values"),
     ],
-    ids=range(10),
+    ids=range(17),
 )
 def test_bad_yaml_is_refused_with_its_cause_and_is_not_quoted(text, error):
     with pytest.raises(InvalidInput, match=error) as caught:
@@ -139,3 +146,7 @@ def test_a_legacy_encoding_loads_and_warns_only_where_it_matters(saved):
 def test_what_pasting_left_behind_is_named(saved, load, text, error):
     with pytest.raises(InvalidInput, match=error):
         load(saved(text))
+
+
+def test_the_bare_tag_that_some_writers_put_before_quoted_text_is_read():
+    assert read("a: ! 'b: c'") == {"a": "b: c"}
