@@ -3,6 +3,7 @@
 import json
 import pprint
 import re
+import textwrap
 
 import pytest
 import yaml
@@ -254,3 +255,52 @@ def test_a_dump_loads_in_any_encoding(tmp_path, encoding, as_json):
     (tmp_path / "dump").write_text(text, encoding)
     owner = opskit.load(tmp_path / "dump").node("n0").annotations["owner"]
     assert owner == ("Jos\N{REPLACEMENT CHARACTER}" if encoding == "cp1252" else "José")
+
+
+def applied(item):
+    """As `kubectl apply` leaves it: with an older copy of itself, in a block of JSON."""
+    older = json.dumps({key: item[key] for key in ("apiVersion", "kind", "metadata")})
+    key = "kubectl.kubernetes.io/last-applied-configuration"
+    text = yaml.safe_dump(item | {"metadata": item["metadata"] | {"annotations": {key: "OLDER"}}})
+    return text.replace("OLDER", f"|\n      {older}")
+
+
+def applied_list(*items):
+    listed = "".join(f"- {textwrap.indent(applied(item), '  ').lstrip()}" for item in items)
+    return f"apiVersion: v1\nitems:\n{listed}kind: List\nmetadata:\n  resourceVersion: ''\n"
+
+
+def test_a_list_that_lost_its_beginning_is_never_read_from_its_last_applied_copies(load):
+    lines = applied_list(*NODES).splitlines(keepends=True)
+    assert [each.gpus for each in load("".join(lines)).nodes()] == [8, 8, 8]
+    for first in range(2, lines.index("kind: List\n") + 1):
+        with pytest.raises(InvalidInput, match="cut off at its beginning"):
+            load("".join(lines[first:]))
+
+
+def test_an_object_that_lost_its_name_is_never_read_from_its_last_applied_copy(load):
+    lines = applied(FAILED).splitlines(keepends=True)
+    for first in range(lines.index("metadata:\n") + 1, len(lines)):
+        with pytest.raises(InvalidInput):
+            load("".join(lines[first:]))
+
+
+@pytest.mark.parametrize(
+    "text", [applied(NODES[0]), applied_list(*NODES), json.dumps(NODES)], ids=range(3)
+)
+def test_what_a_ticket_indented_is_read(load, text):
+    pasted = load(f"Here it is:\n\n{textwrap.indent(text, '    ')}")
+    assert (pasted.nodes(), pasted.notes) == (load(text).nodes(), ())
+
+
+@pytest.mark.parametrize("before", ["", "apiVersion: v1\nitems: []\nkind: List\n"])
+def test_a_saved_error_of_kubectl_is_named(load, before):
+    error = 'Error from server (Forbidden): nodes is forbidden: User "a" cannot list them\n'
+    with pytest.raises(InvalidInput, match=f"of kubectl's at line {len(before.splitlines()) + 1}"):
+        load(before + error)
+
+
+@pytest.mark.parametrize("write", [str, yaml.dump])
+def test_the_python_clients_own_object_is_refused_with_the_call_to_use(load, write):
+    with pytest.raises(InvalidInput, match=r"to_dict\(\)"):
+        load(write(client.V1NodeList(api_version="v1", items=[client.V1Node()])))

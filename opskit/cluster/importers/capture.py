@@ -140,7 +140,7 @@ class Capture:
         elif kind := _kind_for(api_version, name) if name else _kind_by_shape(data):
             self._keep(kind, data, where)
         else:
-            self._others[f"{api_version} {name}" if name else "JSON with no kind"] += 1
+            self._others[f"{api_version} {name}".strip() if name else "data with no kind"] += 1
             if not name and b'"metadata"' in bytes(data):
                 self.note(f"{where}: skipped an object whose kind could not be told")
             elif meant := _meant(api_version, name):
@@ -231,9 +231,8 @@ class Capture:
             return
         if not self.objects:
             found = f"only {some(self._others)}" if self._others else "no Kubernetes objects"
-            raise InvalidInput(
-                " ".join([f"{self.source} holds {found}.", *self.notes[:3], GET_OBJECTS])
-            )
+            notes = (f"{note.removesuffix('.')}." for note in self.notes[:3])
+            raise InvalidInput(" ".join([f"{self.source} holds {found}.", *notes, GET_OBJECTS]))
         # A dump does not say when it was made, but it was no earlier than anything in it.
         self.time = max(filter(None, self._times()), default=self.time)
 

@@ -27,6 +27,15 @@ def is_cut_list(document: object) -> bool:
     return False
 
 
+def is_end_of_list(document: object) -> bool:
+    """Whether it is only what follows a List's items."""
+    return (
+        isinstance(document, dict)
+        and document.keys() == {"kind", "metadata"}
+        and document["kind"] == "List"
+    )
+
+
 def missing_end(document: Any) -> str:
     """What its last object lacks that the server always writes. Empty if it seems whole."""
     match document:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from opskit.cluster.importers.capture import GET_OBJECTS
-from opskit.cluster.importers.cuts import is_cut_list, missing_end
+from opskit.cluster.importers.cuts import is_cut_list, is_end_of_list, missing_end
 from opskit.cluster.importers.repair import Note
 from opskit.errors import InvalidInput
 from opskit.support.archives import Data
@@ -28,7 +28,15 @@ _ONCE_IN_A_DOCUMENT = re.compile(
     r"^(?:---|(?:action|apiVersion|api_version|kind|items|metadata|object):)", re.MULTILINE
 )
 _YAML_OUTPUT = re.compile(rb"^apiVersion: ", re.MULTILINE)
-_PYTHON_REPR = re.compile(rb"^\[?\{'\w+': ", re.MULTILINE)
+_INDENTED_YAML = re.compile(rb"^( +)apiVersion: \S+\r?\n\1(?:items|kind):", re.MULTILINE)
+# An annotation such as last-applied-configuration: under a `|`, or with YAML's next key below it.
+_ABOVE_A_BLOCK = re.compile(rb": \|[-+]?\r?\n\Z")
+_LINE_OF_A_BLOCK = re.compile(rb" .*\n +[\w./-]+:\s")
+_PYTHON_TEXT = re.compile(rb"^(?:\[?\{'\w+': |api_version=|(?:- )?!!python/)", re.MULTILINE)
+_KUBECTL_ERROR = re.compile(
+    rb"^(?:Error from server|error: |Unable to connect to the server|The connection to the server)",
+    re.MULTILINE,
+)
 # What follows an item of a list, where the list's own beginning was never seen.
 _REST_OF_JSON = re.compile(rb"\s*[\]}]")
 _REST_OF_YAML = re.compile(r"^kind: \w*List\s*$", re.MULTILINE)
@@ -44,23 +52,51 @@ def documents(data: Data, name: str, note: Note) -> Iterator[msgspec.Raw]:
     """Each as JSON. Raises `InvalidInput` for a file that is surely cut, and notes a doubt."""
     head = data[: 2**16]
     as_json, as_yaml = _JSON_START.search(head), _YAML_START.search(head)
-    if as_json and not (as_yaml and as_yaml.start() < as_json.start()):
+    json_first = as_json and not (as_yaml and as_yaml.start() < as_json.start())
+    if as_json and json_first and not _is_in_yaml(head, as_json.start()):
         yield from _json(data, as_json.start(), name, note)
     elif as_yaml:
         yield from _yaml(data, as_yaml.start(), name, note)
-    elif _PYTHON_REPR.search(head):
-        raise InvalidInput(
-            f"{name} is what Python prints, which is not JSON. "
+    elif (indented := _INDENTED_YAML.search(head)) and not _is_in_yaml(head, indented.start()):
+        start = indented.start()  # A ticket or a chat indents what is pasted into it.
+        flush = re.sub(b"(?m)^" + indented[1], b"", data[start:])
+        yield from _yaml(data[:start] + flush, start, name, note)
+    else:
+        raise _lost_beginning(name) if as_json else _no_data(head, name)
+
+
+def _is_in_yaml(head: bytes, start: int) -> bool:
+    """A field's text can look like a whole object, and is then an old copy with no status."""
+    below_a_bar = _ABOVE_A_BLOCK.search(head, max(start - 8, 0), start)
+    return bool(
+        below_a_bar or (_JSON_START.match(head, start) and _LINE_OF_A_BLOCK.match(head, start))
+    )
+
+
+def _no_data(head: bytes, name: str) -> InvalidInput:
+    if _PYTHON_TEXT.search(head):
+        return InvalidInput(
+            f"{name} is Python's own text for an object, which is not JSON. "
             "Save it with `json.dump(result.to_dict(), file, default=str)`."
         )
-    elif _COLUMNS.search(head):
-        raise InvalidInput(
+    if _COLUMNS.search(head):
+        return InvalidInput(
             f"{name} is kubectl's text output, which holds no objects. {GET_OBJECTS}"
         )
-    elif head.strip():
-        raise InvalidInput(f"{name} is neither JSON nor YAML from Kubernetes. {GET_OBJECTS}")
-    else:
-        raise InvalidInput(f"{name} is empty. {GET_OBJECTS}")
+    if error := _kubectl_failed(head, name):
+        return error
+    what = "neither JSON nor YAML from Kubernetes" if head.strip() else "empty"
+    return InvalidInput(f"{name} is {what}. {GET_OBJECTS}")
+
+
+def _kubectl_failed(data: Data, name: str) -> InvalidInput | None:
+    if not (found := _KUBECTL_ERROR.search(data)):
+        return None
+    line = data[: found.start()].count(b"\n") + 1
+    return InvalidInput(
+        f"{name} holds an error of kubectl's at line {line}, so what it asked for was not saved. "
+        "Mend what that line says, and save it again."
+    )
 
 
 def _json(data: Data, start: int, name: str, note: Note) -> Iterator[msgspec.Raw]:
@@ -114,7 +150,12 @@ def _yaml(data: Data, start: int, name: str, note: Note) -> Iterator[msgspec.Raw
     text = _split_repeats(_PROMPT_OR_FENCE.sub("---", text))
     if data[start : start + 2] == b"- " and _REST_OF_YAML.search(text.partition("\n---")[0]):
         raise _lost_beginning(name)
-    found = yaml_documents(text, name, lambda twice: note(f"{twice} The last one counts."))
+    try:
+        found = yaml_documents(text, name, lambda twice: note(f"{twice} The last one counts."))
+    except InvalidInput as error:
+        raise _kubectl_failed(text.encode(), name) or error from None
+    if found and is_end_of_list(found[0]):
+        raise _lost_beginning(name)
     if any(map(is_cut_list, found)):
         raise InvalidInput(
             f"{name} is cut off: its `items` are not followed by `kind: List`. Save or copy it "
