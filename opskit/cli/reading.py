@@ -1,5 +1,6 @@
 """Commands that only read."""
 
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,12 +21,15 @@ from opskit.cli.options import (
 )
 from opskit.cli.output import say, show, show_rows
 from opskit.errors import InvalidInput
+from opskit.support.text import count, some
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_LOG_GROUPS = 8
 _MOST_EVENTS = 15
+_MOST_NOTES = 5
+_CONDITION = re.compile(r"^[\w./-]+=(?:True|False|Unknown)\b", re.MULTILINE)
 
 app = typer.Typer()
 Job = Annotated[str, Argument(metavar="NS/JOB", help="A job, or one of its pods.")]
@@ -42,7 +46,7 @@ def jobs(
     output: Output = Format.TABLE,
 ) -> None:
     """List the jobs of every framework."""
-    cluster = source(kubeconfig, context, dump)
+    cluster = _opened(kubeconfig, context, dump)
     table = opskit.jobs_on(cluster, node) if node else opskit.jobs(cluster, namespace)
     if node and table.empty:
         cluster.node(node)
@@ -65,7 +69,7 @@ def placement(
     from opskit.discovery.lookup import require_attempts
     from opskit.discovery.tables import placement_of
 
-    cluster = source(kubeconfig, context, dump).focus()
+    cluster = _opened(kubeconfig, context, dump).focus()
     table = placement_of(
         cluster, require_attempts(cluster, *job_name(cluster, job, namespace), attempt)
     )
@@ -77,6 +81,16 @@ def placement(
     for number, coverage in table.attrs["coverage"].items():
         say(f"Attempt {number}: {coverage}.", sys.stderr)
     _say_gaps(table)
+
+
+def _opened(kubeconfig: Path | None, context: str | None, dump: Path | None) -> "opskit.Cluster":
+    """An answer from a file that was cut, or read only in part, must not pass for a whole one."""
+    cluster = source(kubeconfig, context, dump)
+    for note in cluster.notes[:_MOST_NOTES]:
+        say(f"Note: {note}", sys.stderr)
+    if more := cluster.notes[_MOST_NOTES:]:
+        say(f"`opskit doctor` lists {count(len(more), 'more note')} on this file.", sys.stderr)
+    return cluster
 
 
 def _say_gaps(table: "pd.DataFrame") -> None:
@@ -107,7 +121,7 @@ def scan(
         rule for path in rules or () for rule in opskit.load_rules(path)
     ]
     chosen += map(opskit.CelDetector, cel or ())
-    cluster = source(kubeconfig, context, dump)
+    cluster = _opened(kubeconfig, context, dump)
     table = opskit.scan(cluster, chosen if rules or cel else None)
     for name, why in table.attrs["unchecked"].items():
         say(f"Not checked ({name}): {why}", sys.stderr)
@@ -116,9 +130,17 @@ def scan(
         theirs = {"*", *(pod.node_name for pod in cluster.pods(namespace))}
         table = table[table["node"].isin(theirs)]
         unwatched = [name for name in unwatched if name in theirs]
+    if output is Format.TABLE:
+        table = table.assign(message=list(map(_naming_the_check, table["message"], table["raw"])))
     show(table, output, "No findings.", wide="reason xid gpu_uuid pci_id raw")
     if unwatched:
         say(not_monitored(unwatched), sys.stderr)
+
+
+def _naming_the_check(message: str, raw: str) -> str:
+    """One rule covers many conditions, and the table has no room for their whole text."""
+    unnamed = [check for check in dict.fromkeys(_CONDITION.findall(raw)) if check not in message]
+    return f"{message}: {some(unnamed)}" if unnamed else message
 
 
 @app.command(context_settings={"allow_extra_args": True})
@@ -150,7 +172,7 @@ def why(
     if more and not attach:
         raise InvalidInput(f"{more[0]} is one word too many. Give NS/JOB, and --attach for files.")
     files = [*(attach or ()), *more]
-    cluster = source(kubeconfig, context, dump)
+    cluster = _opened(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
     found = answer(cluster, *names, attempt, Extras(attach=files), logs="all" if all_logs else True)
     for path in files:
@@ -198,7 +220,7 @@ def snapshot(
     dump: From = None,
 ) -> None:
     """Save everything that the runbooks read, without secrets."""
-    cluster = source(kubeconfig, context, dump)
+    cluster = _opened(kubeconfig, context, dump)
     missing = opskit.snapshot(cluster, out, namespaces=namespace or (), logs=logs)
     if dump and missing:
         say(f"Not captured, because {dump} lacks them: {', '.join(missing)}.", sys.stderr)
@@ -222,7 +244,7 @@ def actions(
     """List open and past actions. With -n, only those that met pods of that namespace."""
     from opskit.cluster.reader import read_journals
 
-    cluster = source(kubeconfig, context, dump)
+    cluster = _opened(kubeconfig, context, dump)
     if rollout:
         show(opskit.remediation.rollout_nodes(cluster, rollout), output, "It has no nodes.")
         return

@@ -249,3 +249,23 @@ def test_the_demo_scans_with_the_rule_file_in_its_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(jupyter, "_run", lab)
     monkeypatch.setattr(jupyter.signal, "signal", lambda *_: None)
     assert jupyter.demo([]) == 1
+
+
+def test_scans_table_names_the_condition_that_a_rule_matched(run, tmp_path):
+    failed = [m.condition(name, "True", "HasIssues", "Long text") for name in ("GpuEcc", "GpuBus")]
+    (dump := tmp_path / "dump.json").write_text(json.dumps(as_list(node("a", *failed))))
+    assert ": GpuEcc=True, GpuBus=True" in run("scan", "--from", dump)[1]
+    (row,) = json.loads(run("scan", "--from", dump, "-o", "json")[1])
+    assert "GpuEcc" not in row["message"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [("scan",), ("jobs",), ("actions",), ("placement", "ml/p"), ("why", "ml/p")],
+    ids=" ".join,
+)
+def test_a_command_says_that_its_file_was_not_whole(run, tmp_path, words):
+    page = as_list(node("a"), pod("p", "a")) | {"metadata": {"continue": "next"}}
+    (dump := tmp_path / "dump.json").write_text(json.dumps(page))
+    _, out, err = run(*words, "--from", dump, "-o", "json")
+    assert (err.count("one page of a longer list"), "one page" in out) == (1, False)
