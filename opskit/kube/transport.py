@@ -2,6 +2,7 @@
 
 import contextlib
 import email.utils
+import re
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from urllib.parse import quote, urlencode
@@ -27,6 +28,7 @@ WEBHOOK_DOWN = "WebhookDown"
 _ASK_FOR_IT = " Ask for that permission; `opskit doctor` lists what you have."
 _TRIES_WHEN_THROTTLED = 6
 _TRIES_FOR_A_READ = 3
+_NOT_TLS = re.compile("WRONG_VERSION_NUMBER|record layer failure")  # By OpenSSL's version.
 _BULK = 2**16
 _NETWORK = (urllib3.exceptions.HTTPError, OSError)
 
@@ -123,6 +125,11 @@ class Transport:
             if response.status < 300:
                 return response
             body = b"".join(self.chunks(response, self.clock.monotonic() + patience))
+            if response.status == 400 and not self.target.secure and b"HTTPS" in body:
+                raise errors.InvalidInput(  # Go's and nginx's answers both have that word.
+                    f"{self.server} takes only TLS. Write its address with https:// in the "
+                    "kubeconfig."
+                )
             if response.status != 401:
                 raise _refusal(response, body, f"{method} {path}")
             if not self.target.secure:
@@ -170,10 +177,13 @@ class Transport:
         try:
             yield
         except urllib3.exceptions.SSLError as error:
-            raise errors.Unreachable(
-                f"TLS with {self.server} failed: {error}. Check the kubeconfig's "
-                "certificate-authority and tls-server-name."
-            ) from None
+            advice = "Check the kubeconfig's certificate-authority and tls-server-name."
+            if _NOT_TLS.search(str(error)):
+                advice = (
+                    "It does not speak TLS. Check the port; for `kubectl proxy`, write the "
+                    "address with http:// in the kubeconfig."
+                )
+            raise errors.Unreachable(f"TLS with {self.server} failed: {error}. {advice}") from None
         except _NETWORK as error:
             raise errors.Unreachable(
                 f"No answer from {self.server} ({error.__cause__ or error}). "

@@ -355,3 +355,17 @@ def test_the_gcp_provider_runs_its_command_for_an_expired_token(login, tmp_path)
     with pytest.raises(Unauthenticated, match="gave no token") as caught:
         login(user)
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_server_that_speaks_no_tls_is_not_blamed_on_the_certificate(tmp_path):
+    with Server() as server, pytest.raises(Unreachable, match="write the address with http://"):
+        Login(server, tmp_path / "kubeconfig")({}, {"server": server.url.removeprefix("http://")})
+
+
+def test_http_to_a_tls_port_is_named(tmp_path):
+    said = "Client sent an HTTP request to an HTTPS server."
+    with (
+        Server(answer=lambda _: (400, said)) as server,
+        pytest.raises(InvalidInput, match="with https://"),
+    ):
+        Login(server, tmp_path / "kubeconfig")({"token": "t"})
