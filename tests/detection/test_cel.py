@@ -263,3 +263,17 @@ def test_built_in_rules_run_where_the_native_engine_is_not_built(monkeypatch):
 def test_one_equals_sign_is_told_to_be_two():
     with pytest.raises(InvalidRule, match="Compare with =="):
         opskit.CelDetector("node.metadata.name = 'a'").validate()
+
+
+@pytest.mark.parametrize(
+    ("expression", "cause"),
+    [
+        ("int(node.status.capacity.memory) > 1", "takes only digits"),
+        ("timestamp(node.metadata.name) > timestamp('2026-01-01T00:00:00Z')", "number or time"),
+        ("node.spec.taints[0].key == 'a'", "no item at that index"),
+        ("1 / size(node.spec.taints) > 1", "divides by zero"),
+    ],
+)
+def test_an_error_that_is_no_missing_field_is_named_for_what_it_is(expression, cause):
+    (message,) = opskit.scan(recording(node("a")), [opskit.CelDetector(expression)])["message"]
+    assert (cause in message, "has()" in message) == (True, False)

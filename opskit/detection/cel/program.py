@@ -27,6 +27,15 @@ _CONVERT = (
     "`int(node.status.allocatable['nvidia.com/gpu']) < 8`, and guard a key that may be missing "
     "with `in`."
 )
+# cel-python calls any text that it cannot convert an overflow.
+_PLAINLY = {
+    "return error for overflow": (
+        "a text is not the number or time that it is converted to, or a number is too large. "
+        "`int()` takes only digits, so not `512Gi`: test first with `.matches('^[0-9]+$')`."
+    ),
+    "invalid_argument": "a list has no item at that index. Test its `size()` first.",
+    "modulus or divide by zero": "it divides by zero. Test the divisor first.",
+}
 # Go omits empty fields from a Node's JSON; NVCRE puts these back.
 _DEFAULTS: dict[str, Json] = {
     "metadata": {"labels": {}, "annotations": {}},
@@ -80,6 +89,8 @@ class Program:
         return self._explained(result) if isinstance(result, str) else result
 
     def _explained(self, problem: str) -> str:
+        if problem in _PLAINLY:
+            return _PLAINLY[problem]
         if _MISMATCHED.search(problem) and compares_a_quantity(self._engine.root):
             return _CONVERT
         if _MISMATCHED.search(problem) or "CELEvalError" in problem:
