@@ -1,7 +1,7 @@
 """Why a GPU pod or gang is Pending while GPUs are free."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -16,6 +16,8 @@ from opskit.model.fit import Cause
 from opskit.model.pod import Pod
 from opskit.support.frames import frame
 from opskit.support.text import count, some
+
+_SAID_ELSEWHERE = (Cause.STALE_CACHE, Cause.SCHEDULER, Cause.FITS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,32 +92,57 @@ def explain_pending(
 
 
 def _gang(cluster: Cluster, namespace: str, name: str) -> list[Pod]:
-    waiting = [pod for pod in cluster.pods(namespace) if not (pod.node_name or pod.finished)]
-    pods = [pod for pod in waiting if pod.name == name] or [
-        pod for pod in waiting if name in (*pod.labels.values(), *pod.annotations.values())
-    ]
+    everyone = cluster.pods(namespace)
+    waiting = [pod for pod in everyone if not (pod.node_name or pod.finished)]
+    pods = _named(waiting, name)
     if not pods:
-        near = did_you_mean(name, (pod.name for pod in waiting)) or " It may have been scheduled."
+        instead = _placed(_named(everyone, name)) or did_you_mean(
+            name, (pod.name for pod in waiting)
+        )
         raise NotFound(
-            f"No pod named or labelled {name!r} waits for a node in {namespace!r}.{near}"
+            f"No pod named or labelled {name!r} waits for a node in {namespace!r}."
+            + (instead or " It may have ended, or its controller may not have made it yet.")
         )
     most = max(pod.gpus for pod in pods)
     # The first stands for all, so it should be one that the scheduler has refused.
     return sorted((pod for pod in pods if pod.gpus == most), key=lambda pod: not refusal_of(pod))
 
 
+def _named(pods: Sequence[Pod], name: str) -> list[Pod]:
+    return [pod for pod in pods if pod.name == name] or [
+        pod for pod in pods if name in (*pod.labels.values(), *pod.annotations.values())
+    ]
+
+
+def _placed(pods: Sequence[Pod]) -> str:
+    """kubectl also shows as Pending a pod that has its node, and waits for an image or a volume."""
+    bound = [pod for pod in pods if pod.node_name and not pod.finished]
+    if not bound:
+        return ""
+    pod = min(bound, key=lambda each: each.status.phase != "Pending")
+    placed = f" {pod.name} has been scheduled to {pod.node_name}"
+    if pod.status.phase != "Pending":
+        return f"{placed}."
+    statuses = (*pod.status.init_container_statuses, *pod.status.container_statuses)
+    reason = next((each.state.waiting.reason for each in statuses if each.state.waiting), "")
+    return (
+        f"{placed}, and has not started there{f' ({reason})' if reason else ''}. "
+        f"Try `opskit why {pod.key}`."
+    )
+
+
 def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Iterator[str]:
     pod, waiting = placement.pod, len(placement.gang)
     yield f"Waiting: {count(waiting, 'pod')} of {count(pod.gpus, 'GPU')}."
-    free = count(int(table["free"].sum()), "GPU")
-    yield f"{free} free, with room for {answer.room} of these pods."
-    blocked = Counter[str]()
-    for cause, gpus in zip(table["cause"], table["free"], strict=True):
-        if gpus and cause != Cause.FITS:
-            blocked[cause] += gpus
-    if blocked:
-        causes = ", ".join(f"{gpus} by {cause}" for cause, gpus in blocked.most_common())
-        yield f"Free GPUs out of reach: {causes}."
+    if pod.gpus:
+        free = count(int(table["free"].sum()), "GPU")
+        yield f"{free} free, with room for {answer.room} of these pods."
+        yield from _by_cause("Free GPUs out of reach", answer, table["free"])
+    else:
+        yield f"There is room for {answer.room} of these pods."
+        yield from _by_cause("Nodes out of reach", answer, [1] * len(table))
+    if not answer.room:
+        yield from _example(answer, table["free"])
     if missing := placement.offered_nowhere:
         yield f"No node advertises {some(missing)}."
     yield from answer.notes
@@ -130,3 +157,25 @@ def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Itera
     elif answer.room >= waiting:
         scheduler = pod.spec.scheduler_name or DEFAULT_SCHEDULER
         yield f"No scheduler has refused it. If it stays so, see whether {scheduler} is running."
+
+
+def _by_cause(title: str, answer: Answer, weights: Iterable[int]) -> Iterator[str]:
+    blocked = Counter[str]()
+    for verdict, weight in zip(answer.verdicts.values(), weights, strict=True):
+        if weight and verdict.cause is not Cause.FITS:
+            blocked[verdict.cause] += weight
+    if blocked:
+        yield f"{title}: {', '.join(f'{n} by {cause}' for cause, n in blocked.most_common())}."
+
+
+def _example(answer: Answer, free: Iterable[int]) -> Iterator[str]:
+    """The facts for a node that came closest. Its cause alone names no resource, label or taint."""
+    gpus = dict(zip(answer.verdicts, free, strict=True))
+    order = list(Cause)  # That in which a node is weighed.
+    closest = max(
+        answer.verdicts.items(),
+        key=lambda each: (order.index(each[1].cause), gpus[each[0]]),
+        default=None,
+    )
+    if closest and closest[1].cause not in _SAID_ELSEWHERE:
+        yield f"On {closest[0]}: {closest[1].detail}."

@@ -183,7 +183,10 @@ def _for_no_failure(case: Case) -> str:
     if case.attempt.state == "Running":
         return "If it has stopped making progress, attach its flight-recorder dumps."
     if case.attempt.state in ("Pending", "Suspended"):
-        return "To see what it waits for, look at its queue, or use `explain_pending`."
+        return (
+            "To see what it waits for, look at its queue, open the runbook 07-scheduler-cache, "
+            "or call `opskit.cachedebug.explain_pending`."
+        )
     return "There is nothing to do."
 
 

@@ -19,6 +19,7 @@ class Cause(StrEnum):
     NOT_READY = "not ready"
     CORDON = "cordon"
     TAINT = "taint"
+    TOO_FEW_GPUS = "too few GPUs"
     FULL = "full"
     FRAGMENTATION = "fragmentation"
     VGPU = "vGPU"

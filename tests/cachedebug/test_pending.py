@@ -5,6 +5,7 @@ import json
 import pytest
 
 from opskit.cachedebug import CacheDebugger, CachedNode, CachedPod, Dump, explain_pending
+from opskit.errors import NotFound
 from opskit.sandbox import manifests as m
 from tests.support.objects import node, pod, recording, rows
 
@@ -308,3 +309,40 @@ def test_a_pod_that_no_scheduler_has_refused():
     assert repr(explain(node("a"), gated)).endswith(
         "Not weighed: its DRA claims. It is gated by kueue, so no scheduler is trying."
     )
+
+
+def test_a_node_too_small_for_the_pod_is_not_called_fragmented():
+    detail = "It offers 8 of nvidia.com/gpu in all, and a pod needs 16"
+    for others in ([], [pod("b", "a")]):
+        assert verdict(node("a"), *others, waiting({m.GPU: "16"})) == (0, "too few GPUs", detail)
+    assert verdict(node("a"), pod("b", "a", gpus=1), waiting({m.GPU: "8"}))[1] == "fragmentation"
+
+
+def test_the_summary_gives_the_facts_for_the_node_that_came_closest():
+    nodes = [
+        node("a", taints=[{"key": "k", "effect": "NoSchedule"}]),
+        offering("b", {"hugepages-2Mi": "1Gi"}),
+    ]
+    summary = explain(*nodes, waiting({"hugepages-2Mi": "5Gi"})).summary
+    assert "On b: 1Gi of hugepages-2Mi is left, and a pod needs 5Gi." in summary
+    assert (
+        "On a: It lacks the label x=y." in explain(*nodes, waiting(nodeSelector={"x": "y"})).summary
+    )
+    assert "On " not in explain(*nodes, waiting()).summary
+
+
+def test_for_a_pod_with_no_gpu_the_summary_counts_nodes():
+    summary = explain(
+        node("a"), offering("b", {m.GPU: "0"}), asking("p", limits={"cpu": "500"})
+    ).summary
+    assert "Nodes out of reach: 2 by other resources." in summary
+    assert "free" not in summary
+
+
+def test_a_pod_that_is_pending_on_its_node_is_told_apart():
+    pulling = {"name": "main", "state": {"waiting": {"reason": "ImagePullBackOff"}}}
+    stuck = pod("p", "a", status={"phase": "Pending", "containerStatuses": [pulling]})
+    with pytest.raises(NotFound, match=r"to a, and has not started there \(ImagePullBackOff\)"):
+        explain(node("a"), stuck)
+    with pytest.raises(NotFound, match=r"p has been scheduled to a\.$"):
+        explain(node("a"), pod("p", "a"))

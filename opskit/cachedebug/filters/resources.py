@@ -37,6 +37,9 @@ def limits(
         left = max(total - sum(_request(other, name) for other in occupants), 0)
         if name == SLOTS:
             yield Limit(left, Cause.POD_SLOTS, f"All {total} of its pod slots are taken", name)
+        elif is_gpu(name) and 0 < total < need:  # No pod's leaving would help.
+            detail = f"It offers {total} of {name} in all, and a pod needs {need}"
+            yield Limit(0, Cause.TOO_FEW_GPUS, detail, name)
         elif is_gpu(name) and free_gpus < need:
             yield _few_gpus(left // need, free_gpus, need, name)
         else:
