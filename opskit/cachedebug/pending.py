@@ -12,8 +12,9 @@ from opskit.cachedebug.placement import DEFAULT_SCHEDULER, Placement
 from opskit.cachedebug.refusal import refusal_of
 from opskit.cluster.base import Cluster
 from opskit.errors import NotFound, did_you_mean
-from opskit.model.fit import Cause
+from opskit.model.fit import Cause, Limit
 from opskit.model.pod import Pod
+from opskit.model.quantity import is_gpu
 from opskit.support.frames import frame
 from opskit.support.text import count, some
 
@@ -171,11 +172,16 @@ def _by_cause(title: str, answer: Answer, weights: Iterable[int]) -> Iterator[st
 def _example(answer: Answer, free: Iterable[int]) -> Iterator[str]:
     """The facts for a node that came closest. Its cause alone names no resource, label or taint."""
     gpus = dict(zip(answer.verdicts, free, strict=True))
-    order = list(Cause)  # That in which a node is weighed.
     closest = max(
         answer.verdicts.items(),
-        key=lambda each: (order.index(each[1].cause), gpus[each[0]]),
+        key=lambda each: (_progress(each[1]), gpus[each[0]]),
         default=None,
     )
     if closest and closest[1].cause not in _SAID_ELSEWHERE:
         yield f"On {closest[0]}: {closest[1].detail}."
+
+
+def _progress(verdict: Limit) -> int:
+    """Causes are weighed in their order. Another kind of GPU is as far off as another pool."""
+    other_kind = verdict.cause is Cause.OTHER_RESOURCES and is_gpu(verdict.resource)
+    return 1 if other_kind else 2 * list(Cause).index(verdict.cause)

@@ -346,3 +346,10 @@ def test_a_pod_that_is_pending_on_its_node_is_told_apart():
         explain(node("a"), stuck)
     with pytest.raises(NotFound, match=r"p has been scheduled to a\.$"):
         explain(node("a"), pod("p", "a"))
+
+
+def test_another_makers_devices_are_neither_fragments_nor_the_closest_fit():
+    tpu = offering("t", {m.GPU: "0", "google.com/tpu": "4"})
+    why = explain(node("a"), tpu, waiting({m.GPU: "16"}))
+    assert list(why.nodes["cause"]) == ["too few GPUs", "other resources"]
+    assert "On a: It offers 8 of" in why.summary

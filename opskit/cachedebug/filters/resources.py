@@ -40,7 +40,7 @@ def limits(
         elif is_gpu(name) and 0 < total < need:  # No pod's leaving would help.
             detail = f"It offers {total} of {name} in all, and a pod needs {need}"
             yield Limit(0, Cause.TOO_FEW_GPUS, detail, name)
-        elif is_gpu(name) and free_gpus < need:
+        elif is_gpu(name) and total and free_gpus < need:
             yield _few_gpus(left // need, free_gpus, need, name)
         else:
             short = f"{_shown(name, left)} of {name} is left, and a pod needs {_shown(name, need)}"
