@@ -174,6 +174,7 @@ rules:
             'AMDGPUXgmiBandwidthPerformance', 'AMDGPUHbmBandwidthPerformance',
             'AMDGPUGeneralApplicationFault'])))
 
+  # Oracle's add-on is not down where it is not configured. That node is not monitored.
   - name: monitor-down
     severity: warning
     reason: MonitorDown
@@ -185,10 +186,12 @@ rules:
         || c.type == 'AcceleratedHardwareReady' && c.status == 'False'
           && has(c.reason) && c.reason == 'DCGMError'
         || c.type == 'UnhealthyNvidiaDCGMServices' && c.status == 'True'
-        || c.type == 'oci.oraclecloud.com/GpuHealthMonitoringUnavailable' && c.status != 'False'
-        || c.type == 'oci.oraclecloud.com/GpuHealthMonitoringConfigured' && c.status != 'True'
+        || (c.type == 'oci.oraclecloud.com/GpuHealthMonitoringUnavailable' && c.status == 'True'
+            || c.type.startsWith('oci.oraclecloud.com/Gpu') && c.status == 'Unknown')
+          && !node.status.conditions.exists(o, has(o.type) && has(o.status) && o.status == 'False'
+            && o.type == 'oci.oraclecloud.com/GpuHealthMonitoringConfigured')
         || c.status == 'Unknown' && (
-          c.type.matches('^(Gpu|GPU|AMDGPU|SysLogs|XIDError|oci.oraclecloud.com/Gpu)')
+          c.type.matches('^(Gpu|GPU|AMDGPU|SysLogs|XIDError)')
           || c.type in [
             'AcceleratedHardwareReady', 'NeuronHealth', 'DcgmiHealth', 'NvlinkSpeed', 'Rocminfo'])))
 

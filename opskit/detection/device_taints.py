@@ -52,6 +52,13 @@ def usable_dra_gpus(cluster: Reader, nodes: Collection[str]) -> Counter[str]:
     return usable
 
 
+def faults_by_rules(slices: Iterable[ResourceSlice], rules: Iterable[DeviceTaintRule]) -> list[str]:
+    """In words, each rule that calls one of these devices faulty."""
+    indexed = _indexed(rules)
+    found = (each for spec in current_slices(slices) for each in _by_rules(spec, indexed))
+    return [each.evidence[0].text for each in found if each.failed]
+
+
 def _by_the_driver(spec: ResourceSliceSpec) -> Iterator[DetectionResult]:
     for device in spec.devices:
         for taint in device.own_taints:

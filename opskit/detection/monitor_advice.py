@@ -12,11 +12,14 @@ from opskit.model.quantity import is_gpu
 from opskit.support.text import count, some
 
 _OWN_CHECK = "Publish a check of your own with node-problem-detector, and give it a rule."
-_NVSENTINEL = "Install NVSentinel."
+_NVSENTINEL = (
+    "Install NVIDIA's NVSentinel, whose GPU and syslog monitors keep conditions on each node. "
+    "dcgm-exporter alone keeps none."
+)
 # By a word in the name of a resource or of a DRA driver.
 _BY_MAKER = {
-    "amd.com": "Turn on the metrics exporter of AMD's GPU Operator, and its node-problem-detector "
-    "checks.",
+    "amd.com": "Turn on the node-problem-detector checks of AMD's GPU Operator. Its metrics "
+    "exporter labels only a bad GPU, so a healthy node does not show whether that runs.",
     "neuron": "Install Neuron's node-problem-detector, or the EKS node monitoring agent.",
     "tpu": f"Only a TPU that stops being allocatable shows. {_OWN_CHECK}",
     "gaudi": f"Only a Gaudi that stops being allocatable shows. {_OWN_CHECK}",

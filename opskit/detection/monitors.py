@@ -25,7 +25,10 @@ _CONDITIONS = re.compile(
     rf"(Gpu|GPU|AMDGPU|SysLogs|NVSwitch|NVLink|XIDError|oci\.oraclecloud\.com/Gpu).*"
     rf"|{EKS_CONDITION}|NebiusGPUError|NeuronHealth|DcgmiHealth|NvlinkSpeed|Rocminfo"
 )
-_A_SITES_OWN = re.compile(r"(?i:gpu|xid|nvlink|neuron|gaudi|habana|accelerat)|TPU|Tpu")
+_OCI = "oci.oraclecloud.com/Gpu"
+# A site's own condition names both: `nvidia.com/GPUDriverInstalled` watches nothing.
+_A_DEVICE = re.compile(r"(?i:gpu|xid|nvlink|neuron|gaudi|habana|accelerat)|TPU|Tpu")
+_ITS_HEALTH = re.compile(r"(?i)health|problem|error|fault|fail|issue|check|missing|lost|xid|ecc")
 _LABELS = re.compile(
     rf"{AMD_STATE.pattern}|{TPU_STATE.pattern}"
     r"|gpud\.nvidia\.com/unhealthy|cloud\.google\.com/health-check-status"
@@ -37,7 +40,14 @@ _AGENTS = re.compile(
 
 def gpu_conditions(node: Node) -> tuple[str, ...]:
     """The types of the conditions that a GPU monitor keeps on this node."""
-    return tuple(c.type for c in node.status.conditions if _CONDITIONS.fullmatch(c.type))
+    return tuple(filter(_CONDITIONS.fullmatch, _kept_up(node)))
+
+
+def _kept_up(node: Node) -> list[str]:
+    """Its conditions' types, but for those of Oracle's add-on where that is not configured."""
+    configured = node.condition(f"{_OCI}HealthMonitoringConfigured")
+    is_off = configured is not None and configured.status == "False"
+    return [c.type for c in node.status.conditions if not (is_off and c.type.startswith(_OCI))]
 
 
 def is_monitor(pod: Pod) -> bool:
@@ -61,13 +71,13 @@ def monitored(cluster: Reader, nodes: Iterable[Node]) -> dict[str, bool]:
 
 
 def _is_reported_on(node: Node) -> bool:
-    types = (condition.type for condition in node.status.conditions)
-    return any(map(_is_about_gpus, types)) or any(map(_is_a_health_label, node.labels))
+    return any(map(_is_about_gpus, _kept_up(node))) or any(map(_is_a_health_label, node.labels))
 
 
 @functools.lru_cache(maxsize=1024)
 def _is_about_gpus(type_: str) -> bool:
-    return bool(_CONDITIONS.fullmatch(type_) or _A_SITES_OWN.search(type_))
+    is_a_sites_own = _A_DEVICE.search(type_) and _ITS_HEALTH.search(type_)
+    return bool(_CONDITIONS.fullmatch(type_) or is_a_sites_own)
 
 
 @functools.lru_cache(maxsize=4096)

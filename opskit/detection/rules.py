@@ -14,6 +14,7 @@ from opskit.detection.detector import DetectionResult, Evidence, Mark, as_node, 
 from opskit.detection.gpu_faults import REPAIRS, read_fault
 from opskit.errors import InvalidRule, RuleError
 from opskit.model.node import Node
+from opskit.model.quantity import holds_gpus
 from opskit.support.packaged import packaged
 from opskit.support.strict import Strict, convert, read_text
 from opskit.support.yaml_text import versioned_document
@@ -129,6 +130,16 @@ class Rule(Strict, frozen=True):
 class BuiltinRule(Rule, frozen=True):
     def _program(self) -> Program:
         return compiled(self.expression, trusted=True)
+
+    def _evidence(self, node: Node) -> tuple[Evidence, ...]:
+        if self.name != "gpus-unhealthy":
+            return super()._evidence(node)
+        allocatable = node.status.allocatable
+        return tuple(
+            Evidence(f"{name} has capacity {amount} and allocatable {allocatable[name]}")
+            for name, amount in node.status.capacity.items()
+            if holds_gpus(name) and allocatable.get(name, amount) != amount
+        )
 
 
 class _Pack(Strict, frozen=True):

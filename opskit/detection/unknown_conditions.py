@@ -43,6 +43,8 @@ class _Spread(NamedTuple):
     """By status."""
     unusual: set[str]
     """The statuses that are worth a look."""
+    alike: bool
+    """False where the node is the only one of its type, and so is held against other types."""
 
 
 class UnknownConditions:
@@ -74,7 +76,8 @@ class UnknownConditions:
             peers = len(lookup(_by_sort, among))
             held = {s: found for s in _STATUSES if (found := lookup(_by_status, (among, type_, s)))}
             holders = {status: len(found) for status, found in held.items()}
-            self._spreads[sort, type_] = _Spread(peers, holders, _unusual(type_, held, peers))
+            unusual = _unusual(type_, held, peers, alike=among == sort)
+            self._spreads[sort, type_] = _Spread(peers, holders, unusual, among == sort)
         return self._spreads[sort, type_]
 
     def _judge(self, node: Node, condition: Condition, spread: _Spread) -> None:
@@ -85,7 +88,8 @@ class UnknownConditions:
         if not unlike and spread.peers > 1 and not self._fleet.narrowed:
             self.shared[label] += 1
             return
-        apart = f", unlike {count(unlike, 'node')} of its kind" if unlike else ""
+        kind = "of its kind" if spread.alike else "of another kind"
+        apart = f", unlike {count(unlike, 'node')} {kind}" if unlike else ""
         message = f"{label}{apart}; no rule knows this condition"
         raw = f"{label} {condition.reason}: {condition.message}".rstrip(": ")
         said = (Evidence(raw, condition.last_transition_time),)
@@ -127,7 +131,7 @@ def _by_status(node: Node) -> list[tuple[Sort, str, str]]:
     return [(sort, *each) for sort in _by_sort(node) for each in held]
 
 
-def _unusual(type_: str, held: dict[str, list[Node]], peers: int) -> set[str]:
+def _unusual(type_: str, held: dict[str, list[Node]], peers: int, *, alike: bool) -> set[str]:
     def conditions(status: str) -> Iterator[Condition]:
         return filter(None, (node.condition(type_) for node in held[status]))
 
@@ -146,6 +150,8 @@ def _unusual(type_: str, held: dict[str, list[Node]], peers: int) -> set[str]:
     # Where many have it and many do not, its agent is being rolled out.
     holders = sum(map(len, held.values()))
     is_rare = holders <= min(peers - holders, max(_FEW, peers // 10))
+    # Another type of machine may run other agents, and they rest at False.
+    is_rare = is_rare and (alike or "False" not in held)
     most_shown = _Sounds.NEUTRAL if is_rare else _Sounds.BAD
     return {status for status in held if sounds[status] <= most_shown}
 

@@ -23,6 +23,7 @@ _GPU = re.compile(
 _RDMA = re.compile(
     r"rdma/.+|vpc\.amazonaws\.com/efa|.+/(.*[-_.])?(rdma|roce|infiniband|ib|mlnx\w*)([-_.\d].*)?"
 )
+_VOLCANO_VGPUS = "volcano.sh/vgpu-number"
 _NEURON_CORES = "aws.amazon.com/neuroncore"
 PERCENT_RESOURCES = ("koordinator.sh/gpu", "koordinator.sh/gpu-core")
 """Koordinator's, in hundredths of a GPU. A node lists them beside its whole cards."""
@@ -69,4 +70,6 @@ def devices(resource: str, amount: Decimal) -> int:
 
 def count_gpus(resources: dict[str, str]) -> int:
     """Schedulable GPU devices: whole cards, MIG slices or time-sliced replicas."""
-    return sum(int(quantity(amount)) for name, amount in resources.items() if is_gpu(name))
+    counts = {name: int(quantity(amount)) for name, amount in resources.items() if is_gpu(name)}
+    shares = counts.pop(_VOLCANO_VGPUS, 0)  # Beside whole cards, they are those cards again.
+    return sum(counts.values()) or shares

@@ -176,10 +176,11 @@ def test_a_410_as_the_status_of_the_watch_relists(bed, monkeypatch):
 
 
 def test_lists_are_paged_and_an_expired_token_starts_over(bed, monkeypatch):
-    nodes, api, seen = sorted(bed.node() for _ in range(5)), bed.connect()._api, []
+    nodes, api, seen = sorted(bed.node() for _ in range(7)), bed.connect()._api, []
     monkeypatch.setattr(paging, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paging, "_PAGE_SECONDS", 600)
     listing = api.listing(NODES, progress=lambda *done: seen.append(done))
-    assert ([node.name for node in listing.items], seen) == (nodes, [(2, 5), (4, 5)])
+    assert ([node.name for node in listing.items], seen) == (nodes, [(2, 7), (6, 7)])
 
     def fetch(limit, token):
         if token:

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import opskit
 from opskit.errors import InvalidInput, NotCaptured, ReadOnly
-from opskit.model.kinds import RECORDED
+from opskit.model.kinds import JOURNALS, RECORDED
 from tests.support.objects import as_list, at, node, pod, recording
 
 LIST = as_list(node("n1"), pod("p1", "n1"))
@@ -219,3 +219,8 @@ def test_public_samples_load_with_their_counts_and_no_false_failure(data):
     assert checked == 36
     bundle = opskit.load(samples / "sbctl-bundle")
     assert (len(bundle.nodes()), len(bundle.pods())) == (3, 55)
+
+
+def test_the_command_for_missing_journals_copies_no_other_config_map():
+    with pytest.raises(NotCaptured, match=r"capture journals.*configmaps -l opskit.dev/journal -A"):
+        recording(node("n")).require(JOURNALS)

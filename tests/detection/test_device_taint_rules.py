@@ -7,6 +7,7 @@ from opskit.cli.doctor import examine
 from opskit.model.kinds import DEVICE_TAINT_RULES, RESOURCE_SLICES
 from opskit.sandbox import manifests as m
 from opskit.sandbox.control_plane import ControlPlane
+from opskit.sandbox.process import until
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
 from tests.support.objects import published, rows
@@ -24,6 +25,23 @@ def own(tmp_path_factory):
         patch.setattr(ControlPlane, "_run", with_gates)
         with Sandbox(tmp_path_factory.mktemp("taints"), fleet=False) as sandbox:
             yield sandbox
+
+
+def test_a_reboot_is_not_verified_while_a_rule_calls_a_gpu_faulty(own, tmp_path):
+    bed = Bed(own, tmp_path)
+    host, cluster = bed.node(gpus=0), bed.connect(fault_clear=600)
+    cluster._api.create(RESOURCE_SLICES, published(host))
+    for name in ("unhealthy", "maintenance"):
+        taint = {"key": f"example.com/{name}", "effect": "NoSchedule"}
+        spec = {"deviceSelector": {"pool": host}, "taint": taint}
+        cluster._api.create(DEVICE_TAINT_RULES, {"metadata": m.metadata(name), "spec": spec})
+    running = opskit.plan(cluster, "reboot", host, reason="x").start()
+    until(lambda: running.done or "Rule unhealthy" in running.record.step("soak").note)
+    assert not running.done
+    rules = {rule.name: rule for rule in cluster._api.all(DEVICE_TAINT_RULES)}
+    cluster._api.delete(DEVICE_TAINT_RULES, rules["unhealthy"])
+    assert running.wait().state == "succeeded"
+    cluster._api.delete(DEVICE_TAINT_RULES, rules["maintenance"])
 
 
 def test_a_rule_fails_its_node_and_an_older_role_hears_of_it_only_from_doctor(own, tmp_path):

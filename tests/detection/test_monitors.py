@@ -49,6 +49,7 @@ def test_it_has_no_row_and_its_health_is_as_it_was():
         [unwatched("n", capacity={m.GPU: "0"})],
         [unwatched("n", capacity={}, labels={"nvidia.com/gpu.present": "true"})],
         [unwatched("n", capacity={}), published()],
+        [unwatched("n", c("nvidia.com/GPUDriverInstalled", "True"))],
         [unwatched("n", c("KernelDeadlock", "False"), c("RdmaLink", "False"))],
         [unwatched("n", c("UnhealthyNvidiaDevicePlugin", "False"), c("OutputBlocked", "False"))],
     ],
@@ -86,6 +87,18 @@ def test_no_public_sample_of_a_healthy_node_has_a_finding(data):
     assert [name for name, table in found.items() if not table.empty] == []
     bare = {name: names for name, t in found.items() if (names := t.attrs["not_monitored"])}
     assert bare == {"gpuNodesSampleOutput.json": ("nori",)}
+
+
+def test_an_add_on_that_is_not_configured_is_no_monitor_and_so_not_down():
+    def said(configured):
+        oci = "oci.oraclecloud.com/GpuHealthMonitoring"
+        given = c(f"{oci}Configured", configured), c(f"{oci}FaultDetected", "Unknown")
+        cluster = recording(unwatched("n", *given))
+        found = opskit.scan(cluster)
+        return [*found["reason"]], found.attrs["not_monitored"], gpu_conditions(cluster.node("n"))
+
+    assert said("False") == ([], ("n",), ())
+    assert said("True")[:2] == (["MonitorDown"], ())
 
 
 def test_a_repair_does_not_wait_for_a_condition_that_a_reboot_removes():

@@ -81,6 +81,9 @@ def test_peers_are_of_the_same_type_and_a_type_of_one_is_held_against_the_rest()
 
     assert shown(*typed("big", "False", 5), *typed("small", "True", 2)) == []
     assert shown(*typed("big", "False", 5), *typed("small", "True", 1)) == ["small0"]
+    others = [node(name, labels={TYPE: "plain"}) for name in "abc"]
+    assert shown(*others, *typed("small", "False", 1)) == []
+    assert shown(*others, *typed("small", "True", 1)) == ["small0"]
     master = node(
         "m", c("EtcdIsVoter", "True"), labels={"node-role.kubernetes.io/control-plane": ""}
     )

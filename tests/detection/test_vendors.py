@@ -34,7 +34,6 @@ def outcomes(*items):
         ("OcaVersion", "True", "OcaVersionHasIssues", "warning"),
         (f"{OCI}FaultDetected", "True", "", "failed"),
         (f"{OCI}Unavailable", "True", "", "warning"),
-        (f"{OCI}Configured", "False", "", "warning"),
         ("GpuNvlink", "True", "GpuNvlinkBad", "failed"),
         ("IbDev", "True", "IbDevBad", "failed"),
         ("GpuThrottle", "True", "GpuThrottleYes", "warning"),
@@ -207,6 +206,18 @@ def test_any_drivers_taint_shows_and_one_that_names_a_fault_fails(key, effect, o
     first["basic"] = {"taints": first.pop("taints")}
     tainted["apiVersion"] = "resource.k8s.io/v1beta1"
     assert outcomes(offering({}), tainted) == [("n", outcome)]
+
+
+def test_a_shortage_names_its_resource_and_both_counts():
+    devices, cores = "aws.amazon.com/neuron", "aws.amazon.com/neuroncore"
+    found = opskit.scan(recording(offering({devices: "16", cores: "32"}, {cores: "30"})))
+    assert [*found["raw"]] == [f"{cores} has capacity 32 and allocatable 30"]
+
+
+@pytest.mark.parametrize(("whole", "counted"), [("8", 8), ("0", 80)])
+def test_cards_that_are_also_offered_as_vgpus_count_once(whole, counted):
+    both = offering({m.GPU: whole, "volcano.sh/vgpu-number": "80"})
+    assert recording(both).node("n").gpus == counted
 
 
 ON_BOTH = [("n", "warning"), ("other", "warning")]

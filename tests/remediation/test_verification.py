@@ -67,6 +67,12 @@ def test_a_monitors_pod_must_be_ready_again(bed):
     assert running.wait().state == "succeeded"
 
 
+def test_a_node_that_offers_none_of_its_adapters_succeeds_and_says_so(bed):
+    node = bed.node()
+    bed.admin.set_status("Node", node, {"capacity": {"rdma/ib": "0"}})
+    assert "offers no rdma/ib devices" in reboot(bed.connect(), node).result().message
+
+
 def test_a_node_with_no_monitor_succeeds_and_says_so(bed):
     node = bed.node()
     bed.admin.set_status("Node", node, {"conditions": [m.condition("Ready", "True")]})

@@ -37,6 +37,12 @@ def test_a_fleet_with_no_monitor_has_one_quiet_notice(show):
     assert screen.rows("Nodes")[0][:2] == ["z", "failed"]
 
 
+def test_the_notice_and_the_chips_add_up(show):
+    down = unwatched("z", m.condition("Ready", "False"))
+    screen = show(widgets.FleetHealth(recording(node("a"), unwatched("b"), down)))
+    screen.says("1 failed", "1 not monitored", "2 of 3 GPU nodes (1 with a finding)")
+
+
 def test_a_large_map_opens_unwatched_racks_before_healthy_ones(show):
     def racked(number):
         make = unwatched if number == 199 else node

@@ -264,8 +264,11 @@ class Capture:
         """Raise unless the recording can say what there was of this kind, even if that is none."""
         if self._header is None:
             if kind not in self.objects:
+                # Without the label, that would copy every ConfigMap of the cluster.
+                what = kind.title if kind.label else kind
+                which = f"{kind} -l {kind.label}" if kind.label else kind
                 raise NotCaptured(
-                    f"{self.source} did not capture {kind}. Add `kubectl get {kind} -A -o json` "
+                    f"{self.source} did not capture {what}. Add `kubectl get {which} -A -o json` "
                     "to it, or use `opskit snapshot`."
                 )
             return

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from opskit.cluster.live import LiveCluster
+from opskit.detection.device_taints import faults_by_rules
 from opskit.detection.findings import faults_of, findings_of
 from opskit.detection.gpu_counts import (
     Peers,
@@ -17,10 +18,11 @@ from opskit.detection.gpu_counts import (
 from opskit.detection.monitors import MONITOR_DOWN, gpu_conditions, is_monitor
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
-from opskit.model.kinds import RESOURCE_SLICES
+from opskit.model.kinds import DEVICE_TAINT_RULES, RESOURCE_SLICES
 from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice
 from opskit.model.pod import Pod
+from opskit.model.quantity import adapters
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -53,6 +55,17 @@ def _slices(api: Api, node: Node) -> list[ResourceSlice]:
     except Forbidden:  # Its GPUs then count as missing, which fails on the safe side.
         pass
     return []
+
+
+def _tainted_as_faulty(run: Run, node: Node) -> list[str]:
+    """By a DeviceTaintRule, which outlasts a reboot. A driver's own taints lower the count."""
+    if node.gpu_capacity or not run.machine.gpus or not run.api.serves(DEVICE_TAINT_RULES):
+        return []
+    try:
+        return faults_by_rules(_slices(run.api, node), run.api.all(DEVICE_TAINT_RULES))
+    except Forbidden:
+        run.remark("DeviceTaintRules were not checked: you may not read them.")
+        return []
 
 
 class GpuCount(NamedTuple):
@@ -91,6 +104,7 @@ def unchanged_and_healthy(run: Run) -> bool:
         and node.boot_id == run.machine.boot_id
         and not shortfall(run, node)
         and not faults_of(run.config, node)
+        and not _tainted_as_faulty(run, node)
         and not left_off(run.config, node)
     )
 
@@ -113,6 +127,8 @@ def _problem(run: Run, node: Node) -> _Problem | None:
     found = findings_of(run.config, node)
     if faults := [f"{f.detector}: {f.message}" for f in found if f.outcome != "warning"]:
         return _Problem("; ".join(faults))
+    if rules := _tainted_as_faulty(run, node):
+        return _Problem(some(rules), "If the GPU is mended, delete the rule and uncordon the node.")
     silent = sorted(set(run.journal.details.monitors) - set(gpu_conditions(node)))
     if run.machine.gpus:
         pods = filter(is_monitor, run.api.pods_on(node.name))
@@ -138,6 +154,9 @@ def _soak(run: Run) -> Done | Wait:
         return Wait(f"Waiting: it has to stay healthy for {span(max(timeouts.soak, 1))}", math.inf)
     if run.machine.gpus and not gpu_conditions(node):
         run.remark("GPU health was not checked: no GPU monitor reports on this node.")
+    # The kubelet keeps a resource at 0 for good, so one that is 0 may never have been wanted.
+    if lacking := [name for name, number in adapters(node.status.capacity).items() if not number]:
+        run.remark(f"It offers no {some(lacking)} devices. Check them before RDMA jobs run there.")
     return Done("No fault is reported")
 
 

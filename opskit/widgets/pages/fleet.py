@@ -147,7 +147,7 @@ class _Nodes(Section):
             tiles.append(tile_of(node, rack, health, state, remarks[-1], held=node in held))
         used = nodes["used"].astype("string").fillna("?")
         rows = nodes[_SELECTED].assign(remarks=remarks)
-        rows["in use"] = used + " of " + nodes["gpus"].astype("string")
+        rows["in use"] = (used + " of " + nodes["gpus"].astype("string")).replace("? of 0", "")
         rows[HEALTH.name] = nodes[HEALTH.name]
         order = sorted(
             range(len(tiles)), key=lambda n: (worst_first(tiles[n].tone), tiles[n].is_watched)
@@ -211,7 +211,10 @@ def _about_monitors(nodes: pd.DataFrame) -> Child:
         return None
     if unwatched == with_gpus > 1:
         return no_monitor("any of these nodes")
-    return no_monitor(f"{unwatched:,} of {count(with_gpus, 'GPU node')}")
+    # The chips count a node that has a finding by that finding.
+    found = unwatched - int((nodes[HEALTH.name] == NOT_MONITORED).sum())
+    besides = f" ({found:,} with a finding)" if found else ""
+    return no_monitor(f"{unwatched:,} of {count(with_gpus, 'GPU node')}{besides}")
 
 
 def no_monitor(where: str) -> Child:
