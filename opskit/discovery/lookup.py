@@ -358,7 +358,8 @@ def _merged(evicted: Iterable[Pod], past: Iterable[Pod], present: Iterable[Pod])
 def _with_the_gone(present: list[Pod], earlier: _Seen) -> Iterator[tuple[Pod, KnownFrom]]:
     """As `_merged`, for a whole fleet's pods, which are too many to make a key for each."""
     names = {pod.name for pod, _ in earlier.values()}
-    still_there = {_IDENTITY(pod) for pod in present if pod.metadata.name in names}
+    namesakes = [pod for pod in present if pod.metadata.name in names] if names else []
+    still_there = set(map(_IDENTITY, namesakes))
     gone = (seen for key, seen in earlier.items() if key not in still_there)
     return chain(gone, zip(present, repeat(KnownFrom.POD)))
 

@@ -95,13 +95,15 @@ class Signatures:
     def __init__(self, signatures: Iterable[Signature]) -> None:
         self._each = [(each, pattern) for each in signatures for pattern in each.patterns]
         self._set = PatternSet([pattern for _, pattern in self._each])
+        # Most of a job's pods end with the same words.
+        self._first_match = functools.lru_cache(maxsize=16)(self._set.first_match)
         self._searches: dict[frozenset[str], Pattern] = {}
         progress = [p for each, p in self._each if each.meaning is Meaning.PROGRESS]
         self._progress = _any_of(progress)
 
     def match(self, line: str | bytes) -> Match | None:
         data = line if isinstance(line, bytes) else " ".join(line.split()).encode(errors="replace")
-        if (place := self._set.first_match(data)) is None:
+        if (place := self._first_match(data)) is None:
             return None
         signature, pattern = self._each[place]
         fields = {}

@@ -199,7 +199,8 @@ def waited_on_a_gpu(seen: Observation) -> bool:
 
 def _without_gpus(attempt: Attempt) -> set[str]:
     pods = [member.pod for member in attempt.members if member.pod.spec.containers]
-    return {pod.name for pod in pods if not pod.gpus} if any(pod.gpus for pod in pods) else set()
+    without = [pod.name for pod in pods if not pod.gpus]
+    return set(without) if len(without) < len(pods) else set()
 
 
 def _without_optional_imports(reports: list[Observation]) -> list[Observation]:

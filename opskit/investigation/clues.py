@@ -1,6 +1,7 @@
 """What speaks for and against each machine."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import (
@@ -33,7 +34,6 @@ class Clues:
         self._gone = {node for node in case.attempt.nodes if case.is_gone(node)}
         setup = setup_failures(case)
         self._bad_setup = {seen.node: seen for seen in setup} if is_singled_out(case, setup) else {}
-        self._blipped = {node for node in case.attempt.nodes if self._had_a_blip(node)}
         self._unanswering = unanswering(case, origin)
 
     def about(self, node: str) -> Iterator[Clue]:
@@ -131,12 +131,14 @@ class Clues:
         meant = any(s.meaning is Meaning.NOTICE or (case.offset(s.time) or 0) > 0 for s in before)
         return meant and (deleted or case.came_after_the_exit(down))
 
+    @cached_property
+    def _blipped(self) -> set[str]:
+        return set(filter(self._had_a_blip, self._case.attempt.nodes))
+
     def _had_a_blip(self, node: str) -> bool:
         """It was Ready again well before the failure, on the same boot, and its pod had lived."""
         case = self._case
         changes = case.near(node, LAG, Meaning.DOWN, Meaning.RETURN, Meaning.REBOOT)
-        if not changes:
-            return False
         meanings = {seen.meaning for seen in (*changes, *case.ended_on.get(node, ()))}
         if Meaning.DOWN not in meanings or meanings & {Meaning.REBOOT, *NO_EXIT_OF_ITS_OWN}:
             return False

@@ -50,6 +50,12 @@ def test_intervals_agree_with_the_closed_forms(n):
     assert all_failed == pytest.approx([0.05 ** (1 / n), 0.95 ** (1 / n)], rel=0.005)
 
 
+def test_each_of_many_machines_gets_its_own_interval():
+    n = np.arange(1.0, 200)
+    highs = [high for _, high in beta_intervals(np.ones_like(n), n)]
+    assert highs == pytest.approx(1 - 0.05 ** (1 / n), rel=0.005)
+
+
 def test_nodes_that_always_ran_together():
     table = ranked(*FINE, *[(f"j{n}", "xy", True) for n in range(5)])
     assert table.loc["x", "ran_with"] == "Cannot be told apart from y"
