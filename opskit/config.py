@@ -5,19 +5,22 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
 import platformdirs
 from msgspec import Meta, field
 from msgspec.structs import replace
 
 from opskit.errors import InvalidInput
+from opskit.model.matchers import parse_matchers
 from opskit.model.node import Node
 from opskit.model.selectors import parse_selector
 from opskit.support.strict import Strict, convert, paste_damage, read_text, require_version
 
 FORMAT = 1
+_STORE_URL = re.compile(r"(?i)https?://[^\s/?#]+(/[^\s?#]*)?")
 Seconds = Annotated[float, Meta(gt=0, le=7 * 86400)]
+Days = Annotated[float, Meta(gt=0, le=92)]
 Budget = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^(100|[1-9]?[0-9])%$")]
 
 
@@ -32,6 +35,23 @@ class Csp(Strict, frozen=True):
     """Unset means TLS, except on loopback with no `ca_file`."""
 
 
+class Prometheus(Strict, frozen=True):
+    """How to reach the store that has one cluster's metrics."""
+
+    url: str
+    token_file: str = ""
+    ca_file: str = ""
+    headers: dict[str, str] = field(default_factory=dict)
+    matchers: dict[str, str] | str | tuple[str, ...] = ()
+    """They pick this cluster out of a store that has several."""
+
+    def __repr__(self) -> str:
+        return "Prometheus(...)"  # Its URL and its headers may hold a password.
+
+
+_WithFiles = TypeVar("_WithFiles", Csp, Prometheus)
+
+
 class Context(Strict, frozen=True):
     """Settings that must never carry over from one cluster to another."""
 
@@ -42,6 +62,9 @@ class Context(Strict, frozen=True):
     csp: Csp | None = None
     cluster_uid: str = ""
     """The UID of the namespace `kube-system`."""
+    prometheus: Prometheus | None = None
+    cases: str = ""
+    """The folder that `opskit record` writes."""
 
 
 class Timeouts(Strict, frozen=True):
@@ -157,6 +180,9 @@ class Evidence(Strict, frozen=True):
     signatures: tuple[str, ...] = ()
     sources: tuple[str, ...] = ()
     detectors: tuple[str, ...] = ()
+    lookback_days: Days = 7
+    """How far back a job is looked for, in Prometheus and among case files."""
+    offender_days: Days = 28
 
 
 class Config(Strict, frozen=True):
@@ -208,6 +234,11 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
             parse_selector(selector)
         except InvalidInput as error:
             raise InvalidInput(f"{found}: in `guards.exclude`: {error}") from None
+    for name, context in config.contexts.items():
+        try:
+            _check_prometheus(context.prometheus)
+        except InvalidInput as error:
+            raise InvalidInput(f"{found}: in `contexts.{name}.prometheus`: {error}") from None
     signatures = tuple(beside(found, name) for name in config.evidence.signatures)
     return replace(
         config,
@@ -218,11 +249,32 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     )
 
 
+def _check_prometheus(store: Prometheus | None) -> None:
+    """No message quotes the URL or a header's value, since either may hold a password."""
+    if store is None:
+        return
+    if not _STORE_URL.fullmatch(store.url.strip()):
+        raise InvalidInput(
+            "`url` must begin with http:// or https://, and have no ? or #. Give what comes before "
+            "/api/v1, such as https://prometheus.example.com:9090."
+        )
+    for name, value in store.headers.items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and re.fullmatch(r"[ -~]*", value)):
+            raise InvalidInput(f"the header {name!r} must be plain ASCII, on one line. Correct it.")
+    parse_matchers(store.matchers)
+
+
 def _anchored(path: Path, context: Context) -> Context:
-    if not (csp := context.csp):
-        return context
-    csp = replace(csp, ca_file=beside(path, csp.ca_file), token_file=beside(path, csp.token_file))
-    return replace(context, csp=csp)
+    def with_files(section: _WithFiles) -> _WithFiles:
+        ca_file, token_file = beside(path, section.ca_file), beside(path, section.token_file)
+        return replace(section, ca_file=ca_file, token_file=token_file)
+
+    return replace(
+        context,
+        csp=context.csp and with_files(context.csp),
+        prometheus=context.prometheus and with_files(context.prometheus),
+        cases=beside(path, context.cases),
+    )
 
 
 def is_loopback(host: str) -> bool:

@@ -29,7 +29,7 @@ from tests.support.browser import (
 )
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
-MANUAL = {"triage", "story", "plan", "verified", "fleet", "rollout-plan", "rollout-paused"}
+MANUAL = {"triage", "story", "plan", "verified", "fleet", "hang", "rollout-plan", "rollout-paused"}
 
 
 class Camera:
@@ -83,6 +83,7 @@ def triage(camera):
         view = panel(page, "Job triage")
         camera.shoot("triage")
         camera.shoot("story", heading(view, "Timeline"))
+        camera.shoot("large-map", heading(view, "GPUs by rank"))
         camera.shoot("placement", heading(view, "Where it ran"))
         enter(view, "Find", "[rank72]: NCCL WARN got completion from peer 10.244.17.10<40123>")
         press(view, "Save report")
@@ -109,6 +110,24 @@ def triage(camera):
         camera.shoot("running")
         expect(view).to_contain_text("Verified.")
         camera.shoot("verified")
+
+
+def pace(camera):
+    with camera.lab.open("11-stuck-or-slow.ipynb") as page:
+        view = panel(page, "Job triage")
+        expect(view.locator(".ok-heat")).to_be_visible()
+        camera.shoot("hang")
+        for name, says in (("video-gen", "holds it back"), ("bert-finetune", "none lags")):
+            enter(view, "Find", name)
+            expect(view).to_contain_text(says)
+            camera.shoot(f"pace-{name}", view)
+        enter(view, "Find", "vlm-pretrain")
+        expect(view).to_contain_text("gpu-003 killed it")
+        camera.shoot("yesterday", view)
+        camera.shoot("yesterday-map", heading(view, "Suspects"))
+        view.get_by_role("link", name="gpu-003").first.click()
+        camera.shoot("node-history", heading(view, "GPUs, the last day"))
+        camera.shoot("running-jobs", page.locator(".opskit").last)
 
 
 def node(camera):
@@ -247,8 +266,8 @@ with (
 ):
     write_dumps(lab.folder)
     camera = Camera(lab, sandbox, Path(sys.argv[1]) if sys.argv[1:] else None)
-    everything = (fleet, triage, node, rollout, addons, elsewhere, nothing_to_show, stale)
-    for scene in everything if sys.argv[1:] else (fleet, triage, rollout):
+    everything = (fleet, pace, triage, node, rollout, addons, elsewhere, nothing_to_show, stale)
+    for scene in everything if sys.argv[1:] else (fleet, pace, triage, rollout):
         if scene.__name__ in (sys.argv[2:] or [scene.__name__]):
             scene(camera)
     sys.exit("\n".join(lab.problems) or None)

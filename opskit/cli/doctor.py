@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
+from opskit.cli.history_checks import history_checks
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
+from opskit.detection.exporters import exported
 from opskit.detection.findings import default_rules
 from opskit.detection.monitor_advice import advice_on_monitors
 from opskit.detection.monitors import monitored
@@ -39,6 +41,7 @@ def examine(open_: Callable[[], Cluster], namespace: str | None) -> pd.DataFrame
             else _recorded(cluster)
         )
         lines.append(_try("rules", lambda: count(len(default_rules(cluster.config)), "rule")))
+        lines += history_checks(cluster) if isinstance(cluster, LiveCluster) else ()
         lines += _monitors(cluster)
     except OpskitError as error:
         lines.append(("connection", "failed", str(error)))
@@ -60,6 +63,7 @@ def _monitors(cluster: Cluster) -> list[Line]:
     except OpskitError as error:
         return [(check, "warning", f"Not known. {error}")]
     found = monitored(cluster, nodes)
+    found |= dict.fromkeys(exported(cluster, nodes, is_all=True).watched & found.keys(), True)
     if unwatched := [node for node in nodes if found.get(node.name) is False]:
         return [(check, "warning", line) for line in advice_on_monitors(cluster, unwatched)]
     if not found:

@@ -39,6 +39,9 @@ Attempt = Annotated[int | None, Option(help="One attempt, counted from 1.")]
 @app.command()
 def jobs(
     node: Annotated[str | None, Option(help="Only the jobs on this node.")] = None,
+    since: Annotated[
+        str | None, Option(help='Also the jobs that are gone, since a time or an age such as "2d".')
+    ] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -47,7 +50,9 @@ def jobs(
 ) -> None:
     """List the jobs of every framework."""
     cluster = _opened(kubeconfig, context, dump)
-    table = opskit.jobs_on(cluster, node) if node else opskit.jobs(cluster, namespace)
+    if node and since:
+        raise InvalidInput("--node lists the jobs that have a pod there now. Leave out --since.")
+    table = opskit.jobs_on(cluster, node) if node else opskit.jobs(cluster, namespace, since=since)
     if node and table.empty:
         cluster.node(node)
     show(table[table["namespace"] == namespace] if namespace else table, output, "No jobs.")
@@ -148,6 +153,9 @@ def why(
     command: typer.Context,
     job: Job,
     attempt: Attempt = None,
+    at: Annotated[
+        str | None, Option(help='When it ran or failed: "2026-03-01 14:30" in UTC, or "20h" ago.')
+    ] = None,
     logs: Annotated[bool, Option("--logs", help="Add the log tail of the first failures.")] = False,
     all_logs: Annotated[
         bool, Option("--all-logs", help="Read every log, even if a node's own fault settles it.")
@@ -163,7 +171,7 @@ def why(
     dump: From = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Say why a job failed, and which node is to blame, if any."""
+    """Say why a job failed, hangs or lags, and which node is to blame, if any."""
     from opskit.evidence.collect import Extras
     from opskit.investigation.answer import answer
     from opskit.investigation.result import Investigation
@@ -174,7 +182,9 @@ def why(
     files = [*(attach or ()), *more]
     cluster = _opened(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
-    found = answer(cluster, *names, attempt, Extras(attach=files), logs="all" if all_logs else True)
+    found = answer(
+        cluster, *names, attempt, Extras(attach=files), logs="all" if all_logs else True, at=at
+    )
     for path in files:
         if not path.expanduser().exists():
             say(f"Warning: {path} does not exist, so the verdict is without it.", sys.stderr)

@@ -1,9 +1,11 @@
-"""Commands that start things: JupyterLab, a team's folder, the sandbox and the provider."""
+"""Commands that start things: JupyterLab, a team's folder, the sandbox and the services."""
 
 import logging
 import shlex
 import signal
 import threading
+import warnings
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated
 
@@ -13,6 +15,7 @@ from typer import Argument, Option
 import opskit
 from opskit.cli.options import Context, Kubeconfig
 from opskit.cli.output import say
+from opskit.errors import StaleDataWarning
 
 app = typer.Typer()
 sandbox = typer.Typer(help="A local control plane with simulated machines.", no_args_is_help=True)
@@ -75,13 +78,51 @@ def provider(
     from opskit.cluster.live import live
     from opskit.provider.settings import serve
 
-    logging.basicConfig(format="%(asctime)s %(message)s")
-    logging.getLogger("opskit").setLevel(logging.INFO)
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = _as_a_service()
     cluster = opskit.connect(kubeconfig, context, writable=False)
     server = serve(settings, live(cluster).api)
     say(f"Serving the nodes of {cluster.context} on {server.address}")
     stop.wait()
     server.stop(grace=30)
+
+
+@app.command()
+def record(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where the case files go.")],
+    max_gib: Annotated[
+        float, Option(min=0.001, max=1e6, help="The most that they may take up.")
+    ] = 10,
+    max_days: Annotated[float, Option(min=0.001, max=3650, help="How long each is kept.")] = 30,
+    listen: Annotated[
+        str, Option(help="HOST:PORT for /healthz, /readyz and /metrics. Port 0 is any free one.")
+    ] = "127.0.0.1:0",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Watch the cluster, read-only, and keep a case file of each job that fails or restarts."""
+    from opskit.cluster.live import live
+    from opskit.recorder.folder import Folder as CaseFolder
+    from opskit.recorder.folder import Limits
+    from opskit.recorder.meters import Meters, serve
+    from opskit.recorder.recorder import Recorder
+
+    stop = _as_a_service()
+    warnings.simplefilter("ignore", StaleDataWarning)  # /readyz says so.
+    cluster, meters = live(opskit.connect(kubeconfig, context, writable=False)), Meters()
+    limits = Limits(round(max_gib * 2**30), timedelta(days=max_days))
+    recorder = Recorder(cluster, CaseFolder(folder.expanduser(), limits, meters), meters)
+    port = serve(listen, meters, recorder.why_not_alive, recorder.why_not_ready)
+    recorder.start()
+    address = f"http://{listen.rpartition(':')[0] or 'localhost'}:{port}"
+    say(f"Recording {cluster.context} into {folder}. Its health is at {address}/readyz")
+    recorder.run(stop)
+
+
+def _as_a_service() -> threading.Event:
+    """Log to the standard error. The event is set when the process is asked to stop."""
+    logging.basicConfig(format="%(asctime)s %(message)s")
+    logging.getLogger("opskit").setLevel(logging.INFO)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    return stop

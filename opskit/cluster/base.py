@@ -1,20 +1,26 @@
 """The one interface to a cluster, live or recorded."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple, Self
 
 from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.config import Config
 from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
+from opskit.metrics.series import PATIENCE, Metrics
 from opskit.model.base import Resource
 from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES, PODS, Kind, R
 from opskit.model.node import Node
 from opskit.model.pod import Pod
+
+if TYPE_CHECKING:
+    from opskit.cluster.cases import Cases
 
 Scope = tuple[Kind[Resource], str | None]
 """A kind, in one namespace or in all."""
@@ -138,6 +144,17 @@ class Cluster(ABC):
 
     @abstractmethod
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]: ...
+
+    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+        return None
+
+    def cases(self) -> "Cases | None":
+        return None
+
+    @cached_property
+    def questions(self) -> deque[tuple[str, str, datetime | None]]:
+        """The jobs and times that were asked about lately, which a snapshot must not leave out."""
+        return deque(maxlen=20)
 
     def focus(self, ahead: Iterable[Scope] = ()) -> "Cluster":
         """For one question, which may read only what it selects, and will need all of `ahead`."""

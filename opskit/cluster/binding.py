@@ -14,7 +14,7 @@ import msgspec
 import platformdirs
 
 from opskit.config import Context, is_loopback
-from opskit.errors import Forbidden, InvalidInput
+from opskit.errors import Forbidden, InvalidInput, Unavailable
 from opskit.kube.api import Api
 from opskit.kube.tls import authority_digest
 from opskit.model.base import Record
@@ -55,6 +55,12 @@ class Binding:
             uid = system.uid if system else ""
         transport = self._api.transport
         return Identity(FORMAT, transport.server, uid, authority_digest(transport.target.cluster))
+
+    def uid(self) -> str:
+        """The cluster's. If it cannot be read, that which the settings expect, if any."""
+        with contextlib.suppress(Unavailable):
+            return self.identity().uid or self._settings.cluster_uid
+        return self._settings.cluster_uid
 
     def require_pinned(self) -> None:
         if self._settings.cluster_uid and (why := self._differs_from_pin(self.identity())):

@@ -10,12 +10,14 @@ from typing import Any, Generic
 
 from opskit.cluster.base import Cluster, Freshness, Scope
 from opskit.cluster.cache import Cache
+from opskit.cluster.cases import Cases
 from opskit.cluster.progress import progress_bar
 from opskit.cluster.reader import Found, Log, LogRequest
 from opskit.cluster.selectors import NAME_FIELD, Only, Selector, labelled, named
 from opskit.cluster.store import Store
 from opskit.errors import OpskitError, Unavailable, Unreachable
 from opskit.kube.api import Api
+from opskit.metrics.series import PATIENCE, Metrics
 from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES, PODS, Kind, R
 from opskit.model.node import Node
@@ -160,3 +162,9 @@ class Focused(Cluster):
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return self._cluster.logs(requests)
+
+    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+        return self._cluster.metrics(seconds)
+
+    def cases(self) -> Cases | None:
+        return self._cluster.cases()

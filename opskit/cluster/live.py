@@ -14,6 +14,7 @@ from pathlib import Path
 from opskit.cluster.base import Change, Cluster, Freshness, Scope
 from opskit.cluster.binding import Binding
 from opskit.cluster.cache import Cache
+from opskit.cluster.cases import Cases
 from opskit.cluster.focused import Focused
 from opskit.cluster.live_logs import KubeletLogs
 from opskit.cluster.reader import Found, Log, LogRequest, Reader
@@ -31,6 +32,9 @@ from opskit.errors import (
 from opskit.kube.api import Api
 from opskit.kube.kubeconfig import resolve
 from opskit.kube.transport import Transport
+from opskit.metrics.live import LiveMetrics
+from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.store import Store as MetricStore
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
 from opskit.model.pod import Pod
@@ -99,6 +103,9 @@ class LiveCluster(Cluster):
         self.binding.require_pinned()
         self._refusals: dict[Scope | None, tuple[float, Unavailable]] = {}
         self._logs = KubeletLogs(self._api)
+        store, folder = self._settings.prometheus, self._settings.cases
+        self.store = MetricStore(store) if store else None
+        self._cases = Cases(Path(folder), self.binding.uid) if folder else None
         described = json.dumps([target.cluster, target.user, repr(config.timeouts)], default=str)
         self._cache: Cache | None = _caches.setdefault(
             hashlib.sha256(described.encode()).hexdigest(),
@@ -186,6 +193,12 @@ class LiveCluster(Cluster):
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return self._logs.read(requests)
+
+    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+        return LiveMetrics(self.store, seconds) if self.store else None
+
+    def cases(self) -> Cases | None:
+        return self._cases
 
     def focus(self, ahead: Iterable[Scope] = ()) -> Cluster:
         if self.cache.is_worth_filling():

@@ -1,15 +1,17 @@
 """How every feature reads a cluster: through one protocol that cannot write."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Generic, Protocol, Self, TypeVar, cast
+from typing import TYPE_CHECKING, Generic, Protocol, Self, TypeVar, cast
 
 from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index, Store
 from opskit.config import Config
 from opskit.errors import InvalidInput, NotCaptured
+from opskit.metrics.series import PATIENCE, Metrics
 from opskit.model.base import Resource
 from opskit.model.gaps import Cause, Gap
 from opskit.model.journal import Journal, State, read_stored, readable_journal
@@ -18,8 +20,13 @@ from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 
+if TYPE_CHECKING:
+    from opskit.cluster.cases import Cases
+
 T = TypeVar("T")
 _UNREADABLE = None
+# The kubelet and kubectl put these where the log should be, and report success.
+_NO_LOG = re.compile(rb"\s*(?:unable to retrieve container logs for|Request log error:)[^\n]*\s*")
 MOST_LOG_BYTES = 4 * 2**20
 """Of one container's log. The end is what is kept."""
 
@@ -71,6 +78,10 @@ class Log:
     gap: Gap | None = None
     """Set when the log could not be read."""
 
+    @property
+    def is_lost(self) -> bool:
+        return bool(self.gap or (len(self.text) < 1000 and _NO_LOG.fullmatch(self.text)))
+
 
 class Reader(Protocol):
     """A cluster, live or recorded, as far as reading goes. Every `Cluster` is one."""
@@ -118,6 +129,12 @@ class Reader(Protocol):
 
     def derived(self, work: Callable[["Reader"], T]) -> T:
         """`work(self)`. A reader that never changes may keep the result, so do not alter it."""
+
+    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+        """For one answer, which waits `seconds` for them in all. None if the site has none."""
+
+    def cases(self) -> "Cases | None":
+        """The recorder's folder, if the settings name one."""
 
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         """The end of each log, in any order.

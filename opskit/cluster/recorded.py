@@ -14,6 +14,8 @@ from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
+from opskit.metrics.saved import SavedMetrics
+from opskit.metrics.series import PATIENCE, Metrics
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED, Kind, R
 from opskit.support.text import some
@@ -75,6 +77,10 @@ class RecordedCluster(Cluster):
 
     def past(self, kind: Kind[R]) -> Found[R]:
         return Found(self._past.get(kind) or past_store())
+
+    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+        section = self._capture.metrics
+        return SavedMetrics(section, self._capture.source) if section else None
 
     def derived(self, work: Callable[[Reader], T]) -> T:
         if work not in self._derived or self._derived[work][0] is not self.config:

@@ -1,25 +1,17 @@
 """Saving a cluster to one file, and comparing two."""
 
-import gzip
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import msgspec
-
 from opskit.cluster.base import Cluster
-from opskit.cluster.importers.capture import (
-    LOGS_KIND,
-    PAST_KIND,
-    SNAPSHOT_FORMAT,
-    SNAPSHOT_KIND,
-    Coverage,
-    SnapshotHeader,
-)
-from opskit.cluster.importers.logs import SavedLog
+from opskit.cluster.contents import Contents, as_saved
+from opskit.cluster.importers.capture import SNAPSHOT_FORMAT, Coverage, SnapshotHeader
 from opskit.cluster.reader import Log
 from opskit.errors import Forbidden, NotCaptured, NotInstalled, Unavailable
+from opskit.metrics import saved
 from opskit.model.base import Resource
 from opskit.model.decoding import Json
 from opskit.model.kinds import (
@@ -36,19 +28,22 @@ from opskit.model.kinds import (
 )
 from opskit.model.node import Node
 from opskit.support.files import replacing
-from opskit.support.redaction import redact_log
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 def write_snapshot(
-    cluster: Cluster, path: str | os.PathLike[str], wanted: tuple[str, ...], logs: Iterable[Log]
+    cluster: Cluster,
+    path: str | os.PathLike[str],
+    wanted: tuple[str, ...],
+    logs: Iterable[Log],
+    metrics: Callable[[datetime], saved.Section | None],
 ) -> dict[str, str]:
     """Returns, by kind, why it could not be read. `logs` is read first, while its pods exist."""
     time = cluster.now()
     with replacing(Path(path).expanduser()) as file:
-        saved_logs = [_saved(log) for log in logs if not log.gap]
+        saved_logs = [as_saved(log) for log in logs if not log.gap]
         read = {kind: _read(cluster, kind, wanted) for kind in RECORDED}
         coverage = {kind.key: covered for kind, (covered, _) in read.items()}
         if all(covered.missing for covered in coverage.values()):
@@ -57,10 +52,10 @@ def write_snapshot(
         header = SnapshotHeader(
             SNAPSHOT_FORMAT, time, cluster.context, cluster.server, lock_namespace, coverage
         )
-        lists = [_as_list(kind, items) for kind, (_, items) in read.items() if items]
-        lists += _sections(cluster, wanted, saved_logs)
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-            packed.write(msgspec.json.encode([{"kind": SNAPSHOT_KIND, "header": header}, *lists]))
+        pods = [pod for pod in cluster.past(PODS).all() if not wanted or pod.namespace in wanted]
+        objects = {kind: items for kind, (_, items) in read.items()}
+        past = pods, cluster.past(NODES).all()
+        Contents(header, objects, *past, saved_logs, metrics(time)).write(file)
     del coverage[DEVICE_TAINT_RULES.key]  # Few clusters have any, and an older role cannot ask.
     return {name: c.missing for name, c in coverage.items() if c.missing and c.installed}
 
@@ -92,29 +87,6 @@ def _read(
         return Coverage(wanted), items
     except (Forbidden, NotCaptured, NotInstalled) as error:
         return Coverage(missing=str(error), installed=not isinstance(error, NotInstalled)), []
-
-
-def _as_list(kind: Kind[Resource], items: list[Resource]) -> Json:
-    return {"apiVersion": kind.api_version(), "kind": f"{kind.name}List", "items": _encoded(items)}
-
-
-def _encoded(items: Iterable[Resource]) -> list[object]:
-    return [msgspec.Raw(item.json) if isinstance(item, Node) else item for item in items]
-
-
-def _saved(log: Log) -> SavedLog:
-    request, text = log.request, redact_log(log.text).decode(errors="replace")
-    pod = request.pod
-    return SavedLog(pod.namespace, pod.name, pod.uid, request.container, text, request.previous)
-
-
-def _sections(cluster: Cluster, wanted: tuple[str, ...], logs: list[SavedLog]) -> Iterator[Json]:
-    pods = [pod for pod in cluster.past(PODS).all() if not wanted or pod.namespace in wanted]
-    nodes = _encoded(cluster.past(NODES).all())
-    if pods or nodes:
-        yield {"kind": PAST_KIND, "pods": pods, "nodes": nodes}
-    if logs:
-        yield {"kind": LOGS_KIND, "logs": logs}
 
 
 def inventory(cluster: Cluster) -> "pd.DataFrame":

@@ -16,6 +16,7 @@ from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
 from opskit.detection.devices import DeviceHealth
+from opskit.detection.exporters import CHECK, Exported, exported
 from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.monitors import monitored
 from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules, may_match_a_builtin
@@ -139,9 +140,10 @@ def scan(
     """A row for each "failed", "warning" or "error" outcome. A healthy node has no row.
 
     With no detectors, the built-in ones run, and those that opskit.toml names or an installed
-    package offers. With `nodes`, only those are judged. `attrs["gaps"]` lists what could not be
-    read. `attrs["not_monitored"]` names the GPU nodes that no monitor reports on, where the lack
-    of a row says little; it is empty if you give `detectors`.
+    package offers. With Prometheus in the settings, so does a check of its GPU and link errors.
+    With `nodes`, only those are judged. `attrs["gaps"]` lists what could not be read.
+    `attrs["not_monitored"]` names the GPU nodes that no monitor reports on, where the lack of a
+    row says little; it is empty if you give `detectors`.
     """
     return findings(cluster, detectors, [nodes] if isinstance(nodes, str) else nodes).table()
 
@@ -177,6 +179,8 @@ def findings(
     detectors: Iterable[Detector] | None = None,
     only: Collection[str] | None = None,
     also: Iterable[Detector] = (),
+    *,
+    exporters: bool = True,
 ) -> Findings:
     """`detectors` take the place of the usual checks, and `also` join them."""
     result = Findings()
@@ -197,6 +201,8 @@ def findings(
         for name in CHECKS:
             _run_check(cluster, name, nodes, only, result)
         result.monitored = monitored(cluster, nodes)
+        if exporters:
+            _add_exported(exported(cluster, nodes, is_all=only is None), result)
         rules = [each for each in chosen if isinstance(each, Rule)]
         _add_unknown(UnknownConditions(rules, store, nodes), result)
     if any(finding.action in _NEXT_REPAIR for finding in result.found):
@@ -235,6 +241,20 @@ def _run_check(
         result.gaps += read.gaps
         if read.limited_to:
             result.unchecked[name] = read.gaps[0].detail
+
+
+def _add_exported(found: Exported, result: Findings) -> None:
+    """But for an XID that a monitor has reported already."""
+    nodes = {each.node_name for each in found.results}
+    failed = (f for f in result.found if f.node in nodes and f.outcome == "failed")
+    told = {(f.node, xid) for f in failed for fault in f.faults for xid in fault.xids}
+    for finding in filter(None, (_finding(CHECK, each.node_name, each) for each in found.results)):
+        if not any((finding.node, xid) in told for fault in finding.faults for xid in fault.xids):
+            result.found.append(finding)
+    result.monitored |= dict.fromkeys(found.watched.intersection(result.monitored), True)
+    result.gaps += found.gaps
+    if found.gaps:
+        result.unchecked[CHECK] = found.gaps[0].detail
 
 
 def _add_unknown(unknown: UnknownConditions, result: Findings) -> None:

@@ -14,7 +14,7 @@ from opskit.support.text import count, some
 _OWN_CHECK = "Publish a check of your own with node-problem-detector, and give it a rule."
 _NVSENTINEL = (
     "Install NVIDIA's NVSentinel, whose GPU and syslog monitors keep conditions on each node. "
-    "dcgm-exporter alone keeps none."
+    "Or, if dcgm-exporter runs there, name its Prometheus in opskit.toml."
 )
 # By a word in the name of a resource or of a DRA driver.
 _BY_MAKER = {

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from opskit.discovery.labels import JobLabels
 from opskit.model.kinds import Kind
 from opskit.model.pod import Pod
 from opskit.model.workloads import Outcome, Workload
@@ -19,12 +20,23 @@ class KnownFrom(StrEnum):
 
     POD = "pod"
     WATCH = "watch"
+    RECORDER = "recorder"
+    PROMETHEUS = "Prometheus"
     JOURNAL = "journal"
     SCHEDULER = "Scheduled event"
     KUBELET = "kubelet event"
     CONTROLLER = "controller event"
     """It says that the pod was made, and not where it ran."""
     NVCRE = "NVCRE record"
+
+
+_KEEPERS = (KnownFrom.RECORDER, KnownFrom.PROMETHEUS)
+
+
+class Sighting(msgspec.Struct, frozen=True, gc=False):
+    pod: Pod
+    labels: JobLabels
+    known_from: KnownFrom = KnownFrom.POD
 
 
 class Member(msgspec.Struct, frozen=True, gc=False):
@@ -138,6 +150,11 @@ class Attempt:
                 return phase
         if phases:
             return "Unknown"
+        kept = [m.pod.phase for m in self.members if m.known_from in _KEEPERS]
+        if "Succeeded" in kept and kept.count("Succeeded") >= max(self.expected, 1):
+            return "Succeeded"
+        if "Failed" in kept:
+            return "Failed"
         return "Gone" if self.members or self.assigned or not self.owners else "Pending"
 
     @cached_property
@@ -156,3 +173,7 @@ class Attempt:
 
 def started(pod: Pod) -> datetime | None:
     return pod.status.start_time or pod.metadata.creation_timestamp
+
+
+def ended(pod: Pod) -> datetime | None:
+    return (pod.exit.finished_at if pod.exit else None) or pod.metadata.deletion_timestamp

@@ -1,6 +1,7 @@
 """The workload objects and events that discovery consults, each kind read only when needed."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from opskit.cluster.reader import Found, Reader, by_namespace
@@ -31,6 +32,22 @@ def _by_owner(item: Resource) -> Iterator[tuple[str, str]]:
     return ((item.namespace, owner.name) for owner in item.metadata.owner_references)
 
 
+def _by_name(item: Resource) -> tuple[tuple[str, str]]:
+    return ((item.namespace, item.name),)
+
+
+def _fits(workload: Workload, uid: str, made_by: datetime | None) -> bool:
+    made = workload.metadata.creation_timestamp
+    is_younger = made and made_by and made > made_by
+    return not (is_younger or (uid and workload.uid and uid != workload.uid))
+
+
+def _age(workload: Workload) -> tuple[float, bool]:
+    """Of two records of one object, that with a UID is the object itself."""
+    made = workload.metadata.creation_timestamp
+    return made.timestamp() if made else 0, bool(workload.uid)
+
+
 def _failed_jobs(event: Event) -> tuple[bool]:
     return (event.subject.kind == "Job" and _JOB_ENDINGS.get(event.reason) == "Failed",)
 
@@ -39,6 +56,7 @@ class Catalog:
     def __init__(self, reader: Reader, namespace: str | None, *, events: bool = True) -> None:
         self._reader, self._namespace = reader, namespace
         self._read: dict[Kind[Any], Found[Any]] = {} if events else {EVENTS: Found()}
+        self._gone: dict[Kind[Any], Found[Any]] = {}
 
     @property
     def gaps(self) -> tuple[Gap, ...]:
@@ -49,15 +67,39 @@ class Catalog:
             self._read[kind] = self._reader.read(kind, self._namespace, only=only)
         return self._read[kind]
 
-    def owner(self, kind: Kind[Workload], namespace: str, name: str, uid: str = "") -> Owner | None:
-        """With a `uid`, a later object of the same name does not count."""
-        found = self.read(kind, named([name])).store.get(f"{namespace}/{name}")
-        if found and not (uid and found.uid and uid != found.uid):
-            return Owner(kind, found)
+    def owner(
+        self,
+        kind: Kind[Workload],
+        namespace: str,
+        name: str,
+        uid: str = "",
+        made_by: datetime | None = None,
+    ) -> Owner | None:
+        """One with another `uid`, or that is younger than `made_by`, only shares the name."""
+        present = self.read(kind, named([name])).store.get(f"{namespace}/{name}")
+        if present and _fits(present, uid, made_by):
+            return Owner(kind, present)
+        past = [each for each in self.past(kind, namespace, name) if _fits(each, uid, made_by)]
+        if past:
+            return Owner(kind, max(past, key=_age))
         return self._job_from_events(namespace, name, uid) if kind is BATCH_JOBS else None
+
+    def past(self, kind: Kind[R], namespace: str, name: str) -> list[R]:
+        return self._past(kind).lookup(_by_name, (namespace, name))
+
+    def all_past(self, kind: Kind[R]) -> list[R]:
+        return [
+            each for each in self._past(kind).all() if self._namespace in (None, each.namespace)
+        ]
+
+    def _past(self, kind: Kind[R]) -> Found[R]:
+        if kind not in self._gone:
+            self._gone[kind] = self._reader.past(kind)
+        return self._gone[kind]
 
     def owned_by(self, kind: Kind[Workload], namespace: str, name: str) -> list[Owner]:
         found = self.read(kind).lookup(_by_owner, (namespace, name))
+        found = found or self._past(kind).lookup(_by_owner, (namespace, name))
         return [Owner(kind, each) for each in found]
 
     def has_events(self, namespace: str) -> bool:

@@ -14,10 +14,10 @@ import msgspec
 from msgspec.structs import replace
 
 from opskit.cluster.selectors import named
-from opskit.discovery.attempts import KnownFrom
+from opskit.discovery.attempts import KnownFrom, Sighting
 from opskit.discovery.catalog import Catalog
 from opskit.discovery.labels import JobLabels
-from opskit.discovery.runs import Run, Sighting
+from opskit.discovery.runs import Run
 from opskit.model import kinds
 from opskit.model.base import Metadata
 from opskit.model.objects import Event

@@ -44,6 +44,8 @@ class Frameworks:
         marks = (marker.partition("=")[0] for f in frameworks for marker in f.marker)
         keys = (key for f in frameworks for field in _SHARED_FIELDS for key in getattr(f, field))
         self._shared_keys = frozenset((*marks, *keys, _INDEX_LABEL))
+        self.keys = self._shared_keys | {_INDEX, *(key for f in frameworks for key in f.index)}
+        """Every label that says something of a pod's job."""
         # A job's pods differ only in their index, so the rest is worked out once.
         self._shared = functools.lru_cache(maxsize=1024)(self._read_shared)
 
@@ -79,6 +81,11 @@ class Frameworks:
             return False
         keys = (key for f in self._frameworks if f.framework == labels.framework for key in f.name)
         return pod.labels.keys().isdisjoint(keys)
+
+    def owned_by(self, kind: str) -> Framework | None:
+        """That whose pods have an owner of this kind. Its group may be left out."""
+        owners = ((f, owner) for f in self._frameworks for owner in f.owner)
+        return next((f for f, owner in owners if f"{owner}.".startswith(f"{kind}.")), None)
 
     def rank_rule(self, framework: str) -> str:
         return next((f.rank for f in self._frameworks if f.framework == framework), "none")

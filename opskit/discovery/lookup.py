@@ -2,16 +2,19 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from datetime import datetime
 from itertools import chain, repeat
 from operator import attrgetter
 from typing import NamedTuple
 
 from opskit.cluster import journal_labels
 from opskit.cluster.base import Cluster
+from opskit.cluster.cases import CASE_FILES
 from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.remembered import KEPT_BY, Remembered, remembering
 from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index
-from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner
+from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner, Sighting
 from opskit.discovery.catalog import Catalog
 from opskit.discovery.deleted import add_deleted_pods
 from opskit.discovery.labels import JOBSET, RAY_CLUSTER, JobLabels, frameworks, ray_job_name
@@ -22,8 +25,10 @@ from opskit.discovery.owners import (
     read_owners,
     runs_without_pods,
 )
-from opskit.discovery.runs import Run, Sighting, as_attempts, by_job
+from opskit.discovery.recall import recall, where_it_was_sought
+from opskit.discovery.runs import Run, as_attempts, by_job
 from opskit.errors import InvalidInput, NotFound, did_you_mean
+from opskit.metrics.series import PROMETHEUS
 from opskit.model import kinds
 from opskit.model.gaps import Gap
 from opskit.model.journal import readable_journal
@@ -37,6 +42,7 @@ _UNLISTED = (kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.KUEUE_WORKLOADS)
 _MOST_SUFFIXES = 5
 """JobSet adds four to a job's name."""
 _IDENTITY = attrgetter("metadata.namespace", "metadata.name", "metadata.uid")
+_KEEPERS = {str(each): each for each in (KnownFrom.RECORDER, KnownFrom.PROMETHEUS)}
 _Seen = dict[Hashable, tuple[Pod, KnownFrom]]
 
 
@@ -70,34 +76,62 @@ def placed_nodes(
 
 
 def discover(
-    reader: Reader, namespace: str, name: str, number: int | None = None, *, events: bool = True
+    reader: Reader,
+    namespace: str,
+    name: str,
+    number: int | None = None,
+    *,
+    events: bool = True,
+    at: datetime | None = None,
 ) -> Discovered:
-    """The attempts of the job with this name or alias, or that has a pod of this name."""
+    """The attempts of the job with this name or alias, or that has a pod of this name.
+
+    Without `events`, only what the cluster still has is asked, and no case file or Prometheus.
+    """
     if not namespace:
         raise InvalidInput("A job is found within one namespace. Give its name, such as 'default'.")
-    search = _Search(reader, namespace, Catalog(reader, namespace, events=events))
-    found = search.by_any_name(name) or search.by_deleted_pod(name)
-    if search.widen_for(found):
+    reader = remembering(reader) if events else reader
+    gaps: list[Gap] = []
+
+    def find() -> list[Attempt]:
+        search = _Search(reader, namespace, Catalog(reader, namespace, events=events))
         found = search.by_any_name(name) or search.by_deleted_pod(name)
-    found = _with_nvcre_record(search.catalog, namespace, name, found)
+        if search.widen_for(found):
+            found = search.by_any_name(name) or search.by_deleted_pod(name)
+        found = _with_nvcre_record(search.catalog, namespace, name, found)
+        gaps.extend(search.gaps)
+        return found
+
+    if isinstance(reader, Remembered):
+        found = recall(reader, namespace, name, at, find)
+        gaps += reader.gaps
+    else:
+        found = find()
     if number is not None and found and number not in (each.number for each in found):
         raise NotFound(f"{namespace}/{name} has no attempt {number}. {_choices(found)}")
     chosen = [each for each in found if number in (None, each.number)]
-    return Discovered(chosen, search.gaps)
+    return Discovered(chosen, tuple(dict.fromkeys(gaps)))
 
 
 def require_attempts(
-    reader: Reader, namespace: str, name: str, number: int | None = None
+    reader: Reader,
+    namespace: str,
+    name: str,
+    number: int | None = None,
+    *,
+    at: datetime | None = None,
 ) -> Discovered:
     """As `discover`, but a name that matches nothing is an error that suggests near ones."""
-    found = discover(reader, namespace, name, number)
+    reader = remembering(reader)
+    found = discover(reader, namespace, name, number, at=at)
     if found.attempts:
         return found
     advice = did_you_mean(name, (each.job for each in all_attempts(reader, namespace).attempts))
     advice = _elsewhere(reader, name) or advice
     advice = advice or " It may have been deleted; `opskit jobs` lists what is left."
-    if found.gaps:
-        advice += f" These could not be read: {some(dict.fromkeys(g.source for g in found.gaps))}."
+    advice += where_it_was_sought(reader, at, found.gaps)
+    if others := [gap.source for gap in found.gaps if gap.source not in (PROMETHEUS, CASE_FILES)]:
+        advice += f" These could not be read: {some(dict.fromkeys(others))}."
     raise NotFound(f"No job or pod is named {name!r} in namespace {namespace!r}.{advice}")
 
 
@@ -222,6 +256,13 @@ class _Search:
             if kind not in _UNLISTED
             for workload in self.catalog.read(kind).all()
         ]
+        owners += (
+            Owner(kind, workload)
+            for kind in kinds.WORKLOADS
+            if kind not in _UNLISTED
+            for workload in self.catalog.all_past(kind)
+            if (workload.namespace, workload.name) not in jobs
+        )
         failed = sorted(self.catalog.failed_jobs())
         owners += filter(None, (self.catalog.owner(kinds.BATCH_JOBS, *key) for key in failed))
         names = {(owner.workload.namespace, owner.workload.name) for owner in owners}
@@ -351,8 +392,12 @@ def _holding(jobs: dict[tuple[str, str], list[Run]], pod: str) -> dict[tuple[str
 
 def _merged(evicted: Iterable[Pod], past: Iterable[Pod], present: Iterable[Pod]) -> _Seen:
     """Each pod once, as the best of the three knows it."""
-    sources = ((evicted, KnownFrom.JOURNAL), (past, KnownFrom.WATCH), (present, KnownFrom.POD))
-    return {_IDENTITY(pod): (pod, known_from) for pods, known_from in sources for pod in pods}
+    seen = chain(
+        zip(evicted, repeat(KnownFrom.JOURNAL)),
+        ((pod, _KEEPERS.get(pod.annotations.get(KEPT_BY, ""), KnownFrom.WATCH)) for pod in past),
+        zip(present, repeat(KnownFrom.POD)),
+    )
+    return {_IDENTITY(pod): (pod, known_from) for pod, known_from in seen}
 
 
 def _with_the_gone(present: list[Pod], earlier: _Seen) -> Iterator[tuple[Pod, KnownFrom]]:

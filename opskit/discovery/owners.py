@@ -5,10 +5,10 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from opskit.discovery.attempts import Owner
+from opskit.discovery.attempts import Owner, Sighting
 from opskit.discovery.catalog import Catalog
 from opskit.discovery.labels import JOBSET, RAY_CLUSTER, Frameworks, JobLabels, ray_job_name
-from opskit.discovery.runs import Run, Sighting
+from opskit.discovery.runs import Run
 from opskit.model import kinds
 from opskit.model.kinds import Kind
 from opskit.model.pod import Pod
@@ -97,10 +97,8 @@ def find_owners(catalog: Catalog, run: Run) -> list[Owner]:
                 wanted[kind, run.lead.job, ""] = None
     owners = {}
     for kind, name, uid in wanted:
-        if owner := catalog.owner(kind, run.namespace, name, uid):
-            made = owner.workload.metadata.creation_timestamp
-            if not (made and newest and made > newest):
-                owners[kind, name] = owner
+        if owner := catalog.owner(kind, run.namespace, name, uid, newest):
+            owners[kind, name] = owner
     ordered = sorted(owners.values(), key=lambda owner: kinds.WORKLOADS.index(owner.kind))
     queued = any(key.startswith(_KUEUE) for pod in pods[:1] for key in pod.labels | pod.annotations)
     return _with_queue(catalog, ordered, queued)

@@ -7,19 +7,13 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner, started
+from opskit.discovery.attempts import Attempt, KnownFrom, Member, Owner, Sighting, ended, started
+from opskit.discovery.generations import with_generations
 from opskit.discovery.labels import JOBSET, JobLabels
 from opskit.discovery.ranks import Ranks
-from opskit.model.pod import Pod
 from opskit.model.workloads import Outcome
 
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
-
-
-class Sighting(msgspec.Struct, frozen=True, gc=False):
-    pod: Pod
-    labels: JobLabels
-    known_from: KnownFrom = KnownFrom.POD
 
 
 @dataclass
@@ -62,10 +56,29 @@ def by_job(sightings: Iterable[Sighting]) -> dict[tuple[str, str], list[Run]]:
         if labels.framework == "JobSet":
             labels = adopters.get((namespace, labels.job), labels)
         jobs[namespace, labels.job].append(sighting)
-    return {
-        (namespace, job): [_run(namespace, part) for run in _split(seen) for part in _renewed(run)]
-        for (namespace, job), seen in jobs.items()
-    }
+    return {(namespace, job): _runs(namespace, seen) for (namespace, job), seen in jobs.items()}
+
+
+def _runs(namespace: str, seen: list[Sighting]) -> list[Run]:
+    unowned = list(filter(_is_unowned, seen))
+    if not unowned:
+        return [_run(namespace, part) for run in _split(seen) for part in _renewed(run)]
+    owned = [each for each in seen if not _is_unowned(each)]
+    groups = [part for run in _split(owned) for part in _renewed(run)]
+    runs = [_run(namespace, group) for group in with_generations(groups, unowned)]
+    for run, after in reversed(list(zip(runs, [*runs[1:], None], strict=True))):
+        if not all(map(_is_unowned, run.sightings)):
+            continue
+        if after and after.restarts:  # A count of restarts says that it was the same job.
+            run.restarts, uid = run.restarts or after.restarts - 1, after.lead.uid
+        else:
+            uid = run.sightings[0].pod.uid
+        run.lead = msgspec.structs.replace(run.lead, uid=uid)
+    return runs
+
+
+def _is_unowned(sighting: Sighting) -> bool:
+    return sighting.known_from is KnownFrom.PROMETHEUS and not sighting.labels.uid
 
 
 def as_attempts(runs: list[Run]) -> list[Attempt]:
@@ -74,10 +87,6 @@ def as_attempts(runs: list[Run]) -> list[Attempt]:
         number = max(attempts[-1].number + 1 if attempts else 1, run.restarts + 1)
         attempts.append(_attempt(run, number))
     return attempts
-
-
-def ended(pod: Pod) -> datetime | None:
-    return (pod.exit.finished_at if pod.exit else None) or pod.metadata.deletion_timestamp
 
 
 def _split(sightings: list[Sighting]) -> list[list[Sighting]]:

@@ -1,15 +1,18 @@
 """From whatever an SRE has to hand to the job, pod or node that it stands for."""
 
 import difflib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found
+from opskit.cluster.remembered import remembering
 from opskit.discovery.labels import frameworks
 from opskit.discovery.lookup import all_attempts, discover
 from opskit.discovery.mentions import addresses_in, locate
+from opskit.discovery.recall import namespaces_with
 from opskit.errors import InvalidInput
 from opskit.model.kinds import NODES, PODS
 from opskit.model.node import Node
@@ -19,6 +22,7 @@ from opskit.support.frames import texts
 _LONGEST_TEXT = 100_000
 _MOST_MATCHES = 8
 _LONGEST_NAME = 320
+_A_NAME = re.compile(r"([a-z0-9-]{1,63}/)?[a-z][a-z0-9.-]*")
 # As kubectl prints them before a name.
 _PREFIXES = ("pod/", "pods/", "node/", "nodes/", "job/", "job.batch/")
 
@@ -96,6 +100,7 @@ def _by_node_alias(node: Node) -> tuple[str, ...]:
 class _Finder:
     def __init__(self, cluster: Cluster, job: str, attempt: int | None) -> None:
         self._cluster = cluster
+        self._past = remembering(cluster)
         self._job = job
         self._attempt = attempt
 
@@ -146,10 +151,11 @@ class _Finder:
         begun = (key.partition("/") for key in self._every_job)
         spaces = [namespace] if namespace else [s for s, _, job in begun if bare.startswith(job)]
         known = {key.partition("/")[0] for key in self._every_job}
+        spaces = [space for space in spaces if space in known or self._has_pods_in(space)]
+        if self._past is not self._cluster and _A_NAME.fullmatch(name):
+            spaces += [namespace] if namespace else namespaces_with(self._past, bare)
         for space in dict.fromkeys(spaces):
-            if space not in known and not self._has_pods_in(space):
-                continue
-            for attempt in discover(self._cluster, space, bare).attempts[-1:]:
+            for attempt in discover(self._past, space, bare).attempts[-1:]:
                 pod = next((m.pod for m in attempt.members if m.pod.name == bare), None)
                 yield Match(
                     name, attempt.key, pod.name if pod else "", pod.node_name if pod else ""

@@ -1,18 +1,22 @@
 """Jobs and their placement, as tables."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found, Reader
+from opskit.cluster.remembered import Remembered, remembering
 from opskit.cluster.selectors import named
 from opskit.config import Topology
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.discovery.labels import frameworks
 from opskit.discovery.lookup import Discovered, all_attempts, attempts_with_a_past, discover
+from opskit.discovery.recall import with_past_jobs
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.support.frames import Row, frame
+from opskit.support.times import past_moment
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -79,18 +83,33 @@ def _placement_rows(topology: Topology, nodes: Found[Node], attempt: Attempt) ->
         yield place(name) | blank | known
 
 
-def jobs(cluster: Cluster, namespace: str | None = None, *, failed: bool = False) -> "pd.DataFrame":
+def jobs(
+    cluster: Cluster,
+    namespace: str | None = None,
+    *,
+    failed: bool = False,
+    since: datetime | str | None = None,
+) -> "pd.DataFrame":
     """A row for each attempt of each job, in one namespace or in all, with or without pods.
 
     `state` is what the workload's own object says, and otherwise what its pods do. `pods` and
     `failed` count the pods that still exist, and `nodes` also those of deleted ones.
     `attrs["gaps"]` lists what could not be read. With `failed`, only the attempts that have
     failed or have a failed pod are listed, which on a large fleet is quicker.
+
+    The jobs of the recorder's last week of case files are listed too. With `since`, a time or an
+    age such as "2d", so are all that it or Prometheus has seen since then.
     """
-    if not failed:
-        return _jobs_table(all_attempts(cluster, namespace))
-    found = all_attempts(cluster, namespace) if namespace else cluster.derived(attempts_with_a_past)
-    return _jobs_table(Discovered(list(filter(_has_failed, found.attempts)), found.gaps))
+    reader = with_past_jobs(
+        cluster, namespace, past_moment(since, cluster.now()) if since else None
+    )
+    if failed and not namespace:
+        found = reader.derived(attempts_with_a_past)
+    else:
+        found = all_attempts(reader, namespace)
+    attempts = list(filter(_has_failed, found.attempts)) if failed else found.attempts
+    kept = reader.gaps if isinstance(reader, Remembered) else ()
+    return _jobs_table(Discovered(attempts, (*found.gaps, *dict.fromkeys(kept))))
 
 
 def _has_failed(attempt: Attempt) -> bool:
@@ -103,7 +122,8 @@ def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":
     names = {
         (p.namespace, labels.job) for p in cluster.pods_on(node) if (labels := known.labels_of(p))
     }
-    searches = [discover(cluster, namespace, name) for namespace, name in sorted(names)]
+    reader = remembering(cluster)  # One limit of time for them all.
+    searches = [discover(reader, namespace, name) for namespace, name in sorted(names)]
     found = {
         (attempt.key, attempt.number): attempt
         for search in searches

@@ -13,10 +13,12 @@ from opskit.detection.detector import Detector
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.directory import Directory
 from opskit.errors import InvalidInput, OpskitError
+from opskit.evidence.device_events import without_repeats
 from opskit.evidence.observations import EvidenceSource, Meaning, Observation, Window
 from opskit.evidence.signatures import MOST_QUOTED, Vocabulary, load_signatures, vocabulary
 from opskit.evidence.sources.attached import Attached
 from opskit.evidence.sources.logs import Logs, Sample
+from opskit.evidence.sources.metrics import CaseFiles, Metrics
 from opskit.evidence.sources.nodes import Nodes
 from opskit.evidence.sources.pods import Pods
 from opskit.evidence.sources.sharing import sharing
@@ -65,6 +67,8 @@ class Collector:
         self._sources = [*self._endings, Nodes(words, extras.detectors, many=many)]
         if extras.attach:
             self._sources.append(Attached(words, extras.attach))
+        self._sources.append(CaseFiles())
+        self.metrics = Metrics()
         self._logs = Logs(words)
         self._teams = [*map(as_source, extras.sources), *installed]
 
@@ -73,9 +77,18 @@ class Collector:
         found = (each for s in self._endings for each in s.observe(self._reader, attempt, window))
         return _observations(found)
 
-    def collect(self, attempt: Attempt, window: Window) -> "Collected":
+    @property
+    def looks_by_time(self) -> bool:
+        """Whether any source has a use for `Window.failed_at`."""
+        return bool(self._teams or self._reader.metrics())
+
+    def collect(self, attempt: Attempt, window: Window, *, metrics: bool = True) -> "Collected":
         reader = self._reader
         ours = [each for s in self._sources for each in s.observe(reader, attempt, window)]
+        if metrics:
+            sampled = list(self.metrics.observe(reader, attempt, window))
+            ours += without_repeats(_observations(sampled), _observations(ours))
+            ours += (each for each in sampled if isinstance(each, Gap))
         teams = [each for s in self._teams for each in _guarded(s, reader, attempt, window)]
         return Collected(reader, attempt, window, self._logs, [*self._gaps, *ours], teams)
 

@@ -75,7 +75,7 @@ def _of_nodes(
 ) -> Iterator[Observation]:
     try:
         store = reader.require(NODES, only=None if only is None else named(only))
-        result = findings(reader, only=only, also=detectors)
+        result = findings(reader, only=only, also=detectors, exporters=False)
     except Unavailable as error:
         detail = f"Nodes could not be examined. {error}"
         history.gaps.append(gap_from(NODES.title, error)._replace(detail=detail))

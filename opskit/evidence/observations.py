@@ -47,6 +47,8 @@ class Meaning(StrEnum):
     DISRUPTION = "disruption"
     STUCK = "stuck"
     """A rank never reached the point at which the others wait, or cannot leave an earlier one."""
+    SLOW = "slow"
+    """A rank lags behind its peers, in a job that runs on."""
 
     # Symptoms, which say where to look.
     AMBIGUOUS = "ambiguous"
@@ -87,6 +89,11 @@ SYMPTOMS = frozenset(
 )
 NO_ANSWER = frozenset({Meaning.UNREACHABLE, Meaning.FABRIC})
 UNNAMED_GPU = "unnamed"
+# Codes of notes that the verdict or its wording goes by.
+HELD, NOT_HELD = "gpu-held", "gpu-not-held"
+MONITORED, NOT_MONITORED = "monitored", "not-monitored"
+NODE_REPLACED, SAME_GPUS = "node-replaced", "same-gpus"
+PACE = "pace"
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,11 +154,14 @@ class Window:
         start: When it started, if that is known.
         end: When the next attempt started, or else the cluster's present.
         superseded: Whether a later attempt has started.
+        failed_at: When its pods or its controller first told of a failure, if they did. It is
+            worked out only where Prometheus or a team's source will be asked.
     """
 
     start: datetime | None
     end: datetime
     superseded: bool = False
+    failed_at: datetime | None = None
 
 
 @runtime_checkable

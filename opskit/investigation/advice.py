@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import PACE, Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.weights import Weight
@@ -47,18 +47,33 @@ def summary(case: Case, judged: Judgement) -> str:
         nodes = [seen.node for seen in judged.deciding if seen.node]
         where = f"{count(len(nodes), 'node')}: {some(nodes)}"
         return f"{lead.text} on {where}. No one of them is to blame."
-    if judged.verdict is Verdict.HUNG:
+    if judged.verdict in (Verdict.HUNG, Verdict.SLOW):
         rest = list(dict.fromkeys(map(who, judged.deciding)))[1:]
-        where = f"It stalled on {lead.node}." if lead.node else "Its ranks gave up waiting."
+        where = _where_it_is_held_up(judged.verdict, lead)
         return f"{where} {sentence(lead)}" + (f" Likewise {some(rest)}." if rest else "")
     if lead.meaning is Meaning.NOTICE:
         return f"{lead.node} was taken away with notice: {lead.text}."
     return f"{sentence(lead)} No node is to blame."
 
 
+def _where_it_is_held_up(verdict: Verdict, lead: Observation) -> str:
+    if verdict is Verdict.SLOW:
+        return f"{lead.node} holds it back."
+    if lead.node:
+        return f"It stalled on {lead.node}."
+    return "It has stalled." if lead.meaning is Meaning.STUCK else "Its ranks gave up waiting."
+
+
+def _pace(case: Case) -> Observation | None:
+    """What comparing its GPUs showed, or why it showed nothing."""
+    return next((seen for seen in case.observations if seen.code == PACE), None)
+
+
 def _unfailed(case: Case, suspects: Sequence[Suspect]) -> str:
     state = case.attempt.state
     text = f"No pod has failed; the job is {state}."
+    if pace := _pace(case):
+        text += f" {pace.text}."
     if suspects and state in ("Running", "Pending"):
         faulty = some(suspect.node for suspect in suspects)
         text += f" If it has stopped making progress, look at the faults on {faulty}."
@@ -119,7 +134,9 @@ def next_step(case: Case, judged: Judgement) -> str:
         return _for_no_failure(case)
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:
         return _what_would_settle_it(case, judged)
-    if judged.verdict is Verdict.HUNG and lead.meaning is Meaning.TIMEOUT:
+    if judged.verdict is Verdict.SLOW:
+        return quotable(lead.advice or f"Compare {who(lead)} with its peers.")
+    if judged.verdict is Verdict.HUNG and (lead.meaning is Meaning.TIMEOUT or not who(lead)):
         return lead.advice or _DUMPS
     if judged.verdict is Verdict.HUNG and not lead.advice:
         return " ".join([*_for_a_stall(case, lead), _USUAL[Verdict.HUNG]])
@@ -130,6 +147,8 @@ def next_step(case: Case, judged: Judgement) -> str:
 
 def next_action(case: Case, judged: Judgement) -> str:
     """The kind of action that the first suspect needs. An inspection begins with a cordon."""
+    if judged.verdict is Verdict.SLOW:
+        return "cordon" if judged.deciding[0].action else ""
     if judged.verdict is not Verdict.NODE or case.is_gone((suspect := judged.suspects[0]).node):
         return ""
     if _is_rebooting(case, suspect.node):
@@ -180,6 +199,8 @@ def _kernel_logs(case: Case, nodes: Sequence[str]) -> str:
 
 
 def _for_no_failure(case: Case) -> str:
+    if (pace := _pace(case)) and pace.advice:
+        return pace.advice
     if case.attempt.state == "Running":
         return "If it has stopped making progress, attach its flight-recorder dumps."
     if case.attempt.state in ("Pending", "Suspended"):

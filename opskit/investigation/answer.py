@@ -1,12 +1,16 @@
 """A verdict in sentences and plain rows, which the command line prints without pandas."""
 
 from collections.abc import Iterator
+from datetime import datetime
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Reader
+from opskit.cluster.remembered import remembering
 from opskit.cluster.selectors import named
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import Discovered, require_attempts
+from opskit.errors import NotFound
 from opskit.evidence.collect import Collector, Extras, quotable
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation import advice, notes, origin
@@ -14,6 +18,7 @@ from opskit.investigation.examination import (
     Examined,
     Logs,
     examine,
+    is_ailing,
     latest_failure,
     with_lost_attempt,
 )
@@ -25,37 +30,75 @@ from opskit.model.kinds import EVENTS, JANITOR_REQUESTS, NODE_EVENTS, NODES
 from opskit.support.frames import Row
 from opskit.support.redaction import redact
 from opskit.support.text import some, stamp
+from opskit.support.times import past_moment
+
+if TYPE_CHECKING:
+    from opskit.evidence.gpu_series import GpuSeries
 
 _MOST_EVIDENCE = 6
 _MOST_SUSPECTS_IN_WORDS = 10
 
 
 def answer(
-    cluster: Cluster, namespace: str, job: str, attempt: int | None, extras: Extras, *, logs: Logs
+    cluster: Cluster,
+    namespace: str,
+    job: str,
+    attempt: int | None,
+    extras: Extras,
+    *,
+    logs: Logs,
+    at: datetime | str | None = None,
 ) -> "Answer":
+    when = past_moment(at, cluster.now()) if at else None
     ahead = (NODE_EVENTS, *JANITOR_REQUESTS)
-    reader = cluster.focus([(EVENTS, namespace), *((kind, None) for kind in ahead)])
+    reader = remembering(cluster.focus([(EVENTS, namespace), *((kind, None) for kind in ahead)]))
     collector = Collector(reader, extras)
-    found = require_attempts(reader, namespace, job)
+    found = require_attempts(reader, namespace, job, at=when)
+    if (question := (namespace, job, when)) not in cluster.questions:
+        cluster.questions.appendleft(question)
     attempts = with_lost_attempt(reader, found.attempts, attempt)
     if attempt is None:
-        chosen, following = latest_failure(reader, collector, attempts)
+        begun = [each for each in attempts if not (when and each.started and each.started > when)]
+        if not begun:
+            first = stamp(attempts[0].started)
+            raise NotFound(
+                f"{namespace}/{job} had not begun by {stamp(when)}. It began at {first}."
+            )
+        chosen, last = latest_failure(reader, collector, begun)[0], begun[-1]
     else:
         numbered = [each for each in attempts if each.number == attempt]
-        chosen = (numbered or require_attempts(reader, namespace, job, attempt).attempts)[0]
-        following = next((a for a in attempts if a.job == chosen.job and a.number > attempt), None)
-    latest = [each for each in attempts if each.job == chosen.job][-1]
-    examined = examine(reader, collector, chosen, following, logs=logs)
-    return Answer(reader, examined, latest, found.gaps)
+        asked = numbered or require_attempts(reader, namespace, job, attempt, at=when).attempts
+        chosen = last = asked[0]
+    # That it hangs or lags now matters more than a failure that it has got over.
+    ongoing = when or reader.now()
+    is_ongoing = last.job == chosen.job and is_ailing(reader, collector, last, ongoing)
+    chosen = last if is_ongoing else chosen
+    later = [each for each in attempts if each.job == chosen.job and each.number > chosen.number]
+    examined = examine(
+        reader,
+        collector,
+        chosen,
+        next(iter(later), None),
+        logs=logs,
+        ongoing=ongoing if is_ongoing else None,
+    )
+    return Answer(reader, examined, [chosen, *later][-1], found.gaps, collector.metrics.series)
 
 
 class Answer:
     """`Investigation` says what each part holds."""
 
     def __init__(
-        self, reader: Reader, examined: Examined, latest: Attempt, gaps: tuple[Gap, ...]
+        self,
+        reader: Reader,
+        examined: Examined,
+        latest: Attempt,
+        gaps: tuple[Gap, ...],
+        series: "GpuSeries | None",
     ) -> None:
+        self.activity = series.pace[0] if series else None
         case = examined.case
+        self.reader = reader
         self.case = case
         self.judged = judge(case)
         self.made = reader.now()
@@ -146,6 +189,9 @@ class Answer:
                 lines.append(f"    from {quoted_from(seen)}{when}{where}")
         for row in map(self._suspect_row, self.judged.suspects[:_MOST_SUSPECTS_IN_WORDS]):
             finding = "blamed" if row["blamed"] else "not blamed"
+            finding = (
+                "straggler" if any(s.node == row["node"] for s in self.case.lagging) else finding
+            )
             lines.append(f"  {row['node']} ({finding}): {row['evidence']}")
         if (more := len(self.judged.suspects) - _MOST_SUSPECTS_IN_WORDS) > 0:
             lines.append(f"  and {more} more")

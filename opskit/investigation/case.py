@@ -7,7 +7,17 @@ from datetime import datetime, timedelta
 
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.evidence.log_times import FLUSH
-from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
+from opskit.evidence.observations import (
+    HELD,
+    MONITORED,
+    NODE_REPLACED,
+    NOT_HELD,
+    NOT_MONITORED,
+    SAME_GPUS,
+    SYMPTOMS,
+    Meaning,
+    Observation,
+)
 
 # All in seconds from the first failure.
 LEAD = 35 * 60  # Peers of a hung rank wait out NCCL's timeout, which is 10 or 30 minutes.
@@ -24,7 +34,15 @@ _ROUNDING = timedelta(seconds=2)
 NO_EXIT_OF_ITS_OWN = (Meaning.LOST, Meaning.FOUND_DEAD)
 # With no pod failed, only these say that a job has stopped working.
 _STALLS = (Meaning.TIMEOUT, Meaning.STUCK)
-_SAY_NOTHING = (Meaning.NOTE, Meaning.LOG_END, Meaning.LOOP, Meaning.PROGRESS, Meaning.HINT)
+_SAY_NOTHING = (
+    Meaning.SLOW,
+    Meaning.NOTE,
+    Meaning.LOG_END,
+    Meaning.LOOP,
+    Meaning.PROGRESS,
+    Meaning.HINT,
+)
+_BOOKKEEPING = (HELD, NOT_HELD, MONITORED, NOT_MONITORED, SAME_GPUS)
 _SURVIVABLE = (Meaning.STUCK, Meaning.LINK, Meaning.NETWORK)
 _CATCHABLE = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, *SYMPTOMS)
 _ON_A_GPU = ("watchdog-timeout", "watchdog-stuck")
@@ -40,6 +58,8 @@ class Case:
         kernel_logs: The nodes whose kernel log was read.
         late_kernel_logs: By node, the name of one that begins only after the failure.
         without_gpus: In a job that has GPUs, the pods that hold none, such as its launcher.
+        lagging: The stragglers of a job that runs on, the worst first.
+        held: By UUID, whether the job held a GPU, on the shared nodes where that is known.
         first: When the first failure was.
     """
 
@@ -60,9 +80,14 @@ class Case:
         self.kernel_logs = {seen.node for seen in kernel_logs}
         self._kernel_sources = {seen.source for seen in kernel_logs}
         self.without_gpus = _without_gpus(attempt)
-        signs = [seen for seen in lasting if seen.node and not seen.pod]
+        self.lagging = [seen for seen in lasting if seen.meaning is Meaning.SLOW]
+        self.held = {s.gpu: s.code == HELD for s in lasting if s.code in (HELD, NOT_HELD) and s.gpu}
+        signs = [s for s in lasting if s.node and not s.pod and s.code not in _BOOKKEEPING]
+        same = {seen.node for seen in lasting if seen.code == SAME_GPUS}
+        signs = [seen for seen in signs if not (seen.code == NODE_REPLACED and seen.node in same)]
         reports = [s for s in lasting if (s.pod or not s.node) and s.meaning not in _SAY_NOTHING]
         reports = _without_optional_imports([seen for seen in reports if not self.outlived(seen)])
+        reports = _without_vague_stalls(reports)
         stalls = [seen for seen in reports if seen.meaning in _STALLS]
         # A fault in a running pod's log is no failure by itself, any more than one on its node.
         if stalls or not attempt.pods:
@@ -201,6 +226,16 @@ def _without_gpus(attempt: Attempt) -> set[str]:
     pods = [member.pod for member in attempt.members if member.pod.spec.containers]
     without = [pod.name for pod in pods if not pod.gpus]
     return set(without) if len(without) < len(pods) else set()
+
+
+def _without_vague_stalls(reports: list[Observation]) -> list[Observation]:
+    """That every GPU stopped adds nothing to logs or dumps that may show where it began."""
+
+    def is_vague(seen: Observation) -> bool:
+        return seen.code == "gpus-stalled" and not seen.node
+
+    known = any(seen.meaning in _STALLS and not is_vague(seen) for seen in reports)
+    return [seen for seen in reports if not (known and is_vague(seen))]
 
 
 def _without_optional_imports(reports: list[Observation]) -> list[Observation]:

@@ -70,6 +70,8 @@ def cause_on_a_node(case: Case) -> Observation | None:
 
 def touched_the_job(case: Case, sign: Observation) -> bool:
     """For something that may have hit another pod of the node: did ours suffer from it?"""
+    if sign.gpu in case.held:
+        return case.held[sign.gpu]
     offset = case.offset(sign.time)
     signs = case.signs.get(sign.node, ())
     own = [*case.ended_on.get(sign.node, ()), *case.reported_on.get(sign.node, ())]

@@ -90,6 +90,8 @@ class Clues:
         said = f"{sign.text}, {relative(offset)}."
         start = case.start_on(sign.node)
         before_start = start is not None and offset < start
+        if not case.held.get(sign.gpu, True):
+            return Clue(Weight.FAR, f"{said} The job did not hold that GPU.", sign, offset)
         if offset > LAG:
             weight = Weight.FAR + 20 * LAG / offset
             return Clue(weight, f"{said} That is too late to explain it.", sign, offset)
@@ -98,6 +100,7 @@ class Clues:
         if doubt := self._doubted(sign, offset, said):
             return doubt
         shares = [each for each in case.signs[sign.node] if each.meaning is Meaning.SHARED]
+        shares = [] if sign.gpu in case.held else shares
         if sign.gpu and shares and not touched_the_job(case, sign):
             text = f"{said} {shares[0].text}, and nothing shows that this was one of them."
             return Clue(Weight.UNTIED, text, sign, offset)
@@ -184,7 +187,7 @@ class Clues:
 
     def _undated(self, sign: Observation, dated: bool) -> Clue:
         """With no time of its own, a fault needs something else to tie it to this job."""
-        if dated:
+        if dated or not self._case.held.get(sign.gpu, True):
             return Clue(Weight.FAR - 2, f"{sign.text}.", sign)
         if (latest := self._case.offset(sign.latest) or 0) < -LEAD:
             text = f"{sign.text}, at least {relative(latest)}. That is too long before."

@@ -1,7 +1,7 @@
 """Choosing the attempt to examine, and gathering what is known of it."""
 
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Literal
 
 from opskit.cluster.reader import Reader
@@ -30,9 +30,27 @@ class Examined:
 
 
 def examine(
-    reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None, *, logs: Logs
+    reader: Reader,
+    collector: Collector,
+    attempt: Attempt,
+    following: Attempt | None,
+    *,
+    logs: Logs,
+    metrics: bool = True,
+    ongoing: datetime | None = None,
 ) -> Examined:
-    collected = collector.collect(attempt, _window(reader, attempt, following))
+    """With `ongoing`, the question is how it ran at that time, whatever it had got over before."""
+    window = _window(reader, attempt, following)
+    if ongoing:
+        window = replace(window, end=ongoing)
+    elif metrics and collector.looks_by_time:
+        window = replace(
+            window, failed_at=by_its_endings(reader, collector, attempt, following).first
+        )
+    collected = collector.collect(attempt, window, metrics=metrics)
+    if ongoing:
+        lasting = [each for each in collected.ours if isinstance(each, Gap) or not each.ending]
+        collected = replace(collected, ours=lasting)
     if not logs:
         return _examined(attempt, following, collected.without_logs())
     now = reader.now()
@@ -77,6 +95,20 @@ def _examined(attempt: Attempt, following: Attempt | None, evidence: Evidence) -
         detail = f"The kernel log of {node} in {name} begins after the failure. {EARLIER_BOOT}"
         gaps.append(Gap(name, Cause.PARTIAL, detail))
     return Examined(case, gaps)
+
+
+def by_its_endings(
+    reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None
+) -> Case:
+    """From what its pods and its controller say alone, which is quick to learn."""
+    seen = collector.endings(attempt, _window(reader, attempt, following))
+    return Case(attempt, [*seen, *_restart(attempt, following)])
+
+
+def is_ailing(reader: Reader, collector: Collector, attempt: Attempt, at: datetime) -> bool:
+    """Whether it ran then, and hung or lagged."""
+    is_running = attempt.state == "Running"
+    return is_running and collector.metrics.is_ailing(reader, attempt, Window(attempt.started, at))
 
 
 def _window(reader: Reader, attempt: Attempt, following: Attempt | None) -> Window:
@@ -132,8 +164,7 @@ def _failure_of(
 ) -> tuple[Attempt, Attempt | None] | None:
     following: Attempt | None = None
     for attempt in reversed(attempts):
-        seen = collector.endings(attempt, _window(reader, attempt, following))
-        case = Case(attempt, [*seen, *_restart(attempt, following)])
+        case = by_its_endings(reader, collector, attempt, following)
         if following and attempt.uid != following.uid:  # An earlier job of the same name.
             since = following.started - case.first if case.first and following.started else None
             if since is None or since >= _RESUBMITTED_WITHIN:

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from opskit.detection.monitors import MONITOR_DOWN
+from opskit.detection.monitors import MONITOR_DOWN, not_monitored
 from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.evidence.collect import quotable
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import MONITORED, NOT_MONITORED, PACE, Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED
@@ -56,12 +56,24 @@ def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
             "A node's own fault settles it, and the first logs do not dispute that, so the rest "
             'were left. --all-logs, or logs="all", reads them.'
         )
+    yield from _about_monitors(case)
+    said = () if case.failed or case.lagging else (PACE,)  # That one is in the summary.
     yield from (
         f"{s.text}."
         for s in case.observations
-        if s.meaning is Meaning.NOTE and not (s.node or s.pod)
+        if s.meaning is Meaning.NOTE and not (s.node or s.pod) and s.code not in said
     )
     yield from _about_its_nodes(case)
+
+
+def _about_monitors(case: Case) -> Iterator[str]:
+    sampled = {seen.node for seen in case.observations if seen.code == MONITORED}
+    unwatched = {seen.node for seen in case.observations if seen.code == NOT_MONITORED} - sampled
+    if sampled:
+        nodes = count(len(case.attempt.nodes), "node")
+        yield f"Read Prometheus's GPU series of {len(sampled)} of {nodes}."
+    if unwatched:
+        yield not_monitored(sorted(unwatched))
 
 
 def _about_its_nodes(case: Case) -> Iterator[str]:

@@ -2,21 +2,27 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import read_journals
-from opskit.discovery.attempts import Attempt
+from opskit.cluster.cases import CASE_FILES, whole
+from opskit.cluster.reader import Reader, read_journals
+from opskit.cluster.recorded import RecordedCluster, load
+from opskit.cluster.remembered import Remembered
+from opskit.discovery.attempts import Attempt, Member
 from opskit.discovery.lookup import attempts_with_a_past
+from opskit.discovery.rebuilt import MACHINE
+from opskit.discovery.recall import recall_every_job
 from opskit.errors import InvalidInput
 from opskit.evidence.collect import Collector, Extras
 from opskit.investigation.blame import Trial, estimate
 from opskit.investigation.examination import examine
 from opskit.investigation.verdict import Verdict, judge
+from opskit.metrics.series import LONG_PATIENCE
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
@@ -32,6 +38,7 @@ _IMPORTED = ("job", "attempt", "machine", "failed")
 _NOT_THE_MACHINES = (Verdict.WORKLOAD, Verdict.DISRUPTION, Verdict.ENVIRONMENT)
 _MOST_WITH_LOGS = 200
 """Of one source's failed attempts, the latest ones whose logs are read."""
+_MOST_WITH_METRICS = 50
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,8 @@ def repeat_offenders(*sources: Source) -> "pd.DataFrame":
 
     A source is a cluster, a snapshot, a folder of snapshots, or a DataFrame with the columns
     job, attempt, machine and failed. An attempt that several sources saw counts once, and one
-    that ended in a `workload`, `disruption` or `environment` verdict does not count.
+    that ended in a `workload`, `disruption` or `environment` verdict does not count. A cluster
+    brings four weeks of history from the Prometheus and the case files that its settings name.
     """
     if not sources:
         raise InvalidInput("Name a cluster, or a folder of snapshots, to look through.")
@@ -120,12 +128,11 @@ def _twins(machine: str, alike: list[str], names: dict[str, str]) -> str:
 def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
     import pandas as pd
 
-    from opskit.cluster.recorded import load
-
     if isinstance(source, pd.DataFrame):
         yield from _imported(source)
     elif isinstance(source, Cluster):
-        yield from _observed(source, tally)
+        yield from _in_case_files(source, tally)
+        yield from _observed(_with_weeks_of_history(source, tally), tally)
     else:
         path = Path(source)
         found = sorted(
@@ -135,6 +142,34 @@ def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
             raise InvalidInput(f"{path} holds no snapshots. Save some with `opskit snapshot`.")
         for file in found or [path]:
             yield from _observed(load(file), tally)
+
+
+def _in_case_files(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
+    """Each is judged by itself, as it was when it was written."""
+    folder, since = cluster.cases(), _history_starts(cluster)
+    for each in folder.read(lambda case: case.time >= since) if folder else ():
+        if isinstance(each, Gap):
+            tally.note([each])
+            continue
+        try:
+            case = RecordedCluster(whole(each[0].path), cluster.config)
+        except InvalidInput as error:
+            tally.note([Gap(CASE_FILES, Cause.UNREADABLE, f"A case file was left out. {error}")])
+            continue
+        yield from _observed(case, tally, each[1].bystanders)
+
+
+def _history_starts(reader: Reader) -> datetime:
+    return reader.now() - timedelta(days=reader.config.evidence.offender_days)
+
+
+def _with_weeks_of_history(cluster: Cluster, tally: _Tally) -> Cluster:
+    if (metrics := cluster.metrics(LONG_PATIENCE)) is None:
+        return cluster
+    reader = Remembered(cluster, metrics)
+    recall_every_job(reader, _history_starts(cluster))
+    tally.note(reader.gaps)
+    return reader
 
 
 def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
@@ -152,7 +187,7 @@ def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
         yield _Seen(trial, frozenset([f"{job}#{attempt}"]), None)
 
 
-def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
+def _observed(cluster: Cluster, tally: _Tally, bystanders: Container[str] = ()) -> Iterator[_Seen]:
     attempts, gaps = cluster.derived(attempts_with_a_past)
     tally.note(gaps)
     for journal in read_journals(cluster)[0]:
@@ -160,20 +195,24 @@ def _observed(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
             tally.repairs[journal.node.provider_id or journal.node.name].add(journal.id)
     collector = Collector(cluster, Extras(), many=True)
     with_logs = _latest_failed(attempts, tally)
+    with_metrics = _latest_with_metrics(cluster, attempts, tally)
     nodes = cluster.read(NODES)
     for attempt, after in zip(attempts, [*attempts[1:], None], strict=False):
         if attempt.state in ("Running", "Pending") or not attempt.nodes:
             continue
+        if any(member.pod.key in bystanders for member in attempt.members[:1]):
+            continue
         following = after if after and after.key == attempt.key else None
         verdict, failed, guilty = Verdict.NOT_FAILED, False, tuple[str, ...]()
         if following or not _plainly_succeeded(attempt):
-            logs = id(attempt) in with_logs
-            examined = examine(cluster, collector, attempt, following, logs=logs)
+            logs, metrics = id(attempt) in with_logs, id(attempt) in with_metrics
+            examined = examine(cluster, collector, attempt, following, logs=logs, metrics=metrics)
             tally.note(examined.gaps)
             judged = judge(examined.case)
             verdict, failed, guilty = judged.verdict, examined.case.failed, judged.blamed
         last = _last_seen(attempt)
         known = {name: _machine(nodes.get(name), last) for name in attempt.nodes}
+        known |= {m.pod.node_name: was for m in attempt.members if (was := _machine_then(m))}
         keys = {name: machine or f"{name} (replaced)" for name, machine in known.items()}
         tally.names |= {key: name for name, key in keys.items()}
         blamed = frozenset(keys[name] for name in guilty)
@@ -202,6 +241,21 @@ def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
         )
         tally.note([Gap("logs", Cause.PARTIAL, detail)])
     return set(map(id, failed[:_MOST_WITH_LOGS]))
+
+
+def _latest_with_metrics(reader: Reader, attempts: list[Attempt], tally: _Tally) -> set[int]:
+    if reader.metrics() is None:
+        return set()
+    failed = [each for each in attempts if each.state == "Failed"]
+    failed.sort(key=lambda each: each.started.timestamp() if each.started else 0, reverse=True)
+    if len(failed) > _MOST_WITH_METRICS:
+        which = f"the latest {_MOST_WITH_METRICS} of {len(failed):,} failed attempts"
+        tally.note([Gap("GPU series", Cause.PARTIAL, f"GPU faults were looked up for {which}.")])
+    return set(map(id, failed[:_MOST_WITH_METRICS]))
+
+
+def _machine_then(member: Member) -> str:
+    return member.pod.annotations.get(MACHINE, "") if member.gone else ""
 
 
 def _last_seen(attempt: Attempt) -> datetime | None:

@@ -53,7 +53,8 @@ def _crashes(case: Case) -> list[Observation]:
     signs = (
         sign for node in case.attempt.nodes for sign in case.near(node, CLOSE, Meaning.AMBIGUOUS)
     )
-    everything = (*case.endings, *case.reports, *filter(case.is_timely, signs))
+    ours = (sign for sign in signs if case.is_timely(sign) and case.held.get(sign.gpu, True))
+    everything = (*case.endings, *case.reports, *ours)
     return [seen for seen in everything if seen.meaning is Meaning.AMBIGUOUS]
 
 

@@ -10,6 +10,7 @@ from opskit.detection.findings import Finding, findings
 from opskit.detection.gpu_faults import REPAIRS
 from opskit.errors import Unavailable
 from opskit.evidence.collect import site_vocabulary
+from opskit.evidence.device_events import sampled_history, without_repeats
 from opskit.evidence.node_history import node_history
 from opskit.evidence.signatures import Where
 from opskit.evidence.sources.pods import ending_of
@@ -92,13 +93,17 @@ def suggested_repair(cluster: Cluster, node: str) -> tuple[str, tuple[str, ...]]
 def node_timeline(cluster: Cluster, node: str) -> "pd.DataFrame":
     """The faults, events, failed pods and actions of one node, oldest first.
 
-    The columns are `time`, `kind`, `node`, `pod` and `what`. `attrs["gaps"]` lists what could
+    The columns are `time`, `kind`, `node`, `pod` and `what`. With Prometheus in the settings,
+    it has a week of the node's Xids, error counters and boots too. `attrs["gaps"]` lists what could
     not be read.
     """
     words, gaps = site_vocabulary(cluster.config)
     history = node_history(cluster, words, {node})
     ended = (ending_of(pod, words[Where.POD], cluster.now()) for pod in cluster.pods_on(node))
-    rows = timeline([*filter(None, ended), *history.seen.get(node, ())])
+    told = history.seen.get(node, [])
+    sampled, more_gaps = sampled_history(cluster, node)
+    gaps += more_gaps
+    rows = timeline([*filter(None, ended), *told, *without_repeats(sampled, told)])
     table = frame(rows, "time kind node pod what", times="time")
     table.attrs["gaps"] = tuple(dict.fromkeys((*gaps, *history.gaps, *history.gaps_of(node))))
     return table

@@ -3,8 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
+from datetime import datetime
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.journal_labels import journals_of_nodes
@@ -17,6 +19,7 @@ from opskit.evidence.log_times import stamp_of
 from opskit.evidence.observations import EvidenceSource
 from opskit.evidence.sources.logs import as_gap, log_requests
 from opskit.investigation import advice, chapters
+from opskit.investigation.activity import activity_table
 from opskit.investigation.answer import Answer, answer
 from opskit.investigation.overview import fleet
 from opskit.investigation.report import Chapter, Report
@@ -24,6 +27,9 @@ from opskit.investigation.verdict import Verdict
 from opskit.support.frames import frame
 from opskit.support.redaction import redact_log
 from opskit.support.text import count, stamp
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 FilePath = str | os.PathLike[str]
 
@@ -34,19 +40,24 @@ def investigate(
     job: str,
     *,
     attempt: int | None = None,
+    at: datetime | str | None = None,
     attach: FilePath | Iterable[FilePath] = (),
     logs: bool | Literal["all"] = True,
     sources: Iterable[EvidenceSource] = (),
     detectors: Iterable[Detector] = (),
     signatures: FilePath | Iterable[FilePath] = (),
 ) -> "Investigation":
-    """Why the job failed, and what to do next. It only reads.
+    """Why the job failed, hangs or lags, and what to do next. It only reads.
 
     Args:
         cluster: A live cluster or a recording.
         namespace: The job's namespace.
         job: The name of the job, of its workload object or of one of its pods.
-        attempt: Counted from 1. By default, the latest one that failed.
+        attempt: Counted from 1. By default, the latest one that failed, unless the job is
+            running again and its GPUs show that it hangs or lags.
+        at: Examine the attempt that ran or had just failed then: a time, which is UTC unless it
+            has a zone, or an age such as "20h". Prometheus and the recorder's case files are
+            searched around it, and not only in the last week.
         attach: Files, folders or archives of kernel logs (`NODE.dmesg`), saved pod logs
             (`POD.log`) and flight-recorder dumps. One that cannot be used is named in `notes`.
         logs: Whether to read the pods' logs from the cluster. Where a node's own fault settles
@@ -66,7 +77,9 @@ def investigate(
     """
     own = [sources] if isinstance(sources, EvidenceSource) else list(sources)
     extras = Extras(_paths(attach), own, validated(detectors), _paths(signatures))
-    return Investigation(cluster, answer(cluster, namespace, job, attempt, extras, logs=logs))
+    return Investigation(
+        cluster, answer(cluster, namespace, job, attempt, extras, logs=logs, at=at)
+    )
 
 
 def _paths(given: FilePath | Iterable[FilePath]) -> list[FilePath]:
@@ -92,6 +105,9 @@ class Investigation:
         timeline: `time`, `offset` from the first failure, `kind`, `node`, `pod`, `what`, and
             `tie`, which marks rows of one second, whose true order is not known.
         placement: As `opskit.placement` gives it.
+        activity: From Prometheus, a row for each GPU at each step of the last hour or two:
+            `rank`, `pod`, `node`, `gpu`, `time`, `state` (working, waiting, idle, slow or
+            unknown) and `work`, where 1 is the job's usual level.
         gaps: A `Gap` for each thing that could not be read.
         caveats: The gaps, in sentences.
         notes: The attempt and what was read, in sentences, and then the `caveats`.
@@ -120,6 +136,10 @@ class Investigation:
         self.timeline = frame(found.timeline(), columns, integers="offset", times="time")
         self.timeline["tie"] = self.timeline["tie"].astype(bool)
 
+    @cached_property
+    def activity(self) -> "pd.DataFrame":
+        return activity_table(self._answer.activity, self._case.lagging)
+
     def logs(self, pods: int = 3, lines: int = 20) -> dict[str, str]:
         """By pod, the redacted end of its log: first the likeliest suspect's, then by failure.
 
@@ -132,7 +152,7 @@ class Investigation:
         names += (ending.pod for ending in case.endings)
         chosen = [name for name in dict.fromkeys(names) if name in requests][:pods]
         tails = dict.fromkeys(chosen, "The log could not be read in time.")
-        for log in self._cluster.logs(requests[name] for name in chosen):
+        for log in self._answer.reader.logs(requests[name] for name in chosen):
             gap = as_gap(log)
             tail = redact_log(log.text).decode(errors="replace").splitlines(keepends=True)[-lines:]
             text = "".join(stamp_of(line)[1] or "\n" for line in tail)

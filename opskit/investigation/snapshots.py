@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Log, LogRequest
@@ -11,6 +12,7 @@ from opskit.discovery.lookup import all_attempts
 from opskit.errors import Forbidden, Unavailable
 from opskit.evidence.sources.logs import log_requests
 from opskit.evidence.sources.pods import bad_exit
+from opskit.investigation.kept_series import kept_series
 from opskit.model.gaps import gap_from
 from opskit.support.text import count
 
@@ -26,7 +28,8 @@ def snapshot(
 ) -> dict[str, str]:
     """Save everything that the runbooks read to one file, which `load` opens.
 
-    Only the fields that opskit uses are saved, so env values and commands never are.
+    Only the fields that opskit uses are saved, so env values and commands never are. With
+    Prometheus in the settings, it also keeps the series that `scan` and up to 100 verdicts read.
 
     Args:
         cluster: A live cluster or a recording.
@@ -41,7 +44,8 @@ def snapshot(
     wanted = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
     missing: dict[str, str] = {}
     saved = _logs(cluster, wanted, missing) if logs else ()
-    return write_snapshot(cluster, path, wanted, saved) | missing
+    series = partial(kept_series, cluster, wanted, missing=missing)
+    return write_snapshot(cluster, path, wanted, saved, series) | missing
 
 
 def _logs(cluster: Cluster, namespaces: tuple[str, ...], missing: dict[str, str]) -> Iterator[Log]:

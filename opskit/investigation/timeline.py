@@ -47,6 +47,8 @@ def _kind(seen: Observation) -> str:
         return "disruption" if seen.meaning is Meaning.DISRUPTION else "exit"
     if seen.meaning in _FAULTS:
         return "fault"
+    if seen.meaning is Meaning.SLOW:
+        return "slow"
     if seen.meaning is Meaning.STUCK:
         return "stall"
     if seen.meaning is Meaning.ACTION:

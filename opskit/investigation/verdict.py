@@ -24,6 +24,7 @@ class Verdict(StrEnum):
         NETWORK: The fabric between its machines.
         ENVIRONMENT: A driver, image, storage or configuration, and no one machine.
         HUNG: Ranks never arrived, or are stuck.
+        SLOW: It runs, and a straggler holds it back.
     """
 
     NODE = "node"
@@ -34,6 +35,7 @@ class Verdict(StrEnum):
     NETWORK = "network"
     ENVIRONMENT = "environment"
     HUNG = "hung"
+    SLOW = "slow"
 
 
 _VERDICTS = {
@@ -73,12 +75,7 @@ class Judgement:
 
 def judge(case: Case) -> Judgement:
     if not case.failed:
-        clues = Clues(case, [])
-        known = case.attempt.pods or case.attempt.state != "Gone"
-        verdict = Verdict.NOT_FAILED if known else Verdict.INCONCLUSIVE
-        return Judgement(
-            verdict, (), _ranked({n: list(clues.about(n)) for n in case.attempt.nodes})
-        )
+        return _without_a_failure(case)
     origin = find_origin(case)
     cause = explicit_cause(case, origin)
     clues = Clues(case, origin)
@@ -104,6 +101,17 @@ def judge(case: Case) -> Judgement:
     ):
         found |= {n: list(clues.possibilities(n)) for n in case.signs if n not in found}
     return Judgement(verdict, tuple(deciding), _ranked(found))
+
+
+def _without_a_failure(case: Case) -> Judgement:
+    clues = Clues(case, [])
+    found = {node: list(clues.about(node)) for node in case.attempt.nodes}
+    for place, seen in enumerate(case.lagging):
+        weight = Weight.ORIGIN - place / len(case.lagging)
+        found.setdefault(seen.node, []).append(Clue(weight, sentence(seen), seen))
+    known = case.attempt.pods or case.attempt.state != "Gone"
+    verdict = Verdict.NOT_FAILED if known else Verdict.INCONCLUSIVE
+    return Judgement(Verdict.SLOW if case.lagging else verdict, tuple(case.lagging), _ranked(found))
 
 
 def _ranked(

@@ -14,6 +14,8 @@ from opskit.support.redaction import redact
 
 USUAL_GRACE = 30
 """Kubernetes' default for a pod to stop, in seconds."""
+UNKNOWN_EXIT_CODE = -(2**31)
+"""A container failed, and its exit code is not on record."""
 
 
 class Resources(Record, frozen=True):
@@ -120,7 +122,8 @@ class Exit(Record, frozen=True):
         _redact_message(self)
 
     def __str__(self) -> str:
-        return f"{self.exit_code} {self.reason}".strip()
+        is_known = self.exit_code != UNKNOWN_EXIT_CODE
+        return f"{self.exit_code} {self.reason}".strip() if is_known else self.reason
 
 
 class Waiting(Record, frozen=True):

@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import shutil
+import sys
 from pathlib import Path
 from typing import Self
 from urllib.parse import parse_qs, urlsplit
@@ -17,14 +18,16 @@ from opskit.sandbox import manifests
 from opskit.sandbox.control_plane import CONTEXT, ControlPlane
 from opskit.sandbox.folder import claim
 from opskit.sandbox.process import until
+from opskit.sandbox.prometheus import Prometheus
 from opskit.sandbox.simulated import janitor, janitor_webhook, karpenter, koordinator
 from opskit.sandbox.simulated.cloud import Cloud
 from opskit.sandbox.simulated.descheduler import Descheduler
 from opskit.sandbox.simulated.kubelets import Kubelets
 from opskit.sandbox.simulated.logs import serve_logs
 from opskit.sandbox.simulated.loop import Loop
-from opskit.sandbox.stories import tell_stories
+from opskit.sandbox.stories import series, tell_stories
 from opskit.sandbox.stories.incidents import write_dumps
+from opskit.support.text import utcnow
 
 _SETTINGS = """\
 # Written by the opskit sandbox, whose machines are simulated and so take seconds.
@@ -35,7 +38,7 @@ writable = true
 cluster_uid = "{uid}"
 lock_namespace = "nvsentinel"
 csp = {{ address = "{address}", token_file = "state/provider-token" }}
-
+{prometheus}
 [guards]
 fleet_budget = 16
 rack_budget = 4
@@ -61,10 +64,16 @@ reserve = 5
 replacement = 20
 hold = 600
 """
+_PROMETHEUS = """
+[contexts.{context}.prometheus]
+url = "{url}"
+ca_file = {ca}
+headers = {{ Authorization = "{login}" }}
+"""
 
 
 class Sandbox:
-    """Real etcd and Kubernetes servers in `folder`. Nothing outlives this process."""
+    """Real etcd, Kubernetes and Prometheus servers in `folder`. Nothing outlives this process."""
 
     def __init__(
         self,
@@ -155,9 +164,7 @@ class Sandbox:
         (state / "provider-token").write_text(secrets.token_urlsafe(24))
         provider = Server(cloud, token_file=str(state / "provider-token"))
         stack.callback(provider.stop)
-        if self._fleet:
-            tell_stories(plane, self._kubelet_port)
-            write_dumps(self.folder)
+        metrics = self._start_the_demo(stack) if self._fleet else ""
         loop.controllers += [
             karpenter.Karpenter(loop),
             koordinator.Scheduler(loop),
@@ -171,5 +178,29 @@ class Sandbox:
             uid=system["metadata"]["uid"],
             address=provider.address,
             image=manifests.IMAGE,
+            prometheus=metrics,
         )
+        self.config.touch(mode=0o600)
         self.config.write_text(settings)
+
+    def _start_the_demo(self, stack: contextlib.ExitStack) -> str:
+        """Returns the settings for its Prometheus."""
+        plane, now = self._plane, utcnow().replace(microsecond=0)
+        prometheus = None
+        try:
+            prometheus = Prometheus(plane.folder, plane.ca, plane.identity)
+        except SandboxError as error:  # conda-forge has no build for some platforms.
+            print(f"The demo has no metrics. {error}", file=sys.stderr)
+        else:
+            stack.callback(shutil.rmtree, plane.folder / "prometheus", ignore_errors=True)
+            stack.callback(prometheus.stop)
+        tell_stories(plane, self._kubelet_port, now)
+        write_dumps(self.folder)
+        if prometheus is None:
+            return ""
+        prometheus.wait_until_ready()
+        self._loop.controllers.append(series.monitor(self._loop, prometheus, now))
+        ca = json.dumps(str(plane.ca), ensure_ascii=False)
+        return _PROMETHEUS.format(
+            context=CONTEXT, url=prometheus.url, ca=ca, login=prometheus.login
+        )

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 from collections.abc import Iterator
 from pathlib import Path
@@ -27,3 +28,9 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
+
+
+def drafted_name(path: Path) -> str:
+    """The name of the file that `replacing` was writing there, or nothing."""
+    draft = re.fullmatch(r"\.(.+)\.[0-9a-f]{8}", path.name)
+    return draft[1] if draft else ""

@@ -2,12 +2,15 @@
 
 import os
 from collections.abc import Iterable
+from datetime import datetime
 
 import pandas as pd
 
 from opskit.cachedebug import Cache, Dump
 from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput
 from opskit.nodeclaims import LifecycleCounters
+from opskit.support.times import past_moment
 from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.section import SCREEN
 from opskit.widgets.pages.act import ActPage
@@ -37,18 +40,30 @@ class Header(Panel):
 
 
 class JobTriage(Selecting):
-    """Why a job failed: the verdict, its evidence, its timeline, its logs and its nodes.
+    """Why a job failed, hangs or lags: the verdict, its evidence, its timeline and its nodes.
 
     Args:
         cluster: A live cluster or a recording.
         job: A job or pod, as `namespace/name`. By default, the largest job that has failed.
         attach: A file or folder of evidence about that job, as `investigate` takes it.
+        at: When that job ran or failed, as `investigate` takes it.
 
     `selected` has the chosen rows of its placement.
     """
 
-    def __init__(self, cluster: Cluster, job: str = "", *, attach: FilePath = "") -> None:
-        super().__init__(lambda host: TriagePage(host, cluster, job, attach=os.fspath(attach)))
+    def __init__(
+        self,
+        cluster: Cluster,
+        job: str = "",
+        *,
+        attach: FilePath = "",
+        at: datetime | str | None = None,
+    ) -> None:
+        if at and not job.strip():
+            raise InvalidInput("`at` says when one job ran. Give `job` too, as namespace/name.")
+        when = past_moment(at, cluster.now()) if at else None
+        files = os.fspath(attach)
+        super().__init__(lambda host: TriagePage(host, cluster, job, attach=files, at=when))
 
 
 class FleetHealth(Selecting):

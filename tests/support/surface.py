@@ -38,6 +38,9 @@ OURS = {
         "logs",
         "focus",
         "subscribe",
+        "metrics",
+        "cases",
+        "questions",
     )
 }
 # Of these classes only some members are promised.

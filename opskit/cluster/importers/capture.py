@@ -5,15 +5,16 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from opskit.cluster.importers.logs import RecordedLogs, SavedLog
 from opskit.cluster.importers.repair import read_object
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled
+from opskit.metrics import saved
 from opskit.model.base import Record, Resource, Time
-from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind
+from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind, R
 from opskit.model.node import Node, last_heartbeat
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
@@ -24,6 +25,7 @@ SNAPSHOT_FORMAT = 1
 SNAPSHOT_KIND = "OpskitSnapshot"
 PAST_KIND = "OpskitPast"
 LOGS_KIND = "OpskitLogs"
+METRICS_KIND = "OpskitMetrics"
 _MOST_NOTES = 50
 GET_OBJECTS = "Run `kubectl get nodes,pods,events,pdb -A -o json > dump.json` and load that."
 _NULL = msgspec.Raw(b"null")
@@ -45,6 +47,11 @@ class SnapshotHeader(Record, frozen=True):
     server: str = ""
     lock_namespace: str = ""
     coverage: dict[str, Coverage] = msgspec.field(default_factory=dict)
+    cluster_uid: str = ""
+    job: str = ""
+    """For a case file, the one job that it is about, as `namespace/name`."""
+    bystanders: tuple[str, ...] = ()
+    """The pods in a case file that are not that job's."""
 
 
 class _Document(msgspec.Struct, rename="camel", gc=False):
@@ -67,6 +74,10 @@ class _Section(msgspec.Struct):
     logs: tuple[SavedLog, ...] = ()
     pods: tuple[msgspec.Raw, ...] = ()
     nodes: tuple[msgspec.Raw, ...] = ()
+
+
+class _Versioned(msgspec.Struct):
+    format: int
 
 
 class _Shape(msgspec.Struct, rename="camel"):
@@ -103,6 +114,9 @@ class Capture:
         self.objects: dict[Kind[Resource], dict[str, Resource]] = {}
         self.past: dict[Kind[Resource], list[Resource]] = {}
         self.logs = RecordedLogs()
+        self.metrics: saved.Section | None = None
+        self.cluster_uid = ""
+        self.bystanders: frozenset[str] = frozenset()
         self.notes: list[str] = []
         self._header: SnapshotHeader | None = None
         self._others: Counter[str] = Counter()
@@ -110,6 +124,14 @@ class Capture:
     def note(self, text: str) -> None:
         if len(self.notes) <= _MOST_NOTES:
             self.notes.append(text if len(self.notes) < _MOST_NOTES else "More notes are left out.")
+
+    def every(self, kind: Kind[R]) -> list[R]:
+        """Present and past."""
+        return cast(list[R], [*self.objects.get(kind, {}).values(), *self.past.get(kind, ())])
+
+    @functools.cached_property
+    def pod_uids(self) -> frozenset[str]:
+        return frozenset(pod.uid for pod in self.every(PODS))
 
     def add(self, data: msgspec.Raw, where: str, inherited: tuple[str, str] = ("", "")) -> None:
         """One JSON value: an object, a List or an array. Items may inherit a List's type."""
@@ -132,6 +154,8 @@ class Capture:
             self._read_header(document.header, where)
         elif name in (PAST_KIND, LOGS_KIND):
             self._read_section(name, data, where)
+        elif name == METRICS_KIND:
+            self._read_metrics(data, where)
         elif document.items is not msgspec.UNSET and (not name or name.endswith("List")):
             of = (api_version, name.removesuffix("List")) if name not in ("", "List") else ("", "")
             self._read_list(document, where, of)
@@ -219,11 +243,23 @@ class Capture:
         except msgspec.DecodeError as error:
             self.note(f"{where}: skipped its {name}: {error}")
 
+    def _read_metrics(self, data: msgspec.Raw, where: str) -> None:
+        try:
+            if msgspec.json.decode(data, type=_Versioned).format > saved.FORMAT:
+                self.note(f"{where}: skipped its metrics, which are newer. Upgrade opskit.")
+            else:
+                self.metrics = msgspec.json.decode(data, type=saved.Section)
+        except msgspec.DecodeError as error:
+            self.note(f"{where}: skipped its metrics: {error}")
+
     def finish(self) -> None:
         if header := self._header:
             self.context, self.server = header.context, header.server
             self.time, self.lock_namespace = header.time, header.lock_namespace
-            for name, coverage in header.coverage.items():
+            self.cluster_uid, self.bystanders = header.cluster_uid, frozenset(header.bystanders)
+            if header.job:
+                self.note(f"It is a case file, and holds only {header.job} and its nodes.")
+            for name, coverage in () if header.job else header.coverage.items():
                 if coverage.namespaces:
                     self.note(f"It holds {name} only of {some(coverage.namespaces)}.")
                 elif coverage.missing and coverage.installed:

@@ -1,7 +1,6 @@
 """The logs of an attempt's pods, those that can matter first."""
 
 import itertools
-import re
 from collections import defaultdict, deque
 from collections.abc import Container, Iterator
 from datetime import UTC, datetime
@@ -25,15 +24,14 @@ from opskit.support.text import count, some
 NAME = "logs"
 MOST_BYTES = 2**30
 """Of all of one attempt's logs."""
+_WITH_LOGS = (KnownFrom.POD, KnownFrom.WATCH, KnownFrom.RECORDER)
 _NEVER = datetime.max.replace(tzinfo=UTC)
-# The kubelet and kubectl put these where the log should be, and report success.
-_NO_LOG = re.compile(rb"\s*(?:unable to retrieve container logs for|Request log error:)[^\n]*\s*")
 
 
 def log_requests(member: Member, now: datetime) -> list[LogRequest]:
     """The containers that failed, or else the one that does the work."""
     pod = member.pod
-    if member.known_from not in (KnownFrom.POD, KnownFrom.WATCH) or not pod.node_name:
+    if member.known_from not in _WITH_LOGS or not pod.node_name:
         return []
     statuses = pod.status.containers
     failed = [status for status in statuses if bad_exit(status, now)]
@@ -52,7 +50,7 @@ def _has_restarted(status: ContainerStatus) -> bool:
 
 
 def as_gap(log: Log) -> Gap | None:
-    if log.gap is None and len(log.text) < 1000 and _NO_LOG.fullmatch(log.text):
+    if log.gap is None and log.is_lost:
         return Gap(NAME, Cause.UNREADABLE, "The node no longer has them.")
     return log.gap
 

@@ -7,10 +7,9 @@ from datetime import datetime
 
 from opskit.cluster.reader import Reader
 from opskit.detection.detector import Detector
-from opskit.detection.monitors import not_monitored
 from opskit.discovery.attempts import Attempt, Member, one_pod_a_slot
 from opskit.evidence.node_history import NodeHistory, node_history
-from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.evidence.observations import NODE_REPLACED, NOT_MONITORED, Meaning, Observation, Window
 from opskit.evidence.signatures import Vocabulary
 from opskit.model.gaps import Cause, Gap
 from opskit.support.text import count, some, stamp
@@ -38,9 +37,8 @@ class Nodes:
             members[member.pod.node_name].append(member)
         yield from history.gaps
         yield from _missing(history, attempt)
-        if unwatched := [name for name in attempt.nodes if name in history.not_monitored]:
-            text = not_monitored(unwatched).removesuffix(".")
-            yield Observation(NAME, "not-monitored", Meaning.NOTE, text)
+        for name in () if self._many else history.not_monitored.intersection(attempt.nodes):
+            yield Observation(NAME, NOT_MONITORED, Meaning.NOTE, NOT_MONITORED, node=name)
         for name in attempt.nodes:
             yield from history.gaps_of(name)
             yield from _of_own_node(history, name, members[name])
@@ -77,7 +75,7 @@ def _of_own_node(history: NodeHistory, name: str, members: list[Member]) -> Iter
     made = node.metadata.creation_timestamp if node else None
     if made and _were_there_before(members, made):
         text = f"Its name has been another machine's since {stamp(made)}"
-        yield Observation(NAME, "node-replaced", Meaning.GONE, text, node=name, time=made)
+        yield Observation(NAME, NODE_REPLACED, Meaning.GONE, text, node=name, time=made)
         yield from (replace(each, action="") for each in seen if each.time and each.time < made)
         return
     for each in seen:

@@ -16,7 +16,7 @@ from opskit.model.gaps import Gap
 from opskit.model.journal import Journal
 from opskit.model.kinds import EVENTS
 from opskit.model.objects import Event
-from opskit.model.pod import ContainerStatus, Exit, Pod
+from opskit.model.pod import UNKNOWN_EXIT_CODE, ContainerStatus, Exit, Pod
 from opskit.support.text import count
 
 STATUS, EVENT = "pod status", "pod events"
@@ -93,7 +93,9 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
     if end and deleted and exited and deleted <= exited:
         stopped = Observation(STATUS, "deleted", Meaning.STOPPED, "was deleted while it ran")
         return _ending(stopped, pod, deleted)
-    if end:
+    if end and end.exit_code == UNKNOWN_EXIT_CODE:
+        text = "exited with an error"
+    elif end:
         text = f"exited with code {end.exit_code}"
     elif pod.phase == "Failed":
         text = f"failed {pod.status.reason}".strip()
@@ -130,7 +132,7 @@ def _statements(
     if end:
         # A message of the job's own could say anything, and is read as a log.
         words = "" if end.reason == _OWN_EXIT else end.message
-        yield f"Terminated {end.exit_code} {end.reason}: {words}", ended, words
+        yield f"Terminated {abs(end.exit_code)} {end.reason}: {words}", ended, words
         return
     for container in status.containers:
         if waiting := container.state.waiting:

@@ -9,7 +9,7 @@ from opskit.cluster.reader import Reader
 from opskit.cluster.selectors import named
 from opskit.discovery.attempts import Attempt, Member
 from opskit.errors import Unavailable
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import HELD, NOT_HELD, Meaning, Observation
 from opskit.evidence.sources.nodes import NAME, gpus_held
 from opskit.model.gaps import Gap, gap_from
 from opskit.model.kinds import NODES
@@ -19,7 +19,11 @@ def sharing(
     reader: Reader, attempt: Attempt, seen: Sequence[Observation]
 ) -> Iterator[Observation | Gap]:
     """For each node of which any source has named a GPU."""
-    suspect = {each.node for each in seen if each.gpu and not each.pod}
+    suspect = {
+        each.node
+        for each in seen
+        if each.gpu and not each.pod and each.code not in (HELD, NOT_HELD)
+    }
     replaced = {each.node for each in seen if each.meaning is Meaning.GONE}
     on_node: dict[str, list[Member]] = {name: [] for name in sorted(suspect - replaced - {""})}
     for member in attempt.members if on_node else ():

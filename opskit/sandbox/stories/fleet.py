@@ -8,6 +8,8 @@ from opskit.sandbox.admin import Admin
 from opskit.sandbox.process import until
 
 SIZE = 64
+REBOOTED = 3
+"""The one node that has not been up for three weeks."""
 _POOLS = ("training",) * 5 + ("spare", "serving", "elastic")
 _SERVICES = {
     "nvidia-device-plugin-daemonset": "nvidia.com/gpu.deploy.device-plugin",
@@ -48,7 +50,8 @@ def _node(number: int, now: datetime, kubelet_port: int) -> Json:
         **dict.fromkeys(_SERVICES.values(), "true"),
     }
     labels |= {"dataset": "mixtral"} if number == 12 else {}
-    node = m.node(name(number), labels, since=now - timedelta(days=21), kubelet_port=kubelet_port)
+    up_for = timedelta(hours=19.5) if number == REBOOTED else timedelta(days=21)
+    node = m.node(name(number), labels, since=now - up_for, kubelet_port=kubelet_port)
     if number == 63:  # One machine that registered twice.
         node["spec"]["providerID"] = f"sandbox:///{name(62)}"
     if number in (62, 63):

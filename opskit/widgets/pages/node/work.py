@@ -6,19 +6,23 @@ import pandas as pd
 
 from opskit.cluster.base import Change, Cluster
 from opskit.discovery import jobs_on
-from opskit.investigation import node_timeline
+from opskit.investigation import node_activity, node_timeline
+from opskit.metrics.series import PROMETHEUS
 from opskit.model.pod import Pod
 from opskit.support.frames import frame, texts
 from opskit.widgets.kit.elements import (
     Child,
+    Tone,
     heading,
     listing,
+    notice,
     state,
 )
 from opskit.widgets.kit.grid import Column, Grid
 from opskit.widgets.kit.links import link
 from opskit.widgets.kit.section import SCREEN, Host, Section
 from opskit.widgets.pages.blame import Blame, to_job
+from opskit.widgets.pages.heat import heat_map
 
 _FIRST = {"Running": 0, "Failed": 1}
 _POD_COLUMNS = ("pod", "phase", Column("gpus", "GPUs"), "exit", "owner")
@@ -33,6 +37,7 @@ class Work(Section):
         super().__init__(host)
         self._cluster, self._name, self._blame = cluster, name, blame
         self._jobs: Child = None
+        self._history: list[Child] = []
         self._pods = Grid(
             "Pods", _POD_COLUMNS, many=False, height=6, empty="No pod is bound to it."
         )
@@ -57,15 +62,20 @@ class Work(Section):
         )
         jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
         pods = _pod_table(cluster.pods_on(self._name))
-        events = node_timeline(cluster, self._name).drop(columns="node").iloc[::-1]
+        events, activity = node_timeline(cluster, self._name), node_activity(cluster, self._name)
+        history = list(heat_map("GPUs, the last day", activity, events))
+        gaps = (*events.attrs["gaps"], *activity.attrs["gaps"])
+        unread = (gap.detail for gap in gaps if gap.source == PROMETHEUS and cluster.live)
+        history.append(notice(Tone.WARN, "\n".join(dict.fromkeys(unread))))
         with SCREEN:
-            self._jobs = jobs
+            self._jobs, self._history = jobs, history
             self._blame.judge(found)
             self._pods.show(pods)
-            self._events.show(events)
+            self._events.show(events.drop(columns="node").iloc[::-1])
 
     def draw(self) -> Iterable[Child]:
-        return [self._jobs and heading("Jobs"), self._jobs, self._pods.draw(), self._events.draw()]
+        jobs = [self._jobs and heading("Jobs"), self._jobs]
+        return [*jobs, self._pods.draw(), *self._history, self._events.draw()]
 
 
 def _pod_table(pods: Iterable[Pod]) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 
@@ -41,6 +42,8 @@ from opskit.widgets.pages.verdicts import shelf_life, touches
 
 _TONES = {Verdict.NODE: Tone.BAD, Verdict.NOT_FAILED: Tone.IDLE}
 _WANTS_FILES = (Verdict.HUNG, Verdict.INCONCLUSIVE)
+_ABOUT_PACE = (Verdict.HUNG, Verdict.SLOW, Verdict.NOT_FAILED)
+_HELD_UP = {Verdict.HUNG: "The job stalled here", Verdict.SLOW: "It holds the job back"}
 _SELECTED = ["pod", "rank", "node", "rack", "phase", "exit", "health", "findings", "source", "uid"]
 _COLUMNS = (
     node_column(),
@@ -74,6 +77,7 @@ class Job(Section):
         attach: str = "",
         *,
         pod: str = "",
+        at: datetime | str | None = None,
     ) -> None:
         super().__init__(host)
         self.name = name
@@ -81,6 +85,7 @@ class Job(Section):
         self.why: Investigation | None = None
         self.grid = placement_grid(self._aim)
         self._cluster, self._attempt, self._pod = cluster, attempt, pod
+        self._at = at
         self._reading = False
         self._files = Attachments(attach, self._evidence_changed)
         self._map = RackMap(self.grid.pick_nodes)
@@ -116,7 +121,9 @@ class Job(Section):
 
     def load(self) -> None:
         paths = self._files.paths
-        why = investigate(self._cluster, *self._where(), attempt=self._attempt, attach=paths)
+        why = investigate(
+            self._cluster, *self._where(), attempt=self._attempt, at=self._at, attach=paths
+        )
         if self.why and why.attempt != self.why.attempt:
             # The files, the selection and the plan here are for the attempt that is on screen.
             self._attempt, self._later = self.why.attempt, Target(Place.JOB, why.job, why.attempt)
@@ -127,6 +134,7 @@ class Job(Section):
         cordoned = {node.name for node in suspects if node and node.cordoned and node.ready}
         told = {
             "evidence": list(story.evidence(why)),
+            "activity": list(story.activity(why)),
             "timeline": list(story.lanes(why)),
             "suspects": list(story.suspects(why)),
             "logs": list(story.log_groups(why)),
@@ -150,7 +158,8 @@ class Job(Section):
 
     def _follow_the_blame(self, why: Investigation) -> None:
         """A selection that the verdict made goes, with its plan, once its node is cleared."""
-        if self._advised and self._advised not in set(why.suspects.query("blamed")["node"]):
+        at_fault = why.evidence if why.verdict is Verdict.SLOW else why.suspects.query("blamed")
+        if self._advised and self._advised not in set(at_fault["node"]):
             if self._chosen == {self._advised}:
                 self.grid.select("node", ())
             self._advised = ""
@@ -178,14 +187,14 @@ class Job(Section):
             nodes = pd.DataFrame(columns=columns, dtype=str)
         # No monitor may have seen what the job's own log says.
         suspects = why.suspects
-        if why.next_action:
+        if why.next_action and why.verdict is Verdict.NODE:
             unnoticed = nodes["node"].isin(suspects["node"][:1]) & (nodes["health"] != "failed")
             said = ("Blamed for this job. " + nodes["findings"]).str.removesuffix(". ")
             nodes["findings"] = nodes["findings"].mask(unnoticed, said)
             nodes.loc[unnoticed, "health"] = "failed"
-        elif why.verdict is Verdict.HUNG:
+        elif why.verdict in _HELD_UP:
             stalled = nodes["node"].isin(why.evidence["node"][:1]) & (nodes["health"] == "healthy")
-            nodes.loc[stalled, ["health", "findings"]] = ["warning", "The job stalled here"]
+            nodes.loc[stalled, ["health", "findings"]] = ["warning", _HELD_UP[why.verdict]]
         nodes[HEALTH.name] = health_shown(nodes)
         held = self._locks.on(ours)
         tiles = [
@@ -256,10 +265,13 @@ class Job(Section):
         yield h("p", h("strong", "Next: "), *with_code(*linked(why.next_step, nodes)))
         yield row(*self._next_steps(why), key="next")
         yield from self._hand_off.draw()
+        is_about_pace = why.verdict in _ABOUT_PACE
+        yield from self._told["activity"] if is_about_pace else ()
         yield from self._attachments() if self._files_first else ()
         yield from self._told["evidence"]
         yield from self._told["timeline"]
         yield from self._told["suspects"]
+        yield from () if is_about_pace else self._told["activity"]
         tails = partial(self._tails.run, "Fetching logs", partial(story.log_tails, why))
         yield heading("Logs", h("span.grow"), button("First logs", tails))
         yield from self._told["logs"]
@@ -282,7 +294,8 @@ class Job(Section):
         yield self._reading and h("p.busy.muted", "Reading the files…", role="status")
 
     def _next_steps(self, why: Investigation) -> Iterator[Child]:
-        for node in why.suspects["node"][:1] if why.verdict is Verdict.NODE else ():
+        names_a_node = why.verdict in (Verdict.NODE, Verdict.SLOW)
+        for node in why.suspects["node"][:1] if names_a_node else ():
             if under_way := self._bar.open_on(node):
                 yield h("span", action_link(under_way[0]), " ", state(under_way[0].state))
             elif why.next_action:

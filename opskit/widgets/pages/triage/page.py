@@ -1,6 +1,7 @@
 """The search box, the list of jobs, and the one job that is open."""
 
 from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime
 from functools import partial
 
 import pandas as pd
@@ -101,12 +102,13 @@ class TriagePage(Page):
         *,
         attempt: int | None = None,
         attach: str = "",
+        at: datetime | str | None = None,
     ) -> None:
         super().__init__(host)
         self.cluster = cluster
         self._attach = attach
         self._jobs = _Jobs(host, cluster, job.rpartition("/")[0] or None, self.open)
-        self._job = Job(host, cluster, job.strip(), attempt, attach) if job.strip() else None
+        self._job = Job(host, cluster, job.strip(), attempt, attach, at=at) if job.strip() else None
         self._no_job = placement_grid()
         self._listing = False
         self._typed = ""

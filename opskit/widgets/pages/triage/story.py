@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from opskit.investigation import Investigation
+from opskit.investigation import Investigation, Verdict
 from opskit.support.frames import texts
 from opskit.support.text import count
 from opskit.widgets.kit.elements import (
@@ -17,6 +17,7 @@ from opskit.widgets.kit.elements import (
     with_code,
 )
 from opskit.widgets.kit.links import node_link
+from opskit.widgets.pages.heat import heat_map
 from opskit.widgets.pages.triage.timeline import timeline
 
 _MOST_QUOTES = 2
@@ -50,11 +51,21 @@ def lanes(why: Investigation) -> Iterator[Child]:
     return timeline(events, why.placement, list(why.suspects["node"][:4]))
 
 
+def activity(why: Investigation) -> Iterator[Child]:
+    return heat_map("GPUs by rank", why.activity, why.timeline, why.evidence)
+
+
+def _finding(why: Investigation, node: str, blamed: bool) -> Child:
+    if why.verdict is Verdict.SLOW and node in set(why.evidence["node"]):
+        return h("span.warn", "straggler")
+    return h("span.bad", "blamed") if blamed else h("span.idle", "not blamed")
+
+
 def suspects(why: Investigation) -> Iterator[Child]:
     rows = [
         (
             node_link(each["node"]),
-            h("span.bad", "blamed") if blamed else h("span.idle", "not blamed"),
+            _finding(why, each["node"], blamed),
             each["evidence"],
         )
         for each, blamed in zip(texts(why.suspects), why.suspects["blamed"], strict=True)

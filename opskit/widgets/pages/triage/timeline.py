@@ -22,7 +22,7 @@ from opskit.widgets.kit.elements import (
 from opskit.widgets.kit.links import node_link
 
 _TONES = {"fault": Tone.BAD, "action": Tone.BUSY} | dict.fromkeys(
-    ("log", "stall", "disruption"), Tone.WARN
+    ("log", "stall", "slow", "disruption"), Tone.WARN
 )
 _ENDINGS = ("exit", "disruption")
 _BEFORE, _AFTER = 2400, 300

@@ -1,0 +1,117 @@
+"""`doctor`'s checks of what keeps the past: Prometheus, and the recorder's folder."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from opskit.cluster.cases import case_files
+from opskit.cluster.live import LiveCluster
+from opskit.config import is_loopback
+from opskit.metrics.signals import Exporter, Signal
+from opskit.metrics.survey import Survey, survey
+from opskit.model.gaps import Cause, Gap
+from opskit.model.kinds import NODES
+from opskit.support.text import count, some, stamp
+
+Line = tuple[str, str, str]
+
+_WITHOUT = {
+    Exporter.KUBE_STATE: "a job whose pods and events have gone cannot be found",
+    Exporter.DCGM: "Xids, hangs and stragglers do not show",
+    Exporter.NODE: "reboots and InfiniBand errors do not show",
+}
+_WORTH_ADDING = {
+    Signal.TENSOR: "DCGM_FI_PROF_PIPE_TENSOR_ACTIVE",
+    Signal.XID: "DCGM_FI_DEV_XID_ERRORS",
+    Signal.DOUBLE_BIT: "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL",
+    Signal.NVLINK_RECOVERY: "DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL",
+    Signal.THERMAL: "DCGM_FI_DEV_THERMAL_VIOLATION",
+}
+
+
+def history_checks(cluster: LiveCluster) -> Iterator[Line]:
+    yield from _prometheus(cluster)
+    yield _case_files(cluster)
+
+
+def _prometheus(cluster: LiveCluster) -> Iterator[Line]:
+    check, settings = "Prometheus", cluster.settings.prometheus
+    if cluster.store is None or settings is None:
+        where = f'[contexts."{cluster.context}".prometheus]'
+        yield (
+            check,
+            "absent",
+            f"Optional. Set `url` under {where} for old jobs, hangs and stragglers.",
+        )
+        return
+    nodes = cluster.read(NODES).all()
+    found = survey(cluster.store, nodes, cluster.now())
+    for gap in found.gaps:
+        yield check, "warning" if gap.cause is Cause.PARTIAL else "failed", gap.detail
+    if any(gap.cause is not Cause.PARTIAL for gap in found.gaps):
+        return
+    if not found.signals and not found.hosts:
+        fix = (
+            "`matchers` and the tenant's header"
+            if settings.matchers
+            else "`url` and the tenant's header"
+        )
+        yield (
+            check,
+            "failed",
+            f"{cluster.store.client.name} has none of this cluster's series. Check {fix}.",
+        )
+        return
+    yield check, "ok", f"{cluster.store.client.name} answers."
+    url = cluster.store.client.url
+    if (
+        url.scheme == "http"
+        and cluster.store.client.has_credentials
+        and not is_loopback(url.host or "")
+    ):
+        yield check, "warning", "Its credentials travel unencrypted. Use an https:// URL."
+    with_gpus = {node.name for node in nodes if node.gpu_capacity}
+    for exporter in Exporter:
+        yield from _exporter(exporter, found, with_gpus)
+
+
+def _exporter(exporter: Exporter, found: Survey, with_gpus: set[str]) -> Iterator[Line]:
+    if (hosts := found.hosts.get(exporter)) is None:
+        yield exporter, "warning", f"It has no series there now, so {_WITHOUT[exporter]}."
+        return
+    by = f", by the label {' or '.join(sorted(hosts.labels))}" if hosts.labels else ""
+    yield exporter, "ok" if hosts.nodes else "warning", f"{count(len(hosts.nodes), 'node')}{by}."
+    if hosts.strangers:
+        fix = "Set NODE_NAME on it. " if exporter is Exporter.DCGM else ""
+        fix += "If the store has several clusters, set `matchers`."
+        unknown = f"{count(len(hosts.strangers), 'host')} of no known node"
+        yield exporter, "warning", f"It has {unknown}: {some(sorted(hosts.strangers), 2)}. {fix}"
+    if hosts.nodes and (missing := sorted(with_gpus - hosts.nodes)):
+        yield exporter, "warning", f"It has no series of {some(missing)}. Check its pods there."
+    if exporter is not Exporter.DCGM:
+        return
+    if not found.names_pods:
+        fix = "Set DCGM_EXPORTER_KUBERNETES=true, or only jobs that fill their nodes are compared."
+        yield exporter, "warning", f"No GPU's series names a pod now. {fix}"
+    if off := [name for signal, name in _WORTH_ADDING.items() if signal not in found.signals]:
+        yield exporter, "absent", f"Optional fields that would be read: {', '.join(off)}."
+
+
+def _case_files(cluster: LiveCluster) -> Line:
+    check, folder, cases = "case files", cluster.settings.cases, cluster.cases()
+    if cases is None:
+        return check, "absent", "Optional. Run `opskit record DIR`, and set `cases` to that folder."
+    try:
+        files = case_files(Path(folder))
+    except OSError as error:
+        return check, "failed", f"Cannot read {folder}: {error.strerror}. Check `cases`."
+    if not files:
+        return check, "ok", f"{folder} has none yet."
+    newest = files[-1].name
+    for each in cases.read(lambda name: name == newest):
+        if isinstance(each, Gap):
+            return check, "failed", each.detail
+    return (
+        check,
+        "ok",
+        f"{count(len(files), 'file')} in {folder}, the last of {stamp(newest.time)}.",
+    )

@@ -1,0 +1,83 @@
+"""Prometheus and the recorder's case files, as sources of evidence."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from opskit.cluster.cases import CASE_FILES
+from opskit.cluster.reader import Reader
+from opskit.cluster.remembered import Remembered
+from opskit.discovery.attempts import Attempt
+from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.metrics.series import PROMETHEUS, moment
+from opskit.model.gaps import Gap
+from opskit.support.text import some
+
+if TYPE_CHECKING:
+    from opskit.evidence.gpu_series import GpuSeries
+
+_NOTHING_TO_SEE = ("Succeeded", "Pending")
+
+
+class Metrics:
+    """`series` is what the last attempt was judged from."""
+
+    name = PROMETHEUS
+
+    def __init__(self) -> None:
+        self.series: GpuSeries | None = None
+
+    def observe(
+        self, reader: Reader, attempt: Attempt, window: Window
+    ) -> Iterator[Observation | Gap]:
+        self.series = gpus = _series_of(reader, attempt, window)
+        if gpus is None:
+            return
+        from opskit.evidence.sources.devices import device_faults
+        from opskit.evidence.sources.pace import pace, slow_link
+
+        found = list(pace(gpus))
+        stall = gpus.pace[1]
+        is_hung = gpus.is_running and stall and stall.is_hang
+        found += device_faults(gpus, moment(stall.since) if stall and is_hung else gpus.end)
+        seen = [each for each in found if isinstance(each, Observation)]
+        if not any(each.meaning is Meaning.SLOW for each in seen):
+            found += slow_link(gpus, seen)
+        yield from found
+        yield from dict.fromkeys(gpus.gaps)
+
+    def is_ailing(self, reader: Reader, attempt: Attempt, window: Window) -> bool:
+        """Whether it hangs or lags now."""
+        if (gpus := _series_of(reader, attempt, window)) is None:
+            return False
+        from opskit.evidence.sources.pace import pace
+
+        seen = (each for each in pace(gpus) if isinstance(each, Observation))
+        return any(each.meaning in (Meaning.STUCK, Meaning.SLOW) for each in seen)
+
+
+def _series_of(reader: Reader, attempt: Attempt, window: Window) -> "GpuSeries | None":
+    metrics = reader.metrics()
+    if not (metrics and attempt.nodes) or (
+        attempt.state in _NOTHING_TO_SEE and not window.failed_at
+    ):
+        return None
+    from opskit.evidence.gpu_series import GpuSeries  # Only here is numpy worth its import.
+
+    return GpuSeries(reader, metrics, attempt, window)
+
+
+class CaseFiles:
+    """Their pods, logs and nodes reach the other sources through the reader. This names them."""
+
+    name = CASE_FILES
+
+    def observe(
+        self, reader: Reader, attempt: Attempt, window: Window
+    ) -> Iterator[Observation | Gap]:
+        if not isinstance(reader, Remembered):
+            return
+        pods = {member.pod.uid for member in attempt.members}
+        files = reader.case_files.items()
+        if names := [path.name for path, case in files if not pods.isdisjoint(case.pod_uids)]:
+            text = f"The recorder's {some(names, 2)} was read too"
+            yield Observation(CASE_FILES, "case-file", Meaning.NOTE, text)

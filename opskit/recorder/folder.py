@@ -1,0 +1,96 @@
+"""The recorder's folder: whole files only, within its limits of size and age."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from opskit.cluster.cases import CaseFile, CaseName, case_files
+from opskit.cluster.contents import Contents
+from opskit.errors import InvalidInput
+from opskit.recorder.meters import Meters
+from opskit.recorder.triggers import Job
+from opskit.support.files import drafted_name, replacing
+
+MOST_FILES = 20_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    size: int
+    """In bytes."""
+    age: timedelta
+
+
+class Folder:
+    """It deletes only what has a case file's name, or that of its own draft of one."""
+
+    def __init__(self, path: Path, limits: Limits, meters: Meters) -> None:
+        self.path, self._limits, self._meters = path, limits, meters
+        self._sizes: dict[CaseFile, int] = {}
+        self._pruned_until: datetime | None = None
+        try:
+            path.mkdir(parents=True, exist_ok=True)
+            self._claim()
+            for entry in path.iterdir():
+                if CaseName.parse(drafted_name(entry)):  # A recorder was killed while it wrote.
+                    entry.unlink()
+            if not os.access(path, os.W_OK):
+                raise PermissionError(0, "Permission denied")
+        except OSError as error:
+            raise InvalidInput(f"Cannot write to {path}: {error.strerror}. Use another.") from None
+
+    def _claim(self) -> None:
+        """The lock is on the folder itself, and dies with the process."""
+        import fcntl  # Absent on Windows, where the rest of opskit must still import.
+
+        try:
+            fcntl.flock(os.open(self.path, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InvalidInput(f"Another recorder writes to {self.path}. Stop it first.") from None
+        except OSError:  # NFS locks no folder. Two writers would only repeat each other's work.
+            pass
+
+    def of(self, job: Job) -> list[CaseFile]:
+        """Oldest first."""
+        own = (file for file in self._sizes if file.name.namespace == job.namespace)
+        return sorted(file for file in own if file.name.may_be_of(job.name))
+
+    def would_keep(self, time: datetime, now: datetime) -> bool:
+        is_pruned = self._pruned_until is not None and time <= self._pruned_until
+        return not is_pruned and now - time < self._limits.age
+
+    def write(self, name: CaseName, contents: Contents) -> Path:
+        path = self.path / str(name)
+        with replacing(path) as file:
+            contents.write(file)
+            size = file.tell()
+        stored = CaseFile(CaseName.parse(path.name) or name, path)
+        self._meters.cases.labels("rewritten" if stored in self._sizes else "written").inc()
+        self._sizes[stored] = size
+        self._prune(contents.header.time)
+        return path
+
+    def tidy(self, now: datetime) -> None:
+        """Look at the folder afresh, since people move files too. Raises `OSError`."""
+        sizes = {}
+        for file in case_files(self.path):
+            with contextlib.suppress(FileNotFoundError):
+                sizes[file] = file.path.stat().st_size
+        self._sizes = sizes
+        self._prune(now)
+
+    def _prune(self, now: datetime) -> None:
+        """The oldest failures go first."""
+        total = sum(self._sizes.values())
+        for file in sorted(self._sizes):
+            is_full = total > self._limits.size or len(self._sizes) > MOST_FILES
+            if not is_full and now - file.name.time < self._limits.age:
+                break
+            file.path.unlink(missing_ok=True)
+            total -= self._sizes.pop(file)
+            self._pruned_until = file.name.time
+            self._meters.cases.labels("pruned").inc()
+        self._meters.files.set(len(self._sizes))
+        self._meters.bytes.set(total)
