@@ -126,8 +126,7 @@ def pace(camera):
         camera.shoot("yesterday", view)
         camera.shoot("yesterday-map", heading(view, "Suspects"))
         view.get_by_role("link", name="gpu-003").first.click()
-        camera.shoot("node-history", heading(view, "GPUs, the last day"))
-        camera.shoot("running-jobs", page.locator(".opskit").last)
+        camera.shoot("node-history", heading(page, "GPUs, the last day"))
 
 
 def node(camera):

@@ -4,8 +4,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from opskit.sandbox.prometheus import Prometheus
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
+from tests.support.past import Past
 
 settings.register_profile(
     "seeded",
@@ -74,6 +76,20 @@ def bare(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     with Sandbox(folder, fleet=False, janitor=True, reboot_seconds=0.3) as started:
         yield started
+
+
+@pytest.fixture(scope="session")
+def prometheus(bare, tmp_path_factory):
+    started = Prometheus(tmp_path_factory.mktemp("metrics"), bare._plane.ca, bare._plane.identity)
+    started.wait_until_ready()
+    yield started
+    started.stop()
+
+
+@pytest.fixture
+def past(bed, prometheus):
+    """One cluster's share of a real Prometheus, which other tests' clusters use too."""
+    return Past(bed, prometheus)
 
 
 @pytest.fixture

@@ -51,7 +51,8 @@ def _is_set(sighting: Sighting) -> bool:
 
 
 def _start(sighting: Sighting) -> datetime:
-    return sighting.pod.metadata.creation_timestamp or started(sighting.pod) or _LONG_AGO
+    pod = sighting.pod
+    return min(filter(None, (pod.metadata.creation_timestamp, started(pod))), default=_LONG_AGO)
 
 
 def _first_start(group: Group) -> datetime:

@@ -20,6 +20,8 @@ from opskit.model.kinds import NODES
 _WHILE_RUNNING = timedelta(hours=2)
 _BEFORE_THE_END = timedelta(hours=1)
 _AFTER_THE_END = timedelta(minutes=5)
+_AN_AVERAGE = timedelta(minutes=1)
+"""An earlier value would be partly that of the GPU's last holder."""
 _USE = (Signal.UTILISATION, Signal.HOLDER)
 
 
@@ -54,7 +56,8 @@ class GpuSeries:
         return self._activity_since(self.end - _BEFORE_THE_END, self.end + _AFTER_THE_END)
 
     def _activity_since(self, start: datetime, end: datetime) -> Reading:
-        start = max(start, self.attempt.started or start)
+        if began := self.attempt.started:
+            start = max(start, began + _AN_AVERAGE)
         return self.read(Topic.ACTIVITY, self.attempt.nodes, start, end)
 
     @cached_property

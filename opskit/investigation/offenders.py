@@ -13,7 +13,7 @@ from opskit.cluster.cases import CASE_FILES, whole
 from opskit.cluster.reader import Reader, read_journals
 from opskit.cluster.recorded import RecordedCluster, load
 from opskit.cluster.remembered import Remembered
-from opskit.discovery.attempts import Attempt, Member
+from opskit.discovery.attempts import Attempt, KnownFrom, Member
 from opskit.discovery.lookup import attempts_with_a_past
 from opskit.discovery.rebuilt import MACHINE
 from opskit.discovery.recall import recall_every_job
@@ -233,7 +233,14 @@ def _plainly_succeeded(attempt: Attempt) -> bool:
 
 
 def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
-    failed = [each for each in attempts if any(pod.phase == "Failed" for pod in each.pods)]
+    failed = [
+        each
+        for each in attempts
+        if any(
+            m.pod.phase == "Failed" and m.known_from is not KnownFrom.PROMETHEUS
+            for m in each.members
+        )
+    ]
     failed.sort(key=lambda each: each.started.timestamp() if each.started else 0, reverse=True)
     if len(failed) > _MOST_WITH_LOGS:
         detail = (

@@ -3,7 +3,17 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from opskit.metrics.series import NAME_KEPT, PROMETHEUS, Ask, Fact, Facts, Metrics, Reading, Series
+from opskit.metrics.series import (
+    MACHINE_FIRST_SEEN,
+    NAME_KEPT,
+    PROMETHEUS,
+    Ask,
+    Fact,
+    Facts,
+    Metrics,
+    Reading,
+    Series,
+)
 from opskit.model.base import Record
 from opskit.model.gaps import Cause, Gap
 from opskit.model.node import Node
@@ -44,15 +54,19 @@ class Keeping:
 
     def job(self, namespace: str | None, name: str, start: datetime, end: datetime) -> Facts:
         found = self._metrics.job(namespace, name, start, end)
-        self._facts |= {(f.name, *sorted(f.labels.items())): f for f in found.facts}
+        self._keep(found.facts)
         self._gaps += found.gaps
         return found
 
     def ended_jobs(self, start: datetime, end: datetime) -> Facts:
-        """Not kept: it only says which jobs to ask about."""
+        """Only the machines are kept. The rest says which jobs to ask about."""
         found = self._metrics.ended_jobs(start, end)
+        self._keep(fact for fact in found.facts if fact.name == MACHINE_FIRST_SEEN)
         self._gaps += found.gaps
         return found
+
+    def _keep(self, facts: Iterable[Fact]) -> None:
+        self._facts |= {(fact.name, *sorted(fact.labels.items())): fact for fact in facts}
 
     def section(self) -> Section:
         readings, facts = tuple(self._readings.values()), tuple(self._facts.values())

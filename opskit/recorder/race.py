@@ -25,7 +25,8 @@ _MOST_KEPT_BYTES = 128 * 2**20
 _MOST_WAITING = 20_000
 _WORKERS = 16
 
-_Key = tuple[str, str]
+_Key = tuple[str, str, int]
+"""A pod's UID, a container, and which of its runs."""
 
 
 class LogRace:
@@ -59,9 +60,8 @@ class LogRace:
             return job in self._unfinished
 
     def caught(self, request: LogRequest) -> bytes | None:
-        """The last that was seen of the container, whichever of its runs that was."""
         with self._lock:
-            kept = self._kept.get((request.pod.uid, request.container))
+            kept = self._kept.get(_key(request))
         return zlib.decompress(kept[1]) if kept else None
 
     def _work(self) -> None:
@@ -72,11 +72,17 @@ class LogRace:
                 log = next(self._reader.logs([request]))
                 text = None if as_gap(log) else zlib.compress(tail(log.text, MOST_LOG_BYTES), 1)
             self._meters.logs.labels("missed" if text is None else "caught").inc()
-            key = request.pod.uid, request.container
+            key = _key(request)
             with self._lock:
                 if text is not None and order > self._kept.get(key, (-1,))[0]:
                     self._kept[key] = order, text
                 self._unfinished -= Counter([job])
+
+
+def _key(request: LogRequest) -> _Key:
+    statuses = (each for each in request.pod.status.containers if each.name == request.container)
+    restarts = sum(status.restart_count for status in statuses)
+    return request.pod.uid, request.container, restarts - request.previous
 
 
 def tail(text: bytes, size: int) -> bytes:

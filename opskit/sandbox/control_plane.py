@@ -25,7 +25,8 @@ _AUDIT_POLICY = {
     ],
 }
 _CONTROLLERS = (
-    "daemonset,deployment,disruption,garbagecollector,job,namespace,nodelifecycle,podgc,replicaset"
+    "daemonset,deployment,disruption,garbagecollector,job,namespace,nodelifecycle,podgc,"
+    "replicaset,ttl-after-finished"
 )
 
 

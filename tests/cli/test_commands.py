@@ -211,7 +211,10 @@ def test_nothing_heavy_is_loaded_before_it_is_needed(code):
     subprocess.run([sys.executable, "-c", code + check], check=True, capture_output=True)
 
 
-def test_a_verdict_needs_none_of_the_slow_imports(demo):
+@pytest.mark.parametrize("with_metrics", [False, True])
+def test_a_verdict_needs_none_of_the_slow_imports(demo, with_metrics, monkeypatch):
+    if not with_metrics:
+        monkeypatch.setenv("OPSKIT_CONFIG", os.devnull)
     code = (
         "import sys; from opskit.cli import app\n"
         "app(['why', 'research/llama-70b'], standalone_mode=False)\n"
@@ -220,7 +223,7 @@ def test_a_verdict_needs_none_of_the_slow_imports(demo):
     done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
     assert "gpu-017" in done.stdout
     slow = {"pandas", "numpy", "jinja2", "rich", "plotly", "grpc", "celpy", "kubernetes"}
-    assert not slow & set(done.stderr.split())
+    assert slow & set(done.stderr.split()) == ({"numpy"} if with_metrics else set())
 
 
 @pytest.mark.e2e

@@ -216,3 +216,11 @@ def test_the_order_in_which_logs_arrive_changes_no_word():
     attempt = all_attempts(dump([Rank()] * 2))[0][-1]
     lines = [Observation("logs", "t", Meaning.TIMEOUT, "t", pod=f"train-{n}") for n in range(2)]
     assert Case(attempt, lines).reports == Case(attempt, lines[::-1]).reports
+
+
+@pytest.mark.parametrize(("ran", "verdict"), [(5, "workload"), (3600, "inconclusive")])
+def test_a_run_that_was_cut_short_does_not_hide_the_one_that_failed(ran, verdict):
+    status = m.exited(143, "", at(-7200), at(0))
+    before = m.exited(137, "OOMKilled", at(-7200), at(-ran))["containerStatuses"][0]["state"]
+    status["containerStatuses"][0] |= {"lastState": before, "restartCount": 1}
+    assert why([Rank(status=status)]).verdict == verdict

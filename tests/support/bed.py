@@ -80,7 +80,10 @@ class Bed:
         """The kubeconfig of a new user who has exactly these of the shipped roles."""
         name = f"user-{next(_serial)}"
         path = ROOT / ("tests/fixtures/rbac-1.yaml" if released else "deploy/rbac.yaml")
+        path = ROOT / "deploy/recorder.yaml" if "recorder" in roles else path
         for role in yaml.safe_load_all(path.read_text()):
+            if not role["kind"].endswith("Role"):
+                continue
             if role["metadata"]["name"].partition("-")[2] not in roles or (
                 only_in and role["kind"] == "Role"
             ):
@@ -221,7 +224,15 @@ class Bed:
         for kind in ("TerminateNode", "GPUReset"):
             admin.transport.request("DELETE", admin._path(kind, "/"))
         self._drop_finalizers("Pod", self.namespace)
-        here = ("Job", "DaemonSet", "ReplicaSet", "PodDisruptionBudget", "ConfigMap", "Pod")
+        here = (
+            "Job",
+            "DaemonSet",
+            "ReplicaSet",
+            "PodDisruptionBudget",
+            "ConfigMap",
+            "Pod",
+            "Event",
+        )
         scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
         kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
         for kind, scope in zip(

@@ -124,7 +124,7 @@ def test_a_check_that_could_not_run_does_not_hide_a_verdicts_advice(cluster, sho
 
 def test_a_miss_lists_every_job_with_the_failed_first(triage):
     states = [row[1] for row in find(triage, "xyzzy").rows("Jobs")]
-    assert (len(states), states[:11]) == (19, ["Failed"] * 11)
+    assert (len(states), states[:11]) == (21, ["Failed"] * 11)
 
 
 def test_another_jobs_pod_opens_that_job_on_that_pod(triage):

@@ -37,16 +37,18 @@ def log_requests(member: Member, now: datetime) -> list[LogRequest]:
     failed = [status for status in statuses if bad_exit(status, now)]
     working = [c.name for c in pod.spec.containers if any(map(is_gpu, c.resources.limits))]
     main = next(iter([*working, *(c.name for c in pod.spec.containers)]), "")
-    requests = [LogRequest(pod, each.name, _has_restarted(each), member.gone) for each in failed]
+    requests = [
+        LogRequest(pod, each.name, _has_restarted(each, now), member.gone) for each in failed
+    ]
     has_run = pod.phase != "Pending" and (statuses or not pod.finished)
     if main and has_run and main not in (status.name for status in failed):
         requests.append(LogRequest(pod, main, gone=member.gone))
     return requests
 
 
-def _has_restarted(status: ContainerStatus) -> bool:
+def _has_restarted(status: ContainerStatus, now: datetime) -> bool:
     # While a container waits for its restart, the kubelet still serves the run that ended.
-    return not (status.state.terminated or status.state.waiting)
+    return not status.state.waiting and bad_exit(status, now) is not status.state.terminated
 
 
 def as_gap(log: Log) -> Gap | None:

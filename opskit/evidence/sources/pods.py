@@ -24,6 +24,7 @@ _OWN_EXIT = "Error"
 """With any other reason, a termination message is the runtime's."""
 _RECENT_RESTART = timedelta(hours=2)
 _SHORT_RUN = timedelta(minutes=10)
+_SIGNALLED = (137, 143)
 _TIDYING = timedelta(seconds=5)
 """A pod that had died this long before it was marked was only being cleared away."""
 _STUCK_STARTING = timedelta(minutes=2)
@@ -112,7 +113,20 @@ def bad_exit(status: ContainerStatus, now: datetime) -> Exit | None:
     end, before = status.state.terminated, status.last_state.terminated
     if end is None and before and before.finished_at:
         end = before if status.state.waiting or now - before.finished_at < _RECENT_RESTART else None
-    return end if end and (end.exit_code or end.reason == "OOMKilled") else None
+    elif end and before and _has_failed(before) and _was_cut_short(end, before):
+        end = before
+    return end if end and _has_failed(end) else None
+
+
+def _has_failed(end: Exit) -> bool:
+    return bool(end.exit_code) or end.reason == "OOMKilled"
+
+
+def _was_cut_short(end: Exit, before: Exit) -> bool:
+    """At its limit of restarts, a Job's controller stops the run that follows the failed one."""
+    was_stopped = end.exit_code in _SIGNALLED and end.reason == _OWN_EXIT
+    ran = end.finished_at - before.finished_at if end.finished_at and before.finished_at else None
+    return was_stopped and ran is not None and ran < _SHORT_RUN
 
 
 def _statements(

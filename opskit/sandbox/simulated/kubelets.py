@@ -55,5 +55,8 @@ class Kubelets:
                 self._loop.admin.create(event)
             if pod.controller and pod.controller.kind == "Job":
                 status = manifests.exited(143, "", pod.status.start_time, container=container)
+                for earlier in pod.status.container_statuses[:1]:
+                    kept = {"lastState": earlier.last_state, "restartCount": earlier.restart_count}
+                    status["containerStatuses"][0] |= kept
                 self._loop.api.patch(PODS, pod, {"status": status}, "status", guarded=False)
         self._loop.admin.delete("Pod", pod.key, pod.uid)

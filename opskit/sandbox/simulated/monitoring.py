@@ -5,7 +5,6 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -44,14 +43,8 @@ class Tenant(NamedTuple):
     """Which of the training's rows are its."""
 
 
-@dataclass
-class Script:
-    """What the stories add to what the cluster shows."""
-
-    trainings: dict[str, tuple[Training, range]] = field(default_factory=dict)
-    """By pod. Any other pod that has GPUs trains healthily."""
-    old_xids: dict[tuple[str, int], tuple[float, int]] = field(default_factory=dict)
-    """By node and GPU, the time and the code that its gauge holds until the next boot."""
+Script = Mapping[str, tuple[Training, range]]
+"""By pod, its job's training and its ranks in that. Any other pod with GPUs trains healthily."""
 
 
 def scrape_gpus(
@@ -88,7 +81,6 @@ class Monitoring:
         self._loop, self._prometheus, self._script = loop, prometheus, script
         self._last = 0.0
         self._boots: dict[str, tuple[str, float]] = {}
-        self._rebooted: set[str] = set()
         self._tenants: dict[str, Tenant] = {}
         self._xids: dict[str, tuple[float, int, float]] = {}
 
@@ -119,7 +111,7 @@ class Monitoring:
             if pod.gpus and (since := pod.status.start_time):
                 until = pod.exit.finished_at if pod.exit else None
                 usual = Training(pod.gpus, 30, noise=0.01, seed=zlib.crc32(pod.key.encode()))
-                training, ranks = self._script.trainings.get(pod.key, (usual, range(pod.gpus)))
+                training, ranks = self._script.get(pod.key, (usual, range(pod.gpus)))
                 span = since.timestamp(), until.timestamp() if until else np.inf
                 self._tenants[pod.key] = Tenant(pod.key, pod.node_name, *span, training, ranks)
         return [*(each for each in gone if each.key not in self._tenants), *self._tenants.values()]
@@ -129,15 +121,10 @@ class Monitoring:
         up = ready.last_transition_time.timestamp() if ready and ready.last_transition_time else 0
         if self._boots.setdefault(node.name, (node.boot_id, up - 90))[0] != node.boot_id:
             self._boots[node.name] = node.boot_id, up
-            self._rebooted.add(node.name)
         return self._boots[node.name][1]
 
     def _gauges(self, node: Node, times: Floats) -> dict[int, dict[str, Values]]:
         """DCGM sees the Xids that the node's monitor does, and forgets them when that does."""
-        gauges: dict[int, dict[str, Values]] = {}
-        for (name, index), (since, code) in self._script.old_xids.items():
-            if name == node.name and name not in self._rebooted:
-                gauges[index] = {XID: np.where(times >= since, code, 0.0)}
         seen = node.condition("SysLogsXIDError")
         if (
             seen
@@ -147,7 +134,5 @@ class Monitoring:
             self._xids[node.name] = seen.last_transition_time.timestamp(), int(xid[1]), np.inf
         elif known := self._xids.get(node.name):
             self._xids[node.name] = *known[:2], min(known[2], times[-1])
-        if known := self._xids.get(node.name):
-            since, code, until = known
-            gauges[_MONITORED_GPU] = {XID: np.where((times >= since) & (times < until), code, 0.0)}
-        return gauges
+        since, code, until = self._xids.get(node.name, (0, 0, 0))
+        return {_MONITORED_GPU: {XID: np.where((times >= since) & (times < until), code, 0.0)}}

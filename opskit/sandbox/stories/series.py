@@ -13,7 +13,7 @@ from opskit.sandbox.prometheus import Prometheus
 from opskit.sandbox.simulated.exporters import XID, PodLife, Scrapes, Values
 from opskit.sandbox.simulated.gpus import Pause, Training, Trouble
 from opskit.sandbox.simulated.loop import Loop
-from opskit.sandbox.simulated.monitoring import GPUS, Monitoring, Script, Tenant, scrape_gpus
+from opskit.sandbox.simulated.monitoring import GPUS, Monitoring, Tenant, scrape_gpus
 from opskit.sandbox.stories.fleet import REBOOTED, name
 from opskit.sandbox.stories.jobs import TRAINING, indexed_job
 
@@ -35,8 +35,8 @@ _RUNNING = {
 _CHECKPOINTS = [(Pause.SAVE_ON_RANK_0, 1800 * turn - 600, 200) for turn in range(1, 5)]
 _BERT = ("master-0", "worker-0", "worker-1", "worker-2")
 
-_YESTERDAY, _ITS_NODES = "research/vlm-pretrain", (2, 3, 4, 5)
-_LOST_GPU, _WITH_AN_OLD_XID = 6, 5
+_YESTERDAY, _ITS_NODES = "research/vlm-pretrain", (1, 2, 3, 4)
+_LOST_GPU, _WITH_AN_OLD_XID = 6, 4
 
 
 def running(admin: Admin, now: datetime) -> list[Json]:
@@ -50,13 +50,13 @@ def running(admin: Admin, now: datetime) -> list[Json]:
 
 def monitor(loop: Loop, prometheus: Prometheus, now: datetime) -> Monitoring:
     """Store the past, and return what goes on scraping."""
-    script, end = Script(), now.timestamp()
+    script: dict[str, tuple[Training, range]] = {}
+    end = now.timestamp()
     for job, (nodes, training) in _RUNNING.items():
-        script.trainings |= _shares([f"research/{job}-{n}" for n in range(len(nodes))], training)
+        script |= _shares([f"research/{job}-{n}" for n in range(len(nodes))], training)
     saving = Training(32, pauses=_CHECKPOINTS, noise=0.02)
-    script.trainings |= _shares([f"research/bert-finetune-{each}" for each in _BERT], saving)
-    script.old_xids[name(_WITH_AN_OLD_XID), 1] = end - 29 * _HOUR, 48
-    prometheus.write(_yesterday(end, script).series)
+    script |= _shares([f"research/bert-finetune-{each}" for each in _BERT], saving)
+    prometheus.write(_yesterday(end).series)
     monitoring, api = (
         Monitoring(loop, prometheus, script),
         Api(loop.admin.transport, writable=False),
@@ -70,8 +70,8 @@ def _shares(pods: list[str], training: Training) -> dict[str, tuple[Training, ra
     return {pod: (training, range(GPUS * n, GPUS * (n + 1))) for n, pod in enumerate(pods)}
 
 
-def _yesterday(now: float, script: Script) -> Scrapes:
-    """gpu-003 lost a GPU, and was rebooted. gpu-005's gauge holds an older Xid."""
+def _yesterday(now: float) -> Scrapes:
+    """gpu-003 lost a GPU, and was rebooted. gpu-004's gauge held an older Xid."""
     broke = now - 20 * _HOUR
     began, down, up = broke - 5 * _HOUR, broke + 1500, broke + 1800
     near = np.arange(broke - _HOUR, broke + 2400, 30)
@@ -93,11 +93,10 @@ def _yesterday(now: float, script: Script) -> Scrapes:
         scrapes.node(node, ~((times >= down) & (times < up) & is_lost))
         boot = np.where((times >= up) & is_lost, up - 90, now - 21 * 24 * _HOUR - 90)
         scrapes.host(node, "node_boot_time_seconds", boot, nodename=node)
-        gauges: dict[int, dict[str, Values]] = {
-            gpu: {XID: np.where(times >= since, code, 0.0)}
-            for (where, gpu), (since, code) in script.old_xids.items()
-            if where == node
-        }
+        gauges: dict[int, dict[str, Values]] = {}
+        if number == _WITH_AN_OLD_XID:  # Until its exporter was restarted.
+            held = (times >= now - 29 * _HOUR) & (times < now - 12 * _HOUR)
+            gauges[1] = {XID: np.where(held, 48, 0.0)}
         if is_lost:
             gauges[_LOST_GPU] = {XID: np.where((times >= broke) & (times < down), 79, 0.0)}
         ranks = range(GPUS * index, GPUS * (index + 1))

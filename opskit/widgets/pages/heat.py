@@ -38,7 +38,7 @@ class _Map:
 
     def __init__(self, activity: pd.DataFrame) -> None:
         times = activity["time"].drop_duplicates()
-        seconds = [time.timestamp() for time in times]
+        seconds: list[float] = [time.timestamp() for time in times]
         self.gpus = activity.iloc[:: len(times)].reset_index(drop=True)
         self.start = seconds[0] - (seconds[1] - seconds[0] if len(seconds) > 1 else 60)
         self.end = seconds[-1]
