@@ -60,6 +60,8 @@ bench: browser
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.cold
 	$(BIN)/python -m benchmarks.big_job
+	$(BIN)/python -m benchmarks.metrics
+	$(BIN)/python -m benchmarks.recorder
 	$(BIN)/python -m benchmarks.screens
 
 guards: setup
@@ -68,6 +70,7 @@ guards: setup
 # TRACE is the InfiniteHBD fault trace.
 evaluate: setup
 	$(BIN)/python -m benchmarks.incidents
+	$(BIN)/python -m benchmarks.pace
 	$(if $(TRACE),$(BIN)/python -m benchmarks.offenders $(TRACE))
 
 test-installs: browser

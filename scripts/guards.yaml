@@ -501,8 +501,32 @@
     code: 'if not waiting and _kubelet_is_gone(node):'
     instead: 'if False:'
     test: test_a_node_without_a_kubelet_is_never_called_drained_but_can_be_rebooted
+  A store's warning is a gap:
+    file: metrics/store.py
+    code: 'for warning in warnings[:1]:'
+    instead: 'for warning in ():'
+    test: test_a_partial_answer_is_a_gap
+  Series that have stopped judge nothing:
+    file: evidence/sources/pace.py
+    code: 'elif (silence := _silence(activity, gpus)) is not None:'
+    instead: 'elif silence := None:'
+    test: test_series_that_have_stopped_prove_nothing
 
 9:
+  A store's token follows no redirect:
+    file: metrics/client.py
+    code: |-
+      retries=False,
+                      redirect=False,
+    instead: |-
+      retries=3,
+                      redirect=True,
+    test: test_a_redirect_is_not_followed
+  A store's complaint shows no header:
+    file: metrics/client.py
+    code: if len(secret) >= 8 else text
+    instead: if False else text
+    test: test_no_message_has_the_stores_password
   A hold has no env values:
     file: reservations/building.py
     code: ("name", "image", "resources",
@@ -515,6 +539,11 @@
     test: test_a_reason_that_looks_like_a_secret_hides_no_cordon
 
 10:
+  A name is no pattern in PromQL:
+    file: metrics/promql.py
+    code: return _SPECIAL.sub(
+    instead: return text or _SPECIAL.sub(
+    test: test_a_name_stays_a_name_in_promql
   A name cannot steer a request:
     file: kube/api.py
     code: ' or "/" in segment'

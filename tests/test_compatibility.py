@@ -7,6 +7,7 @@ import pytest
 from msgspec.structs import replace
 
 import opskit
+from opskit.cluster.cases import CaseName
 from opskit.config import load_config
 from opskit.model.journal import Journal, Rollout, as_data, read_stored
 from opskit.model.kinds import JOURNALS, ROLLOUTS
@@ -94,3 +95,22 @@ def test_a_newer_journal_says_to_upgrade(bed):
         opskit.plan(bed.connect(), "cordon", bed.node(), reason="x").run()
     with pytest.raises(opskit.OpskitError, match="Upgrade opskit"):
         opskit.remediation.abort(bed.connect(), "opskit-x")
+
+
+def test_case_file_and_metrics_format_1():
+    (path,) = (FIXTURES / "cases-1").iterdir()
+    case = opskit.load(path)
+    namespace = CaseName.parse(path.name).namespace
+    found = opskit.investigate(case, namespace, "train")
+    assert ("XID 79 (GPU fell off the bus) on GPU 2" in found.summary, found.gaps) == (True, ())
+    assert (len(found.log_groups), found.activity["gpu"].nunique()) == (1, 8)
+
+
+def test_snapshot_with_metrics_format_1():
+    cluster = opskit.load(FIXTURES / "snapshot-1-metrics.json.gz")
+    found = opskit.investigate(cluster, "ml", "train")
+    assert (found.verdict, list(found.suspects["blamed"]), found.gaps) == (
+        "node",
+        [True, False],
+        (),
+    )

@@ -219,3 +219,17 @@ def test_the_console(run_all):
     expect(page.get_by_text("gpu-017 killed it").first).to_be_in_viewport()
     press(page, "Save snapshot")
     expect(panel(page, "opskit-sandbox")).to_contain_text("Saved snapshots/")
+
+
+def test_a_job_that_is_stuck_and_one_that_is_slow(run_all):
+    view = panel(run_all("11-stuck-or-slow"), "Job triage")
+    expect(view.get_by_text("It stalled on gpu-030")).to_be_in_viewport(ratio=1)
+    expect(view.locator(".ok-heat")).to_be_in_viewport(ratio=1)
+    expect(view.get_by_text("◀ rank 21, GPU 5")).to_be_visible()
+    stuck = view.get_by_title("rank 21, GPU 5")
+    assert "linear-gradient" in stuck.evaluate("(strip) => getComputedStyle(strip).backgroundImage")
+    enter(view, "Find", "video-gen")
+    press(view, "Cordon gpu-015…")
+    expect(view.get_by_role("button", name="Confirm:")).to_be_in_viewport(ratio=1)
+    enter(view, "Find", "vlm-pretrain")
+    expect(view).to_contain_text("gpu-003 killed it")
