@@ -30,6 +30,7 @@ _LATELY = 3600
 _MOST_NAMED = 256
 """Nodes. For more, a scan's first look is at the whole cluster."""
 _MOST_FOLLOWED = 256
+_SURELY_NO_BLANK = 2**30
 
 
 class _Metric(NamedTuple):
@@ -184,15 +185,19 @@ class Devices:
             if (host := self._hosts.find(exporter, row.metric)) is None:
                 continue
             blank = _described(metric, host[0], row.metric, times)
-            values = merged.setdefault(blank, [None] * size)
-            most = SOURCES[signal].most
-            for time, value in row.values:
-                place = round((time - times.start) / times.step)
-                is_plain = 0 <= value <= most < 2**30
-                if 0 <= place < size and (is_plain or not is_blank(signal, value)):
-                    values[place] = round(value, 3)
+            _fill(merged.setdefault(blank, [None] * size), signal, row, times)
         for blank, values in merged.items():
             yield replace(blank, values=tuple(values))
+
+
+def _fill(values: list[float | None], signal: Signal, row: Sample, times: Grid) -> None:
+    """A large job has half a million values, and `round` would take most of its time."""
+    origin, step, size = times.start - times.step / 2, times.step, len(values)
+    most = min(SOURCES[signal].most, _SURELY_NO_BLANK)
+    for time, value in row.values:
+        place = int((time - origin) // step)
+        if 0 <= place < size and (0 <= value <= most or not is_blank(signal, value)):
+            values[place] = (value * 1000 + 0.5) // 1 / 1000 if value % 1 else value
 
 
 def _described(metric: _Metric, node: str, labels: spelt.Labels, times: Grid) -> Series:

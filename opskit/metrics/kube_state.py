@@ -131,7 +131,8 @@ class _Asks:
 
     def seen(self, key: str, which: str, name: str, scopes: _Scopes) -> None:
         def when(series: str) -> str:
-            return f"{which}_over_time(timestamp({series})[{self._range}:{self._step}])"
+            # Of a bare selector, older servers read every series anew at each step.
+            return f"{which}_over_time(timestamp({series} > 0)[{self._range}:{self._step}])"
 
         self._queries[key] = self._each(scopes, when, name)
 

@@ -27,6 +27,7 @@ def device_faults(gpus: GpuSeries, anchor: datetime) -> Iterator[Observation | G
     """`anchor` is when things went wrong, or the present for a job that shows no sign of that."""
     attempt = gpus.attempt
     start = anchor - (_WHILE_RUNNING if anchor == gpus.end and gpus.is_running else _BEFORE)
+    # Before `recent`, which is far dearer: a slow store's few seconds should go to the faults.
     around = gpus.read(Topic.TROUBLE, attempt.nodes, start, anchor + _AFTER)
     series = [*around.series, *gpus.recent.of(Signal.UTILISATION, Signal.HOLDER)]
     suspect = sorted({each.series.node for each in troubles(series) if _needs_a_past(each)})

@@ -35,10 +35,10 @@ class Metrics:
         from opskit.evidence.sources.devices import device_faults
         from opskit.evidence.sources.pace import pace, slow_link
 
-        found = list(pace(gpus))
-        stall = gpus.pace[1]
-        is_hung = gpus.is_running and stall and stall.is_hang
-        found += device_faults(gpus, moment(stall.since) if stall and is_hung else gpus.end)
+        stall = gpus.pace[1] if gpus.is_running else None
+        anchor = moment(stall.since) if stall and stall.is_hang else gpus.end
+        faults = list(device_faults(gpus, anchor))
+        found = [*pace(gpus), *faults]
         seen = [each for each in found if isinstance(each, Observation)]
         if not any(each.meaning is Meaning.SLOW for each in seen):
             found += slow_link(gpus, seen)
