@@ -37,7 +37,7 @@ class CaseName(NamedTuple):
     """Tells apart two jobs of one name, and the attempts that a controller counts."""
 
     def __str__(self) -> str:
-        job = quote(self.job, safe="")[:_LONGEST_JOB]  # An annotation may name a job anything.
+        job = quote(filed_as(self.job), safe="")  # An annotation may name a job anything.
         return f"{self.time.astimezone(UTC):{_TIME}}_{self.namespace}_{job}_{self.run}.json.gz"
 
     @classmethod
@@ -53,6 +53,14 @@ class CaseName(NamedTuple):
     def may_be_of(self, name: str) -> bool:
         """A pod's name, or an inner Job's, begins with the job's."""
         return f"{name}-".startswith(f"{self.job}-") or self.job.startswith(f"{name}-")
+
+
+def filed_as(job: str) -> str:
+    """As much of a job's name as a file's has room for."""
+    job = job[:_LONGEST_JOB]
+    while len(quote(job, safe="")) > _LONGEST_JOB:
+        job = job[:-1]
+    return job
 
 
 class CaseFile(NamedTuple):

@@ -42,6 +42,13 @@ def kept_by(pod: Pod, keeper: str) -> Pod:
     return replace(pod, metadata=replace(pod.metadata, annotations=annotations))
 
 
+def find_run(logs: RecordedLogs, request: LogRequest) -> bytes | None:
+    """A case has one log of each container, which may have been restarted since."""
+    found = logs.find(request)
+    other = dataclasses.replace(request, previous=not request.previous)
+    return logs.find(other) if found is None else found
+
+
 class Remembered(Cluster):
     """What is remembered only ever adds to the past. The present is the cluster's own."""
 
@@ -122,9 +129,8 @@ class Remembered(Cluster):
                     self._logs[path] = case.logs or files.whole(path).logs
             except InvalidInput as error:
                 return Log(request, gap=Gap(path.name, Cause.UNREADABLE, str(error)))
-            for each in (request, dataclasses.replace(request, previous=not request.previous)):
-                if (text := self._logs[path].find(each)) is not None:
-                    return Log(request, text)
+            if (text := find_run(self._logs[path], request)) is not None:
+                return Log(request, text)
         return Log(request)
 
     def metrics(self, seconds: float = PATIENCE) -> Metrics | None:

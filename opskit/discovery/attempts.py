@@ -150,7 +150,10 @@ class Attempt:
                 return phase
         if phases:
             return "Unknown"
-        kept = [m.pod.phase for m in self.members if m.known_from in _KEEPERS]
+        remembered = [m for m in self.members if m.known_from in _KEEPERS]
+        kept = [member.pod.phase for member in remembered]
+        if any(m.role == "launcher" and m.pod.phase == "Succeeded" for m in remembered):
+            return "Succeeded"  # Its workers are deleted, and never end by themselves.
         if "Succeeded" in kept and kept.count("Succeeded") >= max(self.expected, 1):
             return "Succeeded"
         if "Failed" in kept:

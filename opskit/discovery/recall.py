@@ -92,8 +92,16 @@ def recall_every_job(reader: Remembered, start: datetime) -> None:
             break
         facts += found.facts
         end -= _WEEK
-    rebuilt = Rebuilt(facts, frameworks(reader.config.jobs))
-    reader.remember(PODS, (pod for pod in rebuilt.pods if pod.gpus))
+    known = frameworks(reader.config.jobs)
+
+    def job_of(pod: Pod) -> tuple[str, str]:
+        labels = known.labels_of(pod)
+        return pod.namespace, labels.job if labels else pod.name
+
+    pods = Rebuilt(facts, known).pods
+    with_gpus = {job_of(pod) for pod in pods if pod.gpus}
+    # A launcher has no GPU, and is the one that tells how its job ended.
+    reader.remember(PODS, (pod for pod in pods if job_of(pod) in with_gpus))
 
 
 def namespaces_with(reader: Reader, name: str) -> list[str]:

@@ -17,6 +17,9 @@ from opskit.metrics.stalls import Stall, find_stall, may_be_stalled_throughout
 from opskit.model.gaps import Gap
 from opskit.model.kinds import NODES
 
+# A little wider than the time in which a fault can count, and in which a machine can come back.
+_BEFORE_A_FAILURE = timedelta(minutes=45)
+AFTER_A_FAILURE = timedelta(minutes=35)
 _WHILE_RUNNING = timedelta(hours=2)
 _BEFORE_THE_END = timedelta(hours=1)
 _AFTER_THE_END = timedelta(minutes=5)
@@ -44,9 +47,17 @@ class GpuSeries:
 
     def read(self, topic: Topic, nodes: Iterable[str], start: datetime, end: datetime) -> Reading:
         ask = Ask(topic, tuple(sorted(nodes)), start, min(end, self.now))
+        if ask.end <= ask.start:
+            return Reading()
         found = self._metrics.read(ask, self.nodes)
         self.gaps += found.gaps
         return found
+
+    def around(self, anchor: datetime) -> tuple[datetime, Reading]:
+        """Its nodes' troubles around that time, and from when."""
+        is_now = anchor == self.end and self.is_running
+        start = anchor - (_WHILE_RUNNING if is_now else _BEFORE_A_FAILURE)
+        return start, self.read(Topic.TROUBLE, self.attempt.nodes, start, anchor + AFTER_A_FAILURE)
 
     @cached_property
     def recent(self) -> Reading:

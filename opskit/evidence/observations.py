@@ -93,6 +93,9 @@ UNNAMED_GPU = "unnamed"
 HELD, NOT_HELD = "gpu-held", "gpu-not-held"
 MONITORED, NOT_MONITORED = "monitored", "not-monitored"
 NODE_REPLACED, SAME_GPUS = "node-replaced", "same-gpus"
+OUTLASTED = "outlasted"
+"""A machine that is gone was still there half an hour after the failure."""
+USED_SINCE = "used-since"
 PACE = "pace"
 
 

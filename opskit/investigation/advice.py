@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
-from opskit.evidence.observations import PACE, Meaning, Observation
+from opskit.evidence.observations import PACE, USED_SINCE, Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.weights import Weight
@@ -111,9 +111,22 @@ def action_for(case: Case, suspect: Suspect) -> str:
     """The repair that its evidence asks for, unless the machine has had one since."""
     for clue in suspect.clues:
         seen = clue.seen
-        if seen and seen.action and (seen.until or not _dealt_with(case, suspect.node)):
+        if seen and seen.action and (seen.until or not _may_be_over(case, suspect, seen)):
             return seen.action
     return ""
+
+
+def _may_be_over(case: Case, suspect: Suspect, seen: Observation) -> bool:
+    return _dealt_with(case, suspect.node) or _is_in_use_again(case, suspect.node, [seen])
+
+
+def _is_in_use_again(case: Case, node: str, faults: Sequence[Observation]) -> bool:
+    """Whether other pods have since worked on the GPUs that had these faults."""
+    later = (sign for sign in case.signs.get(node, ()) if (case.offset(sign.time) or 0) > 0)
+    used = {sign.gpu for sign in later if sign.code == USED_SINCE}
+    # A log names a GPU by its number or its PCI address, which cannot be matched.
+    named = {seen.gpu for seen in faults if seen.gpu.startswith("GPU-")}
+    return bool(used) and named <= used
 
 
 def _dealt_with(case: Case, node: str) -> bool:
@@ -156,7 +169,12 @@ def next_action(case: Case, judged: Judgement) -> str:
     if action := action_for(case, suspect):
         return action if action in _REPAIRS else "cordon"
     in_repair = any(sign.meaning is Meaning.REPAIR for sign in case.signs.get(suspect.node, ()))
-    return "" if in_repair or _dealt_with(case, suspect.node) else "cordon"
+    is_in_use = _is_in_use_again(case, suspect.node, _faults_of(suspect))
+    return "" if in_repair or is_in_use or _dealt_with(case, suspect.node) else "cordon"
+
+
+def _faults_of(suspect: Suspect) -> list[Observation]:
+    return [clue.seen for clue in suspect.clues if clue.seen and clue.seen.action]
 
 
 def _for_a_node(case: Case, judged: Judgement) -> str:
@@ -172,6 +190,11 @@ def _for_a_node(case: Case, judged: Judgement) -> str:
         )
     if _dealt_with(case, node):
         return f"{node} has been rebooted or repaired since. Check its health, and restart the job."
+    if _is_in_use_again(case, node, _faults_of(judged.suspects[0])):
+        return (
+            f"Another pod has since worked on that GPU of {node}, so it may have been reset. Check "
+            "its health before any repair, and restart the job."
+        )
     return f"Leave {node} to the agent that is repairing it, and restart the job elsewhere."
 
 

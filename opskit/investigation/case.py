@@ -13,6 +13,7 @@ from opskit.evidence.observations import (
     NODE_REPLACED,
     NOT_HELD,
     NOT_MONITORED,
+    OUTLASTED,
     SAME_GPUS,
     SYMPTOMS,
     Meaning,
@@ -42,7 +43,7 @@ _SAY_NOTHING = (
     Meaning.PROGRESS,
     Meaning.HINT,
 )
-_BOOKKEEPING = (HELD, NOT_HELD, MONITORED, NOT_MONITORED, SAME_GPUS)
+_BOOKKEEPING = (HELD, NOT_HELD, MONITORED, NOT_MONITORED, SAME_GPUS, OUTLASTED)
 _SURVIVABLE = (Meaning.STUCK, Meaning.LINK, Meaning.NETWORK)
 _CATCHABLE = (Meaning.WORKLOAD, Meaning.ENVIRONMENT, *SYMPTOMS)
 _ON_A_GPU = ("watchdog-timeout", "watchdog-stuck")
@@ -60,6 +61,7 @@ class Case:
         without_gpus: In a job that has GPUs, the pods that hold none, such as its launcher.
         lagging: The stragglers of a job that runs on, the worst first.
         held: By UUID, whether the job held a GPU, on the shared nodes where that is known.
+        outlasted: The machines that are gone, but are known to have been there long afterwards.
         first: When the first failure was.
     """
 
@@ -83,6 +85,7 @@ class Case:
         self.lagging = [seen for seen in lasting if seen.meaning is Meaning.SLOW]
         self.held = {s.gpu: s.code == HELD for s in lasting if s.code in (HELD, NOT_HELD) and s.gpu}
         signs = [s for s in lasting if s.node and not s.pod and s.code not in _BOOKKEEPING]
+        self.outlasted = {seen.node for seen in lasting if seen.code == OUTLASTED}
         same = {seen.node for seen in lasting if seen.code == SAME_GPUS}
         signs = [seen for seen in signs if not (seen.code == NODE_REPLACED and seen.node in same)]
         reports = [s for s in lasting if (s.pod or not s.node) and s.meaning not in _SAY_NOTHING]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from opskit.discovery.attempts import KnownFrom
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.case import (
     CLOSE,
@@ -248,6 +249,10 @@ class Clues:
         )
         gone = next((s for s in case.signs.get(node, ()) if s.meaning is Meaning.GONE), None)
         gone = gone if node in self._gone else None
+        if gone and node in case.outlasted:
+            text = f"{gone.text}, but it was still there half an hour after the failure."
+            yield Clue(Weight.REMARK, text, gone)
+            gone = None
         noticed = case.offset(ended[0].time) if ended else None
         how = f"its pod {ended[0].text}" if ended else "its pod never reported an exit"
         if gone and not silent:
@@ -276,11 +281,26 @@ class Clues:
             offset = case.offset(sign.time) or 0
             # A pod that still runs after its node's return has plainly survived it.
             died = bool(ended) or (sign.meaning is Meaning.REBOOT and not case.is_hanging(node))
+            died = died and not (sign.meaning is Meaning.REBOOT and self._had_left(sign))
             if died and start is not None and offset > start:
                 text = f"It came back up {relative(offset)}, and {how}."
                 weight = Weight.RETURNED if ended or offset <= LOSS_LAG else Weight.UNTIED
                 yield Clue(weight, text, sign, noticed, circumstantial=not ended)
                 break
+
+    def _had_left(self, boot: Observation) -> bool:
+        """A pod whose machine stops is listed until that is back, and so is seen to the last."""
+        if boot.node in self._case.ended_on:
+            return False
+        members = self._case.members.get(boot.node, ())
+        times = [
+            member.pod.metadata.deletion_timestamp
+            for member in members
+            if member.known_from is KnownFrom.PROMETHEUS
+        ]
+        return 0 < len(members) == len(times) and all(
+            t and boot.time and t < boot.time for t in times
+        )
 
     def _rejections(self, node: str, faulty: bool) -> Iterator[Clue]:
         case = self._case

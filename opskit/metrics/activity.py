@@ -21,9 +21,9 @@ IDLE_PERCENT = 10
 PINNED_PERCENT = 95
 _USES_TENSOR_CORES = 0.05
 # As shares of the usual. A waiting GPU has no tensor work, and draws about a quarter.
-_NO_TENSOR_WORK = 0.1
+_NO_TENSOR_WORK = 0.02
 _LOW_POWER = 0.6
-_WAITING_POWER = 0.42
+WAITING_POWER = 0.42
 
 
 @dataclass(frozen=True)
@@ -133,9 +133,11 @@ class Activity:
         """It is idle, or it only waits."""
         power = self[Signal.POWER] / max(self.usual(Signal.POWER), 1)
         if self.measure is Signal.TENSOR:
-            return self.idle | ((self.work < _NO_TENSOR_WORK) & ~(power > _LOW_POWER))
+            is_pinned = ~(self[Signal.UTILISATION] < PINNED_PERCENT)
+            is_low = ~(power > np.where(is_pinned, _LOW_POWER, WAITING_POWER))
+            return self.idle | ((self.work < _NO_TENSOR_WORK) & is_low)
         if self.measure is Signal.POWER:
-            return self.idle | (power < _WAITING_POWER)
+            return self.idle | (power < WAITING_POWER)
         if self._alone:
             return self.idle
         # Waiting then looks like work, unless a GPU that used to work has gone idle beside it.

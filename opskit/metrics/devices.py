@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from opskit.metrics import labels as spelt
 from opskit.metrics import queries, schema
 from opskit.metrics.labels import Hosts
 from opskit.metrics.queries import Expressions, Grid, Sample
-from opskit.metrics.series import Ask, Series, Topic
+from opskit.metrics.series import SCANNED_SERIES, Ask, Series, Topic
 from opskit.metrics.signals import (
     ACTIVITY,
     RISES,
@@ -28,8 +29,9 @@ _LAST_APPLICATION_XID = 45
 """Most GPUs hold one of the codes up to here, and none of them is a hardware fault."""
 _LATELY = 3600
 _MOST_NAMED = 256
-"""Nodes. For more, a scan's first look is at the whole cluster."""
+"""Nodes. For more, a scan's first look is at the whole cluster, and at its last hour alone."""
 _MOST_FOLLOWED = 256
+_SEQUEL = (Signal.XID, Signal.BOOT, Signal.READY)
 _SURELY_NO_BLANK = 2**30
 
 
@@ -44,10 +46,11 @@ _Nodes = Mapping[_Metric, Iterable[str]]
 class Devices:
     """One `Ask`. It takes a few rounds of queries, however many the nodes are."""
 
-    def __init__(self, session: Session, ask: Ask, hosts: Hosts) -> None:
+    def __init__(self, session: Session, known: schema.Schema, ask: Ask, hosts: Hosts) -> None:
+        self._schema = known
         self._session, self._topic, self._hosts = session, ask.topic, hosts
         self._start, self._end = ask.start.timestamp(), ask.end.timestamp()
-        self._names = schema.metric_names(session, self._start, self._end)
+        self._names = known.names(self._start, self._end)
         self._spellings: dict[Exporter, schema.Spelling] = {}
 
     def read(self) -> list[Series]:
@@ -63,7 +66,7 @@ class Devices:
                 self._metrics(*RISES, *STATES), lambda e, _: e.changed(span)
             )
             return self._points(changed)
-        signals = ACTIVITY if self._topic is Topic.ACTIVITY else (Signal.XID, Signal.BOOT)
+        signals = ACTIVITY if self._topic is Topic.ACTIVITY else _SEQUEL
         return self._points(dict.fromkeys(self._with_use(*signals), everywhere))
 
     def _metrics(self, *signals: Signal) -> list[_Metric]:
@@ -76,8 +79,7 @@ class Devices:
         return list(dict.fromkeys((*use, *self._metrics(*signals))))
 
     def _learn_spellings(self) -> None:
-        session, hosts, span = self._session, self._hosts, (self._start, self._end)
-        self._spellings = schema.spellings(session, self._names, hosts, *span)
+        self._spellings = self._schema.spellings(self._names, self._hosts, self._start, self._end)
 
     def _expressions(self, metric: _Metric, nodes: Iterable[str]) -> Expressions | None:
         known = self._spellings.get(SOURCES[metric.signal].exporter, {})
@@ -109,7 +111,7 @@ class Devices:
         metrics = [*watched, *self._metrics(Signal.XID, Signal.CLOCK_EVENTS, *rising)]
         if len(self._hosts.names) <= _MOST_NAMED:
             self._learn_spellings()
-            found = self._nodes_where(metrics, _shows_now)
+            found = self._nodes_where(metrics, partial(_shows, self._end - self._start))
         else:
             found = self._anywhere([*metrics, *self._metrics(Signal.BOOT)])
         reporting = {node for metric in watched for node in found.pop(metric, ())}
@@ -117,12 +119,12 @@ class Devices:
         for metric, nodes in found.items():
             if len(nodes) > _MOST_FOLLOWED:
                 shown = f"shows {metric.name} on {count(len(nodes), 'node')}"
-                self._session.partial(f"{shown}. Only the first {_MOST_FOLLOWED} were examined.")
+                problem = f"{shown}. Only the first {_MOST_FOLLOWED} were examined."
+                self._session.partial(problem, source=SCANNED_SERIES)
                 found[metric] = set(sorted(nodes)[:_MOST_FOLLOWED])
         faulty = {n for metric, nodes in found.items() if _is_rare(metric.signal) for n in nodes}
         suspect = {node for nodes in found.values() for node in nodes}
-        followed = set(sorted(faulty)[:_MOST_FOLLOWED])
-        found |= dict.fromkeys(self._with_use(), followed)
+        found |= dict.fromkeys(self._with_use(), faulty)
         found |= dict.fromkeys(self._metrics(Signal.BOOT), suspect)
         marks = (Series(Signal.WATCHED, node, self._end, 1, (1,)) for node in sorted(reporting))
         return [*marks, *self._points(found)]
@@ -131,7 +133,7 @@ class Devices:
         cluster = self._session.store.matchers
         requests = {
             metric: queries.instant(
-                _shows_now(Expressions(*metric, {}, cluster), metric.signal), self._end
+                _shows(_LATELY, Expressions(*metric, {}, cluster), metric.signal), self._end
             )
             for metric in metrics
         }
@@ -216,11 +218,12 @@ def _described(metric: _Metric, node: str, labels: spelt.Labels, times: Grid) ->
     )
 
 
-def _shows_now(expressions: Expressions, signal: Signal) -> str:
+def _shows(span: float, expressions: Expressions, signal: Signal) -> str:
+    """Now, or for an Xid within `span`, since a harmless code may have followed a fatal one."""
     if signal in (Signal.WATCHED, Signal.BOOT):
         return expressions.present()
     if signal is Signal.XID:
-        return expressions.above(_LAST_APPLICATION_XID)
+        return expressions.reached(_LAST_APPLICATION_XID, span)
     if signal is Signal.CLOCK_EVENTS:
         return expressions.above(7)
     return expressions.above(0) if _is_rare(signal) else expressions.rose(_LATELY)

@@ -72,6 +72,10 @@ class Hosts:
         if node in self.names and alias and not alias.isdecimal() and not is_loopback(alias):
             self._claims[alias].add(node)
 
+    def learn_from(self, other: "Hosts") -> None:
+        for alias, nodes in other._claims.items():  # noqa: SLF001
+            self._claims[alias] |= nodes
+
     def aliases(self, nodes: Iterable[str]) -> set[str]:
         wanted = set(nodes)
         return wanted | {alias for alias, of in self._claims.items() if of & wanted}

@@ -6,7 +6,8 @@ from datetime import datetime
 from opskit.metrics import kube_state
 from opskit.metrics.devices import Devices
 from opskit.metrics.labels import Hosts
-from opskit.metrics.series import Ask, Facts, Reading
+from opskit.metrics.schema import Schema
+from opskit.metrics.series import Ask, Facts, Reading, Series
 from opskit.metrics.store import FRESH_SECONDS, Session, Store
 from opskit.model.node import Node
 
@@ -17,15 +18,17 @@ _LONG_KEPT_SECONDS = 300
 class LiveMetrics:
     def __init__(self, store: Store, seconds: float) -> None:
         self._session = Session(store, seconds)
+        self._schema = Schema(self._session)
 
     def read(self, ask: Ask, known: Iterable[Node]) -> Reading:
         if not ask.nodes or ask.end <= ask.start:
             return Reading()
         key = ask.topic, ask.nodes, _about(ask.start), _about(ask.end)
-        series, gaps = self._session.kept(
-            key, lambda: tuple(Devices(self._session, ask, Hosts(ask.nodes, known)).read())
-        )
-        return Reading(series, gaps)
+
+        def ask_the_store() -> tuple[Series, ...]:
+            return tuple(Devices(self._session, self._schema, ask, Hosts(ask.nodes, known)).read())
+
+        return Reading(*self._session.kept(key, ask_the_store))
 
     def job(self, namespace: str | None, name: str, start: datetime, end: datetime) -> Facts:
         span = start.timestamp(), end.timestamp()

@@ -123,6 +123,9 @@ class Expressions:
     def above(self, level: float) -> str:
         return self._each("max", f"{{}} > {level:g}")
 
+    def reached(self, level: float, span: float) -> str:
+        return f"{self._extreme('max', span)} > {level:g}"
+
     def rose(self, span: float) -> str:
         """It reads two samples of each series, and so is cheap enough for a whole fleet."""
         return f"{self.above(0)} > {self._each('max', f'{{}} offset {seconds(span)}')}"

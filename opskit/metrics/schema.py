@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from opskit.metrics import queries
 from opskit.metrics.labels import ADDRESS, HOST_LABELS, Hosts, Labels, as_exported
@@ -14,6 +15,8 @@ from opskit.model.matchers import Matcher
 POD_INFO = "kube_pod_info"
 _DAY = 86400
 _NAMES_KEPT_SECONDS = 300
+_MARGIN = 1200
+"""Seconds. The periods that one verdict asks about differ by less."""
 _A_SELECTOR = 400
 """Aliases. More are spread over several selectors, in the same request."""
 _EXPORTERS = ".*(?:dcgm|exporter).*"
@@ -26,6 +29,46 @@ _WITNESSES = {
 
 Spelling = dict[str, set[tuple[str, str]]]
 """By node, the labels and values that stand for it."""
+
+
+class _Learnt(NamedTuple):
+    hosts: Hosts
+    start: float
+    end: float
+    spellings: dict[Exporter, Spelling]
+
+
+class Schema:
+    """What one answer last found out. A distant store takes half a second for each round."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._names: tuple[float, float, frozenset[str]] = (0, 0, frozenset())
+        self._learnt: _Learnt | None = None
+
+    def names(self, start: float, end: float) -> frozenset[str]:
+        since, until, names = self._names
+        if not (names and start < until and since < end):
+            gaps = len(self._session.gaps)
+            names = metric_names(self._session, start, end)
+            if len(self._session.gaps) == gaps:
+                self._names = start, end, names
+        return names
+
+    def spellings(
+        self, names: frozenset[str], hosts: Hosts, start: float, end: float
+    ) -> dict[Exporter, Spelling]:
+        """`hosts` learns the aliases that they use."""
+        last = self._learnt
+        if last and hosts.names <= last.hosts.names and last.start <= start and end <= last.end:
+            hosts.learn_from(last.hosts)
+            return last.spellings
+        gaps, start, end = len(self._session.gaps), start - _MARGIN, end + _MARGIN
+        found = spellings(self._session, names, hosts, start, end)
+        is_narrower = last and hosts.names < last.hosts.names
+        if len(self._session.gaps) == gaps and not is_narrower:
+            self._learnt = _Learnt(hosts, start, end, found)
+        return found
 
 
 def metric_names(session: Session, start: float, end: float) -> frozenset[str]:

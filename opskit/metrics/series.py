@@ -13,6 +13,8 @@ from opskit.model.gaps import Gap
 from opskit.model.node import Node
 
 PROMETHEUS = "Prometheus"
+SCANNED_SERIES = "series of some nodes"
+"""The source of a gap that leaves whole nodes out, and casts no doubt on the others."""
 PATIENCE = 4.5
 """The seconds that one answer waits for the store, over all of its queries."""
 LONG_PATIENCE = 60.0
@@ -32,7 +34,7 @@ class Topic(StrEnum):
     TROUBLE = "trouble"
     """The error counters that rose, the Xids, and the changes of links, readiness and boots."""
     SEQUEL = "sequel"
-    """Each GPU's Xid and use, and the boots. It dates an old Xid, and shows a later repair."""
+    """Each GPU's Xid and use, boots and readiness. It dates an old Xid, and shows a repair."""
     STANDING = "standing"
     """The trouble that still shows at the end, and which nodes are watched then."""
 

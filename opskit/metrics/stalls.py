@@ -8,7 +8,15 @@ from enum import Enum, auto
 
 import numpy as np
 
-from opskit.metrics.activity import IDLE_PERCENT, PINNED_PERCENT, Activity, Flags, mean, median
+from opskit.metrics.activity import (
+    IDLE_PERCENT,
+    PINNED_PERCENT,
+    WAITING_POWER,
+    Activity,
+    Flags,
+    mean,
+    median,
+)
 from opskit.metrics.signals import Signal
 
 HANG = 600
@@ -22,6 +30,9 @@ _HEAD_START = 90
 _STEADY = 0.04
 """A waiting GPU's power moves by less than this share of a working one's."""
 _NEAR_IDLE_POWER = 2.2
+_TOO_FEW_FOR_A_LEVEL = 8
+"""Columns. Work in no more than these does not show in a job's usual level."""
+_ALWAYS_BUSY = 99.5
 
 
 class Sign(Enum):
@@ -61,7 +72,7 @@ def find_stall(activity: Activity, *, at_least: float = 0) -> Stall | None:
     known = np.flatnonzero(~np.isnan(share))
     if len(activity.gpus) < 2 or not len(known):
         return None
-    if never_began := _stuck_from_the_start(activity, known):
+    if never_began := _stuck_from_the_start(activity, known) or _all_spinning(activity, known):
         return never_began
     is_going = (share >= 0.5) | _someone_works(activity)
     going = np.flatnonzero(is_going)
@@ -87,7 +98,7 @@ def may_be_stalled_throughout(activity: Activity) -> bool:
     if activity.measure is Signal.TENSOR:
         return False
     levels = median(activity[activity.measure], 0)
-    levels = levels[~np.isnan(levels)]
+    levels = levels[~np.isnan(levels)][_TOO_FEW_FOR_A_LEVEL:]
     return len(levels) > 0 and float(np.ptp(levels)) <= 0.15 * float(levels.max())
 
 
@@ -154,3 +165,30 @@ def _stuck_from_the_start(activity: Activity, known: np.ndarray) -> Stall | None
     lasted = float(activity.times[known[-1]] - since)
     rows = tuple(map(int, np.flatnonzero(idle)))
     return Stall(since, lasted, _SLOW_START, Sign.IDLE, rows, spinning=True, worked=False)
+
+
+def looks_like_waiting(activity: Activity) -> bool:
+    """Lately every GPU has always had a kernel, and steady power, but no tensor work."""
+    known = np.flatnonzero(~np.isnan(activity.share_working))
+    if activity.measure is Signal.TENSOR or len(known) < 4:
+        return False
+    use = mean(activity[Signal.UTILISATION][activity.in_use][:, known[-10:]], 1)
+    is_pinned = (use >= _ALWAYS_BUSY).any() and not (use < _ALWAYS_BUSY).any()
+    return bool(is_pinned) and not _is_lightly_at_work(activity, known)
+
+
+def _all_spinning(activity: Activity, known: np.ndarray) -> Stall | None:
+    """Its usual level is that of waiting. A few minutes of work, or of loading, show that."""
+    if activity.measure is not Signal.POWER or not looks_like_waiting(activity):
+        return None
+    power, usual = activity[Signal.POWER], activity.usual(Signal.POWER)
+    levels = median(power, 0)[known]
+    resting = median(power[activity.idle][:, None], 0)[0]
+    if not (usual < WAITING_POWER * np.nanmax(levels) or usual < _NEAR_IDLE_POWER * resting):
+        return None
+    otherwise = known[np.abs(levels / usual - 1) > 0.15]
+    since = float(activity.times[otherwise[-1] if len(otherwise) else known[0]])
+    lasted = float(activity.times[known[-1]] - since)
+    if lasted < _SLOW_START:
+        return None
+    return Stall(since, lasted, _SLOW_START, Sign.NONE, (), spinning=True, worked=False)

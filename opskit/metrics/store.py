@@ -94,8 +94,8 @@ class Session:
             self.store.note_outage(self._given_up, self._patience)
         return found
 
-    def partial(self, problem: str) -> None:
-        self.gaps.append(Gap(PROMETHEUS, Cause.PARTIAL, f"{self.store.client.name} {problem}"))
+    def partial(self, problem: str, source: str = PROMETHEUS) -> None:
+        self.gaps.append(Gap(source, Cause.PARTIAL, f"{self.store.client.name} {problem}"))
 
     def _failed(self, error: OpskitError) -> None:
         gap = self._given_up or gap_from(PROMETHEUS, error)

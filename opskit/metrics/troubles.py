@@ -1,5 +1,6 @@
 """From error counters and gauges to dated events."""
 
+import math
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -52,6 +53,11 @@ class Trouble:
     """That other value, for an Xid."""
 
     @property
+    def was_cleared(self) -> bool:
+        """An Xid that another has only overwritten was not."""
+        return self.is_over and not self.after
+
+    @property
     def signal(self) -> Signal:
         return self.series.signal
 
@@ -98,7 +104,10 @@ def troubles(series: Iterable[Series], *, is_whole: bool = True) -> list[Trouble
     boots = [(each.series.node, each.seen) for each in found]
     for (signal, _, device), parts in grouped.items():
         if signal is Signal.XID:
-            alive = sorted(p for each in heard[device] * is_whole for p in _points(each))
+            # Only where the Xid was read too does its absence mean anything.
+            read_from = min(part.start for part in parts) + _SILENCE
+            heard_at = (point for each in heard[device] * is_whole for point in _points(each))
+            alive = sorted(point for point in heard_at if point.time - point.step >= read_from)
             its_boots = [time for node, time in boots if node == device[0]]
             found += _xids(parts[0], _joined(parts), alive, its_boots)
         elif signal in RISES:
@@ -137,7 +146,10 @@ def _xids(
     """The gauge holds its last code, so only the first sample of a new one is an event."""
     current: Trouble | None = None
     for before, point in zip([None, *points], points, strict=False):
-        rebooted = before is not None and any(before.time < each <= point.time for each in boots)
+        # The step that holds a boot may hold samples from before it too.
+        rebooted = before is not None and any(
+            before.time - before.step < each <= point.time - point.step for each in boots
+        )
         if current and point.value == current.value and not rebooted:
             continue
         if current and before:
@@ -229,3 +241,14 @@ def next_user(trouble: Trouble, series: Iterable[Series]) -> float | None:
         if is_new and (len(busy) - 1) * each.step >= _ONE_EPISODE:
             return busy[0]
     return None
+
+
+def was_replaced(trouble: Trouble, series: Iterable[Series]) -> bool:
+    """Whether its GPU has been silent since its node got one that it did not have before."""
+    spans: dict[str, list[float]] = defaultdict(list)
+    for each in series:
+        if each.gpu and each.node == trouble.series.node:
+            times = [time for time, _ in each.points()]
+            spans[each.gpu] += times[:1] + times[-1:]
+    last = max(spans.get(trouble.series.gpu) or [math.inf])
+    return any(times and min(times) > last for times in spans.values())

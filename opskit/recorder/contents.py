@@ -6,7 +6,7 @@ from typing import Any
 from opskit.cluster.contents import Contents
 from opskit.cluster.importers.capture import SNAPSHOT_FORMAT, Coverage, SnapshotHeader
 from opskit.cluster.importers.logs import SavedLog
-from opskit.cluster.reader import Reader
+from opskit.cluster.reader import Found, Reader
 from opskit.discovery.attempts import Attempt, KnownFrom, Member
 from opskit.discovery.catalog import by_subject
 from opskit.errors import NotInstalled, Unavailable
@@ -42,7 +42,7 @@ def case_contents(
     coverage = {kind.key: Coverage(missing=_NOT_KEPT) for kind in kinds.RECORDED}
     coverage |= {kind.key: Coverage() for kind in objects}
 
-    def take(kind: Kind[Any], chosen: Callable[[list[Any]], Iterable[Resource]]) -> None:
+    def take(kind: Kind[Any], chosen: Callable[[Found[Any]], Iterable[Resource]]) -> None:
         try:
             space = reader.lock_namespace if kind is kinds.JOURNALS else None
             found = reader.require(kind, space)
@@ -50,18 +50,18 @@ def case_contents(
             installed = not isinstance(error, NotInstalled)
             coverage[kind.key] = Coverage(missing=str(error), installed=installed)
         else:
-            objects[kind], coverage[kind.key] = list(chosen(found.all())), Coverage()
+            objects[kind], coverage[kind.key] = list(chosen(found)), Coverage()
 
-    def on_its_nodes(items: list[Any]) -> Iterable[Resource]:
-        return (each for each in items if each.spec.node_name in names)
+    def on_its_nodes(found: Found[Any]) -> Iterable[Resource]:
+        return (each for each in found.all() if each.spec.node_name in names)
 
     machines = {node.provider_id for node in nodes} - {""}
     take(kinds.NODES, lambda _: nodes)
     take(kinds.EVENTS, lambda _: _events(reader, attempt, members))
-    take(kinds.JOURNALS, lambda maps: (m for m in maps if _node_of(m) in names))
-    take(kinds.NODE_CLAIMS, lambda claims: (c for c in claims if c.provider_id in machines))
-    take(kinds.NVCRE_JOBS, lambda jobs: (job for job in jobs if job.key == attempt.key))
-    take(kinds.DEVICE_TAINT_RULES, lambda rules: rules)
+    take(kinds.JOURNALS, lambda maps: (m for m in maps.all() if _node_of(m) in names))
+    take(kinds.NODE_CLAIMS, lambda claims: (c for c in claims.all() if c.provider_id in machines))
+    take(kinds.NVCRE_JOBS, lambda jobs: (job for job in jobs.all() if job.key == attempt.key))
+    take(kinds.DEVICE_TAINT_RULES, lambda rules: rules.all())
     for of_a_node in (kinds.RESOURCE_SLICES, *kinds.JANITOR_REQUESTS):
         take(of_a_node, on_its_nodes)
     header = SnapshotHeader(

@@ -2,11 +2,12 @@
 
 import contextlib
 import os
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 
-from opskit.cluster.cases import CaseFile, CaseName, case_files
+from opskit.cluster.cases import CaseFile, CaseName, case_files, filed_as
 from opskit.cluster.contents import Contents
 from opskit.errors import InvalidInput
 from opskit.recorder.meters import Meters
@@ -29,6 +30,7 @@ class Folder:
     def __init__(self, path: Path, limits: Limits, meters: Meters) -> None:
         self.path, self._limits, self._meters = path, limits, meters
         self._sizes: dict[CaseFile, int] = {}
+        self._by_job: dict[Job, set[CaseFile]] = defaultdict(set)
         self._pruned_until: datetime | None = None
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -54,8 +56,7 @@ class Folder:
 
     def of(self, job: Job) -> list[CaseFile]:
         """Oldest first."""
-        own = (file for file in self._sizes if file.name.namespace == job.namespace)
-        return sorted(file for file in own if file.name.may_be_of(job.name))
+        return sorted(self._by_job.get(Job(job.namespace, filed_as(job.name)), ()))
 
     def would_keep(self, time: datetime, now: datetime) -> bool:
         is_pruned = self._pruned_until is not None and time <= self._pruned_until
@@ -69,6 +70,7 @@ class Folder:
         stored = CaseFile(CaseName.parse(path.name) or name, path)
         self._meters.cases.labels("rewritten" if stored in self._sizes else "written").inc()
         self._sizes[stored] = size
+        self._by_job[_job(stored)].add(stored)
         self._prune(contents.header.time)
         return path
 
@@ -79,6 +81,9 @@ class Folder:
             with contextlib.suppress(FileNotFoundError):
                 sizes[file] = file.path.stat().st_size
         self._sizes = sizes
+        self._by_job.clear()
+        for file in sizes:
+            self._by_job[_job(file)].add(file)
         self._prune(now)
 
     def _prune(self, now: datetime) -> None:
@@ -90,7 +95,12 @@ class Folder:
                 break
             file.path.unlink(missing_ok=True)
             total -= self._sizes.pop(file)
+            self._by_job[_job(file)].discard(file)
             self._pruned_until = file.name.time
             self._meters.cases.labels("pruned").inc()
         self._meters.files.set(len(self._sizes))
         self._meters.bytes.set(total)
+
+
+def _job(file: CaseFile) -> Job:
+    return Job(file.name.namespace, file.name.job)

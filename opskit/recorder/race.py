@@ -76,7 +76,9 @@ class LogRace:
             with self._lock:
                 if text is not None and order > self._kept.get(key, (-1,))[0]:
                     self._kept[key] = order, text
-                self._unfinished -= Counter([job])
+                self._unfinished[job] -= 1
+                if not self._unfinished[job]:
+                    del self._unfinished[job]
 
 
 def _key(request: LogRequest) -> _Key:

@@ -6,12 +6,13 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
-from opskit.cluster.cases import CaseFile, CaseName, whole
+from opskit.cluster.cases import CaseName, whole
 from opskit.cluster.contents import as_saved
+from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.logs import SavedLog
 from opskit.cluster.live import LiveCluster
 from opskit.cluster.reader import Log
-from opskit.cluster.remembered import Remembered
+from opskit.cluster.remembered import Remembered, find_run
 from opskit.discovery.attempts import Attempt
 from opskit.discovery.lookup import discover
 from opskit.errors import InvalidInput
@@ -20,13 +21,14 @@ from opskit.evidence.observations import Meaning
 from opskit.evidence.sources.logs import as_gap, log_requests
 from opskit.investigation.case import LAG, Case
 from opskit.investigation.examination import by_its_endings, examine, with_lost_attempt
-from opskit.metrics.saved import Keeping
+from opskit.metrics.saved import Keeping, Section
 from opskit.model.kinds import Kind
 from opskit.model.workloads import Workload
 from opskit.recorder.contents import case_contents
 from opskit.recorder.folder import Folder
 from opskit.recorder.race import MOST_LOG_BYTES, LogRace, tail
 from opskit.recorder.triggers import Job
+from opskit.support.redaction import redact_log
 
 SETTLED = timedelta(seconds=LAG + 20)
 """After a job's last pod has ended. By then a monitor has said whatever it will."""
@@ -53,8 +55,11 @@ class Writer:
         reader = Remembered(self._cluster, keeping, as_of=now)
         for kind, workload in deleted:
             reader.remember(kind, [workload])
-        written = self._take_in(reader, self._folder.of(job)[-_MOST_ATTEMPTS:])
+        written: dict[CaseName, Capture | None] = {}
+        self._take_in(reader, _with_outer_names(job), written)
         attempts = discover(reader, *job).attempts
+        if self._take_in(reader, {Job(each.namespace, each.job) for each in attempts}, written):
+            attempts = discover(reader, *job).attempts
         if not attempts:
             return []
         collector, unsettled = Collector(reader, Extras()), []
@@ -63,26 +68,32 @@ class Writer:
             if not _is_a_failure(case, following) or (name := self._name(case, now)) is None:
                 continue
             last = max((seen.time for seen in case.endings if seen.time), default=name.time)
-            if name in written and written[name] >= last + SETTLED:
+            old = written.get(name)
+            is_unread = name not in written and (self._folder.path / str(name)).exists()
+            if is_unread or (old and old.time >= last + SETTLED):
                 continue
             if keeping:
                 examine(reader, collector, attempt, following, logs=False)
             contents = case_contents(
                 reader,
                 [attempt, *filter(None, [following])],
-                list(self._logs(reader, attempt)),
-                keeping.section() if keeping else None,
+                list(self._logs(reader, attempt, old)),
+                _better_series(keeping, old),
                 self._origin,
             )
             path = self._folder.write(name, contents)
-            _log.log(logging.DEBUG if name in written else logging.INFO, "Wrote %s", path)
+            _log.log(logging.DEBUG if old else logging.INFO, "Wrote %s", path)
             unsettled += [attempt] * (now < last + SETTLED)
         return unsettled
 
-    def _take_in(self, reader: Remembered, files: list[CaseFile]) -> dict[CaseName, datetime]:
-        """So that a file is never replaced by a poorer one. Returns when each was written."""
-        written = {}
-        for file in reversed(files):
+    def _take_in(
+        self, reader: Remembered, jobs: Iterable[Job], written: dict[CaseName, Capture | None]
+    ) -> bool:
+        """So that a file is never replaced by a poorer one. Says whether any was new."""
+        files = (file for job in jobs for file in self._folder.of(job)[-_MOST_ATTEMPTS:])
+        new = sorted((file for file in files if file.name not in written), reverse=True)
+        for file in new:
+            written[file.name] = None
             try:
                 case = whole(file.path)
             except InvalidInput as error:
@@ -90,8 +101,8 @@ class Writer:
                 continue
             if case.cluster_uid == self._origin[1]:
                 reader.take_case(file.path, case)
-                written[file.name] = case.time
-        return written
+                written[file.name] = case
+        return bool(new)
 
     def _name(self, case: Case, now: datetime) -> CaseName | None:
         """That of its file, if it has one or should have."""
@@ -108,7 +119,9 @@ class Writer:
         )
         return new if self._folder.would_keep(first, now) and not is_looping else None
 
-    def _logs(self, reader: Remembered, attempt: Attempt) -> Iterator[SavedLog]:
+    def _logs(
+        self, reader: Remembered, attempt: Attempt, old: Capture | None
+    ) -> Iterator[SavedLog]:
         requests = [r for member in attempt.members for r in log_requests(member, reader.now())]
         size = min(MOST_LOG_BYTES, _MOST_CASE_BYTES // max(len(requests), 1))
         caught = {id(request): self._race.caught(request) for request in requests}
@@ -120,8 +133,27 @@ class Writer:
         for request in requests:
             text = fresh.get(id(request), caught[id(request)])
             text = reader.kept_log(request).text if text is None else text
-            if text:
+            if text := _joined(find_run(old.logs, request) if old else None, redact_log(text)):
                 yield as_saved(Log(request, tail(text, size)))
+
+
+def _with_outer_names(job: Job) -> Iterator[Job]:
+    """An inner Job's name begins with that of the job under which it is filed."""
+    words = job.name.split("-")
+    return (Job(job.namespace, "-".join(words[: last + 1])) for last in range(len(words)))
+
+
+def _joined(earlier: bytes | None, text: bytes) -> bytes:
+    """The kubelet forgets a run at the second restart, and the first crash tells the most."""
+    if not earlier or not text:
+        return earlier or text
+    place = earlier.find(text.partition(b"\n")[0])  # Its time makes each line unlike any other.
+    return earlier.removesuffix(b"\n") + b"\n" + text if place < 0 else earlier[:place] + text
+
+
+def _better_series(keeping: Keeping | None, old: Capture | None) -> Section | None:
+    earlier = old.metrics if old else None
+    return earlier if keeping is None or (keeping.gaps and earlier) else keeping.section()
 
 
 def _in_pairs(attempts: list[Attempt]) -> Iterator[tuple[Attempt, Attempt | None]]:

@@ -21,6 +21,8 @@ _VALUE = rf"""\\?(?:b?"[^"\n]*"|b?'[^'\n]*'|(?:{_BRACKETED})[^\s"',;]*|[^\s"',;]
 # In each of these, the first group is kept and the rest of the match is hidden.
 _SECRETS = (
     r"()-----BEGIN [A-Z ]*PRIVATE KEY-----(?s:.*?)(?:-----END [A-Z ]*PRIVATE KEY-----|$)",
+    # The end of one, in a log that was cut. Each line may begin with its time.
+    r"^()(?:(?:\S+ )?[A-Za-z0-9+/=]*\r?\n){1,200}(?:\S+ )?-----END [A-Z ]*PRIVATE KEY-----",
     r"""((?i:authorization\\?["']?[ \t]*[:=][ \t]*(?:b?\\?["'])?|\bbearer[ \t]+))[^\n"',;]{8,}""",
     rf"({_NAME}{_IS}){_VALUE}",
     # A container's env, whose name and value are two fields.

@@ -89,3 +89,10 @@ def test_no_secret_in_a_failed_hooks_event_is_saved(tmp_path):
 )
 def test_what_is_no_secret_stays(line):
     assert (redact(line), redact_log(line.encode())) == (line, line.encode())
+
+
+@pytest.mark.parametrize("time", ["", "2026-03-01T03:00:00.000000000Z "])
+def test_a_key_whose_first_line_was_cut_off(time):
+    lines = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"] * 20 + ["-----END PRIVATE KEY-----", "step 1"]
+    log = "".join(f"{time}{line}\n" for line in lines)
+    assert redact_log(log.encode()).decode() == redact(log) == f"[redacted]\n{time}step 1\n"

@@ -6,6 +6,7 @@ import pytest
 import opskit
 from benchmarks import pace as synthetic
 from opskit.metrics.series import moment
+from opskit.metrics.signals import Signal
 from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated.gpus import Pause, Training, Trouble
 from tests.support.incidents import answer
@@ -64,6 +65,34 @@ def test_a_hang_since_last_night_with_the_xid_that_began_it(past):
     assert answer(past.why()) == ("node", nodes[1], nodes[1:])
 
 
+@pytest.mark.parametrize(("age", "since"), [(90, 5), (90, 12), (300, 183), (300, 175)])
+def test_a_hang_with_only_minutes_of_work_in_sight(past, age, since):
+    past.scrape((-6 * HOUR, 0, 60))
+    past.running(hang(Trouble.STUCK_IN_KERNEL, since=since * MINUTE), age * MINUTE)
+    found = past.why()
+    assert found.verdict == "hung"
+    began = past.now - (age - since) * MINUTE
+    assert abs(found.evidence["time"][0].timestamp() - began) < 5 * MINUTE
+
+
+def test_spinning_with_nothing_to_compare_with_is_not_called_work(lately):
+    lately.running(hang(Trouble.STUCK_IN_KERNEL, since=0, start_up=0), 90 * MINUTE)
+    found = lately.why()
+    assert (found.verdict, "Waiting looks the same" in found.summary) == ("not-failed", True)
+
+
+@pytest.mark.parametrize(("use", "tensor"), [(80, 0.035), (100, 0.02), (60, 0)])
+def test_a_light_and_steady_phase_is_no_hang(lately, use, tensor):
+    class Decoding(Training):
+        def readings(self, ages):
+            light = {Signal.POWER: 330, Signal.TENSOR: tensor, Signal.UTILISATION: use}
+            usual = super().readings(ages)
+            return usual | {s: np.where(ages > HOUR, v, usual[s]) for s, v in light.items()}
+
+    lately.running(Decoding(16), 90 * MINUTE)
+    assert lately.why().verdict == "not-failed"
+
+
 def test_a_job_that_never_got_past_its_first_collective(lately):
     nodes = lately.running(hang(since=60))
     assert answer(lately.why()) == ("hung", nodes[1], [])
@@ -86,9 +115,9 @@ def test_a_straggler_and_its_likely_cause(lately, trouble, cause, action):
     assert set(found.activity.query("state == 'slow'")["rank"]) == {11}
 
 
-@pytest.mark.parametrize("has_errors", [True, False])
-def test_a_slump_is_a_nodes_only_if_its_link_errors_began_with_it(lately, has_errors):
-    replays = np.maximum(lately.ages + 30 * MINUTE, 0) * has_errors
+@pytest.mark.parametrize("most", [0, 1, 300, np.inf], ids=["none", "one", "a burst", "ongoing"])
+def test_a_slump_is_a_nodes_only_if_its_link_errors_came_with_it(lately, most):
+    replays, has_errors = np.clip(lately.ages + 30 * MINUTE, 0, most), most == np.inf
     training = Training(16, pauses=[(Pause.EVALUATE, 60 * MINUTE, HOUR)])
     nodes = lately.running(
         training, 90 * MINUTE, {(0, 2): {"DCGM_FI_DEV_PCIE_REPLAY_COUNTER": replays}}

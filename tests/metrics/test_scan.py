@@ -6,9 +6,11 @@ import pytest
 import opskit
 from opskit.cli.doctor import examine
 from opskit.investigation import node_activity, node_timeline, suggested_repair
+from opskit.metrics.series import moment
+from opskit.metrics.signals import ACTIVITY, SOURCES
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
-from opskit.sandbox.simulated.exporters import gpu_uuid
+from opskit.sandbox.simulated.exporters import Scraped, gpu_uuid
 from tests.support.objects import rows
 from tests.support.past import DAY, HOUR, MINUTE
 
@@ -55,6 +57,9 @@ def test_only_a_node_with_recent_series_is_monitored(past, node):
         ("XID_ERRORS", 0, [(-29 * HOUR, 79)], [("warning", "none")]),
         ("XID_ERRORS", 0, [(-HOUR, 79), (-600, 0)], []),
         ("XID_ERRORS", 0, [(-600, 31)], []),
+        ("XID_ERRORS", 0, [(-5 * HOUR, 79), (-5 * HOUR + 600, 45)], [("failed", "reboot")]),
+        ("XID_ERRORS", 0, [(-1200, 48), (-1000, 63)], [("failed", "gpu-reset")]),
+        ("XID_ERRORS", 0, [(-1200, 79), (-1000, 45), (-600, 0)], []),
         ("UNCORRECTABLE_REMAPPED_ROWS", 2, [], []),
         ("UNCORRECTABLE_REMAPPED_ROWS", 2, [(-2 * HOUR, 3)], [("failed", "gpu-reset")]),
         ("ROW_REMAP_FAILURE", 1, [], [("failed", "inspect")]),
@@ -68,6 +73,66 @@ def test_only_a_node_with_recent_series_is_monitored(past, node):
 def test_gauges_and_counters(past, node, metric, first, changes, expected):
     past.gpus(node, more={1: {f"DCGM_FI_DEV_{metric}": past.steps(*changes, first=first)}})
     assert [each[:2] for each in found(past)] == expected
+
+
+@pytest.mark.parametrize("is_replaced", [False, True])
+def test_a_gpu_that_fell_silent_is_failed_until_it_is_replaced(past, node, is_replaced):
+    silent = {SOURCES[each].names[0]: past.steps((-2400, np.nan)) for each in ACTIVITY}
+    past.gpus(node, more={5: silent | past.xid((-2600, 79), (-2400, np.nan))})
+    for labels, times, values in list(past.scrapes.series) * is_replaced:
+        if labels.get("gpu") == "4":
+            new = labels | {"gpu": "5", "UUID": "GPU-new"}
+            past.scrapes.series.append(Scraped(new, times[-10:], values[-10:]))
+    assert [each[:2] for each in found(past)] == [("failed", "reboot")] * (not is_replaced)
+
+
+@pytest.mark.parametrize("every", [60, 120])
+def test_an_old_xid_is_old_whenever_it_is_looked_at(past, node, every, monkeypatch):
+    past.now -= (past.now - 10) % 120
+    past.scrape((-26 * HOUR, 0, every)).gpus(node, more={5: past.xid((-25 * HOUR, 79))})
+    for back in range(0, 240, 30):
+        cluster = past.connect()
+        monkeypatch.setattr(cluster, "now", lambda back=back: moment(past.now - back))
+        assert list(opskit.scan(cluster)["outcome"]) == ["warning"]
+
+
+@pytest.mark.parametrize("lost", ["XID", "boot_time"])
+def test_part_of_a_history_asks_for_no_repair(past, node, lost, monkeypatch):
+    """As Thanos answers without its store gateway: the last two hours, and a warning."""
+    past.gpus(node, more={5: past.xid((-(29 if lost == "XID" else 5) * HOUR, 79))})
+    boots = past.steps(first=past.now - 9 * DAY)
+    past.scrapes.host(node, "node_boot_time_seconds", boots, nodename=node)
+    cluster = past.connect()
+    send = cluster.store.client._send
+
+    def cut(request, deadline):
+        reply = send(request, deadline)
+        if request.path != "query_range" or lost not in request.params[0][1]:
+            return reply
+        for row in reply.data.result:
+            row.values = [each for each in row.values if each[0] > past.now - 2 * HOUR]
+        return reply._replace(warnings=("a store did not answer",))
+
+    monkeypatch.setattr(cluster.store.client, "_send", cut)
+    assert rows(opskit.scan(cluster), "outcome", "action") == [("warning", "none")]
+
+
+def test_nodes_beyond_the_limit_cast_no_doubt_on_the_others(past, node, monkeypatch):
+    monkeypatch.setattr("opskit.metrics.devices._MOST_FOLLOWED", 1)
+    for each in (node, past.bed.node()):
+        past.gpus(each, more={5: past.xid((-600, 79))})
+    table = opskit.scan(past.connect())
+    assert list(table["outcome"]) == ["failed"]
+    assert "Only the first 1 were examined" in table.attrs["gaps"][0].detail
+
+
+def test_a_reboot_does_not_date_the_xid_that_it_cured(past, node):
+    boot = (past.now - HOUR) // 210 * 210 - past.now + 120  # In the middle of a step.
+    past.scrape((-30 * HOUR, 0, 240), (-2 * HOUR, 0, 30))
+    past.gpus(node, more={0: past.xid((-28 * HOUR, 79), (boot - 45, np.nan))})
+    boots = past.steps((boot - 45, np.nan), (boot + 40, past.now + boot), first=past.now - 9 * DAY)
+    past.scrapes.host(node, "node_boot_time_seconds", boots, nodename=node)
+    assert list(node_timeline(past.connect(), node)["kind"]).count("fault") == 1
 
 
 def test_a_reboot_ends_a_counters_fault(past, node):

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 import opskit
-from opskit.errors import InvalidInput, NotFound
+from opskit.errors import ApiError, InvalidInput, NotFound
 from opskit.metrics.series import moment
 from opskit.sandbox import manifests as m
+from opskit.sandbox.simulated.exporters import XID
 from opskit.sandbox.simulated.gpus import Training, Trouble
 from tests.support.incidents import answer
 from tests.support.objects import rows
@@ -163,13 +164,114 @@ def test_a_machine_that_crashed_under_its_pod(past):
     assert found.next_action == ""
 
 
-def test_a_gpu_that_was_cleared_and_used_since_is_not_reset_again(past):
+@pytest.mark.parametrize(
+    ("metric", "changes"),
+    [
+        ("XID_ERRORS", [(DIED - 30, 48), (-15 * HOUR, 0)]),
+        ("XID_ERRORS", [(DIED - 30, 79)]),
+        ("UNCORRECTABLE_REMAPPED_ROWS", [(DIED - 30, 1)]),
+    ],
+)
+def test_a_gpu_that_was_used_since_is_not_repaired_again(past, metric, changes):
     node = past.bed.node()
     ours = past.pod("train-0-bcdfg", node, ended=DIED, reason="Error")
     later = past.pod("other-0", node, ("Job", "other"), -10 * HOUR, gone=1)
-    past.gpus(node, ours, later, more={0: past.xid((DIED - 30, 48), (-15 * HOUR, 0))})
+    past.gpus(node, ours, later, more={0: {f"DCGM_FI_DEV_{metric}": past.steps(*changes)}})
     found = past.why()
     assert (answer(found)[2], found.next_action) == ([node], "")
+    assert "Another pod has since worked on that GPU" in found.next_step
+
+
+def test_no_reboot_is_asked_for_if_a_later_one_could_not_be_seen(past, monkeypatch):
+    node = past.bed.node()
+    past.died([node], {(0, 0): past.xid((DIED - 30, 79))})
+    cluster = past.connect()
+    send = cluster.store.client._send
+
+    def without_the_week(request, deadline):
+        given = dict(request.params)
+        if request.path == "query_range" and int(given["end"]) - int(given["start"]) > DAY:
+            raise ApiError("The query timed out.", 503)
+        return send(request, deadline)
+
+    monkeypatch.setattr(cluster.store.client, "_send", without_the_week)
+    found = opskit.investigate(cluster, past.namespace, "train")
+    assert (answer(found)[2], found.next_action) == ([node], "cordon")
+
+
+def test_an_xid_that_was_cleared_before_the_job_began(past):
+    gauge = past.xid((DIED - 25 * MINUTE, 48), (DIED - 15 * MINUTE, 0))
+    past.died(NODES, {(2, 1): gauge}, created=DIED - 6 * MINUTE)
+    found = past.why()
+    assert found.verdict == "inconclusive"
+    assert "It was over before the job began there" in evidence(found, "n2")
+
+
+@pytest.mark.parametrize("what", ["xid", "not ready"])
+def test_what_its_gpus_worked_on_through(past, what):
+    nodes = [past.bed.node() for _ in range(3)]
+    for index, node in enumerate(nodes):
+        pod = past.pod(f"train-{index}-bcdfg", node, ended=DIED + 20 * bool(index), reason="Error")
+        gauge = past.xid(*[(DIED - 30 * MINUTE, 94)] * (what == "xid" and index == 2))
+        past.gpus(node, pod, more={1: gauge})
+        blip = (abs(past.ages - DIED + 25 * MINUTE) < 50) & (what != "xid" and index == 0)
+        past.scrapes.node(node, ready=~blip)
+    found = past.why()
+    assert found.verdict == "inconclusive"
+    assert "The job went on working" in " ".join(found.suspects["evidence"])
+
+
+@pytest.mark.parametrize(("until", "verdict"), [(-10 * HOUR, "inconclusive"), (DIED + 600, "node")])
+def test_a_node_that_was_scaled_away_hours_later(past, until, verdict):
+    for index, node in enumerate(["away", past.bed.node(), past.bed.node()]):
+        pod = past.pod(f"train-{index}-bcdfg", node, ended=DIED + 20 * bool(index), reason="Error")
+        past.scrapes.node(node, when=(past.ages < until) | bool(index))
+        if index:
+            past.gpus(node, pod)
+    assert past.why().verdict == verdict
+
+
+def test_a_node_that_rebooted_once_its_pod_had_gone(past):
+    nodes = [past.bed.node() for _ in range(3)]
+    for index, node in enumerate(nodes):
+        life = {"gone": DIED + 30} if index else {"ended": DIED, "reason": "Error"}
+        past.gpus(node, past.pod(f"train-{index}-bcdfg", node, **life))
+    boots = past.steps((DIED + 540, past.now + DIED + 480), first=past.now - 9 * DAY)
+    past.scrapes.host(nodes[2], "node_boot_time_seconds", boots, nodename=nodes[2])
+    assert past.why().verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("reason", "state"), [("Error", "Failed"), ("Completed", "Succeeded")])
+def test_a_launcher_tells_how_its_job_ended(past, reason, state):
+    for index, node in enumerate(NODES):
+        past.pod(
+            f"train-worker-{index}", node, ("MPIJob", "train"), deleted=DIED + 5, gone=DIED + 70
+        )
+    owner = ("Job", "train-launcher")
+    past.pod("train-launcher-bcdfg", "cpu", owner, ended=DIED, reason=reason, gpus=0)
+    span = (past.now + each for each in (DIED - 5 * HOUR, DIED + 600))
+    past.scrapes.job(f"{past.namespace}/train-launcher", *span, parent=("MPIJob", "train"))
+    listed = opskit.jobs(past.connect(), past.namespace, since="2d")
+    assert rows(listed, "job", "state") == [("train", state)]
+    assert (past.why().verdict == "not-failed") == (state == "Succeeded")
+
+
+def test_a_verdict_takes_few_rounds_and_reads_the_faults_first(past, monkeypatch):
+    past.died([past.bed.node() for _ in range(2)], {(1, 0): past.xid((DIED - 50, 79))})
+    cluster, rounds = past.connect(), []
+    gather = cluster.store.client.gather
+
+    def counted(requests, seconds):
+        rounds.append(" ".join(str(each.params) for each in requests.values()))
+        return gather(requests, seconds)
+
+    monkeypatch.setattr(cluster.store.client, "gather", counted)
+    assert opskit.investigate(cluster, past.namespace, "train").verdict == "node"
+    first = [
+        min(i for i, asked in enumerate(rounds) if f"_time({name}" in asked)
+        for name in (XID, "DCGM_FI_DEV_SM_CLOCK")
+    ]
+    assert (len(rounds), first[0] < first[1]) == (11, True)  # Three are for its young Nodes.
 
 
 def test_another_machine_under_the_same_name_is_not_repaired_for_it(past):

@@ -127,6 +127,38 @@ def test_a_late_monitor_and_its_clearing_are_both_kept(bed, recorder):
     assert answer(recorder.why("train", "node"))[2] == [node]
 
 
+def text_of(recorder, job):
+    (path,) = recorder.files(job)
+    return gzip.decompress(path.read_bytes()).decode()
+
+
+def test_a_second_crash_does_not_erase_the_first(bed, recorder):
+    job = RealJob(bed, "train", [bed.node()], backoffLimit=6).run()
+    recorder.start()
+    job.crash(0, ECC)
+    recorder.why("train", "node")
+    job.crash(0, "FileNotFoundError: [Errno 2] No such file or directory: 'ckpt'", restarts=2)
+    until(lambda: "FileNotFoundError" in text_of(recorder, "train"))
+    assert recorder.why("train", "node")
+
+
+def test_a_restart_keeps_a_file_that_has_many_namesakes(bed, recorder):
+    node = bed.node()
+    job, *others = (RealJob(bed, "train" + "-lr" * n, [node]).run() for n in range(7))
+    recorder.start()
+    job.crash(0, ECC)
+    recorder.why("train", "node")
+    until(job.is_cleaned_up)
+    for other in others:
+        other.crash(0, OWN)
+    until(lambda: all(recorder.files(other.name) for other in others))
+    recorder.kill()
+    before = recorder.files("train")[0].stat().st_mtime_ns
+    recorder.start()
+    until(lambda: recorder.files("train")[0].stat().st_mtime_ns != before, "a rewrite")
+    assert "uncorrectable" in text_of(recorder, "train")
+
+
 def test_each_restart_of_a_jobset_has_its_file(bed, recorder):
     nodes = [bed.node(), bed.node()]
     recorder.start()
@@ -183,6 +215,25 @@ def test_with_prometheus_a_case_keeps_its_series(past, tmp_path):
     past.flush()
     with recording(past.bed, tmp_path / "cases", prometheus=past.settings) as recorder:
         assert "XID 79" in recorder.start().why("train", "node").summary
+
+
+def test_a_rewrite_without_prometheus_keeps_the_series(past, tmp_path):
+    node = past.bed.node()
+    failed = m.exited(1, "", *(opskit.metrics.series.moment(past.now - age) for age in (3600, 5)))
+    past.bed.pod(node, 8, name="train-0", labels={"job-name": "train"}, status=failed)
+    pod = past.pod("train-0", node, created=-3600, gone=1)
+    past.gpus(node, pod, more={2: past.xid((-130, 79))})
+    past.flush()
+    with recording(past.bed, tmp_path / "cases", prometheus=past.settings) as recorder:
+        recorder.start().why("train", "node")
+        past.bed.admin.patch(
+            "Node",
+            node,
+            {"metadata": {"labels": {"seen": "anew"}}, "spec": {"unschedulable": True}},
+        )
+        until(lambda: "anew" in text_of(recorder, "train"))
+        recorder.kill()
+        assert "XID 79" in recorder.why("train", "node").summary
 
 
 def test_what_stops_it_from_starting_is_named(bed, recorder):

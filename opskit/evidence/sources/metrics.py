@@ -39,9 +39,9 @@ class Metrics:
         anchor = moment(stall.since) if stall and stall.is_hang else gpus.end
         faults = list(device_faults(gpus, anchor))
         found = [*pace(gpus), *faults]
-        seen = [each for each in found if isinstance(each, Observation)]
+        seen = (each for each in found if isinstance(each, Observation))
         if not any(each.meaning is Meaning.SLOW for each in seen):
-            found += slow_link(gpus, seen)
+            found += slow_link(gpus)
         yield from found
         yield from dict.fromkeys(gpus.gaps)
 

@@ -1,11 +1,12 @@
 """Whether an attempt's GPUs hang or lag, going by how each compares with its peers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
 
+from opskit.evidence.device_events import observed
 from opskit.evidence.gpu_series import GpuSeries
 from opskit.evidence.observations import PACE, Meaning, Observation
 from opskit.metrics import stalls, stragglers
@@ -14,6 +15,7 @@ from opskit.metrics.series import PROMETHEUS, moment
 from opskit.metrics.signals import Signal
 from opskit.metrics.stalls import Stall
 from opskit.metrics.stragglers import FEWEST_PEERS, Straggler
+from opskit.metrics.troubles import Trouble, troubles
 from opskit.model.gaps import Cause, Gap
 from opskit.support.text import count, some, span, stamp
 
@@ -25,7 +27,8 @@ _BEFORE_A_TIMEOUT = 8 * 60
 _SAMPLING_LAG = timedelta(minutes=3)
 _MOST_NAMED = 64
 _LINK_ERRORS = (Signal.PCIE_REPLAY, Signal.NVLINK_CRC, Signal.NVLINK_REPLAY, Signal.SYMBOL_ERRORS)
-_LINKS = {*map(str, _LINK_ERRORS), str(Signal.LINK_RECOVERY), str(Signal.LINK_DOWNED)}
+_ERRORS_A_MINUTE = 10
+"""A healthy link has a few now and then."""
 _TOGETHER = 300
 _LONG_SLUMP = 1200
 
@@ -62,6 +65,7 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
     if not gpus.is_running:
         if stall and stall.rows and stall.worked and stall.lasted >= _BEFORE_A_TIMEOUT:
             yield from _hang(activity, stall) if stall.spinning else ()
+        yield from _last_work(activity.until(gpus.end.timestamp())) if activity.gpus else ()
         return
     if not activity.gpus:
         yield from () if gpus.gaps else _without_series(gpus)
@@ -183,6 +187,12 @@ def _why_not(activity: Activity, stall: Stall | None, in_lock_step: bool) -> Ite
             f"since {stamp(moment(slump.since))}, and none lags behind the others",
             "Ask its owner whether it is evaluating. If not, look at its storage and the network.",
         )
+    elif stalls.looks_like_waiting(activity):
+        yield _note(
+            f"Its {peers:,} GPUs show 100% use, steady power and no tensor work. Waiting looks the "
+            "same, and there is no other work to compare with",
+            "See whether its log still advances. If not, it has hung.",
+        )
     else:
         limits = (
             "" if activity.measure is Signal.TENSOR else ", as far as shows without tensor work"
@@ -190,7 +200,7 @@ def _why_not(activity: Activity, stall: Stall | None, in_lock_step: bool) -> Ite
         yield _note(f"Its {peers:,} GPUs are busy, and none lags behind its peers{limits}")
 
 
-def slow_link(gpus: GpuSeries, seen: Sequence[Observation]) -> Iterator[Observation]:
+def slow_link(gpus: GpuSeries) -> Iterator[Observation]:
     """A bad link slows every rank alike. It shows as one node's errors, begun with the slump."""
     activity, stall = gpus.pace
     if stall or not gpus.is_running or not activity.gpus:
@@ -200,12 +210,13 @@ def slow_link(gpus: GpuSeries, seen: Sequence[Observation]) -> Iterator[Observat
         return
     errors = [
         each
-        for each in seen
-        if each.code in _LINKS and each.time
-        if abs(each.time.timestamp() - slump.since) <= _TOGETHER
+        for each in troubles(gpus.around(gpus.end)[1].series)
+        if each.is_dated and abs(each.seen - slump.since) <= _TOGETHER
+        if (each.series.node, each.series.gpu) not in gpus.others
+        if _is_a_bad_link(each, gpus.end.timestamp())
     ]
-    if len({each.node for each in errors}) == 1:
-        first = errors[0]
+    if len({each.series.node for each in errors}) == 1:
+        first = next(observed(errors[0], gpus.now.timestamp()))
         share = f"{round(slump.share, 1):.0%}"
         text = f"{first.text}. Since then, the whole job has done about {share} of its earlier work"
         advice = f"{_CORDON.format(node=first.node)} Have that link checked."
@@ -216,4 +227,14 @@ def slow_link(gpus: GpuSeries, seen: Sequence[Observation]) -> Iterator[Observat
             text=text,
             action="inspect",
             advice=advice,
+            widespread=None,
         )
+
+
+def _is_a_bad_link(trouble: Trouble, end: float) -> bool:
+    """It went down, and may have come back narrower, or its errors have kept coming."""
+    if trouble.signal is Signal.LINK_DOWNED:
+        return True
+    rate = (trouble.value - (trouble.before or 0)) * 60 / max(end - trouble.seen, 60)
+    is_ongoing = end - trouble.last <= _TOGETHER
+    return trouble.signal in _LINK_ERRORS and is_ongoing and rate >= _ERRORS_A_MINUTE
