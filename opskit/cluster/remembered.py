@@ -95,8 +95,16 @@ class Remembered(Cluster):
         if kind is EVENTS or not self._kept.get(kind):
             return own
         if kind not in self._merged:
-            self._merged[kind] = past_store([*reversed(self._kept[kind]), *own.all()])
+            watched: Iterable[Any] = own.all()
+            if kind is PODS:
+                watched = self._as_recorded(watched)
+            self._merged[kind] = past_store([*reversed(self._kept[kind]), *watched])
         return Found(self._merged[kind])
+
+    def _as_recorded(self, watched: Iterable[Pod]) -> Iterator[Pod]:
+        """So that a connection which saw a pod go tells of it as a new one would."""
+        recorded = {uid for case in self.case_files.values() for uid in case.pod_uids}
+        return (kept_by(pod, RECORDER) if pod.uid in recorded else pod for pod in watched)
 
     def require(
         self, kind: Kind[R], namespace: str | None = None, *, fresh: bool = False, only: Only = None

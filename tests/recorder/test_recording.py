@@ -159,9 +159,13 @@ def test_a_restart_keeps_a_file_that_has_many_namesakes(bed, recorder):
     assert "uncorrectable" in text_of(recorder, "train")
 
 
-def test_each_restart_of_a_jobset_has_its_file(bed, recorder):
+@pytest.mark.parametrize("saw_them_go", [False, True])
+def test_each_restart_of_a_jobset_has_its_file(bed, recorder, saw_them_go):
     nodes = [bed.node(), bed.node()]
     recorder.start()
+    cluster = bed.connect(context={"cases": str(recorder.folder)})
+    if saw_them_go:
+        cluster.pods(bed.namespace)
     for attempt, error in enumerate((ECC, OWN)):
         labels = {"jobset.sigs.k8s.io/jobset-name": "train", INDEX: "0"}
         labels["jobset.sigs.k8s.io/restart-attempt"] = str(attempt)
@@ -169,7 +173,7 @@ def test_each_restart_of_a_jobset_has_its_file(bed, recorder):
         bed.admin.set_status("Pod", pod, m.exited(1))
         until(lambda: len(recorder.files("train")) == attempt + 1)  # noqa: B023
         bed.admin.delete("Pod", pod)
-    cluster = bed.connect(context={"cases": str(recorder.folder)})
+    until(lambda: not cluster.pods(bed.namespace))
     assert rows(opskit.jobs(cluster, bed.namespace), "attempt", "state") == [
         (1, "Failed"),
         (2, "Failed"),
