@@ -44,6 +44,8 @@ class Prometheus(Strict, frozen=True):
     headers: dict[str, str] = field(default_factory=dict)
     matchers: dict[str, str] | str | tuple[str, ...] = ()
     """They pick this cluster out of a store that has several."""
+    timeout: Seconds = 4.5
+    """That one answer waits, over all of its queries."""
 
     def __repr__(self) -> str:
         return "Prometheus(...)"  # Its URL and its headers may hold a password.

@@ -1,5 +1,6 @@
 """`doctor`'s checks of what keeps the past: Prometheus, and the recorder's folder."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,8 +15,10 @@ from opskit.support.text import count, some, stamp
 
 Line = tuple[str, str, str]
 
+_ROUNDS = 8
+_MOST_OPENED = 50
 _WITHOUT = {
-    Exporter.KUBE_STATE: "a job whose pods and events have gone cannot be found",
+    Exporter.KUBE_STATE: "a job that goes from now on cannot be found later",
     Exporter.DCGM: "Xids, hangs and stragglers do not show",
     Exporter.NODE: "reboots and InfiniBand errors do not show",
 }
@@ -37,11 +40,9 @@ def _prometheus(cluster: LiveCluster) -> Iterator[Line]:
     check, settings = "Prometheus", cluster.settings.prometheus
     if cluster.store is None or settings is None:
         where = f'[contexts."{cluster.context}".prometheus]'
-        yield (
-            check,
-            "absent",
-            f"Optional. Set `url` under {where} for old jobs, hangs and stragglers.",
-        )
+        advice = f"Optional. Set `url` under {where} for old jobs, hangs and stragglers."
+        others = [name for name, each in cluster.config.contexts.items() if each.prometheus]
+        yield check, "absent", advice + (f" It is set only for {some(others)}." if others else "")
         return
     nodes = cluster.read(NODES).all()
     found = survey(cluster.store, nodes, cluster.now())
@@ -61,7 +62,10 @@ def _prometheus(cluster: LiveCluster) -> Iterator[Line]:
             f"{cluster.store.client.name} has none of this cluster's series. Check {fix}.",
         )
         return
-    yield check, "ok", f"{cluster.store.client.name} answers."
+    yield check, "ok", f"{cluster.store.client.name} answers in {found.seconds:.1f} s."
+    if (needed := found.seconds * _ROUNDS) > settings.timeout:
+        late = f"A verdict asks about {_ROUNDS} times, and waits {settings.timeout:g} s in all."
+        yield check, "warning", f"{late} Set its `timeout` to {math.ceil(needed * 1.5)}."
     url = cluster.store.client.url
     if (
         url.scheme == "http"
@@ -107,9 +111,11 @@ def _case_files(cluster: LiveCluster) -> Line:
     if not files:
         return check, "ok", f"{folder} has none yet."
     newest = files[-1].name
-    for each in cases.read(lambda name: name == newest):
-        if isinstance(each, Gap):
-            return check, "failed", each.detail
+    opened = {file.name for file in files[-_MOST_OPENED:]}
+    if gaps := [each for each in cases.read(opened.__contains__) if isinstance(each, Gap)]:
+        usable = len(opened) - len(gaps)
+        detail = f"Of the last {len(opened)}, {usable} can be used. {gaps[-1].detail}"
+        return check, "warning" if usable else "failed", detail
     return (
         check,
         "ok",

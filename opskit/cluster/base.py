@@ -12,7 +12,7 @@ from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.config import Config
 from opskit.errors import NotFound, NotInstalled, OpskitError, Unavailable, did_you_mean
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.model.base import Resource
 from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES, PODS, Kind, R
@@ -145,7 +145,7 @@ class Cluster(ABC):
     @abstractmethod
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]: ...
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+    def metrics(self, seconds: float = 0) -> Metrics | None:
         return None
 
     def cases(self) -> "Cases | None":

@@ -105,13 +105,19 @@ class Cases:
             except FileNotFoundError:  # The recorder has just pruned it.
                 continue
             except (OSError, InvalidInput) as error:
-                yield Gap(file.path.name, Cause.UNREADABLE, f"A case file was left out. {error}")
+                yield left_out(file, error)
                 continue
             if capture.cluster_uid and self._cluster_uid() not in ("", capture.cluster_uid):
                 detail = f"{self._folder} has case files of another cluster, which were left out."
                 yield Gap(CASE_FILES, Cause.PARTIAL, f"{detail} Give each cluster its own folder.")
             else:
                 yield file, capture
+
+
+def left_out(file: CaseFile, error: Exception) -> Gap:
+    problem = str(error).partition(". ")[0].removesuffix(".")  # Its advice is for a dump.
+    detail = f"A case file was left out: {problem}. Copy it again, or delete it."
+    return Gap(file.path.name, Cause.UNREADABLE, detail)
 
 
 def objects_of(path: Path) -> Capture:

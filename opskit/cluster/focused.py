@@ -17,7 +17,7 @@ from opskit.cluster.selectors import NAME_FIELD, Only, Selector, labelled, named
 from opskit.cluster.store import Store
 from opskit.errors import OpskitError, Unavailable, Unreachable
 from opskit.kube.api import Api
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES, PODS, Kind, R
 from opskit.model.node import Node
@@ -163,7 +163,7 @@ class Focused(Cluster):
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return self._cluster.logs(requests)
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+    def metrics(self, seconds: float = 0) -> Metrics | None:
         return self._cluster.metrics(seconds)
 
     def cases(self) -> Cases | None:

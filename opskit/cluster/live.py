@@ -33,7 +33,7 @@ from opskit.kube.api import Api
 from opskit.kube.kubeconfig import resolve
 from opskit.kube.transport import Transport
 from opskit.metrics.live import LiveMetrics
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.metrics.store import Store as MetricStore
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
@@ -194,7 +194,7 @@ class LiveCluster(Cluster):
     def logs(self, requests: Iterable[LogRequest]) -> Iterator[Log]:
         return self._logs.read(requests)
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+    def metrics(self, seconds: float = 0) -> Metrics | None:
         return LiveMetrics(self.store, seconds) if self.store else None
 
     def cases(self) -> Cases | None:

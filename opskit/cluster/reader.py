@@ -11,7 +11,7 @@ from opskit.cluster.selectors import Only, named
 from opskit.cluster.store import Index, Store
 from opskit.config import Config
 from opskit.errors import InvalidInput, NotCaptured
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.model.base import Resource
 from opskit.model.gaps import Cause, Gap
 from opskit.model.journal import Journal, State, read_stored, readable_journal
@@ -130,8 +130,8 @@ class Reader(Protocol):
     def derived(self, work: Callable[["Reader"], T]) -> T:
         """`work(self)`. A reader that never changes may keep the result, so do not alter it."""
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
-        """For one answer, which waits `seconds` for them in all. None if the site has none."""
+    def metrics(self, seconds: float = 0) -> Metrics | None:
+        """For one answer, which may wait `seconds` or its usual time. None without a store."""
 
     def cases(self) -> "Cases | None":
         """The recorder's folder, if the settings name one."""

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from opskit.cluster.base import Cluster, Freshness
+from opskit.cluster.cases import case_files
 from opskit.cluster.history import past_store
 from opskit.cluster.importers.capture import Capture
 from opskit.cluster.importers.files import read_into
@@ -14,8 +15,9 @@ from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.config import Config, load_config
+from opskit.errors import InvalidInput
 from opskit.metrics.saved import SavedMetrics
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED, Kind, R
 from opskit.support.text import some
@@ -27,6 +29,11 @@ _WHOLE: dict[tuple[str, str, str], Kind[Any]] = {kind.identity: kind for kind in
 def load(path: str | os.PathLike[str], *, config: str | os.PathLike[str] | None = None) -> Cluster:
     """Open a snapshot, kubectl output, a cluster-info dump or a support bundle, read-only."""
     source = Path(path).expanduser()
+    if source.is_dir() and os.access(source, os.R_OK) and len(cases := case_files(source)) > 1:
+        raise InvalidInput(
+            f"{source} is the recorder's folder, and each case in it has a present of its own. "
+            f"Open one, such as {cases[-1].path.name}, or set `cases` to the folder in opskit.toml."
+        )
     capture = Capture(source.name or str(source))
     read_into(capture, source)
     capture.finish()
@@ -78,7 +85,7 @@ class RecordedCluster(Cluster):
     def past(self, kind: Kind[R]) -> Found[R]:
         return Found(self._past.get(kind) or past_store())
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+    def metrics(self, seconds: float = 0) -> Metrics | None:
         section = self._capture.metrics
         return SavedMetrics(section, self._capture.source) if section else None
 

@@ -18,7 +18,7 @@ from opskit.cluster.reader import Found, Log, LogRequest, Reader
 from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
 from opskit.errors import InvalidInput
-from opskit.metrics.series import PATIENCE, Metrics
+from opskit.metrics.series import Metrics
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import EVENTS, NODES, PODS, WORKLOADS, Kind, R
 from opskit.model.node import Node
@@ -141,7 +141,7 @@ class Remembered(Cluster):
                 return Log(request, text)
         return Log(request)
 
-    def metrics(self, seconds: float = PATIENCE) -> Metrics | None:
+    def metrics(self, seconds: float = 0) -> Metrics | None:
         return self._metrics
 
     def cases(self) -> Cases | None:

@@ -140,6 +140,11 @@ class Attempt:
 
         return [m.pod for m in self.members if not m.gone and not replaced(m)]
 
+    @property
+    def kept_pods(self) -> list[Pod]:
+        """Those that only the recorder or Prometheus knows, without the ones that were replaced."""
+        return one_pod_a_slot(member for member in self.members if member.known_from in _KEEPERS)
+
     @cached_property
     def state(self) -> str:
         if self.outcome:

@@ -104,16 +104,15 @@ def recall_every_job(reader: Remembered, start: datetime) -> None:
     reader.remember(PODS, (pod for pod in pods if job_of(pod) in with_gpus))
 
 
-def namespaces_with(reader: Reader, name: str) -> list[str]:
+def namespaces_with(reader: Remembered, name: str) -> list[str]:
     """Those in which a job or pod that is gone may have had this name."""
     spaces: list[str] = []
     if cases := reader.cases():
         spaces += (case.namespace for case in cases.names() if case.may_be_of(name))
     if metrics := reader.metrics():
-        spaces += (
-            fact.labels.get("namespace", "")
-            for fact in metrics.job(None, name, *period(reader)).facts
-        )
+        facts, gaps = metrics.job(None, name, *period(reader))
+        spaces += (fact.labels.get("namespace", "") for fact in facts)
+        reader.gaps += gaps
     return sorted(set(spaces) - {""})
 
 
@@ -123,8 +122,13 @@ def where_it_was_sought(reader: Reader, at: datetime | None, gaps: Iterable[Gap]
         return f" {' '.join(problems[:2])}"
     if reader.metrics() is None:
         return ""
-    since = stamp(period(reader, at)[0])
-    return f" Prometheus has none since {since}; for an older job, give a time with --at or `at`."
+    start, end = map(stamp, period(reader, at))
+    if at:
+        return f" Prometheus has none from {start} to {end}."
+    return (
+        f" Prometheus has none since {start}. `opskit jobs --since 7d` lists those that it has; "
+        "for an older job, give a time with --at or `at`."
+    )
 
 
 def _is_whole(attempt: Attempt) -> bool:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found
-from opskit.cluster.remembered import remembering
+from opskit.cluster.remembered import Remembered, remembering
 from opskit.discovery.labels import frameworks
 from opskit.discovery.lookup import all_attempts, discover
 from opskit.discovery.mentions import addresses_in, locate
@@ -62,7 +62,8 @@ def search(
         attempt: Of that job. By default, the latest one that failed.
 
     Returns:
-        What the text names, or else the names that are close to it, or else nothing.
+        What the text names, or else the names that are close to it, or else nothing. If
+        Prometheus could not be asked, a last guess with no job or node says why.
 
     Example:
         >>> opskit.discovery.search(cluster, "lama-70b")[0].job
@@ -84,7 +85,7 @@ def search(
         or finder.jobs_named(bare)
         or finder.in_text(bare)
         or finder.in_the_cluster(bare)
-        or finder.close_to(bare)
+        or finder.close_to(bare) + finder.unasked(bare)
     )
 
 
@@ -145,6 +146,11 @@ class _Finder:
         found = (match for each in (*near, *sorted(parts)) for match in known[each])
         return list(dict.fromkeys(found))[:_MOST_MATCHES]
 
+    def unasked(self, name: str) -> list[Match]:
+        """Why a job that is gone may not have been found."""
+        gaps = self._past.gaps if isinstance(self._past, Remembered) else []
+        return [Match(name, how=gap.detail, guess=True) for gap in gaps[:1]]
+
     def _by_other_names(self, name: str) -> Iterator[Match]:
         """A deleted pod, or a workload that is not listed as a job."""
         namespace, _, bare = name.rpartition("/")
@@ -152,7 +158,7 @@ class _Finder:
         spaces = [namespace] if namespace else [s for s, _, job in begun if bare.startswith(job)]
         known = {key.partition("/")[0] for key in self._every_job}
         spaces = [space for space in spaces if space in known or self._has_pods_in(space)]
-        if self._past is not self._cluster and _A_NAME.fullmatch(name):
+        if isinstance(self._past, Remembered) and _A_NAME.fullmatch(name):
             spaces += [namespace] if namespace else namespaces_with(self._past, bare)
         for space in dict.fromkeys(spaces):
             for attempt in discover(self._past, space, bare).attempts[-1:]:

@@ -145,7 +145,7 @@ def _jobs_table(found: Discovered) -> "pd.DataFrame":
             "pods": len(attempt.pods),
             "failed": sum(pod.phase == "Failed" for pod in attempt.pods),
             "nodes": len(attempt.nodes),
-            "gpus": sum(pod.gpus for pod in attempt.current_pods),
+            "gpus": sum(pod.gpus for pod in attempt.current_pods or attempt.kept_pods),
             "started": attempt.started,
         }
         for attempt in found.attempts

@@ -22,7 +22,8 @@ _OVERWRITTEN = (
 )
 _OF_A_NODE = (Topic.TROUBLE, Topic.SEQUEL)
 _ALSO_TOLD = (Meaning.FAULT, Meaning.DOWN, Meaning.RETURN, Meaning.REBOOT)
-_SAMPLING_LAG = timedelta(minutes=5)
+_SAMPLING_LAG = timedelta(minutes=10)
+"""A week is read in steps of some minutes, and a return shows only after a whole step."""
 _MEANINGS = {Grade.FAULT: Meaning.FAULT, Grade.LINK: Meaning.LINK, Grade.DOUBT: Meaning.AMBIGUOUS}
 
 

@@ -97,6 +97,7 @@ OUTLASTED = "outlasted"
 """A machine that is gone was still there half an hour after the failure."""
 USED_SINCE = "used-since"
 PACE = "pace"
+SERIES_UNREAD = "series-unread"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
-from opskit.evidence.observations import PACE, USED_SINCE, Meaning, Observation
+from opskit.evidence.observations import PACE, SERIES_UNREAD, USED_SINCE, Meaning, Observation
 from opskit.investigation.case import Case
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.weights import Weight
@@ -42,6 +42,7 @@ def summary(case: Case, judged: Judgement) -> str:
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:
         undated = _undated_fault(judged)
         also = f" {undated.node} has a fault with no date: {undated.text}." if undated else ""
+        also += " Prometheus could not be read, and may know more." if _outage(case) else ""
         return f"Not enough evidence. {_best_lead(case, lead)}{also}"
     if judged.verdict is Verdict.NETWORK:
         nodes = [seen.node for seen in judged.deciding if seen.node]
@@ -67,6 +68,10 @@ def _where_it_is_held_up(verdict: Verdict, lead: Observation) -> str:
 def _pace(case: Case) -> Observation | None:
     """What comparing its GPUs showed, or why it showed nothing."""
     return next((seen for seen in case.observations if seen.code == PACE), None)
+
+
+def _outage(case: Case) -> str:
+    return next((seen.advice for seen in case.observations if seen.code == SERIES_UNREAD), "")
 
 
 def _unfailed(case: Case, suspects: Sequence[Suspect]) -> str:
@@ -240,7 +245,8 @@ def _dumps_agree(case: Case) -> bool:
 
 def _what_would_settle_it(case: Case, judged: Judgement) -> str:
     lead = judged.deciding[0] if judged.deciding else None
-    notes = (s.advice for s in case.observations if s.meaning is Meaning.NOTE and s.advice)
+    remarks = (s for s in case.observations if s.meaning is Meaning.NOTE and s.advice)
+    notes = (seen.advice for seen in remarks if seen.code != SERIES_UNREAD)
     steps = [quotable(step) for step in ([lead.advice] if lead and lead.advice else notes)][:1]
     if not steps and any(seen.meaning is Meaning.TIMEOUT for seen in case.symptoms):
         steps.append(_DUMPS)
@@ -259,4 +265,4 @@ def _what_would_settle_it(case: Case, judged: Judgement) -> str:
         steps.append("Look for repeat offenders among its nodes.")
     if case.attempt.unplaced:
         steps.append("Next time, save a snapshot before its events expire.")
-    return " ".join(steps)
+    return " ".join(filter(None, (_outage(case), *steps)))

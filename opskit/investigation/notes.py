@@ -7,7 +7,14 @@ from opskit.detection.monitors import MONITOR_DOWN, not_monitored
 from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.discovery.attempts import Attempt, KnownFrom
 from opskit.evidence.collect import quotable
-from opskit.evidence.observations import MONITORED, NOT_MONITORED, PACE, Meaning, Observation
+from opskit.evidence.observations import (
+    MONITORED,
+    NOT_MONITORED,
+    PACE,
+    SERIES_UNREAD,
+    Meaning,
+    Observation,
+)
 from opskit.investigation.case import Case
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED
@@ -32,6 +39,8 @@ def about_the_attempt(attempt: Attempt, latest: Attempt) -> Iterator[str]:
     if latest.restarts:
         now = f"; attempt {latest.number} is {latest.state}" if latest is not attempt else ""
         yield f"It has been restarted {count(latest.restarts, 'time')}{now}."
+    elif latest is not attempt and latest.state in ("Running", "Pending"):
+        yield f"It has been started again; attempt {latest.number} is {latest.state}."
     if attempt.outcome:
         owner, outcome = attempt.outcome
         reason = f" ({outcome.reason})" if outcome.reason else ""
@@ -61,7 +70,9 @@ def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
     yield from (
         f"{s.text}."
         for s in case.observations
-        if s.meaning is Meaning.NOTE and not (s.node or s.pod) and s.code not in said
+        if s.meaning is Meaning.NOTE
+        and not (s.node or s.pod)
+        and s.code not in (*said, SERIES_UNREAD)
     )
     yield from _about_its_nodes(case)
 
@@ -69,7 +80,7 @@ def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
 def _about_monitors(case: Case) -> Iterator[str]:
     sampled = {seen.node for seen in case.observations if seen.code == MONITORED}
     unwatched = {seen.node for seen in case.observations if seen.code == NOT_MONITORED} - sampled
-    if sampled:
+    if sampled and not any(seen.code == SERIES_UNREAD for seen in case.observations):
         nodes = count(len(case.attempt.nodes), "node")
         yield f"Read Prometheus's GPU series of {len(sampled)} of {nodes}."
     if unwatched:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.cases import CASE_FILES, whole
+from opskit.cluster.cases import left_out, whole
 from opskit.cluster.reader import Reader, read_journals
 from opskit.cluster.recorded import RecordedCluster, load
 from opskit.cluster.remembered import Remembered
@@ -154,7 +154,7 @@ def _in_case_files(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
         try:
             case = RecordedCluster(whole(each[0].path), cluster.config)
         except InvalidInput as error:
-            tally.note([Gap(CASE_FILES, Cause.UNREADABLE, f"A case file was left out. {error}")])
+            tally.note([left_out(each[0], error)])
             continue
         yield from _observed(case, tally, each[1].bystanders)
 

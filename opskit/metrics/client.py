@@ -97,7 +97,8 @@ class Client:
             return error.with_traceback(None)
 
     def _too_slow(self) -> Unreachable:
-        return Unreachable(f"{self.name} did not answer in time. Check it with `opskit doctor`.")
+        fix = "Try again, or raise its `timeout` in opskit.toml."
+        return Unreachable(f"{self.name} did not answer in time. {fix}")
 
     def _send(self, request: Request, deadline: float) -> Reply:
         left = max(deadline - time.monotonic(), 0.001)
@@ -127,6 +128,8 @@ class Client:
 
     def _unreachable(self, error: BaseException) -> Unreachable:
         fix = "`ca_file`" if "CERTIFICATE" in str(error) else "`url`, and that it is up"
+        if self.url.scheme == "http" and isinstance(error, urllib3.exceptions.ProtocolError):
+            fix = "whether `url` should begin with https://"
         return Unreachable(f"{self.name} cannot be reached: {self._quoted(error)}. Check {fix}.")
 
     def _body(self, response: urllib3.BaseHTTPResponse, deadline: float) -> bytearray:

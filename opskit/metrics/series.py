@@ -15,10 +15,8 @@ from opskit.model.node import Node
 PROMETHEUS = "Prometheus"
 SCANNED_SERIES = "series of some nodes"
 """The source of a gap that leaves whole nodes out, and casts no doubt on the others."""
-PATIENCE = 4.5
-"""The seconds that one answer waits for the store, over all of its queries."""
 LONG_PATIENCE = 60.0
-"""For weeks of every job, and for a snapshot."""
+"""The seconds to wait for weeks of every job, and for a snapshot."""
 NAME_KEPT = 40
 """Of a job's name in its pods'. Controllers shorten it to make room for their own endings."""
 

@@ -27,6 +27,7 @@ class Store:
 
     def __init__(self, settings: Prometheus) -> None:
         self.client = Client(settings)
+        self.patience = settings.timeout
         self.matchers = parse_matchers(settings.matchers)
         self._lock = threading.Lock()
         self._kept: TLRUCache[Hashable, tuple[float, Any]] = TLRUCache(
@@ -58,7 +59,7 @@ class Session:
     def __init__(self, store: Store, seconds: float) -> None:
         self.store = store
         self.gaps: list[Gap] = []
-        self._patience = self._left = seconds
+        self._patience = self._left = max(seconds, store.patience)
         self._given_up: Gap | None = None
 
     def kept(

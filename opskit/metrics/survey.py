@@ -1,5 +1,6 @@
 """What a store has of one cluster right now, for `doctor`."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -30,6 +31,8 @@ class Survey:
     signals: set[Signal]
     hosts: dict[Exporter, Reported]
     names_pods: bool
+    seconds: float
+    """That one round of queries took."""
     gaps: tuple[Gap, ...]
 
 
@@ -44,7 +47,9 @@ def survey(store: Store, nodes: Sequence[Node], now: datetime) -> Survey:
         for name in reversed(SOURCES[signal].names)
         if name in names
     }
+    began = time.monotonic()
     found = {exporter: rows for exporter, rows in session.gather(requests).items() if rows}
+    seconds = time.monotonic() - began
     hosts = Hosts((node.name for node in nodes), nodes)
     if schema.POD_INFO in names and nodes:
         schema.add_exporters(session, hosts, hosts.names, end - _LATELY, end)
@@ -52,6 +57,7 @@ def survey(store: Store, nodes: Sequence[Node], now: datetime) -> Survey:
         {signal for signal, source in SOURCES.items() if not names.isdisjoint(source.names)},
         {exporter: _reported(exporter, rows, hosts) for exporter, rows in found.items()},
         any(holder(row.metric) for row in found.get(Exporter.DCGM, ())),
+        seconds,
         tuple(dict.fromkeys(session.gaps)),
     )
 

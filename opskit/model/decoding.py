@@ -21,7 +21,9 @@ _SECRET_KEY = re.compile(
     r"last-?applied|/original|/applied$|secret|token|passw|credential|api[-_.]?key|private[-_.]key",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"(?i)\b(env|password|token|secret)\\?[\"']?\s*[:=]|://[^/\s]+:[^/\s]+@")
+_SECRET_VALUE = re.compile(
+    r"(?i)(\benv|(\b|_)(password|token|secret))\\?[\"']?\s*[:=]|://[^/\s]+:[^/\s]+@"
+)
 
 
 @functools.lru_cache(maxsize=8192)

@@ -1,6 +1,7 @@
 """The recorder's folder: whole files only, within its limits of size and age."""
 
 import contextlib
+import logging
 import os
 from collections import defaultdict
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from opskit.recorder.triggers import Job
 from opskit.support.files import drafted_name, replacing
 
 MOST_FILES = 20_000
+_log = logging.getLogger("opskit.recorder")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,7 @@ class Folder:
             if not is_full and now - file.name.time < self._limits.age:
                 break
             file.path.unlink(missing_ok=True)
+            _log.info("Deleted %s, to keep within its %s", file.path, "size" if is_full else "age")
             total -= self._sizes.pop(file)
             self._by_job[_job(file)].discard(file)
             self._pruned_until = file.name.time

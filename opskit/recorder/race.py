@@ -70,7 +70,8 @@ class LogRace:
             text = None
             with contextlib.suppress(Exception):  # Whatever it was, the other logs must go on.
                 log = next(self._reader.logs([request]))
-                text = None if as_gap(log) else zlib.compress(tail(log.text, MOST_LOG_BYTES), 1)
+                if log.text and not as_gap(log):  # A late fetch may find the log emptied.
+                    text = zlib.compress(tail(log.text, MOST_LOG_BYTES), 1)
             self._meters.logs.labels("missed" if text is None else "caught").inc()
             key = _key(request)
             with self._lock:

@@ -97,6 +97,7 @@ class Recorder:
             unwritten = [job for job, due in self._due.items() if not due.looks]
         for job in unwritten:  # Only this process has their pods' last states.
             self._record(job, with_metrics=False)
+        _log.info("Stopped, as asked.")
 
     def _step(self) -> bool:
         """One piece of work, the most urgent first. Says whether there was any."""

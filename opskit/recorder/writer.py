@@ -131,8 +131,7 @@ class Writer:
             id(log.request): tail(log.text, size) for log in reader.logs(wanted) if not as_gap(log)
         }
         for request in requests:
-            text = fresh.get(id(request), caught[id(request)])
-            text = reader.kept_log(request).text if text is None else text
+            text = fresh.get(id(request)) or caught[id(request)] or reader.kept_log(request).text
             if text := _joined(find_run(old.logs, request) if old else None, redact_log(text)):
                 yield as_saved(Log(request, tail(text, size)))
 

@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 import opskit
+from opskit.model.decoding import without_secrets
 from opskit.sandbox import manifests as m
 from opskit.support.redaction import redact, redact_log
 from tests.support.incidents import BEGAN, Rank, dump
@@ -96,3 +97,10 @@ def test_a_key_whose_first_line_was_cut_off(time):
     lines = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC"] * 20 + ["-----END PRIVATE KEY-----", "step 1"]
     log = "".join(f"{time}{line}\n" for line in lines)
     assert redact_log(log.encode()).decode() == redact(log) == f"[redacted]\n{time}step 1\n"
+
+
+@pytest.mark.parametrize("value", ["HF_TOKEN=abc", "run --db_password: abc"])
+def test_an_annotation_that_sets_a_secret_is_dropped(value):
+    assert without_secrets({"command": value, "tokens": "", "size": "max_tokens=5"}) == {
+        "size": "max_tokens=5"
+    }

@@ -190,7 +190,7 @@ def test_doctor_says_what_each_exporter_gives(past, node):
     said = checks(past.connect())
     assert said["dcgm-exporter", "ok"] == "1 node, by the label Hostname."
     assert "DCGM_FI_DEV_ECC_DBE_VOL_TOTAL" in said["dcgm-exporter", "absent"]
-    assert "cannot be found" in said["kube-state-metrics", "warning"]
+    assert "cannot be found later" in said["kube-state-metrics", "warning"]
     assert {("Prometheus", "ok"), ("GPU monitors", "ok"), ("case files", "absent")} <= said.keys()
 
 

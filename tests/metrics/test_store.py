@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import opskit
+from opskit.cli.doctor import examine
 from opskit.config import load_config
 from opskit.errors import InvalidInput, NotFound
 from opskit.metrics import promql, queries
@@ -135,9 +136,9 @@ def test_a_slow_store_is_waited_for_once(bed, drips):
             handler.wfile.write(b" " * drips)
 
     with store(stall) as (url, asked):
-        cluster = bed.connect(context={"prometheus": {"url": url}})
+        cluster = bed.connect(context={"prometheus": {"url": url, "timeout": 0.3}})
         ask = Ask(Topic.ACTIVITY, ("n0",), T0, T0 + timedelta(hours=1))
-        gaps = [cluster.metrics(0.3).read(ask, ()).gaps for _ in range(3)]
+        gaps = [cluster.metrics().read(ask, ()).gaps for _ in range(3)]
         over.set()
     assert gaps[0] == gaps[2]
     assert ("did not answer in time" in gaps[0][0].detail, len(asked) <= 1) == (True, True)
@@ -184,6 +185,25 @@ def test_what_is_no_answer_names_its_cause(why, reply, says):
 def test_a_job_that_is_not_found_says_that_the_store_was_down(bed):
     with store(lambda _: (503, "")) as (url, _), pytest.raises(NotFound, match="sent no metrics"):
         opskit.investigate(bed.connect(context={"prometheus": {"url": url}}), bed.namespace, "gone")
+
+
+@pytest.mark.parametrize(
+    ("status", "says"),
+    [(m.running(), "a hang or a straggler may not show"), (m.exited(1), "may know more")],
+)
+def test_a_verdict_that_an_outage_leaves_open_says_so(bed, status, says):
+    bed.pod(bed.node(), 8, labels={"job-name": "train"}, status=status)
+    with store(lambda _: (503, "")) as (url, _):
+        cluster = bed.connect(context={"prometheus": {"url": url}})
+        found = opskit.investigate(cluster, bed.namespace, "train")
+    assert says in found.summary
+    assert found.next_step.startswith(f"Prometheus at {url} sent no metrics")
+
+
+def test_doctor_warns_of_a_store_that_is_too_slow_for_its_timeout(past):
+    past.gpus(past.bed.node())
+    cluster = past.connect(timeout=0.001)
+    assert "Set its `timeout` to" in " ".join(examine(lambda: cluster, None)["detail"])
 
 
 def test_a_real_prometheus_with_the_wrong_authority_or_password(why, past):

@@ -393,6 +393,7 @@ def test_reused_names_are_separate_attempts(past):
         past.why(at="3d")
     listed = opskit.jobs(cluster, past.namespace, since="2d")
     assert list(listed["state"]) == ["Failed", "Failed", "Succeeded"]
+    assert list(listed["gpus"]) == [16] * 3
     assert opskit.jobs(cluster, past.namespace).empty
 
 

@@ -126,3 +126,11 @@ def test_a_folder_that_is_not_there_is_a_gap_and_fails_doctor(bed):
     cluster = bed.connect(context={"cases": "nowhere"})
     assert "Check `cases`" in opskit.jobs(cluster).attrs["gaps"][0].detail
     assert examine(lambda: cluster, None).set_index("check")["result"]["case files"] == "failed"
+
+
+def test_the_folder_is_not_taken_for_one_dump(place):
+    cases = folder(place)
+    for number in range(2):
+        cases.write(name(number), contents())
+    with pytest.raises(InvalidInput, match="set `cases` to the folder"):
+        opskit.load(cases.path)

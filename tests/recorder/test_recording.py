@@ -278,3 +278,17 @@ def test_the_manifest_is_accepted_and_grants_only_reading(bed):
     rules = [rule for each in documents for rule in each.get("rules", ())]
     assert {verb for rule in rules for verb in rule["verbs"]} == {"get", "list", "watch"}
     assert "secrets" not in {resource for rule in rules for resource in rule["resources"]}
+
+
+@pytest.mark.parametrize("limit", [0, 6])
+def test_the_logs_of_its_peers_outlast_their_pods(bed, recorder, limit):
+    job = RealJob(bed, "train", [bed.node() for _ in range(3)], backoffLimit=limit).run()
+    recorder.start()
+    job.crash(0, OWN)
+    recorder.why("train", "workload")
+    bed.admin.transport.request(
+        "DELETE", bed.admin._path("Job", job.key) + "?propagationPolicy=Background"
+    )
+    until(job.is_cleaned_up)
+    until(lambda: recorder.why("train", "workload").placement["source"].ne("pod").all())
+    assert "Read the logs of 3 of 3 pods" in " ".join(recorder.why("train", "workload").notes)

@@ -78,3 +78,9 @@ def test_a_nodes_map_marks_its_faults_and_actions(past, show):
     screen.says("GPUs, the last day")
     titles = " ".join(mark.attributes.get("title", "") for mark in having(screen, "mark"))
     assert ("XID 79" in titles, "cordon" in titles, len(having(screen, "strip"))) == (True, True, 8)
+
+
+def test_find_says_that_the_store_could_not_be_asked(past, show):
+    screen = show(widgets.JobTriage(past.connect(headers={})))
+    screen.enter("find", "vlm-pretrain")
+    screen.says("A job that is gone could not be looked for", "refused the credentials")

@@ -7,14 +7,15 @@ from opskit.cluster.cases import CASE_FILES
 from opskit.cluster.reader import Reader
 from opskit.cluster.remembered import Remembered
 from opskit.discovery.attempts import Attempt
-from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.evidence.observations import SERIES_UNREAD, Meaning, Observation, Window
 from opskit.metrics.series import PROMETHEUS, moment
-from opskit.model.gaps import Gap
+from opskit.model.gaps import Cause, Gap
 from opskit.support.text import some
 
 if TYPE_CHECKING:
     from opskit.evidence.gpu_series import GpuSeries
 
+_OUTAGES = (Cause.UNREACHABLE, Cause.FORBIDDEN, Cause.UNREADABLE)
 _NOTHING_TO_SEE = ("Succeeded", "Pending")
 
 
@@ -43,6 +44,10 @@ class Metrics:
         if not any(each.meaning is Meaning.SLOW for each in seen):
             found += slow_link(gpus)
         yield from found
+        for gap in [each for each in gpus.gaps if each.cause in _OUTAGES][:1]:
+            yield Observation(
+                PROMETHEUS, SERIES_UNREAD, Meaning.NOTE, SERIES_UNREAD, advice=gap.detail
+            )
         yield from dict.fromkeys(gpus.gaps)
 
     def is_ailing(self, reader: Reader, attempt: Attempt, window: Window) -> bool:
@@ -79,5 +84,5 @@ class CaseFiles:
         pods = {member.pod.uid for member in attempt.members}
         files = reader.case_files.items()
         if names := [path.name for path, case in files if not pods.isdisjoint(case.pod_uids)]:
-            text = f"The recorder's {some(names, 2)} was read too"
+            text = f"Also read what the recorder kept: {some(names, 2)}"
             yield Observation(CASE_FILES, "case-file", Meaning.NOTE, text)

@@ -68,7 +68,7 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
         yield from _last_work(activity.until(gpus.end.timestamp())) if activity.gpus else ()
         return
     if not activity.gpus:
-        yield from () if gpus.gaps else _without_series(gpus)
+        yield from _unread(gpus) if gpus.recent.gaps else _without_series(gpus)
     elif (silence := _silence(activity, gpus)) is not None:
         yield silence
     elif stall and stall.is_hang and (in_lock_step or (stall.spinning and stall.rows)):
@@ -77,7 +77,7 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
         yield from (_lag(activity, each) for each in found[:_MOST_NAMED])
         yield from _why_not(activity, stall, in_lock_step) if stall else ()
     else:
-        yield from _why_not(activity, stall, in_lock_step)
+        yield from _unread(gpus) if gpus.recent.gaps else _why_not(activity, stall, in_lock_step)
     if activity.gpus:
         yield from _last_work(activity)
         yield from _left_out(gpus, activity)
@@ -85,6 +85,12 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
 
 def _note(text: str, advice: str = "") -> Observation:
     return Observation(PROMETHEUS, PACE, Meaning.NOTE, text, advice=advice)
+
+
+def _unread(gpus: GpuSeries) -> Iterator[Observation]:
+    if any(pod.gpus for pod in gpus.attempt.pods):
+        text = "Its GPUs' series could not all be read, so a hang or a straggler may not show"
+        yield _note(text, gpus.recent.gaps[0].detail)
 
 
 def _without_series(gpus: GpuSeries) -> Iterator[Observation]:

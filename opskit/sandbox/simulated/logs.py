@@ -33,6 +33,8 @@ def serve_logs(loop: Loop, ca: Path, identity: Path) -> ThreadingHTTPServer:
 
 
 def _answer(pod: Json, query: dict[str, str]) -> tuple[int, str]:
+    if not pod["metadata"]:
+        return 404, "pod does not exist"
     annotations = pod["metadata"].get("annotations", {})
     if query.get("previous") and manifests.PREVIOUS_LOG not in annotations:
         return 400, "previous terminated container not found"

@@ -13,7 +13,7 @@ from opskit.widgets.kit.elements import Child, Element, Tone, h, heading, island
 from opskit.widgets.kit.links import node_link
 
 _STATES = {
-    "working": "working (paler is less)",
+    "working": "working (fainter is less)",
     "waiting": "busy, but only waiting",
     "idle": "idle",
     "slow": "lagging",
@@ -49,7 +49,7 @@ class _Map:
     def place(self, seconds: float) -> float:
         return round((seconds - self.start) / (self.end - self.start) * 100, 2)
 
-    def strip(self, rows: Sequence[int], title: str) -> Element:
+    def strip(self, rows: Sequence[int], title: str, *, is_odd: bool = False) -> Element:
         """At each step, what most of these GPUs did."""
         votes = np.array([(self._states[rows] == n).sum(axis=0) for n in range(len(_STATES))])
         shades = np.clip(np.rint(np.median(self._work[rows], axis=0) * _SHADES), 1, _SHADES)
@@ -62,7 +62,9 @@ class _Map:
             done += len(list(run))
             stops.append(f"var(--heat-{colour}) 0 {100 * done / len(colours):.2f}%")
         return h(
-            ".strip", style=f"background:linear-gradient(90deg,{','.join(stops)})", title=title
+            ".strip" + ".odd" * is_odd,
+            style=f"background:linear-gradient(90deg,{','.join(stops)})",
+            title=title,
         )
 
 
@@ -99,7 +101,8 @@ def _lane(drawn: _Map, band: _Band, events: pd.DataFrame, pointed: Collection[in
     which = f"ranks {ranks.min()} to {ranks.max()}" if len(ranks) else count(len(gpus), "GPU")
     if band.is_open:
         strips = [
-            drawn.strip([row], _name(*gpu)) for row, *gpu in gpus[["gpu", "rank"]].itertuples()
+            drawn.strip([row], _name(gpu, rank), is_odd=rank is not pd.NA and rank in pointed)
+            for row, gpu, rank in gpus[["gpu", "rank"]].itertuples()
         ]
     else:
         strips = [drawn.strip(list(gpus.index), which)]

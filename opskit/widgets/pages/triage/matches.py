@@ -15,6 +15,10 @@ _REPORTER = "It wrote the line, if the line is this job's. A reporter is seldom 
 def explain(text: str, found: list[Match], job: str, *, selected: bool) -> Iterator[Child]:
     text = text.strip()
     said = repr(text) if len(text) <= _LONGEST_ECHO else "that text"
+    unasked = [each for each in found if each.guess and not (each.job or each.node)]
+    for each in unasked:
+        yield notice(Tone.WARN, f"A job that is gone could not be looked for. {each.how}")
+    found = [each for each in found if each not in unasked]
     if not found:
         advice = "Give a name, a rank or an IP address, or choose from the jobs."
         yield notice(Tone.WARN, f"Nothing here goes by {said}. {advice}")
