@@ -31,17 +31,18 @@ def measure(kubeconfig, settings, namespace, job):
 
 def stories(past, gpus):
     """By job, its verdict and its node."""
-    past.scrape((-3 * HOUR, 0, 30))
-    for job, trouble in (("hung", Trouble.STUCK_ON_HOST), ("slow", Trouble.HOT)):
-        training = Training(gpus, trouble=trouble, ranks=[43], since=2.5 * HOUR, slower=1.15)
-        nodes = past.running(training, 3 * HOUR, job=f"{job}{gpus}")
-        past.flush()
-        yield f"{job}{gpus}", job, nodes[5]
     nodes = [past.bed.node() for _ in range(gpus // 8)]
     past.scrape((DIED - 3 * HOUR, DIED + HOUR, 30), (-600, 0, 30))
     past.died(nodes, {(5, 3): past.xid((DIED - 40, 79))}, job=f"died{gpus}")
     past.flush()
     yield f"died{gpus}", "node", nodes[5]
+    for job, trouble in (("hung", Trouble.STUCK_ON_HOST), ("slow", Trouble.HOT)):
+        past.now = time.time()
+        past.scrape((-3 * HOUR, 0, 30))
+        training = Training(gpus, trouble=trouble, ranks=[43], since=2.5 * HOUR, slower=1.15)
+        nodes = past.running(training, 3 * HOUR, job=f"{job}{gpus}")
+        past.flush()
+        yield f"{job}{gpus}", job, nodes[5]
 
 
 def main():

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from opskit.metrics.activity import Activity, Gpu, mean
+from opskit.metrics.queries import activity_grid
 from opskit.metrics.signals import Signal
 from opskit.metrics.stalls import find_stall
 from opskit.metrics.stragglers import find_stragglers
@@ -86,10 +87,11 @@ def make(seed):
 
 
 def observe(job):
-    """As a store gives it: scraped every 30 s with holes, and averaged over each minute."""
+    """As a store gives it: scraped every 30 s with holes, and averaged over each step."""
     rng, gpus = np.random.default_rng([job.training.seed, 1]), job.training.gpus
-    minutes = max(int(min(job.age, WINDOW) // 60), 1)
-    ages = job.age - SCRAPE * np.arange(2 * minutes)[::-1]
+    each = round(activity_grid(0, WINDOW, gpus // 8).step / SCRAPE)
+    steps = max(int(min(job.age, WINDOW) // (each * SCRAPE)), 1)
+    ages = job.age - SCRAPE * np.arange(each * steps)[::-1]
     nodes = np.arange(gpus) // 8
     missed = rng.random((gpus // 8, len(ages))) < rng.uniform(0, 0.1)
     for _ in range(rng.poisson(1)):  # An exporter restarts.
@@ -99,12 +101,12 @@ def observe(job):
         start = rng.integers(len(ages))
         missed[:, start : start + rng.integers(2, 8)] = True
     signals = {
-        signal: mean(np.where(missed[nodes], np.nan, values).reshape(gpus, minutes, 2), 2)
+        signal: mean(np.where(missed[nodes], np.nan, values).reshape(gpus, steps, each), 2)
         for signal, values in job.training.readings(ages).items()
         if signal not in job.lacks
     }
     devices = [Gpu(f"n{rank // 8}", str(rank % 8), rank=rank) for rank in range(gpus)]
-    return Activity(devices, ages[1::2], signals)
+    return Activity(devices, ages[each - 1 :: each], signals)
 
 
 def by_peers(activity):
@@ -117,7 +119,7 @@ def by_peers(activity):
 
 def by_threshold(activity):
     """The usual alerts: a GPU under 10% busy for ten minutes is hung, and one under 85% is slow."""
-    use = mean(activity[Signal.UTILISATION][:, -10:], 1)
+    use = mean(activity[Signal.UTILISATION][:, -round(600 / activity.step) :], 1)
     for kind, level in (("hang", 10), ("straggler", 85)):
         if rows := set(np.flatnonzero(use < level).tolist()):
             return kind, rows

@@ -174,7 +174,7 @@ class Devices:
 
     def _grid(self, signal: Signal, nodes: int) -> Grid:
         if self._topic is Topic.ACTIVITY:
-            return queries.grid(self._start, self._end, nodes, finest=30, most=120)
+            return queries.activity_grid(self._start, self._end, nodes)
         most = 360 if signal in (Signal.UTILISATION, Signal.HOLDER) else 2880
         return queries.grid(self._start, self._end, nodes, finest=15, most=most)
 

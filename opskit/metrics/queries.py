@@ -20,6 +20,7 @@ _SCRAPE = 60
 """The longest usual interval between samples."""
 _LONGEST_AVERAGE = 300
 _FEW_NODES = 16
+_MANY_NODES = 64
 
 Where = Mapping[str, Set[str]]
 """By host label, its values. Empty means the whole cluster."""
@@ -46,6 +47,11 @@ def grid(start: float, end: float, nodes: int, *, finest: int, most: int) -> Gri
     points = max(min(most, _MOST_VALUES // (max(nodes, 1) * _DEVICES_A_NODE)), 24)
     step = finest * max(math.ceil((end - start) / points / finest), 1)
     return Grid(math.ceil(start / step) * step, math.ceil(end / step) * step, step)
+
+
+def activity_grid(start: float, end: float, nodes: int) -> Grid:
+    """Two hours are read by the minute, and those of a large job in steps of two."""
+    return grid(start, end, nodes, finest=30, most=120 if nodes <= _MANY_NODES else 60)
 
 
 def instant(query: str, time: float) -> Request:

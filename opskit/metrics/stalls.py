@@ -138,7 +138,7 @@ def _singled_out(activity: Activity, during: np.ndarray) -> tuple[Sign, tuple[in
     signs: dict[Sign, Flags] = {
         Sign.IDLE: idle,
         Sign.SILENT: silent,
-        Sign.FIRST: lead >= _HEAD_START,
+        Sign.FIRST: lead >= max(_HEAD_START, 1.5 * activity.step),
     }
     for sign, shown in signs.items():
         rows = np.flatnonzero(shown & in_use)

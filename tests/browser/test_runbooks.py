@@ -228,6 +228,8 @@ def test_a_job_that_is_stuck_and_one_that_is_slow(run_all):
     expect(view.get_by_text("◀ rank 21, GPU 5")).to_be_visible()
     stuck = view.get_by_title("rank 21, GPU 5")
     assert "linear-gradient" in stuck.evaluate("(strip) => getComputedStyle(strip).backgroundImage")
+    row, axis = stuck.bounding_box(), view.locator(".ok-heat .ok-track").bounding_box()
+    assert (axis["x"], axis["width"]) == (row["x"], row["width"])
     enter(view, "Find", "video-gen")
     press(view, "Cordon gpu-015…")
     expect(view.get_by_role("button", name="Confirm:")).to_be_in_viewport(ratio=1)

@@ -204,5 +204,7 @@ def test_the_queries_do_not_grow_with_the_job(lately, monkeypatch):
 @pytest.mark.parametrize("jobs", [400, pytest.param(8000, marks=pytest.mark.soak)])
 @pytest.mark.timeout(1200)
 def test_synthetic_jobs(jobs):
-    hangs, stragglers, flagged = synthetic.rates(synthetic.score(range(jobs)))
+    tally = synthetic.score(range(jobs))
+    hangs, stragglers, flagged = synthetic.rates(tally)
+    assert tally["hang", "innocent"] <= tally["hang"] / 500
     assert (hangs >= 0.95, stragglers >= 0.95, flagged <= 0.01) == (True, True, True)
