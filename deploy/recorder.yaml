@@ -135,8 +135,8 @@ spec:
             httpGet: {path: /readyz, port: metrics}
             timeoutSeconds: 10
           resources:  # Enough for 5,000 nodes. docs/performance.md has the measurement.
-            requests: {cpu: 200m, memory: 512Mi}
-            limits: {memory: 2Gi}
+            requests: {cpu: 200m, memory: 1Gi}
+            limits: {memory: 3Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

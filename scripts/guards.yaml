@@ -506,6 +506,16 @@
     code: 'for warning in warnings[:1]:'
     instead: 'for warning in ():'
     test: test_a_partial_answer_is_a_gap
+  Part of a node's history asks for no repair:
+    file: detection/exporters.py
+    code: 'if not since.is_whole:'
+    instead: 'if False:'
+    test: test_part_of_a_history_asks_for_no_repair[boot_time]
+  A verdict asks for no reboot if a later one may be unread:
+    file: evidence/sources/devices.py
+    code: 'seen if is_whole or not seen.action else'
+    instead: 'seen if True else'
+    test: test_no_reboot_is_asked_for_if_a_later_one_could_not_be_seen
   Series that have stopped judge nothing:
     file: evidence/sources/pace.py
     code: 'elif (silence := _silence(activity, gpus)) is not None:'
