@@ -224,3 +224,15 @@ def test_a_run_that_was_cut_short_does_not_hide_the_one_that_failed(ran, verdict
     before = m.exited(137, "OOMKilled", at(-7200), at(-ran))["containerStatuses"][0]["state"]
     status["containerStatuses"][0] |= {"lastState": before, "restartCount": 1}
     assert why([Rank(status=status)]).verdict == verdict
+
+
+@pytest.mark.parametrize("was_restarted", [True, False])
+def test_a_run_that_was_restarted_was_not_ended_by_a_deletion_in_the_same_second(was_restarted):
+    status = m.exited(143 if was_restarted else 1, "", at(-7200), at(0))
+    if was_restarted:
+        before = m.exited(1, "", at(-7200), at(0))["containerStatuses"][0]["state"]
+        status["containerStatuses"][0] |= {"lastState": before, "restartCount": 1}
+    deleted = member(0, Rank(status=status))
+    deleted["metadata"]["deletionTimestamp"] = m.at(at(0))
+    told = " ".join(why([], node("n0"), deleted).timeline["what"])
+    assert ("exited with code 1" if was_restarted else "was deleted while it ran") in told

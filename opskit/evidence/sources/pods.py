@@ -91,7 +91,9 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
         if match := signatures.match(line):
             return _ending(match.signature.observed(STATUS, quote), pod, time)
     deleted = pod.metadata.deletion_timestamp
-    if end and deleted and exited and deleted <= exited:
+    # Both times are in whole seconds. No kubelet restarts a run that a deletion stopped.
+    is_last_run = any(end is status.state.terminated for status in pod.status.containers)
+    if is_last_run and deleted and exited and deleted <= exited:
         stopped = Observation(STATUS, "deleted", Meaning.STOPPED, "was deleted while it ran")
         return _ending(stopped, pod, deleted)
     if end and end.exit_code == UNKNOWN_EXIT_CODE:
