@@ -36,7 +36,8 @@ def summary(case: Case, judged: Judgement) -> str:
     if judged.verdict is Verdict.NODE:
         first, *others = (suspect for suspect in judged.suspects if suspect.blamed)
         also = f" {some(each.node for each in others)} also failed around then." if others else ""
-        return f"{first.node} killed it. {first.clues[0].text}{also}"
+        did = "stalled" if case.attempt.state == "Running" and not case.endings else "killed"
+        return f"{first.node} {did} it. {first.clues[0].text}{also}"
     if judged.verdict is Verdict.NOT_FAILED:
         return _unfailed(case, judged.suspects)
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:

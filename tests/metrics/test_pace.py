@@ -62,7 +62,9 @@ def test_a_hang_since_last_night_with_the_xid_that_began_it(past):
     past.scrape((-14 * HOUR, 0, 240), LATELY)
     training = hang(Trouble.STUCK_IN_KERNEL, since=4 * HOUR)
     nodes = past.running(training, 14 * HOUR, {(1, 3): past.xid((-10 * HOUR, 79))})
-    assert answer(past.why()) == ("node", nodes[1], nodes[1:])
+    found = past.why()
+    assert answer(found) == ("node", nodes[1], nodes[1:])
+    assert found.summary.startswith(f"{nodes[1]} stalled it. XID 79")
 
 
 @pytest.mark.parametrize(("age", "since"), [(90, 5), (90, 12), (300, 183), (300, 175)])
