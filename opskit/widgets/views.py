@@ -12,7 +12,7 @@ from opskit.errors import InvalidInput
 from opskit.nodeclaims import LifecycleCounters
 from opskit.support.times import past_moment
 from opskit.widgets.kit.links import Place, Target
-from opskit.widgets.kit.section import SCREEN
+from opskit.widgets.kit.section import SCREEN, Host
 from opskit.widgets.pages.act import ActPage
 from opskit.widgets.pages.claims import ClaimsPage
 from opskit.widgets.pages.console import ConsolePage
@@ -59,11 +59,13 @@ class JobTriage(Selecting):
         attach: FilePath = "",
         at: datetime | str | None = None,
     ) -> None:
-        if at and not job.strip():
-            raise InvalidInput("`at` says when one job ran. Give `job` too, as namespace/name.")
-        when = past_moment(at, cluster.now()) if at else None
-        files = os.fspath(attach)
-        super().__init__(lambda host: TriagePage(host, cluster, job, attach=files, at=when))
+        def page(host: Host) -> TriagePage:
+            if at and not job.strip():
+                raise InvalidInput("`at` says when one job ran. Give `job` too, as namespace/name.")
+            when = past_moment(at, cluster.now()) if at else None
+            return TriagePage(host, cluster, job, attach=os.fspath(attach), at=when)
+
+        super().__init__(page)
 
 
 class FleetHealth(Selecting):
