@@ -198,16 +198,16 @@ def test_post_mortem(run_all):
 
 
 def test_a_teams_own_table_that_is_run_again(run_all, demo):
-    for node in ("gpu-029", "gpu-030"):
+    for node in ("gpu-025", "gpu-026"):
         demo._admin.set_status("Node", node, {"allocatable": {"nvidia.com/gpu": "5"}})
     page = run_all("09-write-your-own")
-    pick(page, "Our checks", "gpu-029")
-    expect(acts(page)).to_contain_text("on gpu-029")
+    pick(page, "Our checks", "gpu-025")
+    expect(acts(page)).to_contain_text("on gpu-025")
     command(page, "notebook:run-cell")
     expect(acts(page)).to_contain_text("Select a node")
-    pick(page, "Our checks", "gpu-030")
-    act(page, "Cordon", "gpu-030", "Cordoned.")
-    until(lambda: demo._admin.get("Node", "gpu-030")["spec"].get("unschedulable"))
+    pick(page, "Our checks", "gpu-026")
+    act(page, "Cordon", "gpu-026", "Cordoned.")
+    until(lambda: demo._admin.get("Node", "gpu-026")["spec"].get("unschedulable"))
 
 
 def test_the_console(run_all):

@@ -71,9 +71,9 @@ def test_a_reload_shows_the_same_and_a_reopened_notebook_what_was_last_on_screen
 def test_a_dead_api_server_greys_the_fleet_until_it_is_back(run_all, demo):
     page = run_all("02-fleet-health")
     view = panel(page, "Fleet health")
-    tile(view, "gpu-013").click()
+    tile(view, "gpu-021").click()
     press(view, "Cordon")
-    confirm = fill_in(view, "gpu-013", "typed before the outage")
+    confirm = fill_in(view, "gpu-021", "typed before the outage")
     demo._plane.stop("kube-apiserver")
     try:
         expect(view).to_contain_text("Stale. This is how things stood at")
@@ -90,8 +90,8 @@ def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
     run_all, demo, browser, tmp_path
 ):
     mine = panel(run_all("03-node-remediation"), "Node")
-    enter(mine, "Name", "gpu-014")
-    expect(acts(mine)).to_contain_text("on gpu-014")
+    enter(mine, "Name", "gpu-022")
+    expect(acts(mine)).to_contain_text("on gpu-022")
     with (
         voila(tmp_path, demo.environment) as (url, kernels),
         browser.new_context(viewport=LAPTOP) as context,
@@ -100,11 +100,11 @@ def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
         theirs.set_default_timeout(PATIENCE_MS)
         theirs.goto(url, wait_until="commit")
         expect(theirs.locator(".ok-lane .ok-mark").first).to_be_visible()
-        tile(theirs, "gpu-014").click()
+        tile(theirs, "gpu-022").click()
         press(mine, "Reboot")
         mine.get_by_label("Route").select_option("manual")
         expect(mine).to_contain_text("Route: manual")
-        fill_in(mine, "gpu-014").click()
+        fill_in(mine, "gpu-022").click()
         for view in (mine, theirs):
             expect(acts(view).locator(".ok-steps .ok-busy")).to_contain_text("Verify a new boot ID")
         mine.page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
@@ -117,7 +117,7 @@ def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
         command(mine.page, "notebook:run-all-cells")
         expect(grid(mine.page, "Journal")).to_contain_text("cancelled")
         theirs.reload(wait_until="commit")
-        expect(tile(theirs, "gpu-014")).to_be_visible()
+        expect(tile(theirs, "gpu-022")).to_be_visible()
         until(lambda: len(kernels()) == 1, "one kernel")
 
 
@@ -134,8 +134,8 @@ def test_a_view_that_starts_late_still_draws_and_follows(run_all):
         page.evaluate("() => { window.undo() }")
     press(page, "Fleet")
     expect(page.get_by_text("GPUs in use").first).to_be_visible()
-    tile(page, "gpu-016").click()
-    expect(acts(page)).to_contain_text("on gpu-016")
+    tile(page, "gpu-023").click()
+    expect(acts(page)).to_contain_text("on gpu-023")
 
 
 @pytest.mark.soak

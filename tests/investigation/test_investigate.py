@@ -30,7 +30,7 @@ def test_the_demo_story(cluster):
     logs = why.logs(pods=2, lines=1)
     assert list(logs) == ["llama-70b-node-0-17", "llama-70b-node-0-9"]
     assert logs["llama-70b-node-0-17"] == "[rank139]: NVML reports: GPU is lost\n"
-    assert "needs 32 nodes with 8 GPUs free; 52 healthy" in why.room_to_restart()
+    assert "needs 32 nodes with 8 GPUs free; 44 healthy" in why.room_to_restart()
 
 
 @pytest.mark.parametrize(

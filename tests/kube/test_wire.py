@@ -165,7 +165,7 @@ def test_generated_code_is_current(tmp_path):
         check=True,
     )
     made = list(tmp_path.rglob("*_pb2.py*"))
-    assert len(made) == 4
+    assert len(made) == 2 * len(protos) > 0
     for path in made:
         assert path.read_text() == (ROOT / path.relative_to(tmp_path)).read_text(), (
             "Run `make protos`"

@@ -121,9 +121,10 @@ def private_jupyter(folder):
 def voila(folder, environment):
     """Serves the console, and gives its address and a function that lists its kernels."""
     port = free_ports(1)[0]
-    copy_missing(runbooks()[-1:], folder)
+    console = next(path for path in runbooks() if path.stem == "10-console")
+    copy_missing([console], folder)
     flags = ("--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}")
-    command = [sys.executable, "-m", "voila", runbooks()[-1].name, *flags]
+    command = [sys.executable, "-m", "voila", console.name, *flags]
     with subprocess.Popen(command, cwd=folder, env=private_jupyter(folder) | environment) as server:
         try:
             until(lambda: listens(port), "Voilà")

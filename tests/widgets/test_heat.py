@@ -71,7 +71,7 @@ def test_a_plan_for_a_straggler_outlasts_the_next_verdict(past, show):
 
 def test_a_nodes_map_marks_its_faults_and_actions(past, show):
     node = past.bed.node()
-    past.gpus(node, more={2: past.xid((-3 * HOUR, 79))})
+    past.gpus(node, more={2: past.xid((-HOUR / 2, 79))})
     cluster = past.connect()
     opskit.plan(cluster, "cordon", node, reason="for the vendor").run()
     screen = show(widgets.NodeDetail(cluster, node))
