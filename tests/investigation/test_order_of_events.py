@@ -234,5 +234,6 @@ def test_a_run_that_was_restarted_was_not_ended_by_a_deletion_in_the_same_second
         status["containerStatuses"][0] |= {"lastState": before, "restartCount": 1}
     deleted = member(0, Rank(status=status))
     deleted["metadata"]["deletionTimestamp"] = m.at(at(0))
-    told = " ".join(why([], node("n0"), deleted).timeline["what"])
-    assert ("exited with code 1" if was_restarted else "was deleted while it ran") in told
+    killing = event("Pod", "train-0", "Killing", "Stopping container main", at(0), "Normal")
+    found = why([], node("n0"), deleted, killing)
+    assert ("exited with code 1" if was_restarted else "was deleted while it ran") in found.summary

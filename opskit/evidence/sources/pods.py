@@ -82,8 +82,7 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
     """From its status alone. None for a pod that runs, or ended well."""
     if pod.phase == "Succeeded":
         return None
-    exits = filter(None, (bad_exit(status, now) for status in pod.status.containers))
-    end = min(exits, key=lambda e: (e.finished_at or now, e.reason != "OOMKilled"), default=None)
+    end = _first_exit(pod, now)
     exited = end.finished_at if end else None
     changes = (condition.last_transition_time for condition in pod.status.conditions)
     ended = exited or max(filter(None, changes), default=None)
@@ -91,9 +90,7 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
         if match := signatures.match(line):
             return _ending(match.signature.observed(STATUS, quote), pod, time)
     deleted = pod.metadata.deletion_timestamp
-    # Both times are in whole seconds. No kubelet restarts a run that a deletion stopped.
-    is_last_run = any(end is status.state.terminated for status in pod.status.containers)
-    if is_last_run and deleted and exited and deleted <= exited:
+    if deleted and exited and deleted <= exited and not _crashed_earlier(pod, now):
         stopped = Observation(STATUS, "deleted", Meaning.STOPPED, "was deleted while it ran")
         return _ending(stopped, pod, deleted)
     if end and end.exit_code == UNKNOWN_EXIT_CODE:
@@ -108,6 +105,17 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
     return Observation(
         STATUS, "exit", Meaning.EXIT, text, time=ended, node=node, pod=pod.name, ending=True
     )
+
+
+def _first_exit(pod: Pod, now: datetime) -> Exit | None:
+    exits = filter(None, (bad_exit(status, now) for status in pod.status.containers))
+    return min(exits, key=lambda e: (e.finished_at or now, e.reason != "OOMKilled"), default=None)
+
+
+def _crashed_earlier(pod: Pod, now: datetime) -> bool:
+    """Times are in whole seconds, and may tie. But a run that a deletion stops is not restarted."""
+    end = _first_exit(pod, now)
+    return bool(end) and any(end is each.last_state.terminated for each in pod.status.containers)
 
 
 def bad_exit(status: ContainerStatus, now: datetime) -> Exit | None:
@@ -209,6 +217,8 @@ def _ends_it(member: Member, meaning: Meaning, event: Event, now: datetime) -> b
         lasted = (event.last_seen or now) - (event.first_seen or now)
         ran = pod.phase in ("Running", "Failed") or (not pod.phase and pod.terminating)
         return lasted > _STUCK_STARTING and not ran
+    if meaning is Meaning.STOPPED and _crashed_earlier(pod, now):
+        return False
     if meaning in (Meaning.STOPPED, Meaning.LOST):
         return member.gone or pod.terminating
     if meaning is Meaning.AMBIGUOUS and not member.gone:
