@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from opskit.discovery.attempts import Attempt, Member, ended
 from opskit.evidence.observations import Window
 from opskit.evidence.sources.nodes import gpus_held
 from opskit.metrics.activity import Activity, Gpu
-from opskit.metrics.series import Ask, Metrics, Reading, Series, Topic
+from opskit.metrics.series import Ask, Metrics, Reading, Series, Topic, moment
 from opskit.metrics.signals import Signal
 from opskit.metrics.stalls import Stall, find_stall, may_be_stalled_throughout
 from opskit.model.gaps import Gap
@@ -25,6 +26,11 @@ _BEFORE_THE_END = timedelta(hours=1)
 _AFTER_THE_END = timedelta(minutes=5)
 _AN_AVERAGE = timedelta(minutes=1)
 """An earlier value would be partly that of the GPU's last holder."""
+_FINE_STEP = 60
+"""Seconds. A fault is matched with an onset that is known this well."""
+_AROUND_AN_ONSET = 600
+_NODES_FOR_AN_ONSET = 4
+"""All ranks stop within moments, so a few tell the time."""
 _USE = (Signal.UTILISATION, Signal.HOLDER)
 
 
@@ -53,6 +59,12 @@ class GpuSeries:
         self.gaps += found.gaps
         return found
 
+    @property
+    def is_too_young(self) -> bool:
+        """To have any series of its own."""
+        began = self.attempt.started
+        return began is not None and self.end - began < 2 * _AN_AVERAGE
+
     def around(self, anchor: datetime) -> tuple[datetime, Reading]:
         """Its nodes' troubles around that time, and from when."""
         is_now = anchor == self.end and self.is_running
@@ -66,10 +78,10 @@ class GpuSeries:
             return self._activity_since(self.end - _WHILE_RUNNING, self.end)
         return self._activity_since(self.end - _BEFORE_THE_END, self.end + _AFTER_THE_END)
 
-    def _activity_since(self, start: datetime, end: datetime) -> Reading:
+    def _activity_since(self, start: datetime, end: datetime, nodes: Iterable[str] = ()) -> Reading:
         if began := self.attempt.started:
             start = max(start, began + _AN_AVERAGE)
-        return self.read(Topic.ACTIVITY, self.attempt.nodes, start, end)
+        return self.read(Topic.ACTIVITY, nodes or self.attempt.nodes, start, end)
 
     @cached_property
     def gpus(self) -> list[Gpu]:
@@ -105,8 +117,23 @@ class GpuSeries:
             reading = self._activity_since(self.end - self.lookback, self.end)
             whole = Activity.of(self.gpus, reading.series)
             if earlier := find_stall(whole, at_least=_WHILE_RUNNING.total_seconds()):
-                return whole, earlier
+                return whole, replace(earlier, since=self._onset(earlier.since, whole.step))
         return activity, stall
+
+    def _onset(self, since: float, step: float) -> float:
+        """A week is read in steps of over an hour, so look closer at where the work ended."""
+        nodes = list(dict.fromkeys(gpu.node for gpu in self.gpus))[:_NODES_FOR_AN_ONSET]
+        gpus = [gpu for gpu in self.gpus if gpu.node in nodes]
+        while step > _FINE_STEP:
+            # The first step without work may have caught a checkpoint, and not yet the hang.
+            start, end = since - step - _AROUND_AN_ONSET, since + 2 * step + _AROUND_AN_ONSET
+            reading = self._activity_since(moment(start), moment(end), nodes)
+            closer = Activity.of(gpus, reading.series)
+            stall = find_stall(closer) if closer.gpus else None
+            if stall is None or closer.step >= step:
+                break
+            since, step = stall.since, closer.step
+        return since
 
 
 def _held(members: list[Member], series: list[Series]) -> Iterator[Gpu]:

@@ -58,13 +58,17 @@ def test_a_hang_in_which_no_rank_stands_out(lately):
     assert "flight-recorder" in found.next_step
 
 
-def test_a_hang_since_last_night_with_the_xid_that_began_it(past):
-    past.scrape((-14 * HOUR, 0, 240), LATELY)
-    training = hang(Trouble.STUCK_IN_KERNEL, since=4 * HOUR)
-    nodes = past.running(training, 14 * HOUR, {(1, 3): past.xid((-10 * HOUR, 79))})
+@pytest.mark.parametrize("uses_tensor_cores", [True, False])
+@pytest.mark.parametrize("hours", [14, 60])
+def test_a_hang_since_last_night_with_the_xid_that_began_it(past, hours, uses_tensor_cores):
+    age, began = hours * HOUR, -10 * HOUR
+    past.scrape((-age, 0, 240), (began - HOUR, began + HOUR, 60), LATELY)
+    training = hang(Trouble.STUCK_IN_KERNEL, since=age + began, uses_tensor_cores=uses_tensor_cores)
+    nodes = past.running(training, age, {(1, 3): past.xid((began, 79))})
     found = past.why()
     assert answer(found) == ("node", nodes[1], nodes[1:])
     assert found.summary.startswith(f"{nodes[1]} stalled it. XID 79")
+    assert abs(found.timeline.query("kind == 'fault'")["offset"].iloc[0]) <= 60
 
 
 @pytest.mark.parametrize(("age", "since"), [(90, 5), (90, 12), (300, 183), (300, 175)])
@@ -153,6 +157,11 @@ def test_a_pause_like_the_earlier_ones_is_no_hang(lately):
     assert "as in a checkpoint" in lately.why().summary
 
 
+def test_a_job_that_has_just_begun_does_not_blame_the_exporter(past):
+    past.bed.pod(past.bed.node(), 8, labels={"job-name": "train"}, status=m.running())
+    assert "It has only just begun" in past.why().summary
+
+
 def test_a_service_may_rest(lately):
     resting = Training(16, pauses=[(Pause.SAVE_EVERYWHERE, 20 * MINUTE, HOUR)])
     lately.running(resting, labels={"ray.io/cluster": "train"})
@@ -177,6 +186,14 @@ def test_how_it_ran_earlier(lately):
         Training(16, pauses=[(Pause.SAVE_EVERYWHERE, 20 * MINUTE, 40 * MINUTE)]), 2 * HOUR
     )
     assert (lately.why(at="65m").verdict, lately.why().verdict) == ("hung", "not-failed")
+
+
+def test_a_snapshot_keeps_the_onset_of_an_old_hang(past, tmp_path):
+    past.scrape((-60 * HOUR, 0, 240), LATELY).running(hang(since=50 * HOUR), 60 * HOUR)
+    opskit.snapshot(past.connect(), tmp_path / "s.json.gz")
+    found = opskit.investigate(opskit.load(tmp_path / "s.json.gz"), past.namespace, "train")
+    onset = found.timeline.query("kind == 'stall'")["time"].iloc[0].timestamp()
+    assert abs(onset - (past.now - 10 * HOUR)) <= 300
 
 
 def test_a_snapshot_keeps_a_running_jobs_series(lately, tmp_path):

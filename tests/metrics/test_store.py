@@ -22,6 +22,7 @@ from opskit.metrics.series import Ask, Topic
 from opskit.model.matchers import parse_matchers
 from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated.https import QuietHandler
+from opskit.support.text import utcnow
 from opskit.support.times import past_moment
 from tests.support.objects import T0
 
@@ -189,7 +190,10 @@ def test_a_job_that_is_not_found_says_that_the_store_was_down(bed):
 
 @pytest.mark.parametrize(
     ("status", "says"),
-    [(m.running(), "a hang or a straggler may not show"), (m.exited(1), "may know more")],
+    [
+        (m.running(utcnow() - timedelta(hours=1)), "a hang or a straggler may not show"),
+        (m.exited(1), "may know more"),
+    ],
 )
 def test_a_verdict_that_an_outage_leaves_open_says_so(bed, status, says):
     bed.pod(bed.node(), 8, labels={"job-name": "train"}, status=status)

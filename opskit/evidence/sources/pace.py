@@ -94,7 +94,9 @@ def _unread(gpus: GpuSeries) -> Iterator[Observation]:
 
 
 def _without_series(gpus: GpuSeries) -> Iterator[Observation]:
-    if gpus.recent.series:
+    if gpus.is_too_young:
+        yield _note("It has only just begun, so its GPUs were not compared")
+    elif gpus.recent.series:
         yield _note(
             "dcgm-exporter does not say which GPUs its pods hold, so they were not compared"
         )
