@@ -45,11 +45,16 @@ class Process:
 
 
 def free_ports(count: int) -> list[int]:
-    sockets = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in sockets]
-    for each in sockets:
-        each.close()
-    return ports
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port() -> int:
+    """Left in TIME_WAIT: a server can still bind it, but for a minute nobody else is given it."""
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port: int = server.getsockname()[1]
+        with socket.create_connection(("127.0.0.1", port)):
+            server.accept()[0].close()
+    return port
 
 
 def until(condition: Callable[[], T | None], what: str = "a condition", seconds: float = 90) -> T:

@@ -12,7 +12,7 @@ import pytest
 import opskit
 from opskit.errors import SandboxError
 from opskit.sandbox import programs
-from opskit.sandbox.process import until
+from opskit.sandbox.process import free_ports, until
 from opskit.testing import Sandbox
 
 pytestmark = pytest.mark.e2e
@@ -93,3 +93,8 @@ def test_programs_on_path_come_first_and_without_any_it_says_what_to_do(tmp_path
     for name in programs.NAMES:
         (tmp_path / name).touch(0o700)
     assert programs.find_programs()["etcd"] == str(tmp_path / "etcd")
+
+
+def test_sandboxes_that_start_together_get_different_ports():
+    ports = [port for _ in range(200) for port in free_ports(3)]
+    assert len(set(ports)) == len(ports)
