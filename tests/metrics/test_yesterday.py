@@ -353,16 +353,16 @@ def test_frameworks_are_known_without_labels(past, owner, pods, framework, ranks
 
 def test_a_jobset_by_its_own_name_a_pods_or_a_search(past):
     for replica in range(2):
-        job = f"train-workers-{replica}"
+        job = f"sweep-workers-{replica}"
         past.pod(f"{job}-0-bcdfg", NODES[replica], ("Job", job), ended=DIED, reason="Error")
         span = (past.now + each for each in (DIED - 5 * HOUR, DIED + 600))
-        past.scrapes.job(f"{past.namespace}/{job}", *span, parent=("JobSet", "train"))
+        past.scrapes.job(f"{past.namespace}/{job}", *span, parent=("JobSet", "sweep"))
     cluster = past.connect()
-    for name in ("train", "train-workers-1-0-bcdfg"):
+    for name in ("sweep", "sweep-workers-1-0-bcdfg"):
         placed = opskit.placement(cluster, past.namespace, name)
         assert rows(placed, "role", "rank", "node") == [("workers", 0, "n0"), ("workers", 1, "n1")]
-    assert [each.job for each in opskit.discovery.search(cluster, "train")] == [
-        f"{past.namespace}/train"
+    assert [each.job for each in opskit.discovery.search(cluster, "sweep")] == [
+        f"{past.namespace}/sweep"
     ]
 
 

@@ -25,6 +25,8 @@ pytestmark = pytest.mark.e2e
 def recorder(bed, tmp_path):
     with recording(bed, tmp_path / "cases") as made:
         yield made
+    # The Job controller writes events late, and the server takes none for a namespace that goes.
+    bed.admin.transport.request("DELETE", f"/api/v1/namespaces/{bed.namespace}")
 
 
 def expire_events(bed):
