@@ -4,6 +4,7 @@ import gzip
 import json
 import signal
 import subprocess
+from functools import partial
 
 import pytest
 import yaml
@@ -30,6 +31,11 @@ def recorder(bed, tmp_path):
 
 
 def expire_events(bed):
+    """The Job controller writes its events late but in order, so one more marks their end."""
+    last = RealJob(bed, "last", [""], suspend=True)
+    events = partial(bed.admin.items, "Event", bed.namespace)
+    until(lambda: any(each["involvedObject"]["name"] == last.name for each in events()))
+    bed.admin._call("DELETE", bed.admin._path("Job", last.key), {"propagationPolicy": "Background"})
     bed.admin.transport.request("DELETE", bed.admin._path("Event", f"{bed.namespace}/"))
 
 
