@@ -19,6 +19,7 @@ from opskit.evidence.log_times import (
 from opskit.evidence.observations import SYMPTOMS, Meaning, Observation
 from opskit.evidence.signatures import Hit, Signatures
 from opskit.evidence.speakers import first_raiser, speaker_of
+from opskit.model.pod import SIGNALLED
 
 _ABOUT_A_DEVICE = (Meaning.FAULT, Meaning.SETUP, Meaning.LINK, Meaning.AMBIGUOUS, Meaning.STUCK)
 _RAISED_AGAIN = (*_ABOUT_A_DEVICE, Meaning.WORKLOAD, Meaning.ENVIRONMENT)
@@ -138,7 +139,7 @@ class LogScanner:
         after = {hit.match.signature.meaning for hit in hits} - {Meaning.EXIT}
         if after - SYMPTOMS:
             return hits
-        if after or (exit_ and exit_.exit_code in (0, 137, 143)):
+        if after or (exit_ and exit_.exit_code in (0, *SIGNALLED)):
             return search(self._before_stray_progress(text, progress), progress) + hits
         return search(last_lines(text, progress, 20 * _RECENT_LINES), progress) + hits
 

@@ -74,8 +74,7 @@ def node_activity(cluster: Cluster, node: str, hours: float = 24) -> "pd.DataFra
         gpus = {Gpu(node, s.index, s.gpu) for s in series if s.signal is not Signal.HOLDER}
         ordered = sorted(gpus, key=lambda gpu: gpu.index.zfill(3))
         table = activity_table(Activity.of(ordered, series, alone=True))
-        table["time"] = table["time"].where(
-            table["time"] < now, now
-        )  # The last step has only begun.
+        # The last step has only begun.
+        table["time"] = table["time"].where(table["time"] < now, now)
     table.attrs["gaps"] = gaps
     return table

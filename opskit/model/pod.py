@@ -14,6 +14,8 @@ from opskit.support.redaction import redact
 
 USUAL_GRACE = 30
 """Kubernetes' default for a pod to stop, in seconds."""
+SIGNALLED = (137, 143)
+"""The exit codes of SIGKILL and SIGTERM."""
 UNKNOWN_EXIT_CODE = -(2**31)
 """A container failed, and its exit code is not on record."""
 

@@ -44,14 +44,15 @@ def device_faults(gpus: GpuSeries, anchor: datetime) -> Iterator[Observation | G
     began = (gpus.attempt.started or start).timestamp()
     seen: list[Observation] = []
     for trouble in troubles(series, is_whole=is_whole):
-        if _matters(trouble, start, anchor):
-            is_in_its_time = began <= trouble.seen <= (anchor + _A_LITTLE_LATE).timestamp()
-            holder = holders.get((trouble.series.node, trouble.series.gpu), "")
-            holder = holder if trouble.is_dated and is_in_its_time else ""
-            for each in observed(trouble, gpus.now.timestamp()):
-                each = replace(each, text=f"{each.text}, which {holder} held") if holder else each
-                seen.append(_as_it_stands(each, trouble, began, is_whole=is_whole))
-            seen += _used_since(trouble, sequel.series)
+        if not _matters(trouble, start, anchor):
+            continue
+        is_in_its_time = began <= trouble.seen <= (anchor + _A_LITTLE_LATE).timestamp()
+        holder = holders.get((trouble.series.node, trouble.series.gpu))
+        held = f", which {holder} held" if holder and trouble.is_dated and is_in_its_time else ""
+        for each in observed(trouble, gpus.now.timestamp()):
+            named = replace(each, text=each.text + held)
+            seen.append(_as_it_stands(named, trouble, began, is_whole=is_whole))
+        seen += _used_since(trouble, sequel.series)
     yield from (each for each in seen if each.time or not gpus.is_running)
     yield from _holdings(gpus)
     yield from _machines(gpus)

@@ -16,7 +16,7 @@ from opskit.model.gaps import Gap
 from opskit.model.journal import Journal
 from opskit.model.kinds import EVENTS
 from opskit.model.objects import Event
-from opskit.model.pod import UNKNOWN_EXIT_CODE, ContainerStatus, Exit, Pod
+from opskit.model.pod import SIGNALLED, UNKNOWN_EXIT_CODE, ContainerStatus, Exit, Pod
 from opskit.support.text import count
 
 STATUS, EVENT = "pod status", "pod events"
@@ -24,7 +24,6 @@ _OWN_EXIT = "Error"
 """With any other reason, a termination message is the runtime's."""
 _RECENT_RESTART = timedelta(hours=2)
 _SHORT_RUN = timedelta(minutes=10)
-_SIGNALLED = (137, 143)
 _TIDYING = timedelta(seconds=5)
 """A pod that had died this long before it was marked was only being cleared away."""
 _STUCK_STARTING = timedelta(minutes=2)
@@ -134,7 +133,7 @@ def _has_failed(end: Exit) -> bool:
 
 def _was_cut_short(end: Exit, before: Exit) -> bool:
     """At its limit of restarts, a Job's controller stops the run that follows the failed one."""
-    was_stopped = end.exit_code in _SIGNALLED and end.reason == _OWN_EXIT
+    was_stopped = end.exit_code in SIGNALLED and end.reason == _OWN_EXIT
     ran = end.finished_at - before.finished_at if end.finished_at and before.finished_at else None
     return was_stopped and ran is not None and ran < _SHORT_RUN
 

@@ -99,16 +99,16 @@ def _lane(drawn: _Map, band: _Band, events: pd.DataFrame, pointed: Collection[in
     gpus = drawn.gpus[drawn.gpus["node"].isin(band.nodes)]
     ranks = gpus["rank"].dropna()
     which = f"ranks {ranks.min()} to {ranks.max()}" if len(ranks) else count(len(gpus), "GPU")
-    if band.is_open:
-        strips = [
-            drawn.strip([row], _name(gpu, rank), is_odd=rank is not pd.NA and rank in pointed)
-            for row, gpu, rank in gpus[["gpu", "rank"]].itertuples()
-        ]
-    else:
-        strips = [drawn.strip(list(gpus.index), which)]
     odd = [
         place for place, rank in enumerate(gpus["rank"]) if rank is not pd.NA and rank in pointed
     ]
+    if band.is_open:
+        strips = [
+            drawn.strip([row], _name(gpu, rank), is_odd=place in odd)
+            for place, (row, gpu, rank) in enumerate(gpus[["gpu", "rank"]].itertuples())
+        ]
+    else:
+        strips = [drawn.strip(list(gpus.index), which)]
     pointer = None
     if band.is_open and odd:
         text = (
