@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import secrets
 import signal
 import subprocess
 from functools import partial
@@ -30,9 +31,18 @@ def recorder(bed, tmp_path):
     bed.admin.transport.request("DELETE", f"/api/v1/namespaces/{bed.namespace}")
 
 
+def is_forgotten(bed, job):
+    expire_events(bed)
+    try:
+        opskit.investigate(bed.connect(), bed.namespace, job)
+    except opskit.errors.NotFound:
+        return True
+    return False
+
+
 def expire_events(bed):
-    """The Job controller writes its events late but in order, so one more marks their end."""
-    last = RealJob(bed, "last", [""], suspend=True)
+    """The Job controller writes its events late, so wait for one that is newer than the rest."""
+    last = RealJob(bed, f"last-{secrets.token_hex(4)}", [""], suspend=True)
     events = partial(bed.admin.items, "Event", bed.namespace)
     until(lambda: any(each["involvedObject"]["name"] == last.name for each in events()))
     bed.admin._call("DELETE", bed.admin._path("Job", last.key), {"propagationPolicy": "Background"})
@@ -100,9 +110,7 @@ def test_a_job_that_has_left_nothing_is_known_from_the_folder_unasked(bed, recor
     assert b"in-the-log" in text
     assert not any(secret in text for secret in (b"hunter2", b"in-the-env", b"fine-0"))
 
-    expire_events(bed)
-    with pytest.raises(opskit.errors.NotFound):
-        opskit.investigate(bed.connect(), bed.namespace, "train")
+    until(lambda: is_forgotten(bed, "train"), "the cluster to have nothing left of the job")
     cluster = bed.connect(context={"cases": str(recorder.folder)})
     found = opskit.investigate(cluster, bed.namespace, job.pods[0].partition("/")[2])
     assert (answer(found), found.next_action) == (("node", nodes[1], nodes[1:]), "gpu-reset")
