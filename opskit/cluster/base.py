@@ -102,7 +102,7 @@ class Cluster(ABC):
     def freshness(self) -> Freshness: ...
 
     def close(self) -> None:  # noqa: B027 - a recording holds nothing to release
-        """Stop watching."""
+        """Stop watching, unless another open connection shares the watches."""
 
     def __enter__(self) -> Self:
         return self

@@ -24,6 +24,7 @@ class Cache:
         self._listeners: list[Callable[[Change], None]] = []
         self._glimpsed: dict[Kind[Any], dict[str, Any]] = {kind: {} for kind in MOST_KEPT}
         self._questions = itertools.count()
+        self._is_stopped = False
         # Watch threads hold no reference to the cache, so they end when its last user lets go.
         weakref.finalize(self, _stop, self._mirrors)
 
@@ -53,6 +54,11 @@ class Cache:
         for old in self.mirrors():
             self._start(old.kind, old.namespace)
 
+    def stop(self) -> None:
+        """End every watch, and let go of the copies."""
+        self._is_stopped = True
+        _stop(self._mirrors)
+
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         listeners = self._listeners
         listeners.append(listener)
@@ -80,13 +86,27 @@ class Cache:
         glimpsed = self._glimpsed.get(kind, {})
         keys = [key for key, item in list(glimpsed.items()) if namespace in (None, item.namespace)]
         mirror.remember(filter(None, (glimpsed.pop(key, None) for key in keys)))
+        if self._is_stopped:  # While this mirror was loading.
+            self.stop()
         _tell(listeners, Change(kind))
         return mirror
+
+
+class Share:
+    """Held by each open connection to a cache, which stops when the last of them lets go.
+
+    Holding the cache itself would not do, since results and tracebacks hold it too.
+    """
+
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        weakref.finalize(self, cache.stop)
 
 
 def _stop(mirrors: dict[Scope, Mirror[Any]]) -> None:
     for mirror in list(mirrors.values()):
         mirror.stop()
+    mirrors.clear()
 
 
 def _tell(listeners: list[Callable[[Change], None]], change: Change) -> None:

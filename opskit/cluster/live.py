@@ -13,7 +13,7 @@ from pathlib import Path
 
 from opskit.cluster.base import Change, Cluster, Freshness, Scope
 from opskit.cluster.binding import Binding
-from opskit.cluster.cache import Cache
+from opskit.cluster.cache import Cache, Share
 from opskit.cluster.cases import Cases
 from opskit.cluster.focused import Focused
 from opskit.cluster.live_logs import KubeletLogs
@@ -42,7 +42,7 @@ from opskit.support.text import stamp
 
 JANITOR_NAMESPACE = "nvsentinel"
 # Re-running `connect` in a cell must add no watcher, so equal targets share a cache while in use.
-_caches: weakref.WeakValueDictionary[str, Cache] = weakref.WeakValueDictionary()
+_shares: weakref.WeakValueDictionary[str, Share] = weakref.WeakValueDictionary()
 
 
 def connect(
@@ -107,18 +107,18 @@ class LiveCluster(Cluster):
         self.store = MetricStore(store) if store else None
         self._cases = Cases(Path(folder), self.binding.uid) if folder else None
         described = json.dumps([target.cluster, target.user, repr(config.timeouts)], default=str)
-        self._cache: Cache | None = _caches.setdefault(
+        self._share: Share | None = _shares.setdefault(
             hashlib.sha256(described.encode()).hexdigest(),
-            Cache(Api(transport, writable=False), config.timeouts.watch),
+            Share(Cache(Api(transport, writable=False), config.timeouts.watch)),
         )
 
     def now(self) -> datetime:
         return self._api.clock.now()
 
     def freshness(self) -> Freshness:
-        if self._cache is None:
+        if self._share is None:
             return Freshness(self._closed_at, "The connection is closed.")
-        each = [mirror.freshness() for mirror in self._cache.mirrors()]
+        each = [mirror.freshness() for mirror in self._share.cache.mirrors()]
         return min(each, key=lambda f: (not f.stale, f.as_of), default=Freshness(self.now()))
 
     def pods_on(self, node: str) -> Sequence[Pod]:
@@ -127,13 +127,13 @@ class LiveCluster(Cluster):
         return self._api.pods_on(node)  # One node's pods are no reason to load the fleet's.
 
     def close(self) -> None:
-        self._cache, self._closed_at = None, self.now()
+        self._share, self._closed_at = None, self.now()
 
     @property
     def cache(self) -> Cache:
-        if self._cache is None:
+        if self._share is None:
             raise InvalidInput("This connection is closed. Call opskit.connect() again.")
-        return self._cache
+        return self._share.cache
 
     @property
     def api(self) -> Api:

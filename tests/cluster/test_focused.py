@@ -6,7 +6,7 @@ import re
 import pytest
 
 import opskit
-from opskit.cluster.cache import Cache
+from opskit.cluster.cache import Cache, Share
 from opskit.cluster.selectors import labelled
 from opskit.model import journal as stored
 from opskit.sandbox import manifests as m
@@ -59,7 +59,7 @@ def test_every_job_of_the_demo_gets_the_same_answer_either_way(sandbox, cluster)
     cluster.subscribe(lambda change: None)  # Whoever follows changes is never focused.
     for namespace, job in zip(jobs["namespace"], jobs["job"], strict=True):
         alone = sandbox.connect()
-        alone._cache = Cache(cluster._api, 30)
+        alone._share = Share(Cache(cluster._api, 30))
         first = opskit.investigate(alone, namespace, job)
         assert not alone.cache.mirrors()
         assert without_ages(first) == without_ages(opskit.investigate(cluster, namespace, job))

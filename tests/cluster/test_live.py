@@ -1,3 +1,4 @@
+import gc
 import gzip
 import json
 import random
@@ -57,7 +58,9 @@ def test_getting_many_nodes_does_not_stop_at_the_first_error(cluster):
     }
 
 
-def test_connecting_again_adds_no_watcher_and_closing_ends_them(bed, monkeypatch):
+@pytest.fixture
+def watchers(monkeypatch):
+    """Gives those of the test's watch threads that are still running."""
     started, start = [], threading.Thread.start
 
     def noting_ours(thread):
@@ -66,16 +69,77 @@ def test_connecting_again_adds_no_watcher_and_closing_ends_them(bed, monkeypatch
             started.append(thread)
         start(thread)
 
-    def watchers():
-        return [t for t in started if t.is_alive() and t.name.startswith("opskit-watch")]
-
     monkeypatch.setattr(threading.Thread, "start", noting_ours)
-    clusters = [bed.connect(watch=29) for _ in range(5)]
+    return lambda: [t for t in started if t.is_alive() and t.name.startswith("opskit-watch")]
+
+
+def test_connecting_again_adds_no_watcher_and_closing_ends_them(bed, watchers):
+    clusters = [bed.connect() for _ in range(5)]
     for cluster in clusters:
         cluster.nodes()
     assert len(watchers()) == 1
     for cluster in clusters:
         cluster.close()
+    until(lambda: not watchers())
+
+
+def a_verdict(bed, cluster):
+    return opskit.investigate(cluster, bed.namespace, "train")
+
+
+def an_error(bed, cluster):
+    """As a notebook keeps its last one, with every frame that it passed through."""
+    with pytest.raises(Forbidden) as raised:
+        cluster.nodes()
+    return raised.value
+
+
+@pytest.mark.parametrize("keep", [a_verdict, an_error])
+def test_closing_ends_the_watchers_whatever_is_kept(bed, watchers, keep):
+    pod = bed.pod(bed.node(), labels={"job-name": "train"}, status=m.exited(1))
+    user = bed.user("reader", only_in=bed.namespace)
+    with bed.connect(user) as cluster:
+        kept = keep(bed, cluster)
+        cluster.pods(bed.namespace)
+        bed.admin.delete("Pod", pod)
+        until(lambda: cluster.past(PODS).all(), "the watch to see the pod go")
+        assert watchers()
+    until(lambda: not watchers(), f"the watchers to end while {kept!r} is kept")
+    assert bed.connect(user).past(PODS).all() == []
+
+
+def test_closing_in_the_midst_of_a_list_leaves_no_watcher(bed, watchers):
+    cluster = bed.connect()
+    kept = cluster.cache
+    intercept(kept, lambda method, path, send: (cluster.close(), send())[1])
+    assert cluster.nodes() == []
+    until(lambda: not watchers())
+
+
+def test_a_verdict_can_be_read_after_closing(bed, watchers):
+    failed = {"labels": {"job-name": "train"}, "annotations": {m.LOG: "its last words"}}
+    bed.pod(bed.node(), name="train-0", status=m.exited(1), **failed)
+    with bed.connect() as cluster:
+        found = a_verdict(bed, cluster)
+        cluster.pods()
+    assert "its last words" in found.logs()["train-0"]
+    until(lambda: not watchers())
+
+
+def test_closing_one_connection_leaves_its_twin_watching(bed):
+    first, twin = bed.connect(), bed.connect()
+    assert first.nodes() == []
+    first.close()
+    node = bed.node()
+    until(lambda: [each.name for each in twin.nodes()] == [node])
+
+
+def test_a_connection_that_is_dropped_unclosed_stops_watching(bed, watchers):
+    cluster = opskit.connect(bed.sandbox.kubeconfig, config=bed.config())
+    cluster.nodes()
+    assert watchers()
+    del cluster
+    gc.collect()
     until(lambda: not watchers())
 
 
