@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -93,8 +94,10 @@ def past(bed, prometheus):
 
 
 @pytest.fixture
-def bed(bare, tmp_path):
+def bed(bare, tmp_path, monkeypatch):
     """An empty real cluster, which is emptied again afterwards. `sandbox` is only ever read."""
+    # Or a connection that another test left open would lend this one its watches and its history.
+    monkeypatch.setattr("opskit.cluster.live._shares", WeakValueDictionary())
     made = Bed(bare, tmp_path)
     yield made
     made.clear()

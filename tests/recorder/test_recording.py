@@ -31,15 +31,6 @@ def recorder(bed, tmp_path):
     bed.admin.transport.request("DELETE", f"/api/v1/namespaces/{bed.namespace}")
 
 
-def is_forgotten(bed, job):
-    expire_events(bed)
-    try:
-        opskit.investigate(bed.connect(), bed.namespace, job)
-    except opskit.errors.NotFound:
-        return True
-    return False
-
-
 def expire_events(bed):
     """The Job controller writes its events late, so wait for one that is newer than the rest."""
     last = RealJob(bed, f"last-{secrets.token_hex(4)}", [""], suspend=True)
@@ -110,7 +101,9 @@ def test_a_job_that_has_left_nothing_is_known_from_the_folder_unasked(bed, recor
     assert b"in-the-log" in text
     assert not any(secret in text for secret in (b"hunter2", b"in-the-env", b"fine-0"))
 
-    until(lambda: is_forgotten(bed, "train"), "the cluster to have nothing left of the job")
+    expire_events(bed)
+    with pytest.raises(opskit.errors.NotFound):
+        opskit.investigate(bed.connect(), bed.namespace, "train")
     cluster = bed.connect(context={"cases": str(recorder.folder)})
     found = opskit.investigate(cluster, bed.namespace, job.pods[0].partition("/")[2])
     assert (answer(found), found.next_action) == (("node", nodes[1], nodes[1:]), "gpu-reset")
