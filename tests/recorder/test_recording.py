@@ -1,5 +1,6 @@
 """The recorder as a process, against the real Job controller."""
 
+import contextlib
 import gzip
 import json
 import secrets
@@ -40,7 +41,8 @@ def expire_events(bed):
     bed.admin.transport.request("DELETE", bed.admin._path("Event", f"{bed.namespace}/"))
 
 
-def test_fifty_jobs_fail_while_it_is_killed_twice(bed, recorder):
+@pytest.mark.parametrize("race", ["head start", pytest.param("unaided", marks=pytest.mark.soak)])
+def test_fifty_jobs_fail_while_it_is_killed_twice(bed, recorder, race):
     nodes = [bed.node() for _ in range(4)]
     jobs = [
         RealJob(bed, f"job{number}", [nodes[number % 4], nodes[number % 4 - 1]])
@@ -58,8 +60,9 @@ def test_fifty_jobs_fail_while_it_is_killed_twice(bed, recorder):
 
     for first in (0, 20, 40):
         recorder.start()
-        fail(range(first, first + 10), is_up=True)
-        until(lambda: all(recorder.files(job.name) for job in jobs[: first + 10]))  # noqa: B023
+        with recorder.head_start() if race == "head start" else contextlib.nullcontext():
+            fail(range(first, first + 10), is_up=True)
+            until(lambda: all(recorder.files(job.name) for job in jobs[: first + 10]))  # noqa: B023
         if first < 40:
             fail(range(first + 10, first + 15), is_up=False)  # It is killed in the midst of these.
             recorder.kill()
@@ -85,7 +88,9 @@ def test_a_job_that_has_left_nothing_is_known_from_the_folder_unasked(bed, recor
     )
     before = bed.sandbox.writes()
     recorder.start()
-    job.crash(1, f"password=hunter2 in-the-log\n{ECC}")
+    with recorder.head_start():
+        job.crash(1, f"password=hunter2 in-the-log\n{ECC}")
+        recorder.why("train", "node")
     until(lambda: bed.admin.get("Job", job.key) is None and job.is_cleaned_up())
     until(lambda: "BackoffLimitExceeded" in repr(recorder.why("train", "node")))
     assert recorder.why("train", "node").gaps == ()
@@ -155,8 +160,9 @@ def test_a_restart_keeps_a_file_that_has_many_namesakes(bed, recorder):
     node = bed.node()
     job, *others = (RealJob(bed, "train" + "-lr" * n, [node]).run() for n in range(7))
     recorder.start()
-    job.crash(0, ECC)
-    recorder.why("train", "node")
+    with recorder.head_start():
+        job.crash(0, ECC)
+        recorder.why("train", "node")
     until(job.is_cleaned_up)
     for other in others:
         other.crash(0, OWN)
@@ -293,8 +299,9 @@ def test_the_manifest_is_accepted_and_grants_only_reading(bed):
 def test_the_logs_of_its_peers_outlast_their_pods(bed, recorder, limit):
     job = RealJob(bed, "train", [bed.node() for _ in range(3)], backoffLimit=limit).run()
     recorder.start()
-    job.crash(0, OWN)
-    recorder.why("train", "workload")
+    with recorder.head_start():
+        job.crash(0, OWN)
+        recorder.why("train", "workload")
     bed.admin.transport.request(
         "DELETE", bed.admin._path("Job", job.key) + "?propagationPolicy=Background"
     )

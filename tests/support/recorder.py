@@ -76,6 +76,13 @@ class Recording:
 
         return until(given, f"a case of {job} whose verdict is {verdict}")
 
+    def head_start(self):
+        """Meanwhile a deleted pod stays Terminating, as one does whose containers are slow to stop.
+
+        A simulated kubelet needs only milliseconds, so who wins would depend on the machine's load.
+        """
+        return self.bed.without("Kubelets")
+
 
 @contextlib.contextmanager
 def recording(bed, folder, **context):
