@@ -157,9 +157,11 @@ def test_a_pause_like_the_earlier_ones_is_no_hang(lately):
     assert "as in a checkpoint" in lately.why().summary
 
 
-def test_a_job_that_has_just_begun_does_not_blame_the_exporter(past):
-    past.bed.pod(past.bed.node(), 8, labels={"job-name": "train"}, status=m.running())
-    assert "It has only just begun" in past.why().summary
+@pytest.mark.parametrize("gpus", [8, 0])
+def test_a_job_that_has_just_begun_does_not_blame_the_exporter(past, gpus):
+    past.bed.pod(past.bed.node(), gpus, labels={"job-name": "train"}, status=m.running())
+    summary = past.why().summary
+    assert "It has only just begun" in summary if gpus else "GPU" not in summary
 
 
 def test_a_service_may_rest(lately):

@@ -68,7 +68,8 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
         yield from _last_work(activity.until(gpus.end.timestamp())) if activity.gpus else ()
         return
     if not activity.gpus:
-        yield from _unread(gpus) if gpus.recent.gaps else _without_series(gpus)
+        if any(pod.gpus for pod in gpus.attempt.pods):
+            yield _unread(gpus) if gpus.recent.gaps else _without_series(gpus)
     elif (silence := _silence(activity, gpus)) is not None:
         yield silence
     elif stall and stall.is_hang and (in_lock_step or (stall.spinning and stall.rows)):
@@ -76,8 +77,10 @@ def pace(gpus: GpuSeries) -> Iterator[Observation | Gap]:
     elif found := stragglers.find_stragglers(activity, in_lock_step=in_lock_step):
         yield from (_lag(activity, each) for each in found[:_MOST_NAMED])
         yield from _why_not(activity, stall, in_lock_step) if stall else ()
+    elif gpus.recent.gaps:
+        yield _unread(gpus)
     else:
-        yield from _unread(gpus) if gpus.recent.gaps else _why_not(activity, stall, in_lock_step)
+        yield from _why_not(activity, stall, in_lock_step)
     if activity.gpus:
         yield from _last_work(activity)
         yield from _left_out(gpus, activity)
@@ -87,21 +90,19 @@ def _note(text: str, advice: str = "") -> Observation:
     return Observation(PROMETHEUS, PACE, Meaning.NOTE, text, advice=advice)
 
 
-def _unread(gpus: GpuSeries) -> Iterator[Observation]:
-    if any(pod.gpus for pod in gpus.attempt.pods):
-        text = "Its GPUs' series could not all be read, so a hang or a straggler may not show"
-        yield _note(text, gpus.recent.gaps[0].detail)
+def _unread(gpus: GpuSeries) -> Observation:
+    text = "Its GPUs' series could not all be read, so a hang or a straggler may not show"
+    return _note(text, gpus.recent.gaps[0].detail)
 
 
-def _without_series(gpus: GpuSeries) -> Iterator[Observation]:
+def _without_series(gpus: GpuSeries) -> Observation:
     if gpus.is_too_young:
-        yield _note("It has only just begun, so its GPUs were not compared")
-    elif gpus.recent.series:
-        yield _note(
+        return _note("It has only just begun, so its GPUs were not compared")
+    if gpus.recent.series:
+        return _note(
             "dcgm-exporter does not say which GPUs its pods hold, so they were not compared"
         )
-    elif any(pod.gpus for pod in gpus.attempt.pods):
-        yield _note("Prometheus has no series of its GPUs, so they were not compared")
+    return _note("Prometheus has no series of its GPUs, so they were not compared")
 
 
 def _silence(activity: Activity, gpus: GpuSeries) -> Gap | None:
