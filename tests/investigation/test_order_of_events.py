@@ -237,3 +237,22 @@ def test_a_run_that_was_restarted_was_not_ended_by_a_deletion_in_the_same_second
     killing = event("Pod", "train-0", "Killing", "Stopping container main", at(0), "Normal")
     found = why([], node("n0"), deleted, killing)
     assert ("exited with code 1" if was_restarted else "was deleted while it ran") in found.summary
+
+
+@pytest.mark.parametrize("grace", [30, 3600])
+def test_a_crash_that_it_got_over_did_not_end_a_pod_that_is_being_deleted(grace):
+    def deleted(**restart):
+        status = m.running(at(-7200))
+        status["containerStatuses"][0] |= restart
+        going = member(0, Rank(exit=None, status=status))
+        going["metadata"]["deletionTimestamp"] = m.at(at(grace))
+        killing = event("Pod", "train-0", "Killing", "Stopping container main", at(0), "Normal")
+        found = why([], node("n0"), going, killing)
+        return found.summary, list(found.timeline["what"])
+
+    def crashed(when):
+        before = m.exited(137, "OOMKilled", at(-7200), at(when))["containerStatuses"][0]["state"]
+        return deleted(lastState=before, restartCount=1)
+
+    assert "ran out of memory" in crashed(-5)[0]
+    assert crashed(-5400) == deleted()

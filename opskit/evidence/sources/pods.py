@@ -107,8 +107,18 @@ def ending_of(pod: Pod, signatures: Signatures, now: datetime) -> Observation | 
 
 
 def _first_exit(pod: Pod, now: datetime) -> Exit | None:
-    exits = filter(None, (bad_exit(status, now) for status in pod.status.containers))
+    ailing = (status for status in pod.status.containers if not _got_over_it(pod, status, now))
+    exits = filter(None, (bad_exit(status, now) for status in ailing))
     return min(exits, key=lambda e: (e.finished_at or now, e.reason != "OOMKilled"), default=None)
+
+
+def _got_over_it(pod: Pod, status: ContainerStatus, now: datetime) -> bool:
+    """Whether the pod is being deleted, long after this container was restarted."""
+    deleted, before = pod.metadata.deletion_timestamp, status.last_state.terminated
+    is_running = not (status.state.waiting or status.state.terminated)
+    if not (deleted and is_running and before and before.finished_at):
+        return False
+    return min(deleted, now) - before.finished_at >= _SHORT_RUN  # `deleted` includes its grace.
 
 
 def _crashed_earlier(pod: Pod, now: datetime) -> bool:
