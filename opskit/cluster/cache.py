@@ -1,5 +1,6 @@
 """The mirrors of one connection. Each starts when a question first needs it."""
 
+import contextlib
 import itertools
 import logging
 import threading
@@ -104,9 +105,9 @@ class Share:
 
 
 def _stop(mirrors: dict[Scope, Mirror[Any]]) -> None:
-    for mirror in list(mirrors.values()):
-        mirror.stop()
-    mirrors.clear()
+    with contextlib.suppress(KeyError):
+        while True:  # One at a time, since another thread may be adding one.
+            mirrors.popitem()[1].stop()
 
 
 def _tell(listeners: list[Callable[[Change], None]], change: Change) -> None:
