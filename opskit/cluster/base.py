@@ -160,6 +160,10 @@ class Cluster(ABC):
         """For one question, which may read only what it selects, and will need all of `ahead`."""
         return self
 
+    def even_if_closed(self) -> "Cluster":
+        """For a result, which outlives its connection and may have one more thing to read."""
+        return self
+
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         """Hear of changes, on a watch thread. Returns the function that unsubscribes."""
         return lambda: None

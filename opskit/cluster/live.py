@@ -207,5 +207,10 @@ class LiveCluster(Cluster):
         focused.read_ahead(ahead)
         return focused
 
+    def even_if_closed(self) -> Cluster:
+        if self._share:
+            return self
+        return Focused(self, self._api, Cache(self._api, self.config.timeouts.watch))
+
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         return self.cache.subscribe(listener)

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from opskit.investigation.report import Chapter, Quote
 from opskit.investigation.wording import relative
+from opskit.model.gaps import Gap
 from opskit.model.journal import Journal
 from opskit.support.frames import texts
 from opskit.support.text import count, stamp
@@ -86,7 +87,7 @@ def placement(table: "pd.DataFrame") -> Chapter:
     return Chapter("Where it ran", rows=rows)
 
 
-def actions(journals: Iterable[Journal]) -> Chapter:
+def actions(journals: Iterable[Journal], gaps: Iterable[Gap]) -> Chapter:
     rows = [
         {
             "Started": stamp(journal.start_time),
@@ -97,4 +98,7 @@ def actions(journals: Iterable[Journal]) -> Chapter:
         }
         for journal in journals
     ]
-    return Chapter("What has been done", [] if rows else ["No action is on record."], rows=rows)
+    remarks = [f"Actions may be missing. {gap.detail}" for gap in gaps]
+    if not (rows or remarks):
+        remarks = ["No action is on record."]
+    return Chapter("What has been done", remarks, rows=rows)

@@ -188,10 +188,10 @@ class Investigation:
         Of the logs, it quotes only the lines that decided the verdict, redacted.
         """
         started = self._case.attempt.started
-        journals, _ = journals_of_nodes(self._cluster, self._case.attempt.nodes)
+        journals, gaps = journals_of_nodes(self._cluster.even_if_closed(), self._case.attempt.nodes)
         done = (each for each in journals if not (started and each.start_time < started))
         return self._report(
-            chapters.actions(done),
+            chapters.actions(done, gaps),
             chapters.log_groups(self.log_groups),
             chapters.timeline(self.timeline),
             chapters.placement(self.placement),

@@ -114,15 +114,19 @@ def test_closing_in_the_midst_of_a_list_leaves_no_watcher(bed, watchers):
     intercept(kept, lambda method, path, send: (cluster.close(), send())[1])
     assert cluster.nodes() == []
     until(lambda: not watchers())
+    assert kept.mirrors() == []
 
 
-def test_a_verdict_can_be_read_after_closing(bed, watchers):
+@pytest.mark.parametrize("questions", [1, 2])  # The second is answered from watches.
+def test_a_verdict_can_be_read_after_closing(bed, watchers, tmp_path, questions):
     failed = {"labels": {"job-name": "train"}, "annotations": {m.LOG: "its last words"}}
-    bed.pod(bed.node(), name="train-0", status=m.exited(1), **failed)
+    node = bed.node()
+    bed.pod(node, name="train-0", status=m.exited(1), **failed)
     with bed.connect() as cluster:
-        found = a_verdict(bed, cluster)
-        cluster.pods()
+        found = [a_verdict(bed, cluster) for _ in range(questions)][-1]
+        opskit.plan(cluster, "cordon", node, reason="INC-1").run()
     assert "its last words" in found.logs()["train-0"]
+    until(lambda: "INC-1" in found.report(tmp_path / "r.md").read_text())
     until(lambda: not watchers())
 
 

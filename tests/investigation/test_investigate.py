@@ -154,6 +154,16 @@ def test_the_evidence_survives_the_repair_and_the_report_lists_it(bed, tmp_path)
     assert "INC-1 | Succeeded" in text.partition("## What has been done")[2]
 
 
+def test_a_report_does_not_take_forbidden_journals_for_none(bed, tmp_path):
+    bed.pod(bed.node(), 8, labels=JOB, status=m.exited(1))
+    cluster = bed.connect(bed.user("reader", only_in=bed.namespace))
+    report = opskit.investigate(cluster, bed.namespace, "train").report(tmp_path / "r.md")
+    done = report.read_text().partition("## What has been done")[2].partition("##")[0]
+    assert "may be missing" in done
+    assert "forbidden" in done
+    assert "No action is on record" not in done
+
+
 @pytest.mark.parametrize("name", ["r.html", "r.md"])
 def test_a_report_is_in_words_and_not_in_raw_columns(cluster, tmp_path, name):
     text = opskit.investigate(cluster, "research", "llama-70b").report(tmp_path / name).read_text()

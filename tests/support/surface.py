@@ -37,6 +37,7 @@ OURS = {
         "past",
         "logs",
         "focus",
+        "even_if_closed",
         "subscribe",
         "metrics",
         "cases",
