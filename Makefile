@@ -32,7 +32,7 @@ unit cluster soak: setup
 	$(PYTEST) -m $@
 
 e2e: browser
-	$(PYTEST) -m e2e
+	$(PYTEST) -m 'e2e and not soak'
 
 lint: setup
 	$(BIN)/ruff check

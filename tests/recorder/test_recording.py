@@ -221,7 +221,8 @@ def test_it_catches_up_after_a_relist(bed, recorder):
     bed.admin.patch("ClusterRoleBinding", name, {"subjects": binding["subjects"]})
     until(lambda: recorder.files("train"))
     until(lambda: recorder.get("/readyz")[0] == 200)
-    assert recorder.metric('cases_total{outcome="written"}') == recorder.metric("files") >= 1
+    written = 'cases_total{outcome="written"}'  # A file is counted once it is there.
+    until(lambda: recorder.metric(written) == recorder.metric("files") >= 1)
 
 
 def test_with_prometheus_a_case_keeps_its_series(past, tmp_path):
