@@ -19,6 +19,11 @@
     test: test_confirming_takes_a_reason_the_name_and_each_override
 
 2:
+  Another cluster's case file is left out:
+    file: cluster/cases.py
+    code: if capture.cluster_uid and self._cluster_uid()
+    instead: if False and self._cluster_uid()
+    test: test_a_damaged_file_and_another_clusters_are_gaps
   Pinned settings connect nowhere else:
     file: cluster/binding.py
     code: if self._settings.cluster_uid and (why
@@ -491,6 +496,11 @@
     test: test_the_cluster_autoscaler_is_held_off_while_our_cordon_stays
 
 8:
+  A report says if actions could not be read:
+    file: investigation/result.py
+    code: chapters.actions(done, gaps)
+    instead: chapters.actions(done, ())
+    test: test_a_report_does_not_take_forbidden_journals_for_none
   A success says if GPU health was not checked:
     file: remediation/steps/health.py
     code: 'if run.machine.gpus and not gpu_conditions(node):'
@@ -523,6 +533,11 @@
     test: test_series_that_have_stopped_prove_nothing
 
 9:
+  A saved log is redacted:
+    file: cluster/contents.py
+    code: redact_log(log.text)
+    instead: log.text
+    test: test_no_secret_in_a_log_leaves
   A store's token follows no redirect:
     file: metrics/client.py
     code: |-

@@ -132,6 +132,7 @@ class Writer:
         }
         for request in requests:
             text = fresh.get(id(request)) or caught[id(request)] or reader.kept_log(request).text
+            # Redacted already here, or it would not match the lines that the file has.
             if text := _joined(find_run(old.logs, request) if old else None, redact_log(text)):
                 yield as_saved(Log(request, tail(text, size)))
 
