@@ -1,4 +1,4 @@
-# `opskit record`, which only reads the cluster. Set `image` to one built from deploy/Containerfile.
+# `opskit record`, which only reads the cluster. Set `image` to one built from deploy/Dockerfile.
 # The Role assumes the lock namespace `nvsentinel`; with no janitor, use `opskit`.
 apiVersion: v1
 kind: Namespace

@@ -103,15 +103,16 @@ def record(
     from opskit.cluster.live import live
     from opskit.recorder.folder import Folder as CaseFolder
     from opskit.recorder.folder import Limits
-    from opskit.recorder.meters import Meters, serve
+    from opskit.recorder.meters import Meters
     from opskit.recorder.recorder import Recorder
+    from opskit.support.health import serve
 
     stop = _as_a_service()
     warnings.simplefilter("ignore", StaleDataWarning)  # /readyz says so.
     cluster, meters = live(opskit.connect(kubeconfig, context, writable=False)), Meters()
     limits = Limits(round(max_gib * 2**30), timedelta(days=max_days))
     recorder = Recorder(cluster, CaseFolder(folder.expanduser(), limits, meters), meters)
-    port = serve(listen, meters, recorder.why_not_alive, recorder.why_not_ready)
+    port = serve(listen, meters.registry, recorder.why_not_alive, recorder.why_not_ready)
     recorder.start()
     address = f"http://{listen.rpartition(':')[0] or 'localhost'}:{port}"
     say(f"Recording {cluster.context} into {folder}. Its health is at {address}/readyz")
