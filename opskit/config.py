@@ -51,6 +51,17 @@ class Prometheus(Strict, frozen=True):
         return "Prometheus(...)"  # Its URL and its headers may hold a password.
 
 
+class Webhook(Strict, frozen=True):
+    """Where to tell people what is being done to one cluster."""
+
+    url_file: str
+    """The URL is a secret, and settings are shared."""
+    format: Literal["slack", "json"] = "slack"
+    ca_file: str = ""
+    name: str = ""
+    """What messages call the cluster, if not by its context."""
+
+
 _WithFiles = TypeVar("_WithFiles", Csp, Prometheus)
 
 
@@ -67,6 +78,7 @@ class Context(Strict, frozen=True):
     prometheus: Prometheus | None = None
     cases: str = ""
     """The folder that `opskit record` writes."""
+    webhook: Webhook | None = None
 
 
 class Timeouts(Strict, frozen=True):
@@ -88,6 +100,8 @@ class Timeouts(Strict, frozen=True):
     replacement: Seconds = 900
     hold: Annotated[float, Meta(ge=1, le=7 * 86400)] = 2 * 3600
     soak: Annotated[float, Meta(ge=0)] = 30
+    jobs: Seconds = 24 * 3600
+    claim: Seconds = 900
 
 
 class Guards(Strict, frozen=True):
@@ -99,6 +113,26 @@ class Guards(Strict, frozen=True):
 def allowance(budget: int | str, total: int) -> int:
     """Percentages round up, so that a small fleet can still repair one node."""
     return budget if isinstance(budget, int) else math.ceil(total * int(budget[:-1]) / 100)
+
+
+class Approval(Strict, frozen=True):
+    """What a second person has to approve."""
+
+    kinds: tuple[str, ...] = ()
+    above_nodes: Annotated[int, Meta(ge=0)] | None = None
+    above_gpus: Annotated[int, Meta(ge=0)] | None = None
+    wait: Seconds = 24 * 3600
+    """How long a request stays open."""
+    valid_for: Seconds = 3600
+
+
+class BurnIn(Strict, frozen=True):
+    """One test of a node. `dcgm` and `nccl` come with a template."""
+
+    image: str = ""
+    template: str = ""
+    timeout: Seconds = 3600
+    env: dict[str, str | int | float] = field(default_factory=dict)
 
 
 class GpuReset(Strict, frozen=True):
@@ -200,6 +234,8 @@ class Config(Strict, frozen=True):
     evidence: Evidence = Evidence()
     actions: tuple[str, ...] = ()
     """A team's own kinds of action, as `module:attribute`."""
+    approval: Approval = Approval()
+    burn_in: dict[str, BurnIn] = field(default_factory=dict)
 
 
 def find_config() -> Path | None:
@@ -241,12 +277,21 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
             _check_prometheus(context.prometheus)
         except InvalidInput as error:
             raise InvalidInput(f"{found}: in `contexts.{name}.prometheus`: {error}") from None
+        if context.webhook and "://" in context.webhook.url_file:
+            raise InvalidInput(
+                f"{found}: `contexts.{name}.webhook.url_file` must name a file that holds the URL. "
+                "The URL is a secret, so take it out of the settings."
+            )
     signatures = tuple(beside(found, name) for name in config.evidence.signatures)
     return replace(
         config,
         evidence=replace(config.evidence, signatures=signatures),
         rules=tuple(beside(found, name) for name in config.rules),
         gpu_reset=replace(config.gpu_reset, template=beside(found, config.gpu_reset.template)),
+        burn_in={
+            name: replace(test, template=beside(found, test.template))
+            for name, test in config.burn_in.items()
+        },
         contexts={name: _anchored(found, context) for name, context in config.contexts.items()},
     )
 
@@ -271,8 +316,11 @@ def _anchored(path: Path, context: Context) -> Context:
         ca_file, token_file = beside(path, section.ca_file), beside(path, section.token_file)
         return replace(section, ca_file=ca_file, token_file=token_file)
 
+    hook = context.webhook
     return replace(
         context,
+        webhook=hook
+        and replace(hook, url_file=beside(path, hook.url_file), ca_file=beside(path, hook.ca_file)),
         csp=context.csp and with_files(context.csp),
         prometheus=context.prometheus and with_files(context.prometheus),
         cases=beside(path, context.cases),

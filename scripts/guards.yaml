@@ -187,7 +187,7 @@
     file: remediation/steps/signal.py
     code: run.owned.update(signal=Signal(
     instead: run.owned.amend(signal=Signal(
-    test: test_no_run_breaks_a_promise[0-150]
+    test: test_no_run_breaks_a_promise[0-160]
   A stored intent is never sent again:
     file: remediation/steps/signal.py
     code: "if run.journal.signal is None:\n        intend(run)"
@@ -737,7 +737,7 @@
     file: remediation/engine/ending.py
     code: if cordoned and not (
     instead: if False and not (
-    test: test_no_run_breaks_a_promise[0-150]
+    test: test_no_run_breaks_a_promise[0-160]
   So does a rollout's:
     file: remediation/engine/rollout.py
     code: 'parts.append(f"Left cordoned: {some(cordoned, 12)}.")'

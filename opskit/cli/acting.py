@@ -1,10 +1,10 @@
-"""Commands that change a cluster. They exit with 0 only when the action succeeded."""
+"""Commands that change a cluster. An action exits with 0 only if it succeeded or was detached."""
 
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -15,8 +15,12 @@ from opskit.cli.output import say
 from opskit.errors import ActionRefused, InvalidInput, OpskitError
 from opskit.support.text import count
 
+if TYPE_CHECKING:
+    from opskit.remediation import Plan, RolloutPlan
+
 app = typer.Typer()
-KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, or one of your own"
+KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, burn-in, or your own"
+Detach = Annotated[bool, Option("--detach", help="Leave it to `opskit runner`, and return.")]
 
 
 def _confirm(phrase: str, yes: bool) -> None:
@@ -58,6 +62,20 @@ def act(
     override: Annotated[list[str] | None, Option(help="Lift a guard that the plan names.")] = None,
     reserve: Annotated[bool, Option("--reserve", help="Reserve room before evicting.")] = False,
     drain_timeout: Annotated[float | None, Option(help="In seconds.")] = None,
+    jobs: Annotated[
+        str | None, Option(help='"wait" for running jobs to finish, or "evict" all of them.')
+    ] = None,
+    deadline: Annotated[str | None, Option(help="How long to wait, such as 6h.")] = None,
+    max_failures: Annotated[int, Option(min=0, help="Nodes that may fail before it stops.")] = 0,
+    window: Annotated[
+        list[str] | None, Option(help='When nodes may begin: "Mon-Fri 22:00-06:00 Europe/Berlin".')
+    ] = None,
+    accept_reboots: Annotated[
+        bool, Option("--accept-reboots", help="A reboot by someone else counts, once verified.")
+    ] = False,
+    burn_in: Annotated[str | None, Option(help="A test to pass before the uncordon.")] = None,
+    peer: Annotated[str | None, Option(help="A good node to run that test with.")] = None,
+    detach: Detach = False,
     yes: Yes = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -68,24 +86,76 @@ def act(
     cluster = opskit.connect(kubeconfig, context)
     options: dict[str, Any] = {"reason": reason, "gpus": gpus, "route": route, "reserve": reserve}
     options |= {"overrides": override or (), "drain_timeout": drain_timeout}
-    plan: opskit.remediation.Plan | opskit.remediation.RolloutPlan
-    if nodes and len(nodes) == 1:
-        plan, phrase = opskit.plan(cluster, kind, nodes[0], **options), nodes[0]
-    else:
-        plan = opskit.plan_rollout(cluster, kind, nodes or None, selector=selector, **options)
-        phrase = count(len(plan.nodes), "node")
+    options |= {"jobs": jobs, "deadline": deadline, "burn_in": burn_in, "peer": peer}
+    rolling = {"max_failures": max_failures, "window": window, "accept_reboots": accept_reboots}
+    if nodes and len(nodes) == 1 and not any(rolling.values()):
+        _run(opskit.plan(cluster, kind, nodes[0], detach=detach, **options), nodes[0], detach, yes)
+        return
+    options |= rolling | {"selector": selector, "detach": detach}
+    rollout = opskit.plan_rollout(cluster, kind, nodes or None, **options)
+    _run(rollout, count(len(rollout.nodes), "node"), detach, yes)
+
+
+def _run(plan: "Plan | RolloutPlan", phrase: str, is_detached: bool, yes: bool) -> None:
     say(repr(plan))
     if plan.blockers:
         raise ActionRefused("The plan is blocked, and nothing was changed. See above.")
     _confirm(phrase, yes)
+    if is_detached:
+        say(repr(plan.run()))
+        say(f"Follow it with `opskit actions {plan.id}`. `opskit abort {plan.id}` stops it.")
+        return
     say(f"Ctrl-C stops it. If this process dies, run `opskit resume {plan.id}`, or abort it.")
     say(repr(plan.run(_progress())))
+
+
+@app.command()
+def retry(
+    id: Annotated[str, Argument(help="Of a rollout that has ended.")],
+    override: Annotated[list[str] | None, Option(help="Lift a guard that the plan names.")] = None,
+    detach: Annotated[bool | None, Option(help="By default, as the rollout was.")] = None,
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Roll out again, on the same terms, over the nodes that a rollout left undone."""
+    plan = opskit.remediation.plan_retry(opskit.connect(kubeconfig, context), id, detach=detach)
+    plan = plan.confirmed(plan.reason, override or ())
+    _run(plan, count(len(plan.nodes), "node"), plan.detached, yes)
+
+
+@app.command()
+def approve(
+    id: Annotated[str, Argument(help="From `opskit actions`.")],
+    yes: Yes = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Show what someone else has asked to do, ask, and approve it. To refuse, abort it."""
+    request = opskit.remediation.review(opskit.connect(kubeconfig, context), id)
+    say(repr(request))
+    if not request.why_not:
+        _confirm("approve", yes)
+    request.approve()
+    say(f"Approved. Follow it with `opskit actions {id}`.")
+
+
+@app.command()
+def pause(
+    id: Annotated[str, Argument(help="Of a rollout.")],
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed."""
+    opskit.remediation.pause(opskit.connect(kubeconfig, context), id)
+    say(f"It has been asked to pause. `opskit actions {id}` shows when it has.")
 
 
 @app.command()
 def resume(
     id: Annotated[str | None, Argument(help="From `opskit actions`.")] = None,
     everything: Annotated[bool, Option("--all", help="Every one whose runner has died.")] = False,
+    detach: Detach = False,
     yes: Yes = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -112,7 +182,7 @@ def resume(
 
     def finish(id: str) -> bool:
         try:
-            say(repr(recovery.resume(cluster, id, _progress()).result()))
+            say(repr(recovery.resume(cluster, id, _progress(), detach=detach).result()))
         except OpskitError as error:
             say(f"Error: {error}", sys.stderr)
             return False

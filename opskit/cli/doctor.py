@@ -8,6 +8,7 @@ from opskit.cli.history_checks import history_checks
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
+from opskit.config import Approval
 from opskit.detection.exporters import exported
 from opskit.detection.findings import default_rules
 from opskit.detection.monitor_advice import advice_on_monitors
@@ -16,7 +17,10 @@ from opskit.errors import NotInstalled, OpskitError
 from opskit.model import kinds
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks import connection, permissions
+from opskit.remediation.custody import check_approval_rules
+from opskit.remediation.engine import approval
 from opskit.remediation.engine.draft import needs
+from opskit.remediation.engine.handover import Presence, live_runners
 from opskit.remediation.routes.csp import provider
 from opskit.support.frames import frame
 from opskit.support.text import count, stamp
@@ -135,3 +139,23 @@ def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
             return f"{client.address} answers, and does not reject the token."
 
     yield _try("provider", reach, "failed" if cluster.settings.csp else "absent")
+    yield from _unattended(cluster)
+
+
+def _unattended(cluster: LiveCluster) -> Iterator[Line]:
+    if alive := live_runners(cluster):
+        yield "runner", "ok", f"{count(len(alive), 'runner')} alive"
+    else:
+        yield "runner", "absent", "Optional. Work that is detached needs `opskit runner`."
+    rules: list[Approval | Presence] = [cluster.config.approval, *alive.values()]
+    is_asked_for = any(r.kinds or {r.above_nodes, r.above_gpus} != {None} for r in rules)
+    if is_asked_for and cluster.writable:
+
+        def enforced() -> str:
+            check_approval_rules(cluster)
+            return "Enforced by its admission policy" if approval.is_enforced(cluster) else ""
+
+        line, fix = _try("approval", enforced), "Apply deploy/approval.yaml."
+        yield line if line[2] else ("approval", "warning", f"{approval.ADVISORY} {fix}")
+    if hook := cluster.webhook:
+        yield _try("webhook", lambda: f"Posts go to {hook.check()}. None was sent to try it.")

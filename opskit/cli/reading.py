@@ -244,7 +244,7 @@ def snapshot(
 
 @app.command()
 def actions(
-    rollout: Annotated[str | None, Argument(help="A rollout's id, to list its nodes.")] = None,
+    rollout: Annotated[str | None, Argument(help="An id, to list its nodes or its steps.")] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
@@ -252,11 +252,12 @@ def actions(
     output: Output = Format.TABLE,
 ) -> None:
     """List open and past actions. With -n, only those that met pods of that namespace."""
+    from opskit.cli.one_action import show_one
     from opskit.cluster.reader import read_journals
 
     cluster = _opened(kubeconfig, context, dump)
     if rollout:
-        show(opskit.remediation.rollout_nodes(cluster, rollout), output, "It has no nodes.")
+        show_one(cluster, rollout, output)
         return
     table = opskit.actions(cluster)
     if namespace:

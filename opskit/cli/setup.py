@@ -21,6 +21,9 @@ app = typer.Typer()
 sandbox = typer.Typer(help="A local control plane with simulated machines.", no_args_is_help=True)
 app.add_typer(sandbox, name="sandbox")
 Folder = Annotated[Path, Option("--dir", help="Where it keeps its files.")]
+Listen = Annotated[
+    str, Option(help="HOST:PORT for /healthz, /readyz and /metrics. Port 0 is any free one.")
+]
 
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -93,9 +96,7 @@ def record(
         float, Option(min=0.001, max=1e6, help="The most that they may take up.")
     ] = 10,
     max_days: Annotated[float, Option(min=0.001, max=3650, help="How long each is kept.")] = 30,
-    listen: Annotated[
-        str, Option(help="HOST:PORT for /healthz, /readyz and /metrics. Port 0 is any free one.")
-    ] = "127.0.0.1:0",
+    listen: Listen = "127.0.0.1:0",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
@@ -119,9 +120,39 @@ def record(
     recorder.run(stop)
 
 
-def _as_a_service() -> threading.Event:
+@app.command()
+def runner(
+    adopt: Annotated[
+        bool, Option("--adopt", help="Also take over what a kernel has left stalled.")
+    ] = False,
+    listen: Listen = "127.0.0.1:0",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Carry out the work that is submitted with --detach, and take over from dead runners."""
+    from opskit.cluster.live import live
+    from opskit.runner.logs import JsonLines
+    from opskit.runner.runner import Runner, log
+    from opskit.support.health import serve
+
+    stop = _as_a_service(JsonLines())
+    warnings.simplefilter("ignore", StaleDataWarning)  # It then asks the server itself.
+    cluster = live(opskit.connect(kubeconfig, context))
+    cluster.leaving = stop
+    if cluster.webhook:
+        cluster.webhook.check()
+    running = Runner(cluster, adopt)
+    port = serve(listen, running.meters.registry, running.why_not_alive, running.why_not_ready)
+    facts = {"name": running.name, "cluster": cluster.context, "user": cluster.identity}
+    log.info("started", extra={"facts": facts | {"port": port}})
+    running.run()
+
+
+def _as_a_service(lines: logging.Formatter | None = None) -> threading.Event:
     """Log to the standard error. The event is set when the process is asked to stop."""
-    logging.basicConfig(format="%(asctime)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(lines or logging.Formatter("%(asctime)s %(message)s"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("opskit").setLevel(logging.INFO)
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):

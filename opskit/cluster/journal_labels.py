@@ -22,7 +22,16 @@ _NAMING = "opskit.dev/job-naming"
 
 def labels_for(config: Config, node: str, jobs: Iterable[tuple[str, str]]) -> dict[str, str]:
     of_jobs = {_job_key(namespace, name): "" for namespace, name in jobs}
-    return {_NODE: _digest(node), _NAMING: _naming(config), **of_jobs}
+    return {**label_of_node(node), _NAMING: _naming(config), **of_jobs}
+
+
+def label_of_node(node: str) -> dict[str, str]:
+    return {_NODE: _digest(node)}
+
+
+def on_or_unlabelled(node: str) -> tuple[str, str]:
+    """Between them, these selectors leave out only what is labelled as another node's."""
+    return f"!{_NODE}", f"{_NODE}={_digest(node)}"
 
 
 def of_job(namespace: str, name: str) -> Iterator[Selector]:

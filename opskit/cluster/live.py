@@ -1,5 +1,6 @@
 """A cluster behind an API server."""
 
+import copy
 import hashlib
 import json
 import os
@@ -39,6 +40,7 @@ from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import PODS, REBOOT_NODES, Kind, R
 from opskit.model.pod import Pod
 from opskit.support.text import stamp
+from opskit.webhook import Webhook
 
 JANITOR_NAMESPACE = "nvsentinel"
 # Re-running `connect` in a cell must add no watcher, so equal targets share a cache while in use.
@@ -98,13 +100,17 @@ class LiveCluster(Cluster):
         self._api = Api(transport, writable=self.writable)
         self.identity = self._api.whoami() or "unknown"
         # Settings are found by the context's name, which many clusters share.
-        named = settings_file if target.context in config.contexts else None
-        self.binding = Binding(self._api, self._settings, named)
+        self._settings_file = settings_file if target.context in config.contexts else None
+        self.binding = Binding(self._api, self._settings, self._settings_file)
         self.binding.require_pinned()
         self._refusals: dict[Scope | None, tuple[float, Unavailable]] = {}
         self._logs = KubeletLogs(self._api)
         store, folder = self._settings.prometheus, self._settings.cases
         self.store = MetricStore(store) if store else None
+        hook = self._settings.webhook
+        self.webhook = Webhook(hook) if hook else None
+        self.leaving = threading.Event()
+        """Set when the process is about to end. What it carries out is then handed over."""
         self._cases = Cases(Path(folder), self.binding.uid) if folder else None
         described = json.dumps([target.cluster, target.user, repr(config.timeouts)], default=str)
         self._share: Share | None = _shares.setdefault(
@@ -211,6 +217,16 @@ class LiveCluster(Cluster):
         if self._share:
             return self
         return Focused(self, self._api, Cache(self._api, self.config.timeouts.watch))
+
+    def for_one_preview(self) -> "LiveCluster":
+        """It asks nothing twice, since most of what a plan reads is the same for every node."""
+        previewing = copy.copy(self)
+        previewing._use(self._api.remembering())  # noqa: SLF001 - it is of this class
+        return previewing
+
+    def _use(self, api: Api) -> None:
+        self._api = api
+        self.binding = Binding(api, self._settings, self._settings_file)
 
     def subscribe(self, listener: Callable[[Change], None]) -> Callable[[], None]:
         return self.cache.subscribe(listener)

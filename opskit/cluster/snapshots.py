@@ -22,6 +22,7 @@ from opskit.model.kinds import (
     NODES,
     PODS,
     RECORDED,
+    ROLLOUT_PAGES,
     ROLLOUTS,
     Kind,
     R,
@@ -67,7 +68,7 @@ def _read(
         return cluster.require(kind, namespace, fresh=True).all()
 
     try:
-        if kind in (JOURNALS, ROLLOUTS, LEASES):
+        if kind in (JOURNALS, ROLLOUTS, ROLLOUT_PAGES, LEASES):
             return Coverage(), read(kind, cluster.lock_namespace)
         if not (kind.namespaced and wanted):
             try:

@@ -35,6 +35,14 @@ class Store(Generic[R]):
         with self._lock:
             return value in self._buckets(index)
 
+    def count(self, index: Index[R], value: Hashable) -> int:
+        with self._lock:
+            return len(self._buckets(index).get(value, ()))
+
+    def counts(self, index: Index[R]) -> dict[Hashable, int]:
+        with self._lock:
+            return {value: len(items) for value, items in self._buckets(index).items()}
+
     def groups(self, index: Index[R]) -> dict[Hashable, list[R]]:
         with self._lock:
             return {value: list(items.values()) for value, items in self._buckets(index).items()}

@@ -2,9 +2,9 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Self, cast
 
-from opskit.cluster.reader import Reader
+from opskit.cluster.reader import Found, Reader
 from opskit.cluster.selectors import on_nodes
 from opskit.model.hami import sharer_of
 from opskit.model.kinds import RESOURCE_SLICES
@@ -92,9 +92,17 @@ class Peers:
     def __init__(self, fleet: Iterable[Node]) -> None:
         self._counts: dict[tuple[str, ...], Counter[int]] = defaultdict(Counter)
         for node in fleet:
-            if capacity := node.gpu_capacity:
-                self._counts[_shape(node)][capacity] += 1
-                self._counts[_shape(node)[:1]][capacity] += 1
+            for shape, capacity in _by_shape_and_capacity(node):
+                self._counts[shape][capacity] += 1
+
+    @classmethod
+    def among(cls, fleet: Found[Node]) -> Self:
+        """From an index that a watch keeps current, for whoever asks about node after node."""
+        peers = cls(())
+        for key, number in fleet.store.counts(_by_shape_and_capacity).items():
+            shape, capacity = cast(tuple[tuple[str, ...], int], key)
+            peers._counts[shape][capacity] = number
+        return peers
 
     def usual(self, node: Node) -> int:
         """0 when too few agree."""
@@ -105,6 +113,11 @@ class Peers:
             return 0
         capacity, agreeing = counts.most_common(1)[0]
         return capacity if agreeing >= ENOUGH_PEERS else 0
+
+
+def _by_shape_and_capacity(node: Node) -> list[tuple[tuple[str, ...], int]]:
+    shape, capacity = _shape(node), node.gpu_capacity
+    return [(shape, capacity), (shape[:1], capacity)] if capacity else []
 
 
 def _shape(node: Node) -> tuple[str, ...]:

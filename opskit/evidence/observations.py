@@ -98,6 +98,8 @@ OUTLASTED = "outlasted"
 USED_SINCE = "used-since"
 PACE = "pace"
 SERIES_UNREAD = "series-unread"
+TEST_PASSED, TEST_FAILED = "burn-in-passed", "burn-in-failed"
+PAIR_PASSED, PAIR_FAILED = "pair-test-passed", "pair-test-failed"
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +119,8 @@ class Observation:
         rank: The global process rank that it is about.
         gpu: The GPU's UUID or PCI id, if it concerns one GPU and not the whole machine.
         peer: An address, a host name or "rank N" that it points at.
-        port: For a link that went down or came back, which of the node's ports.
+        port: For a link that went down or came back, which of the node's ports. For a pair test,
+            the node at the link's other end.
         quote: The original text. It is redacted before anyone sees it.
         witness: The pod whose log has the quote. A launcher or a peer speaks of other pods.
         action: The repair that it calls for, as in a rule file.

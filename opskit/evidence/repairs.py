@@ -6,17 +6,25 @@ from datetime import datetime
 from opskit.cluster.journal_labels import journals_of_nodes
 from opskit.cluster.reader import Reader, is_still_rebooting
 from opskit.detection.gpu_faults import read_fault
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import (
+    PAIR_FAILED,
+    PAIR_PASSED,
+    TEST_FAILED,
+    TEST_PASSED,
+    Meaning,
+    Observation,
+)
 from opskit.evidence.signatures import Signatures
 from opskit.evidence.xids import gpu_of
 from opskit.model.claims import NODE_POOL
 from opskit.model.gaps import Gap
-from opskit.model.journal import Journal, State
+from opskit.model.journal import BurnIn, Journal, State, Tested
 from opskit.model.kinds import JANITOR_REQUESTS, NODE_CLAIMS
 from opskit.model.node import Node
 from opskit.model.objects import Task
 
 JOURNALS, JANITOR = "journals", "janitor"
+_QUOTED_LINES = 6
 
 
 def repairs(
@@ -53,6 +61,10 @@ def _of_journal(journal: Journal, signatures: Signatures, rebooting: bool) -> It
                 node=node,
                 gpu=gpu,
             )
+    if (lock := journal.step("lock")) and not lock.started:
+        return  # It was only asked for.
+    if test := journal.details.burn_in:
+        yield from _of_burn_in(node, test)
     text = f"{journal.user} began a {journal.kind}: {journal.options.reason}"
     yield Observation(JOURNALS, "began", Meaning.ACTION, text, time=began, node=node)
     if journal.completion_time:
@@ -61,6 +73,22 @@ def _of_journal(journal: Journal, signatures: Signatures, rebooting: bool) -> It
         code = "cured" if cured else "rebooting" if rebooting else "ended"
         yield Observation(
             JOURNALS, code, Meaning.ACTION, text, time=journal.completion_time, node=node
+        )
+
+
+def _of_burn_in(node: str, test: BurnIn) -> Iterator[Observation]:
+    """One that timed out or could not run says nothing of the machine."""
+    passed, failed = (PAIR_PASSED, PAIR_FAILED) if test.peer else (TEST_PASSED, TEST_FAILED)
+    if code := {Tested.PASSED: passed, Tested.FAILED: failed}.get(test.result or Tested.NOT_RUN):
+        yield Observation(
+            JOURNALS,
+            code,
+            Meaning.NOTE,
+            f"It {test.result} {test}",
+            time=test.finished,
+            node=node,
+            port=test.peer,
+            quote="\n".join(test.log.splitlines()[-_QUOTED_LINES:]),
         )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import PACE, SERIES_UNREAD, USED_SINCE, Meaning, Observation
+from opskit.investigation.burn_ins import what_would_settle_the_network
 from opskit.investigation.case import Case
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.weights import Weight
@@ -161,7 +162,11 @@ def next_step(case: Case, judged: Judgement) -> str:
         return " ".join([*_for_a_stall(case, lead), _USUAL[Verdict.HUNG]])
     if lead.meaning is Meaning.SETUP or lead.code == "no-gpu":
         return f"{lead.advice} {_ONE_OR_ALL}".lstrip()
-    return quotable(f"{lead.advice} {_USUAL[judged.verdict]}")
+    usual = f"{lead.advice} {_USUAL[judged.verdict]}"
+    if judged.verdict is Verdict.NETWORK:
+        nodes = [seen.node for seen in judged.deciding if seen.node]
+        usual += f" {what_would_settle_the_network(case, nodes)}" if nodes else ""
+    return quotable(usual)
 
 
 def next_action(case: Case, judged: Judgement) -> str:

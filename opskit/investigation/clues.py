@@ -5,6 +5,7 @@ from functools import cached_property
 
 from opskit.discovery.attempts import KnownFrom
 from opskit.evidence.observations import Meaning, Observation
+from opskit.investigation.burn_ins import burn_in_clues
 from opskit.investigation.case import (
     CLOSE,
     LAG,
@@ -51,6 +52,7 @@ class Clues:
         yield from self._reported(node)
         yield from port_clues(case, node, self._began_with)
         yield from self._repairs(node)
+        yield from burn_in_clues(case, node)
         yield from self._losses(node)
         yield from self._rejections(node, bool(faults))
         if faults and case.is_hanging(node):

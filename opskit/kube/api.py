@@ -2,7 +2,8 @@
 
 import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from typing import TypeVar, cast
 from urllib.parse import quote
 
 import msgspec
@@ -17,6 +18,7 @@ from opskit.model.decoding import Json, decode
 from opskit.model.kinds import PODS, Kind, R
 from opskit.model.pod import Pod
 
+T = TypeVar("T")
 FIELD_MANAGER = "opskit"
 _MERGE_PATCH = "application/merge-patch+json"
 _MEMORY_SECONDS = 10
@@ -28,6 +30,7 @@ class Api:
         self.clock = transport.clock
         self.fence: Callable[[], None] | None = None
         self.on_write: Callable[[], None] = lambda: None
+        self.answers: dict[Hashable, object] | None = None
         self._use_protobuf = use_protobuf
         self._allowed: dict[tuple[str, ...], float] = {}
         self._served: dict[str, tuple[float, set[str]]] = {}
@@ -38,6 +41,19 @@ class Api:
         client.fence = fence
         client.on_write = on_write
         return client
+
+    def remembering(self) -> "Api":
+        """A client that sends each read and each dry run once, and never changes its answer."""
+        client = copy.copy(self)
+        client.answers = {}
+        return client
+
+    def _once(self, question: Hashable, ask: Callable[[], T]) -> T:
+        if self.answers is None:
+            return ask()
+        if question not in self.answers:
+            self.answers[question] = ask()
+        return cast(T, self.answers[question])
 
     def version_of(self, kind: Kind[Resource]) -> str:
         """The served version that opskit prefers."""
@@ -76,11 +92,14 @@ class Api:
         return "/".join([root, *(quote(segment, safe="") for segment in segments)])
 
     def get(self, kind: Kind[R], name: str, namespace: str | None = None) -> R | None:
-        try:
-            body = self.transport.request("GET", self.path(kind, namespace, name))
-        except NotFound:
-            return None
-        return decode(kind.record, body)
+        def ask() -> R | None:
+            try:
+                body = self.transport.request("GET", self.path(kind, namespace, name))
+            except NotFound:
+                return None
+            return decode(kind.record, body)
+
+        return self._once((kind.identity, namespace, name), ask)
 
     def get_json(self, kind: Kind[Resource], name: str, namespace: str | None = None) -> Json:
         """The whole object, secrets included: never show or store it."""
@@ -108,7 +127,9 @@ class Api:
                 params["resourceVersion"] = "0"
             return self.transport.request("GET", path, params, accept=self._accept(kind))
 
-        return list_all(kind.record, fetch, progress)
+        return self._once(
+            (path, *selectors.values()), lambda: list_all(kind.record, fetch, progress)
+        )
 
     def all(self, kind: Kind[R], namespace: str | None = None) -> list[R]:
         return self.listing(kind, namespace).items
@@ -151,7 +172,8 @@ class Api:
     def dry_run(self, kind: Kind[Resource], body: Json) -> None:
         """Raise what `create` would, admission included. Nothing is stored."""
         path = self.path(kind, body["metadata"].get("namespace"))
-        self._write("POST", path, self._typed(kind, body), dry_run=True)
+        typed = self._typed(kind, body)
+        self._once(repr(typed), lambda: self._write("POST", path, typed, dry_run=True))
 
     def replace(self, kind: Kind[R], body: Json, *subresource: str) -> R:
         meta = body["metadata"]

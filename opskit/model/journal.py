@@ -11,13 +11,19 @@ from opskit.errors import InvalidInput
 from opskit.model.base import Condition, Record, Reference, Time, find_condition
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
+from opskit.model.policy import PLAIN, POLICY_FORMAT, Policy
 from opskit.support.text import count
 
 FORMAT = 1
+ROLLOUT_FORMAT = 2
+"""Of a rollout that the first release would get wrong, and so must refuse to read."""
 DATA_KEY = "record.json"
 DETAILS_FORMAT = 1
 DETAILS_KEY = "details.json"
 """Apart from the record, since the first release drops any field there that it does not know."""
+POLICY_KEY = "policy.json"
+DAMAGED = "damaged"
+"""The kind of a record that was put in the place of one that could not be read."""
 
 
 class State(StrEnum):
@@ -29,6 +35,8 @@ class State(StrEnum):
     CANCELLED = "cancelled"
     REFUSED = "refused"
     PAUSED = "paused"
+    INCOMPLETE = "incomplete"
+    """A rollout gave every node its turn, and some failed or were skipped."""
 
 
 class SignalOutcome(StrEnum):
@@ -65,6 +73,7 @@ class Options(Record, frozen=True):
     all_gpus: bool = False
     drain_timeout: float | None = None
     reserve: bool = False
+    policy: Policy = PLAIN
 
 
 class StepRecord(Record, frozen=True):
@@ -109,6 +118,45 @@ class Progress(Record, frozen=True):
     count: int = 0
 
 
+class Handover(Record, frozen=True):
+    """The work is for `opskit runner`."""
+
+    claim_by: Time | None = None
+    """None once it has been claimed in time."""
+
+
+class Approval(Record, frozen=True):
+    """How a request for approval stands. The approval itself is in the ConfigMap's annotations."""
+
+    why: str
+    advisory: bool
+    """No admission policy vouches for the names."""
+    granted_by: str = ""
+    asked: Time | None = None
+    """Since when it has waited."""
+
+
+class Tested(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    TIMED_OUT = "timed out"
+    NOT_RUN = "could not run"
+
+
+class BurnIn(Record, frozen=True):
+    test: str
+    peer: str = ""
+    jobs: tuple[str, ...] = ()
+    """Those that have been created."""
+    result: Tested | None = None
+    finished: Time | None = None
+    log: str = ""
+    """Its end, redacted."""
+
+    def __str__(self) -> str:
+        return f"the {self.test} burn-in" + (f" with {self.peer}" if self.peer else "")
+
+
 class Details(Record, frozen=True):
     """None stands for what the first release did not record."""
 
@@ -127,6 +175,20 @@ class Details(Record, frozen=True):
     """What the ending must say, whatever it is."""
     held_up: dict[str, str] = field(default_factory=dict)
     """By node UID, why a rollout could not begin there."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """By node UID, why a rollout will not try again there."""
+    pages: int = 0
+    size: int = 0
+    """How many nodes its pages list."""
+    handover: Handover | None = None
+    approval: Approval | None = None
+    shown: str = ""
+    """The plan as its requester read it, where someone else may have to approve it."""
+    gpus_lost: int = 0
+    """What that plan's cost came to."""
+    burn_in: BurnIn | None = None
+    called_off: bool = False
+    """Its rollout took it back before any harm, through no fault of the node's."""
 
 
 NO_DETAILS = Details(DETAILS_FORMAT)
@@ -155,6 +217,11 @@ class Stored(Record, frozen=True, kw_only=True):
     @property
     def open(self) -> bool:
         return self.completion_time is None
+
+    @property
+    def _standing(self) -> str:
+        unclaimed = self.open and self.details.handover and self.details.handover.claim_by
+        return f"{'submitted' if unclaimed else self.state}. {self.message}".strip()
 
 
 class Journal(Stored, frozen=True, kw_only=True):
@@ -187,7 +254,7 @@ class Journal(Stored, frozen=True, kw_only=True):
         return find_condition(self.conditions, type_)
 
     def __repr__(self) -> str:
-        return f"{self.kind} {self.node.name}: {self.state}. {self.message}".strip()
+        return f"{self.kind} {self.node.name}: {self._standing}"
 
 
 class Rollout(Stored, frozen=True, kw_only=True):
@@ -199,9 +266,13 @@ class Rollout(Stored, frozen=True, kw_only=True):
     actions: dict[str, str] = field(default_factory=dict)
     """By node UID, the action's id, which is chosen before the action starts."""
 
+    @property
+    def size(self) -> int:
+        """How many nodes it has, even if its pages have not been read."""
+        return self.details.size or len(self.nodes)
+
     def __repr__(self) -> str:
-        nodes = count(len(self.nodes), "node")
-        return f"{self.kind} of {nodes}: {self.state}. {self.message}".strip()
+        return f"{self.kind} of {count(self.size, 'node')}: {self._standing}"
 
 
 S = TypeVar("S", bound=Stored)
@@ -217,20 +288,51 @@ class NewerFormat(InvalidInput):
 
 
 def as_data(record: Stored) -> dict[str, str]:
-    return {
-        DATA_KEY: msgspec.json.encode(replace(record, details=NO_DETAILS)).decode(),
-        DETAILS_KEY: msgspec.json.encode(record.details).decode(),
-    }
+    if isinstance(record, Rollout) and not _suits_the_first_release(record):
+        record = replace(_without_its_pages(record), format=ROLLOUT_FORMAT)
+    bare = replace(record, details=NO_DETAILS, options=replace(record.options, policy=PLAIN))
+    parts: dict[str, Record] = {DATA_KEY: bare, DETAILS_KEY: record.details}
+    if record.options.policy != PLAIN:
+        parts[POLICY_KEY] = record.options.policy
+    return {key: msgspec.json.encode(part).decode() for key, part in parts.items()}
+
+
+def _suits_the_first_release(rollout: Rollout) -> bool:
+    """It would resume any rollout that it can read, and knows of no approval and no policy."""
+    details = rollout.details
+    if details.approval or details.pages or details.handover:
+        return False
+    return rollout.options.policy == PLAIN and rollout.state is not State.INCOMPLETE
+
+
+def _without_its_pages(rollout: Rollout) -> Rollout:
+    details = rollout.details
+    if not details.pages:
+        return rollout
+    return replace(
+        rollout,
+        nodes=(),
+        workloads=(),
+        done=(),
+        actions={},
+        options=replace(rollout.options, waived=()),
+        details=replace(details, held_up={}, skipped={}, waivers=details.waivers and ()),
+    )
 
 
 def read_stored(record: type[S], config_map: ConfigMap) -> S:
-    stored = _decode(record, config_map, DATA_KEY, FORMAT)
+    """A rollout comes without what its pages hold."""
+    newest = ROLLOUT_FORMAT if record is Rollout else FORMAT
+    stored = decode_part(record, config_map, DATA_KEY, newest)
+    if POLICY_KEY in config_map.data:
+        policy = decode_part(Policy, config_map, POLICY_KEY, POLICY_FORMAT)
+        stored = replace(stored, options=replace(stored.options, policy=policy))
     if DETAILS_KEY not in config_map.data:
         return stored
-    return replace(stored, details=_decode(Details, config_map, DETAILS_KEY, DETAILS_FORMAT))
+    return replace(stored, details=decode_part(Details, config_map, DETAILS_KEY, DETAILS_FORMAT))
 
 
-def _decode(record: type[T], config_map: ConfigMap, key: str, newest: int) -> T:
+def decode_part(record: type[T], config_map: ConfigMap, key: str, newest: int, id: str = "") -> T:
     text = config_map.data.get(key, "")
     try:
         if (found := msgspec.json.decode(text, type=_Header).format) > newest:
@@ -242,7 +344,7 @@ def _decode(record: type[T], config_map: ConfigMap, key: str, newest: int) -> T:
     except msgspec.DecodeError as error:
         raise InvalidInput(
             f"ConfigMap {config_map.key} is a damaged opskit record ({error}). "
-            f"`opskit abort {config_map.name}` closes it and frees its lock."
+            f"`opskit abort {id or config_map.name}` closes it and frees its lock."
         ) from None
 
 

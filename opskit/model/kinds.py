@@ -95,6 +95,7 @@ NAMESPACES = Kind("Namespace", "namespaces", Resource, namespaced=False)
 CONFIG_MAPS = Kind("ConfigMap", "configmaps", ConfigMap)
 JOURNALS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/journal")
 ROLLOUTS = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/rollout")
+ROLLOUT_PAGES = Kind("ConfigMap", "configmaps", ConfigMap, label="opskit.dev/rollout-page")
 LEASES = Kind("Lease", "leases", Lease, "coordination.k8s.io")
 PDBS = Kind("PodDisruptionBudget", "poddisruptionbudgets", DisruptionBudget, "policy")
 DAEMON_SETS = Kind("DaemonSet", "daemonsets", Resource, "apps")
@@ -170,6 +171,7 @@ RECORDED: tuple[Kind[Resource], ...] = (
     DEVICE_TAINT_RULES,
     JOURNALS,
     ROLLOUTS,
+    ROLLOUT_PAGES,
     LEASES,
     NODE_CLAIMS,
     NODE_POOLS,

@@ -1,5 +1,6 @@
 """Node actions: plan, confirm, journal, lock, act once, verify."""
 
+from opskit.remediation.approving import Review, review
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine.blocker import Blocker, Note
 from opskit.remediation.engine.draft import Draft
@@ -11,8 +12,8 @@ from opskit.remediation.history import action_metrics, prune, rollout_nodes
 # The package of that name has been imported by now, so the released function takes the name over.
 from opskit.remediation.history import actions as actions
 from opskit.remediation.planning import Plan, plan
-from opskit.remediation.recovery import abort, pause, preview_resume, resume
-from opskit.remediation.rollout import RolloutPlan, plan_rollout
+from opskit.remediation.recovery import abort, pause, preview_resume, resume, runners
+from opskit.remediation.rollout import RolloutPlan, plan_retry, plan_rollout
 from opskit.remediation.status import Status, statuses
 from opskit.remediation.steps.cordon import CORDON
 from opskit.remediation.steps.cordon_marks import cordoned_by
@@ -33,6 +34,7 @@ __all__ = [
     "Draft",
     "Note",
     "Plan",
+    "Review",
     "RolloutPlan",
     "Run",
     "Running",
@@ -46,11 +48,14 @@ __all__ = [
     "cordoned_by",
     "pause",
     "plan",
+    "plan_retry",
     "plan_rollout",
     "preview_resume",
     "prune",
     "resume",
+    "review",
     "rollout_nodes",
+    "runners",
     "signal_step",
     "statuses",
 ]

@@ -51,14 +51,27 @@ class Assessment:
     def leaving(self) -> list[Pod]:
         return [fate.pod for fate in self.fates if not fate.stays] if self.evicts else []
 
+    @property
+    def awaited(self) -> list[Pod]:
+        return [fate.pod for fate in self.fates if fate.awaited]
 
-def assess(cluster: LiveCluster, spec: ActionSpec, node: Node, options: Options) -> Assessment:
-    draft, route = Draft(cluster, node, spec, options), spec.route(options.route) or NO_ROUTE
+
+def assess(
+    cluster: LiveCluster,
+    spec: ActionSpec,
+    node: Node,
+    options: Options,
+    *,
+    user: str = "",
+    for_a_runner: bool = False,
+) -> Assessment:
+    draft = Draft(cluster, node, spec, options, user or cluster.identity, for_a_runner)
+    route = spec.route(options.route) or NO_ROUTE
     steps = [step for step in spec.steps_by(route) if step.when is None or step.when(draft)]
     remarks: list[Remark] = [
         *connection.may_write(cluster),
         *connection.is_the_right_cluster(cluster),
-        *guards.off_limits(cluster.config, node),
+        *guards.off_limits(cluster.config, options.policy, node),
         *_read_pods(draft, steps),
         *_read_locks(draft),
         *_read_claims(draft),
@@ -116,7 +129,8 @@ def _jobs(cluster: LiveCluster, pods: list[Pod]) -> list[Attempt]:
 def _read_locks(draft: Draft) -> Iterator[Blocker]:
     try:
         draft.history = past_actions(draft.cluster, draft.node.uid)
-        yield from admission.preview(draft.cluster, draft.node, draft.spec.budgeted)
+        policy = draft.options.policy
+        yield from admission.preview(draft.cluster, draft.node, policy, draft.spec.budgeted)
     except Forbidden as error:
         yield Blocker(Code.RBAC, f"Locks and budgets are unknown. {error}")
 

@@ -7,6 +7,7 @@ from opskit.config import Config
 from opskit.errors import InvalidInput, did_you_mean
 from opskit.model.journal import Journal, State, StepRecord
 from opskit.remediation.actions import (
+    burn_in,
     cordon,
     drain,
     end_claim,
@@ -18,12 +19,12 @@ from opskit.remediation.actions import (
 )
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.runner import every_step
-from opskit.remediation.engine.spec import NO_ROUTE, ActionSpec, Done, Route, Step, Stop
+from opskit.remediation.engine.spec import GATES, NO_ROUTE, ActionSpec, Done, Route, Step, Stop
 from opskit.support.plugins import load_plugins
 
 BUILT_IN = tuple(
     each.SPEC
-    for each in (cordon, uncordon, drain, migrate, gpu_reset, reboot, terminate, end_claim)
+    for each in (cordon, uncordon, drain, migrate, gpu_reset, reboot, terminate, burn_in, end_claim)
 )
 
 
@@ -58,6 +59,12 @@ class Catalog:
             if self.specs.setdefault(spec.name, spec) is not spec:
                 self.problems.append(f"Two actions are named {spec.name!r}. Rename your own.")
 
+    @property
+    def to_carry_out(self) -> dict[str, ActionSpec]:
+        """With those that only a rollout begins."""
+        inner = (spec.if_rebooted for spec in self.specs.values())
+        return {spec.name: spec for spec in inner if spec} | self.specs
+
     def named(self, kind: str) -> ActionSpec:
         try:
             return self.specs[choose("action", kind, self.specs)]
@@ -65,10 +72,11 @@ class Catalog:
             raise InvalidInput(" ".join((str(error), *self.problems))) from None
 
     def label(self, kind: str) -> str:
-        return self.specs[kind].label if kind in self.specs else kind
+        known = self.to_carry_out
+        return known[kind].label if kind in known else kind
 
     def to_resume(self, journal: Journal) -> tuple[ActionSpec, Route]:
-        spec = self.specs.get(journal.kind)
+        spec = self.to_carry_out.get(journal.kind)
         route = spec.route(journal.options.route) if spec else None
         if spec and route and not _unknown_steps(journal, spec, route):
             return spec, route
@@ -80,7 +88,7 @@ class Catalog:
 
     def to_abort(self, journal: Journal) -> tuple[ActionSpec, Route]:
         """Any journal can be aborted. What cannot be undone from here is named in its ending."""
-        spec = self.specs.get(journal.kind, drain.SPEC)
+        spec = self.to_carry_out.get(journal.kind, drain.SPEC)
         route = spec.route(journal.options.route) or NO_ROUTE
         unknown = _unknown_steps(journal, spec, route)
         stand_ins = (_stand_in(each, each.name in journal.details.clean_up) for each in unknown)
@@ -88,7 +96,7 @@ class Catalog:
 
 
 def _unknown_steps(journal: Journal, spec: ActionSpec, route: Route) -> list[StepRecord]:
-    known = {step.name for step in every_step(spec.steps_by(route))}
+    known = {*GATES, *(step.name for step in every_step(spec.steps_by(route)))}
     return [each for each in journal.steps if each.name not in known]
 
 

@@ -2,18 +2,21 @@
 
 import statistics
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from opskit.cluster.live import LiveCluster
-from opskit.cluster.reader import read_journals
+from opskit.cluster.reader import Found, read_journals
+from opskit.cluster.store import Store
 from opskit.errors import Forbidden
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
+from opskit.model.policy import PLAIN, Jobs, Policy
 from opskit.remediation.engine.admission import busy_nodes
-from opskit.remediation.engine.budgets import Budgets, is_down
-from opskit.remediation.engine.rollout import WIDEST_WAVE
+from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.spec import ActionSpec
+from opskit.remediation.engine.turns import WIDEST_WAVE, next_turn
 from opskit.support.text import count, some, span
 
 
@@ -32,6 +35,7 @@ class Forecast:
     held_up: tuple[str, ...]
     budgets: tuple[str, ...]
     duration: str
+    _policy: Policy = field(default=PLAIN, repr=False)
 
     @property
     def summary(self) -> str:
@@ -40,46 +44,51 @@ class Forecast:
             return "No wave can begin until the budget has room."
         sizes = [len(wave) for wave in self.waves[1:]]
         then = f", then {count(len(sizes), 'wave')} of up to {max(sizes)}" if sizes else ""
-        full = f" Unless room is made in the budget, it then pauses before {some(self.held_up)}."
-        return f"One canary{then}. The first failure stops it.{full if self.held_up else ''}"
+        stops = "" if self._policy.max_failures else " The first failure stops it."
+        if self._policy.is_patient and sizes:
+            then = f", then up to {max(sizes)} at a time"
+        halts = "waits" if self._policy.is_patient else "pauses"
+        full = f" Unless room is made in the budget, it then {halts} before {some(self.held_up)}."
+        return f"One canary{then}.{stops}{full if self.held_up else ''}"
 
 
-def forecast(cluster: LiveCluster, spec: ActionSpec, nodes: Sequence[Node]) -> Forecast:
+def forecast(
+    cluster: LiveCluster, spec: ActionSpec, policy: Policy, nodes: Sequence[Node]
+) -> Forecast:
     try:
         busy = busy_nodes(cluster)
     except Forbidden:  # The plan's blockers say so.
         busy = None
-    budgets = Budgets(cluster.config, cluster.read(NODES).all() or nodes, busy or ())
+    fleet = cluster.read(NODES)
+    fleet = fleet if fleet.all() else Found(Store(nodes))
+    budgets, jobs = Budgets(cluster.config, policy, fleet, busy or ()), Occupancy(cluster, policy)
     scopes = dict.fromkeys(scope for node in nodes for scope in budgets.scopes(node))
     in_words = tuple(
         f"{scope} may have {budgets.allowed(scope)} out and has {len(budgets.out[scope])}"
         for scope in (scopes if spec.budgeted and busy is not None else ())
     )
     waves: list[tuple[str, ...]] = []
-    left = list(nodes)
+    left = {node.name: node for node in nodes}
     while left:
-        candidates = left[: WIDEST_WAVE if waves else 1]
-        if not (wave := _wave(spec, budgets, candidates)):
+        counted = budgets.copy() if spec.budgeted else None
+        groups = next_turn(list(left), jobs, counted, WIDEST_WAVE if waves else 1)
+        if not (wave := tuple(name for group in groups for name in group)):
             break
         waves.append(wave)
-        left[: len(candidates)] = [node for node in candidates if node.name not in wave]
+        for node in map(left.pop, wave):
+            _after_its_action(spec, budgets, node)
     duration = _duration(spec, read_journals(cluster)[0], len(waves))
-    return Forecast(tuple(waves), tuple(node.name for node in left), in_words, duration)
+    if policy.jobs is Jobs.WAIT or policy.windows:
+        duration += " Waiting for jobs or for a window comes on top."
+    return Forecast(tuple(waves), tuple(left), in_words, duration, policy)
 
 
-def _wave(spec: ActionSpec, budgets: Budgets, candidates: Sequence[Node]) -> tuple[str, ...]:
-    """Those that there is room for. `budgets` is left as their action would leave it."""
-    wave = []
-    for node in candidates:
-        if not spec.budgeted or is_down(node) or not budgets.without_room_for(node):
-            budgets.take(node)
-            wave.append(node)
-    for node in wave:
-        if spec.removes_node:
-            budgets.removed(node)
-        elif spec.repair:
-            budgets.repaired(node)
-    return tuple(node.name for node in wave)
+def _after_its_action(spec: ActionSpec, budgets: Budgets, node: Node) -> None:
+    budgets.take(node)
+    if spec.removes_node:
+        budgets.removed(node)
+    elif spec.repair:
+        budgets.repaired(node)
 
 
 def _duration(spec: ActionSpec, journals: Sequence[Journal], waves: int) -> str:

@@ -3,31 +3,47 @@
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, timedelta
+from typing import Any
 
 import pandas as pd
 from prometheus_client.core import GaugeHistogramMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.live import live
+from opskit.cluster.live import LiveCluster, live
 from opskit.errors import InvalidInput, NotFound, did_you_mean
-from opskit.model.journal import Journal, Machine, Rollout, State, Stored, read_stored
-from opskit.model.kinds import NODES
+from opskit.model.journal import (
+    DAMAGED,
+    Journal,
+    Machine,
+    Rollout,
+    State,
+    read_stored,
+    readable_journal,
+)
+from opskit.model.kinds import NODES, ROLLOUT_PAGES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.records import Unreadable, kind_of, list_open
+from opskit.remediation.engine.approval import is_awaited
+from opskit.remediation.engine.handover import expiry, is_unclaimed
+from opskit.remediation.engine.records import Unreadable, kind_of, list_open, seen_rollout
 from opskit.remediation.engine.spec import LOCK
+from opskit.remediation.engine.tally import ids_of_tries, may_be_tried_again
+from opskit.remediation.steps.waiting import WAIT_FOR_JOBS
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
 
 _COLUMNS = "id kind node state step user reason started finished seconds route overrides message"
+_HELD_UP = "held up"
+_TIME_TO_SUBMIT = timedelta(hours=1)
 _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))
 
 
 def actions(cluster: Cluster) -> pd.DataFrame:
     """Actions and rollouts, open ones first.
 
-    "stalled" means that the runner seems to have died, and "submitted" that none has begun.
+    "stalled" means that the runner seems to have died, "submitted" that none has begun, and
+    "expired" that none did in time.
     """
     rows = [
         _row(cluster, record, config_map)
@@ -46,13 +62,17 @@ def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMa
     except InvalidInput as error:
         node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
         return {"id": config_map.name, "node": node, "state": "unreadable", "message": str(error)}
+    assert isinstance(stored, Journal | Rollout)
+    return _described(cluster, stored)
+
+
+def _described(cluster: Cluster, stored: Journal | Rollout) -> Row:
     if isinstance(stored, Journal):
         current = next((s for s in stored.steps if s.started and not s.finished), None)
         node, step = stored.node.name, current.title if current else ""
         message = stored.message or (current.note if current else "")
     else:
-        assert isinstance(stored, Rollout)
-        node, step, message = count(len(stored.nodes), "node"), "", stored.message
+        node, step, message = count(stored.size, "node"), "", stored.message
     end = stored.completion_time
     return {
         "id": stored.id,
@@ -67,56 +87,79 @@ def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMa
         "seconds": round((end - stored.start_time).total_seconds(), 1) if end else None,
         "route": stored.options.route,
         "overrides": ",".join(stored.options.overrides),
-        "message": message,
+        "message": expiry(stored, cluster.now()) or message,
     }
 
 
-def state_of(stored: Stored, now: datetime) -> str:
+def state_of(stored: Journal | Rollout, now: datetime) -> str:
     if stored.state is not State.RUNNING:
         return str(stored.state)
-    if not stored.runner:
-        begun = not isinstance(stored, Journal) or any(
-            step.started or step.note for step in stored.steps if step.name != LOCK
-        )
-        return "stalled" if begun else "submitted"
+    if expiry(stored, now):
+        return "expired"
     # A hint only: `resume` watches the heartbeat before it believes this.
     silence = (now - (stored.heartbeat or stored.start_time)).total_seconds()
-    return "stalled" if silence > stored.lease_seconds else str(stored.state)
+    is_silent = silence > stored.lease_seconds
+    if is_awaited(stored) and not (stored.runner and is_silent):
+        return "awaiting approval"
+    if not stored.runner:
+        is_in_transit = stored.details.handover is not None and not is_silent
+        unbegun = is_unclaimed(stored) or is_in_transit or not _has_begun(stored)
+        return "submitted" if unbegun else "stalled"
+    return "stalled" if is_silent else str(stored.state)
+
+
+def _has_begun(stored: Journal | Rollout) -> bool:
+    if isinstance(stored, Rollout):
+        return True
+    return any(step.started or step.note for step in stored.steps if step.name != LOCK)
 
 
 def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFrame:
     """Each node of a rollout: its `state`, `why`, when it `started` and `finished`, and its action.
 
-    A node that has no action yet is "waiting", "held up" or, once the rollout is over, "not begun".
+    A node whose turn is to come is "waiting", or "held up" if it is to be tried again. One that
+    will have no turn is "skipped" or, if the rollout stopped before it, "not begun". One that is
+    cordoned until its jobs end is "waiting for jobs". `action` is the last of its `tries`.
     Without `fresh`, it is read from the connection's watch and costs no request.
     """
     found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=fresh).all()
     rollouts = {config_map.name: config_map for config_map in found}
     if id not in rollouts:
         raise NotFound(f"There is no rollout {id!r}.{did_you_mean(id, rollouts)} See `actions`.")
-    return _nodes_table(cluster, read_stored(Rollout, rollouts[id]), fresh)
-
-
-def _nodes_table(cluster: Cluster, rollout: Rollout, fresh: bool) -> pd.DataFrame:
+    rollout = seen_rollout(cluster, rollouts[id], fresh)
     found = cluster.require(kind_of(Journal), cluster.lock_namespace, fresh=fresh).all()
-    journals = {config_map.name: config_map for config_map in found}
+    journals, done = {config_map.name: config_map for config_map in found}, set(rollout.done)
 
     def row(machine: Machine) -> Row:
-        journal = journals.get(rollout.actions[machine.uid])
-        known = _row(cluster, Journal, journal) if journal else _unbegun(rollout, machine)
-        why = ": ".join(filter(None, (known.get("step"), known["message"])))
-        return {**known, "node": machine.name, "why": why, "action": known.get("id", "")}
+        tries = ids_of_tries(rollout, machine, journals)
+        known = _of_a_try(cluster, rollout, journals[tries[-1]]) if tries else {}
+        if not tries or known["state"] == _HELD_UP:
+            known |= _unbegun(rollout, machine, machine.uid in done, str(known.get("why", "")))
+        return {**known, "node": machine.name, "action": known.get("id", ""), "tries": len(tries)}
 
-    columns = "node state why started finished seconds action"
+    columns = "node state why started finished seconds action tries"
     return frame(map(row, rollout.nodes), columns, times="started finished")
 
 
-def _unbegun(rollout: Rollout, machine: Machine) -> Row:
-    if machine.uid in rollout.done:
-        return {"state": str(State.SUCCEEDED), "message": "Its journal has been pruned."}
-    if why := rollout.details.held_up.get(machine.uid):
-        return {"state": "held up", "message": why}
-    return {"state": "waiting" if rollout.open else "not begun", "message": ""}
+def _of_a_try(cluster: Cluster, rollout: Rollout, stored: ConfigMap) -> dict[str, Any]:
+    journal = readable_journal(stored)
+    known = dict(_described(cluster, journal) if journal else _row(cluster, Journal, stored))
+    known["why"] = ": ".join(filter(None, (known.get("step"), known["message"])))
+    if journal and may_be_tried_again(journal, rollout.options.policy):
+        known["state"] = _HELD_UP
+    elif known["state"] == State.RUNNING and known["step"] == WAIT_FOR_JOBS.title:
+        known |= {"state": "waiting for jobs", "why": known["message"]}
+    return known
+
+
+def _unbegun(rollout: Rollout, machine: Machine, is_done: bool, last_try: str) -> dict[str, Any]:
+    if is_done:
+        return {"state": str(State.SUCCEEDED), "why": "Its journal has been pruned."}
+    if why := rollout.details.skipped.get(machine.uid):
+        return {"state": "skipped", "why": why}
+    if why := rollout.details.held_up.get(machine.uid, last_try):
+        return {"state": _HELD_UP if rollout.open else "not begun", "why": why}
+    return {"state": "waiting" if rollout.open else "not begun", "why": ""}
 
 
 def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> list[str]:
@@ -128,20 +171,35 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
     api, namespace, now = live(cluster).api, live(cluster).lock_namespace, cluster.now()
     # An open rollout needs its journals, to know which nodes it has already done.
     rollouts = list_open(live(cluster), Rollout)
-    needed = {id for each in rollouts.records for id in each.actions.values()}
-    unreadable = " ".join(
-        text for each in rollouts.unreadable for text in each.config_map.data.values()
-    )
+    going = {each.id for each in rollouts.records}
+    going |= {each.config_map.name for each in rollouts.unreadable}
     pruned = []
     for record in (Journal, Rollout):
         for config_map in api.all(kind_of(record), namespace):
             end = _row(cluster, record, config_map).get("finished")
-            kept = config_map.name in needed or config_map.name in unreadable
-            if end and now - end > older_than and not kept:
+            journal = readable_journal(config_map) if record is Journal else None
+            is_needed = journal and (
+                journal.rollout in going or (going and journal.kind == DAMAGED)
+            )
+            if end and now - end > older_than and not is_needed:
                 if not dry_run:
                     api.delete(kind_of(record), config_map, guarded=True)
                 pruned.append(config_map.name)
+    if not dry_run:
+        _prune_pages(live(cluster), pruned)
     return pruned
+
+
+def _prune_pages(cluster: LiveCluster, pruned: list[str]) -> None:
+    """Also those of a rollout whose submitter died before it had stored its own record."""
+    api, namespace = cluster.api, cluster.lock_namespace
+    pages = api.all(ROLLOUT_PAGES, namespace)
+    kept = {each.name for each in api.all(kind_of(Rollout), namespace)} if pages else ()
+    for page in pages:
+        rollout, created = page.labels[ROLLOUT_PAGES.label], page.metadata.creation_timestamp
+        is_old = created and cluster.now() - created > _TIME_TO_SUBMIT
+        if rollout in pruned or (is_old and rollout not in kept):
+            api.delete(ROLLOUT_PAGES, page)
 
 
 class _Metrics(Collector):

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from opskit.cluster.live import LiveCluster
 from opskit.detection.findings import faults_of
 from opskit.detection.monitors import gpu_conditions
-from opskit.errors import ActionRefused
+from opskit.errors import ActionRefused, InvalidInput
 from opskit.model.base import Condition
 from opskit.model.journal import (
     DETAILS_FORMAT,
@@ -23,14 +23,17 @@ from opskit.model.journal import (
 )
 from opskit.model.pod import ContainerState, Pod, PodSpec
 from opskit.remediation.assessment import Assessment, assess
-from opskit.remediation.checks.pods import workload
-from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
+from opskit.remediation.custody import Custody
+from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
 from opskit.remediation.engine.ending import INITIALIZING
-from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.gates import APPROVAL_RECORD, RECHECK_RECORD
+from opskit.remediation.engine.occupancy import workload
+from opskit.remediation.engine.run import Parent, Recipe, Run
 from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import clean_up_after
 from opskit.remediation.engine.submission import submit
 from opskit.remediation.request import justified, subject_of
+from opskit.remediation.resuming import recheck
 from opskit.support.text import some
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
@@ -48,6 +51,7 @@ class Proposal:
     options: Options
     seen: Assessment
     consent: Consent
+    custody: Custody = dataclasses.field(default_factory=Custody)
 
     @classmethod
     def shown(cls, cluster: LiveCluster, id: str, options: Options, seen: Assessment) -> Self:
@@ -56,9 +60,14 @@ class Proposal:
         waived = tuple(each.message for each in seen.objections if consent.lifts(each))
         return cls(cluster, id, replace(options, waived=waived), seen, consent)
 
-    def confirmed(self, reason: str, overrides: Iterable[str]) -> Self:
+    def confirmed(self, reason: str, overrides: str | Iterable[str]) -> Self:
         options = justified(self.options, reason, overrides)
-        return self.shown(self.cluster, self.id, options, self.seen)
+        return self.shown(self.cluster, self.id, options, self.seen).in_custody(self.custody)
+
+    def in_custody(self, custody: Custody) -> Self:
+        if custody.detach and Code.BUDGET in self.options.overrides:
+            raise InvalidInput("A runner never exceeds a budget. Leave out one of the two.")
+        return dataclasses.replace(self, custody=custody)
 
     @property
     def what(self) -> str:
@@ -66,7 +75,10 @@ class Proposal:
 
     @property
     def blockers(self) -> list[Blocker]:
-        return self.consent.standing(self.seen.objections)
+        standing = self.consent.standing(self.seen.objections)
+        return (
+            [without_the_budgets_override(b) for b in standing] if self.custody.detach else standing
+        )
 
     @property
     def overridden(self) -> list[Blocker]:
@@ -82,14 +94,23 @@ class Proposal:
         spec, node = subject_of(self.cluster, was.spec, was.node.name)
         if (node.uid, node.boot_id) != (was.node.uid, was.node.boot_id):
             refuse(self.what, [_stale("it has been rebooted or replaced")])
-        now = assess(self.cluster, spec, node, self.options)
+        now = assess(self.cluster, spec, node, self.options, for_a_runner=self.custody.detach)
         refuse(self.what, [*self.consent.standing(now.objections), *self._changes(now)])
         return dataclasses.replace(self, seen=dataclasses.replace(now, history=was.history))
 
-    def submit(self, rollout: str = "") -> Run:
+    def submit(self, parent: Parent | None = None, user: str = "", shown: str = "") -> Run:
+        """`shown` is the plan in words, for an approver."""
+        cluster, custody = self.cluster, self.custody
         refuse(self.what, self.blockers)
-        self.cluster.binding.bind()
-        return submit(self.cluster, self._journal(rollout), self.seen.spec, self.seen.route)
+        cluster.binding.bind()
+        journal = self._journal(parent.owned.record.id if parent else "", user or cluster.identity)
+        recipe = Recipe(self.seen.spec, self.seen.route, recheck if custody.waits else None)
+        return submit(cluster, custody.applied_to(cluster, journal, shown), recipe, parent)
+
+    @property
+    def gates(self) -> list[StepRecord]:
+        approval = [APPROVAL_RECORD] if self.custody.approval else []
+        return [*approval, RECHECK_RECORD] if self.custody.waits else []
 
     def _changes(self, now: Assessment) -> Iterator[Blocker]:
         was, config = self.seen, self.cluster.config
@@ -101,7 +122,7 @@ class Proposal:
         if now.evicts and costly:
             yield _stale(f"{some(costly)} arrived")
 
-    def _journal(self, rollout: str) -> Journal:
+    def _journal(self, rollout: str, user: str) -> Journal:
         cluster, seen, started = self.cluster, self.seen, self.cluster.now()
         fates = sorted(seen.fates, key=lambda fate: (fate.stays, fate.pod.finished))
         remembered = fates[:_MOST_PODS] if seen.evicts or seen.spec.repair else []
@@ -109,12 +130,12 @@ class Proposal:
             format=FORMAT,
             id=self.id,
             kind=seen.spec.name,
-            user=cluster.identity,
+            user=user,
             options=self.options,
             start_time=started,
             state=State.RUNNING,
             node=seen.machine,
-            steps=tuple(StepRecord(step.name, step.title) for step in every_step(seen.steps)),
+            steps=(*self.gates, *(StepRecord(s.name, s.title) for s in every_step(seen.steps))),
             pods=tuple(_slim(fate.pod) for fate in remembered),
             moving=tuple(fate.pod.uid for fate in seen.fates if fate.moves),
             faults=tuple(
@@ -130,12 +151,20 @@ class Proposal:
             rollout=rollout,
             details=Details(
                 DETAILS_FORMAT,
-                waivers=self.consent.waivers if not self.consent.wordings else None,
+                waivers=self.consent.waivers,
                 known_actions=seen.history,
                 monitors=tuple(gpu_conditions(seen.node)),
                 clean_up=tuple(step.name for step in clean_up_after(seen.steps)),
             ),
         )
+
+
+def without_the_budgets_override(blocker: Blocker) -> Blocker:
+    if blocker.code != Code.BUDGET:
+        return blocker
+    why = "A rollout never exceeds a budget, nor does a runner; opskit.toml sets them."
+    message = f"{blocker.message} {why}"
+    return FinalBlocker(blocker.code, message, blocker.subject)
 
 
 def _stale(why: str) -> Blocker:

@@ -1,50 +1,80 @@
 """Resume, abort or pause any open action or rollout, from any kernel."""
 
 import functools
+import threading
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
-from opskit.errors import InvalidInput, ReadOnly
+from opskit.errors import ActionRefused, InvalidInput, ReadOnly
 from opskit.kube.api import read_only_advice
 from opskit.model.journal import Journal, NewerFormat, Rollout, State, Stored, read_stored
 from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks.connection import is_the_right_cluster
-from opskit.remediation.engine import rollout as rollouts
+from opskit.remediation.cost import Cost
+from opskit.remediation.engine import rollout_ending as rollouts
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Note
+from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
+from opskit.remediation.engine.run import Recipe
 from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.running import Running
-from opskit.remediation.planning import cost_of
+from opskit.remediation.engine.steering import remove_everywhere
+from opskit.remediation.engine.submission import leave_for_another
 from opskit.remediation.resuming import to_resume
-from opskit.remediation.rollout import drive
+from opskit.remediation.rolling import drive
 from opskit.remediation.routes.leftovers import disarm
+from opskit.remediation.terms import in_words
 from opskit.support.text import some
 
 
 def resume(
-    cluster: Cluster, id: str, on_change: Callable[[Any], None] | None = None
+    cluster: Cluster,
+    id: str,
+    on_change: Callable[[Any], None] | None = None,
+    *,
+    detach: bool = False,
 ) -> Running[Any]:
     """Carry on with an action or rollout that was submitted or paused, or whose runner has died.
 
     If it has a runner, this first waits out that one's heartbeat, and raises `ActionRefused` if
     it is alive, or if a guard or its route would stop it after it had evicted pods.
-    `on_change` is called with the record whenever that is stored.
+    `on_change` is called with the record whenever that is stored. With `detach` it is left for
+    `opskit runner`, which must be alive. Otherwise it goes on here, and is no runner's any more.
     """
     cluster = _writable(cluster)
     seen = locate(cluster, id)
     cluster.binding.bind()
+    if detach and not live_runners(cluster):
+        raise ActionRefused(f"No runner is alive. Start `opskit runner`, or resume {id} here.")
     if record_in(seen) is Journal:
-        run = takeover.claim(cluster, id, functools.partial(to_resume, cluster))
+        lookup = _to_abort(cluster) if detach else functools.partial(to_resume, cluster)
+        run = takeover.claim(cluster, id, lookup, for_a_runner=detach)
+        if detach:
+            return _left_for_a_runner(cluster, run.owned)
         return Running(run.clock, run.owned, lambda: carry(run), run.cancelled, on_change)
-    Catalog(cluster.config).named(read_stored(Rollout, seen).kind)
-    owned = Owned.claim(cluster, seen, Rollout, state=State.RUNNING, stop_requested_by="")
-    return drive(cluster, owned, on_change)
+    if not detach:
+        Catalog(cluster.config).named(read_stored(Rollout, seen).kind)
+    owned = takeover.claim_rollout(cluster, seen, for_a_runner=detach, unpause=True)
+    return _left_for_a_runner(cluster, owned) if detach else drive(cluster, owned, on_change)
+
+
+def _left_for_a_runner(cluster: LiveCluster, owned: Owned[Any]) -> Running[Any]:
+    owned.amend(message="It is left for a runner." if isinstance(owned.record, Rollout) else "")
+    leave_for_another(cluster, owned)
+    return Running(cluster.api.clock, owned, None, threading.Event(), None)
+
+
+def _to_abort(cluster: LiveCluster) -> takeover.Lookup:
+    catalog = Catalog(cluster.config)
+    return lambda journal: Recipe(*catalog.to_abort(journal))
 
 
 def abort(cluster: Cluster, id: str) -> Journal | Rollout:
@@ -53,7 +83,7 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
     It returns the final record, whose message says what is left. A damaged record is closed.
     """
     cluster = _writable(cluster)
-    lookup, seen = Catalog(cluster.config).to_abort, patiently(cluster, lambda: locate(cluster, id))
+    lookup, seen = _to_abort(cluster), patiently(cluster, lambda: locate(cluster, id))
     try:
         read_stored(record_in(seen), seen)
     except NewerFormat:
@@ -61,6 +91,8 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
     except InvalidInput as error:
         closed = takeover.close_damaged(cluster, Unreadable(seen, str(error)), disarm)
         rollouts.abort_actions_of(cluster, id, lookup)
+        if isinstance(closed, Rollout) and (left := remove_everywhere(cluster, id)):
+            return replace(closed, message=f"{closed.message} {left}")
         return closed
     if isinstance(takeover.request_stop(cluster, id), Journal):
         return takeover.follow(cluster, id, lookup)
@@ -68,19 +100,32 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
 
 
 def pause(cluster: Cluster, id: str) -> None:
-    """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed."""
+    """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed.
+
+    Nodes that only wait for their jobs are given back, and its taints are removed.
+    """
     cluster = _writable(cluster)
     if isinstance(find(cluster, id), Journal):
         raise InvalidInput(f"{id} is a single action, which cannot pause. Abort it instead.")
     takeover.request_stop(cluster, id)
 
 
+def runners(cluster: Cluster) -> list[str]:
+    """The names of the `opskit runner` processes that are alive in a live cluster."""
+    return sorted(live_runners(live(cluster)))
+
+
 def unfinished(cluster: Cluster) -> list[Stored]:
-    """What `resume --all` takes on. A rollout resumes its own actions; a paused one stays so."""
+    """What `resume --all` takes on.
+
+    A rollout resumes its own actions, a paused one stays so, and a live runner keeps what is its.
+    """
     found = list_open(live(cluster), Rollout).records
     going = {r.id: r for r in found if r.state is not State.PAUSED and not r.stop_requested_by}
     alone = (each for each in list_open(live(cluster), Journal).records)
-    return [*going.values(), *(each for each in alone if each.rollout not in going)]
+    records = [*going.values(), *(each for each in alone if each.rollout not in going)]
+    are_seen_to = bool(live_runners(live(cluster)))
+    return [each for each in records if not (each.details.handover and are_seen_to)]
 
 
 def unreadable(cluster: Cluster) -> list[str]:
@@ -107,15 +152,18 @@ def preview_resume(cluster: Cluster, id: str) -> list[str]:
     """
     cluster = live(cluster)
     record = find(cluster, id)
-    spec = Catalog(cluster.config).named(record.kind)
+    catalog = Catalog(cluster.config)
+    spec = catalog.to_carry_out.get(record.kind) or catalog.named(record.kind)
+    done = set() if isinstance(record, Journal) else {*record.done, *record.details.skipped}
     machines = [record.node] if isinstance(record, Journal) else record.nodes
-    names = [m.name for m in machines if isinstance(record, Journal) or m.uid not in record.done]
-    nodes = filter(None, (spec.subject.read(cluster.api, name) for name in names))
-    seen = [assess(cluster, spec, node, record.options) for node in nodes]
-    jobs = {(job.key, job.number): job for each in seen for job in each.jobs}
+    names = [machine.name for machine in machines if machine.uid not in done]
+    previewing = cluster.for_one_preview()
+    nodes = filter(None, (spec.subject.read(previewing.api, name) for name in names))
+    seen = (assess(previewing, spec, node, record.options, for_a_runner=True) for node in nodes)
     return [
         f"Still to {spec.name}: {some(names, 12) or 'no node'}.",
-        cost_of(jobs.values(), (pod for each in seen for pod in each.leaving)),
+        str(Cost.of(cluster.config, seen)),
+        *in_words(record.options.policy, isinstance(record, Rollout), cluster.now()),
         *before_binding(cluster),
     ]
 

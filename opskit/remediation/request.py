@@ -9,6 +9,7 @@ from opskit.cluster.live import LiveCluster
 from opskit.errors import InvalidInput, NotFound
 from opskit.model.journal import Options
 from opskit.model.node import Node
+from opskit.model.policy import Jobs, Policy
 from opskit.remediation.catalog import choose
 from opskit.remediation.engine.blocker import OVERRIDES
 from opskit.remediation.engine.spec import ActionSpec
@@ -38,6 +39,7 @@ def options_for(
     gpus: str | Iterable[str] | None,
     drain_timeout: float | None,
     reserve: bool,
+    policy: Policy,
 ) -> Options:
     gpus = gpus if gpus is None or isinstance(gpus, str) else list(gpus)
     positive = isinstance(drain_timeout, int | float) and 0 < drain_timeout < math.inf
@@ -51,6 +53,10 @@ def options_for(
         raise InvalidInput(f"A {spec.name} evicts nothing, so there is nothing to reserve for.")
     if reserve and not spec.can_reserve:
         raise InvalidInput(f"A {spec.name} cannot reserve room. Migrate the node's pods first.")
+    if reserve and policy.jobs is Jobs.WAIT:
+        raise InvalidInput(
+            "Jobs that are waited for are not moved, so there is nothing to reserve."
+        )
     if route and not spec.routes:
         raise InvalidInput(
             f"There is no route for {spec.name}, which is done one way. Leave it out."
@@ -63,6 +69,7 @@ def options_for(
         all_gpus=gpus == "all",
         drain_timeout=drain_timeout,
         reserve=reserve and spec.offers_reserve,
+        policy=policy,
     )
 
 

@@ -1,13 +1,19 @@
-"""A resume may come days later, or with other settings. So it refuses before harm too."""
+"""Work may go on days later, or under other settings. So it refuses before harm then too."""
+
+import contextlib
 
 from opskit.cluster.live import LiveCluster
-from opskit.errors import ActionRefused
-from opskit.model.journal import Journal
-from opskit.remediation.assessment import assess
+from opskit.errors import ActionRefused, InvalidInput
+from opskit.model.journal import Journal, State
+from opskit.remediation.assessment import Assessment, assess
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.blocker import Code, Consent
+from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
+from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.outages import patiently
-from opskit.remediation.engine.spec import ActionSpec, Route
+from opskit.remediation.engine.run import Recipe, Run
+from opskit.remediation.engine.runner import every_step
+from opskit.remediation.engine.spec import GATES, LOCK, RECHECK, ActionSpec, Done, Stop
+from opskit.support.text import some
 
 # The steps look for the rest themselves, and know which of it is the action's own doing.
 _FOUND_TOO_LATE = (
@@ -18,28 +24,79 @@ _FOUND_TOO_LATE = (
     Code.RBAC,
     Code.ROUTE,
 )
+_FOUND_BY_THE_LOCK = (Code.BUDGET, Code.LOCKED)
 
 
-def to_resume(cluster: LiveCluster, journal: Journal) -> tuple[ActionSpec, Route]:
-    """What its steps do. Raises, and leaves it open, if it would evict pods only to stop."""
+def to_resume(cluster: LiveCluster, journal: Journal) -> Recipe:
+    """For a person. It raises, and leaves the action open, if that would evict only to stop."""
     spec, route = Catalog(cluster.config).to_resume(journal)
-    listed = (step for step in spec.steps_by(route) if journal.step(step.name))
-    will_evict = any(step.fates and not journal.done(step.name) for step in listed)
-    if will_evict and journal.outcome is None and not journal.stop_requested_by:
-        patiently(cluster, lambda: _check(cluster, journal, spec))
-    return spec, route
-
-
-def _check(cluster: LiveCluster, journal: Journal, spec: ActionSpec) -> None:
-    node, planned = spec.subject.read(cluster.api, journal.node.name), journal.node
-    if node is None or (node.uid, node.boot_id) != (planned.uid, planned.boot_id):
-        return  # Its next step ends it.
-    objections = assess(cluster, spec, node, journal.options).objections
-    standing = Consent.stored_in(journal).standing(objections)
-    if found := [each for each in standing if each.code in _FOUND_TOO_LATE]:
+    if journal.step(RECHECK) and not journal.done(LOCK):
+        return Recipe(spec, route, recheck)
+    found = patiently(cluster, lambda: _in_the_way(cluster, journal, spec))
+    if found:
         reasons = "".join(f"- {each.message}\n" for each in found)
         raise ActionRefused(
             f"Will not resume {journal.id}:\n{reasons}It stays open. Resume it once that is "
             "settled, or abort it.",
             (each.code for each in found),
         )
+    return Recipe(spec, route)
+
+
+def to_resume_unattended(cluster: LiveCluster, journal: Journal) -> Recipe:
+    """With nobody there to settle anything, what cannot go on ends, and frees its node."""
+    catalog = Catalog(cluster.config)
+    if not journal.done(LOCK):
+        with contextlib.suppress(InvalidInput):  # The check then says so.
+            return Recipe(*catalog.to_resume(journal), recheck)
+        return Recipe(*catalog.to_abort(journal), recheck)
+    return Recipe(*catalog.to_resume(journal), None if journal.signal else _recheck_midway)
+
+
+def recheck(run: Run) -> Done:
+    """Before the lock: all that a plan checks, under the settings of whoever carries it out."""
+    journal, cluster = run.journal, run.cluster
+    if journal.kind not in Catalog(cluster.config).to_carry_out:
+        message = f"The settings of {cluster.identity} have no action {journal.kind!r}."
+        raise Stop(message, State.REFUSED)
+    now = assess(cluster, run.spec, run.planned_node(), journal.options, user=journal.user)
+    found = [b for b in run.consent.standing(now.objections) if b.code not in _FOUND_BY_THE_LOCK]
+    if journal.details.handover and Code.BUDGET in journal.options.overrides:
+        found.append(Blocker(Code.STALE, "A runner never exceeds a budget."))
+    refuse(f"{journal.kind} {journal.node.name}", [*found, *_changes(run, now)])
+    return Done()
+
+
+def _changes(run: Run, now: Assessment) -> list[Blocker]:
+    journal = run.journal
+    planned = [step.name for step in journal.steps if step.name not in GATES]
+    if planned != [step.name for step in every_step(now.steps)] or not run.spec.route(
+        journal.options.route
+    ):
+        return [Blocker(Code.STALE, "It would now take other steps than its plan had. Plan again.")]
+    known = {pod.uid for pod in journal.pods}
+    new = [p.key for p in now.leaving if p.uid not in known and workload(run.config, p)]
+    message = f"Since the plan was made, {some(new)} arrived. Plan again."
+    return [Blocker(Code.STALE, message)] if new else []
+
+
+def _recheck_midway(run: Run) -> Done:
+    if found := _in_the_way(run.cluster, run.journal, run.spec):
+        message = f"Stopped when it was taken over. {found[0].message}"
+        raise Stop(message, State.BLOCKED, keep_cordon=bool(run.journal.evicted))
+    return Done()
+
+
+def _in_the_way(cluster: LiveCluster, journal: Journal, spec: ActionSpec) -> list[Blocker]:
+    """Asked only while pods are still to be evicted."""
+    route = spec.route(journal.options.route)
+    listed = [step for step in spec.steps_by(route) if journal.step(step.name)] if route else []
+    will_evict = any(step.fates and not journal.done(step.name) for step in listed)
+    if not will_evict or journal.outcome is not None or journal.stop_requested_by:
+        return []
+    node, planned = spec.subject.read(cluster.api, journal.node.name), journal.node
+    if node is None or (node.uid, node.boot_id) != (planned.uid, planned.boot_id):
+        return []  # Its next step ends it.
+    objections = assess(cluster, spec, node, journal.options, user=journal.user).objections
+    standing = Consent.stored_in(journal).standing(objections)
+    return [each for each in standing if each.code in _FOUND_TOO_LATE]

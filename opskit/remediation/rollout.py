@@ -1,6 +1,6 @@
 """One action over many nodes, previewed as a whole."""
 
-import functools
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -9,26 +9,39 @@ from msgspec.structs import replace
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
-from opskit.errors import ActionRefused, InvalidInput, NotFound
-from opskit.model.journal import DETAILS_FORMAT, FORMAT, Details, Machine, Rollout, State
+from opskit.errors import InvalidInput, NotFound
+from opskit.model.journal import DETAILS_FORMAT, FORMAT, Details, Rollout, State
 from opskit.model.kinds import NODES
 from opskit.model.selectors import parse_selector
-from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
-from opskit.remediation.engine.owned import Owned
-from opskit.remediation.engine.records import new_id
-from opskit.remediation.engine.rollout import RolloutRunner
-from opskit.remediation.engine.run import Run
+from opskit.remediation.cost import Cost
+from opskit.remediation.custody import Custody
+from opskit.remediation.engine.blocker import Blocker, Code, refuse
+from opskit.remediation.engine.occupancy import Occupancy
+from opskit.remediation.engine.paging import store_pages
+from opskit.remediation.engine.records import find, new_id
 from opskit.remediation.engine.running import Running
-from opskit.remediation.engine.submission import store
+from opskit.remediation.engine.spec import ActionSpec
+from opskit.remediation.engine.submission import leave_for_another, store
+from opskit.remediation.engine.turns import in_order
 from opskit.remediation.forecast import Forecast, forecast
-from opskit.remediation.planning import cost_of, propose
-from opskit.remediation.proposal import Proposal, require_a_reason
+from opskit.remediation.planning import Asked, propose
+from opskit.remediation.proposal import Proposal, require_a_reason, without_the_budgets_override
 from opskit.remediation.request import override_codes
-from opskit.remediation.resuming import to_resume
+from opskit.remediation.rolling import drive
+from opskit.remediation.terms import Deadline, Terms, in_words, policy_for
 from opskit.support.frames import frame
 from opskit.support.text import count, some
+
+_MOST_LINES = 20
+_MAY_PASS = (
+    Code.BEING_REMOVED,
+    Code.BUDGET,
+    Code.LOCKED,
+    Code.MIGRATING,
+    Code.OTHER_ACTOR,
+    Code.WAIT_FOR_PDB,
+)
 
 
 def plan_rollout(
@@ -43,12 +56,117 @@ def plan_rollout(
     overrides: str | Iterable[str] = (),
     drain_timeout: float | None = None,
     reserve: bool = False,
+    jobs: str | None = None,
+    deadline: Deadline = None,
+    max_failures: int = 0,
+    window: str | Iterable[str] | None = None,
+    accept_reboots: bool = False,
+    burn_in: str | None = None,
+    peer: str | None = None,
+    detach: bool = False,
 ) -> "RolloutPlan":
-    """Plan one canary and then waves, over a list of nodes or a label selector.
+    """Plan one action over many nodes, a canary first. Nothing is written until the plan is run.
 
-    The other arguments are as for `plan`. Nothing is written until the plan is run.
+    With any of `jobs`, `deadline`, `window` and `detach`, it waits for nodes that are held up, and
+    begins one whenever there is room. Without them it goes in waves, and pauses.
+
+    Args:
+        cluster: From `connect`.
+        kind: As for `plan`. So are the arguments that are not listed here.
+        nodes: Their names, or else
+        selector: a label selector.
+        jobs: "wait" cordons a node until its jobs have finished. "evict" evicts whatever runs there
+            at its turn. By default only the jobs that the preview shows are evicted.
+        deadline: How long a node waits for its jobs, and the rollout for nodes that are held up:
+            seconds, a timedelta, or text such as "6h". By default, `timeouts.jobs`.
+        max_failures: How many nodes may fail without stopping it.
+        window: When nodes may begin, as in "Mon-Fri 22:00-06:00 Europe/Berlin". Or several such.
+        accept_reboots: For reboot: a node that someone else reboots counts, once it is verified.
+
+    Raises:
+        InvalidInput: An argument makes no sense, or none for this kind.
+        NotFound: A node does not exist, or none matches.
+
+    Example:
+        plan = plan_rollout(cluster, "reboot", selector="pool=h100", jobs="wait", detach=True)
+        plan.confirmed("CHG-1187").run()
     """
     cluster = live(cluster)
+    spec, names = Catalog(cluster.config).named(kind), _names(cluster, nodes, selector)
+    overrides = _without_the_budget(overrides)
+    if gpus not in (None, "all"):
+        raise InvalidInput('A GPU id names a GPU of one node. For several nodes, say "all".')
+    terms = Terms(
+        jobs=jobs,
+        deadline=deadline,
+        burn_in=burn_in,
+        peer=peer,
+        detach=detach,
+        max_failures=max_failures,
+        window=window,
+        accept_reboots=accept_reboots,
+        is_rollout=True,
+    )
+    policy = policy_for(cluster, spec, terms)
+    asked = Asked(reason, overrides, gpus, route, drain_timeout, reserve, policy, detach)
+    return _planned(cluster, spec, names, asked)
+
+
+def plan_retry(cluster: Cluster, id: str, *, detach: bool | None = None) -> "RolloutPlan":
+    """Plan a rollout over the nodes that an earlier one left undone, on the same terms.
+
+    Those are the nodes that failed, were skipped or never began, and that still exist. The reason
+    carries over. Overrides do not, since they were given for what was shown then.
+
+    Args:
+        cluster: From `connect`.
+        id: Of a rollout that has ended.
+        detach: As for `plan`. By default, as the earlier one was.
+
+    Raises:
+        InvalidInput: It is no rollout, or is still open.
+        NotFound: There is no such rollout, or it left no node undone.
+    """
+    cluster = live(cluster)
+    earlier = find(cluster, id)
+    if not isinstance(earlier, Rollout):
+        raise InvalidInput(f"{id} is a single action. Plan it again.")
+    if earlier.open:
+        raise InvalidInput(f"{id} is still open. Resume it, or abort it first.")
+    spec, options, done = (
+        Catalog(cluster.config).named(earlier.kind),
+        earlier.options,
+        {*earlier.done},
+    )
+    left = (machine.name for machine in earlier.nodes if machine.uid not in done)
+    if not (names := [name for name in left if spec.subject.read(cluster.api, name)]):
+        raise NotFound(f"{id} left no node undone that still exists.")
+    was = options.policy
+    terms = Terms(
+        jobs=was.jobs,
+        deadline=was.deadline or None,
+        burn_in=was.burn_in,
+        peer=was.peer,
+        detach=was.limits is not None if detach is None else detach,
+        max_failures=was.max_failures,
+        window=was.windows,
+        accept_reboots=was.accept_reboots,
+        is_rollout=True,
+    )
+    asked = Asked(
+        reason=options.reason,
+        overrides=(),
+        gpus="all" if options.all_gpus else None,
+        route=options.route,
+        drain_timeout=options.drain_timeout,
+        reserve=options.reserve,
+        policy=policy_for(cluster, spec, terms),
+        detach=terms.detach,
+    )
+    return _planned(cluster, spec, names, asked)
+
+
+def _names(cluster: LiveCluster, nodes: Iterable[str] | None, selector: str | None) -> list[str]:
     if isinstance(nodes, str):
         raise InvalidInput(f"Give a list of nodes, such as [{nodes!r}]. For one node, use plan.")
     if (nodes is None) == (selector is None):
@@ -59,20 +177,27 @@ def plan_rollout(
     if not (names := list(dict.fromkeys(() if nodes is None else nodes))):
         why = f"No node matches {selector!r}. Check the labels."
         raise NotFound(why if selector else "The list of nodes is empty. Name at least one.")
-    overrides = _without_the_budget(overrides)
-    if gpus not in (None, "all"):
-        raise InvalidInput('A GPU id names a GPU of one node. For several nodes, say "all".')
-    each = [
-        propose(cluster, kind, name, reason, gpus, route, overrides, drain_timeout, reserve)
-        for name in names
-    ]
+    return names
+
+
+def _planned(
+    cluster: LiveCluster, spec: ActionSpec, names: list[str], asked: Asked
+) -> "RolloutPlan":
+    if asked.policy.peer in names:
+        raise InvalidInput(f"{asked.policy.peer} cannot be both the peer and one of the nodes.")
+    previewing = cluster.for_one_preview()
+    names = in_order(names, Occupancy(cluster, asked.policy))
+    each = [propose(previewing, spec, name, asked) for name in names]
     if len({one.seen.spec.name for one in each}) > 1:
         raise InvalidInput("Some of these are nodes and some are not. Plan a rollout for each.")
     if len(routes := {one.options.route for one in each}) > 1:
         mixed = " and ".join(sorted(routes))
         raise InvalidInput(f"These nodes need different routes ({mixed}). Plan a rollout for each.")
-    expected = forecast(cluster, each[0].seen.spec, [one.seen.node for one in each])
-    return RolloutPlan(cluster, new_id("rollout"), each, expected)
+    seen = [one.seen for one in each]
+    spec, lost = seen[0].spec, Cost.of(cluster.config, seen).gpus
+    expected = forecast(cluster, spec, asked.policy, [one.node for one in seen])
+    custody = Custody.of(cluster, spec, [one.machine for one in seen], lost, asked.detach)
+    return RolloutPlan(cluster, new_id("rollout"), each, expected, custody)
 
 
 def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
@@ -82,13 +207,6 @@ def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
     return named
 
 
-def _for_a_rollout(blocker: Blocker) -> Blocker:
-    if blocker.code != Code.BUDGET:
-        return blocker
-    message = f"{blocker.message} A rollout never exceeds a budget; opskit.toml sets them."
-    return FinalBlocker(blocker.code, message, blocker.subject)
-
-
 class RolloutPlan:
     """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes.
 
@@ -96,22 +214,43 @@ class RolloutPlan:
     """
 
     def __init__(
-        self, cluster: LiveCluster, id: str, proposals: list[Proposal], forecast: Forecast
+        self,
+        cluster: LiveCluster,
+        id: str,
+        proposals: list[Proposal],
+        forecast: Forecast,
+        custody: Custody,
     ) -> None:
         self.id = id
         self.forecast = forecast
         self.kind = proposals[0].seen.spec.name
         self.route = proposals[0].seen.route.name
         self.route_reason = proposals[0].seen.route.reason
+        self.reason = proposals[0].options.reason
+        self.detached = custody.detach
         self._cluster = cluster
         self._proposals = proposals
+        self._custody = custody
+        self._policy = proposals[0].options.policy
 
     @property
     def blockers(self) -> tuple[Blocker, ...]:
-        """A full budget blocks only the canary; for the others it sizes the waves."""
+        """Why it cannot run. A rollout that waits is not blocked by what may pass, such as a lock.
+
+        Otherwise a full budget blocks only the canary, and for the others it sizes the waves.
+        """
         canary, *others = self._proposals
         later = (b for each in others for b in each.blockers if b.code != Code.BUDGET)
-        return tuple(map(_for_a_rollout, dict.fromkeys((*canary.blockers, *later))))
+        found = (b for b in (*canary.blockers, *later) if not self._is_waited_for(b))
+        return tuple(map(without_the_budgets_override, dict.fromkeys(found)))
+
+    @property
+    def terms(self) -> tuple[str, ...]:
+        """Its policy, whether it needs approval and who carries it out, in sentences."""
+        return (*in_words(self._policy, True, self._cluster.now()), *self._custody.in_words())
+
+    def _is_waited_for(self, blocker: Blocker) -> bool:
+        return self._policy.is_patient and blocker.code in _MAY_PASS
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -126,42 +265,50 @@ class RolloutPlan:
             else f"{some(names)}: {note}"
             for note, names in nodes_by_note.items()
         ]
+        passing = (b for each in self._proposals for b in each.blockers if self._is_waited_for(b))
+        notes[:0] = dict.fromkeys(f"Held up for now: {each.message}" for each in passing)
         spec = self._proposals[0].seen.spec
         if spec.budgeted and not spec.repair and spec.subject.is_node:
             notes.append("These nodes stay cordoned, so the rollout stops when the budget is full.")
-        return tuple(notes)
+        return (*filter(None, [self._custody.warning]), *notes)
 
     @property
     def cost(self) -> str:
         """The whole jobs and the GPUs that are lost, over all of its nodes."""
-        seen = [each.seen for each in self._proposals]
-        jobs = {(job.key, job.number): job for each in seen for job in each.jobs}
-        return cost_of(jobs.values(), (pod for each in seen for pod in each.leaving))
+        return str(Cost.of(self._cluster.config, (each.seen for each in self._proposals)))
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """Each node in its turn, with its own cost and how many `pods` must leave it."""
+        """Each node in its turn, with its own cost and how many `pods` must leave it.
+
+        `awaited` is how many more are left to finish.
+        """
+        canary = self.forecast.waves[0][0] if self.forecast.waves else ""
         rows = [
             {
                 "node": each.seen.node.name,
-                "turn": "in a wave" if position else "canary",
+                "turn": "canary" if each.seen.node.name == canary else "in a wave",
                 "rack": each.seen.machine.rack,
                 "state": each.seen.node.state,
-                "cost": cost_of(each.seen.jobs, each.seen.leaving),
+                "cost": str(Cost.of(self._cluster.config, [each.seen])),
                 "pods": len(each.seen.leaving),
+                "awaited": len(each.seen.awaited),
             }
-            for position, each in enumerate(self._proposals)
+            for each in self._proposals
         ]
-        return frame(rows, "node turn rack state cost pods")
+        return frame(rows, "node turn rack state cost pods awaited")
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "RolloutPlan":
         """This same plan, still bound to what it showed, with a reason and overrides added."""
         overrides = _without_the_budget(overrides)
         proposals = [each.confirmed(reason, overrides) for each in self._proposals]
-        return RolloutPlan(self._cluster, self.id, proposals, self.forecast)
+        return RolloutPlan(self._cluster, self.id, proposals, self.forecast, self._custody)
 
     def run(self, on_change: Callable[[Rollout], None] | None = None) -> Rollout:
-        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless every node succeeded."""
+        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless every node succeeded.
+
+        A plan that is detached is only submitted, and its record is returned as it then stands.
+        """
         return self.start(on_change).result()
 
     def start(self, on_change: Callable[[Rollout], None] | None = None) -> Running[Rollout]:
@@ -169,8 +316,14 @@ class RolloutPlan:
         what = f"{self.kind} {count(len(self._proposals), 'node')}"
         refuse(what, self.blockers)
         require_a_reason(what, self._proposals[0].options)
-        self._cluster.binding.bind()
-        return drive(self._cluster, store(self._cluster, self._record()), on_change)
+        cluster = self._cluster
+        cluster.binding.bind()
+        record = self._custody.applied_to(cluster, self._record(), repr(self))
+        owned = store(cluster, store_pages(cluster, record))
+        if not self._custody.detach:
+            return drive(cluster, owned, on_change)
+        leave_for_another(cluster, owned)
+        return Running(cluster.api.clock, owned, None, threading.Event(), on_change)
 
     def _record(self) -> Rollout:
         each = self._proposals
@@ -196,43 +349,23 @@ class RolloutPlan:
             f"Rollout: {self.kind} {count(len(each), 'node')} in {self._cluster.context}",
             *([f"Route: {self.route} ({self.route_reason})"] if self.route else ()),
             f"Cost: {self.cost}",
-            *(
-                f"  {row.node} ({row.turn}; {row.state})" + (f": {row.cost}" if row.pods else "")
+            *_at_most(
+                f"  {row.node} ({row.turn}; {row.state})"
+                + (f": {row.cost}" if row.pods or row.awaited else "")
                 for row in self.nodes.itertuples()
             ),
+            *(f"Terms: {sentence}" for sentence in self.terms),
             f"Waves: {self.forecast.summary}",
-            *(f"Budget: {budget}" for budget in self.forecast.budgets),
+            *_at_most(f"Budget: {budget}" for budget in self.forecast.budgets),
             f"Time: {self.forecast.duration}",
-            *(f"Note: {note}" for note in self.notes),
-            *dict.fromkeys(f"Overridden: {blocker}" for one in each for blocker in one.overridden),
-            *(f"Blocked: {blocker}" for blocker in self.blockers),
+            *_at_most(f"Note: {note}" for note in self.notes),
+            *_at_most(f"Overridden: {blocker}" for one in each for blocker in one.overridden),
+            *_at_most(f"Blocked: {blocker}" for blocker in self.blockers),
         ]
         return "\n".join(lines)
 
 
-def drive(
-    cluster: LiveCluster, owned: Owned[Rollout], on_change: Callable[[Rollout], None] | None
-) -> Running[Rollout]:
-    catalog = Catalog(cluster.config)
-    submit = functools.partial(_submit_one, cluster, catalog)
-    runner = RolloutRunner(cluster, owned, submit, functools.partial(to_resume, cluster))
-    return Running(cluster.api.clock, owned, runner.run, runner.paused, on_change)
-
-
-def _submit_one(cluster: LiveCluster, catalog: Catalog, rollout: Rollout, machine: Machine) -> Run:
-    spec = catalog.named(rollout.kind)
-    node = spec.subject.read(cluster.api, machine.name)
-    if node is None or (node.uid, node.boot_id) != (machine.uid, machine.boot_id):
-        raise ActionRefused(
-            f"{machine.name} was rebooted, replaced or deleted after the rollout was planned. "
-            "Abort this rollout, and plan another for the nodes that are left."
-        )
-    id = rollout.actions[machine.uid]  # Fixed beforehand, so no node's action can run twice.
-    seen = assess(cluster, spec, node, rollout.options)
-    proposal = Proposal(cluster, id, rollout.options, seen, Consent.stored_in(rollout))
-    if unseen := sorted(proposal.workloads - {*rollout.workloads}):
-        raise ActionRefused(
-            f"{some(unseen)} arrived on {machine.name} after the rollout was planned. Wait for "
-            "that to end, or abort this rollout and plan another that shows its cost."
-        )
-    return proposal.submit(rollout.id)
+def _at_most(lines: Iterable[str]) -> list[str]:
+    lines = list(dict.fromkeys(lines))
+    rest = len(lines) - _MOST_LINES
+    return [*lines[:_MOST_LINES], f"  and {rest:,} more"] if rest > 1 else lines

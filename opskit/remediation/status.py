@@ -11,9 +11,12 @@ from opskit.model.journal import Journal, Rollout, State, StepRecord, read_store
 from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.records import Unreadable, is_finished, record_in
+from opskit.remediation.engine.approval import granted
+from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.records import Unreadable, is_finished, record_in, seen_rollout
 from opskit.remediation.engine.spec import UNLOCK
 from opskit.remediation.history import state_of
+from opskit.remediation.terms import in_words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,6 +40,10 @@ class Status:
         steps: Those that do its work, each with `title`, `started`, `finished`, `failed` and
             `note`.
         clean_up: Those that follow the work, whatever its outcome.
+        detached: Whether it is for `opskit runner` to carry out.
+        jobs: Its policy for jobs, as `plan_rollout` takes it. Empty for the usual one.
+        terms: Its policy and who approved it, in sentences.
+        log: The end of its burn-in's log, redacted.
     """
 
     id: str
@@ -54,6 +61,10 @@ class Status:
     stop_requested_by: str = ""
     steps: tuple[StepRecord, ...] = ()
     clean_up: tuple[StepRecord, ...] = ()
+    detached: bool = False
+    jobs: str = ""
+    terms: tuple[str, ...] = ()
+    log: str = ""
 
 
 def statuses(
@@ -102,7 +113,10 @@ def _by_node(stored: ConfigMap) -> tuple[str]:
 
 def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status:
     try:
-        record = read_stored(record_in(config_map), config_map)
+        is_rollout = record_in(config_map) is Rollout
+        record = (
+            seen_rollout(cluster, config_map) if is_rollout else read_stored(Journal, config_map)
+        )
     except InvalidInput as error:
         node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
         return Status(
@@ -117,6 +131,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
     machines = (record.node,) if isinstance(record, Journal) else record.nodes
     last = {*record.details.clean_up, UNLOCK}
     waiting = (step.note for step in steps if step.started and not step.finished)
+    policy = in_words(record.options.policy, is_rollout, cluster.now())
     return Status(
         id=record.id,
         kind=record.kind,
@@ -129,15 +144,19 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         user=record.user,
         reason=record.options.reason,
         started=record.start_time,
-        message=record.message or next(waiting, ""),
+        message=expiry(record, cluster.now()) or record.message or next(waiting, ""),
         stop_requested_by=record.stop_requested_by if record.open else "",
         steps=tuple(step for step in steps if step.name not in last),
         clean_up=tuple(step for step in steps if step.name in last),
+        detached=record.details.handover is not None,
+        jobs=str(record.options.policy.jobs),
+        terms=(*policy, *(f"{each}." for each in [granted(record)] if each)),
+        log=record.details.burn_in.log if record.details.burn_in else "",
     )
 
 
 def _steps_worth_showing(catalog: Catalog, journal: Journal) -> list[StepRecord]:
-    spec = catalog.specs.get(journal.kind)
+    spec = catalog.to_carry_out.get(journal.kind)
     going_well = journal.outcome in (None, State.SUCCEEDED)
     idle = spec.idle_on_success if spec and going_well else ()
     return [step for step in journal.steps if step.failed or step.name not in idle]

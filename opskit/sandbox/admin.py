@@ -94,6 +94,7 @@ class Admin:
     def _path(self, kind: str, key: str) -> str:
         version, (namespace, _, name) = self._versions[kind], key.rpartition("/")
         plural = kind.lower() + ("es" if kind.endswith("s") else "s")
+        plural = plural.replace("policys", "policies")
         parts = ("apis" if "/" in version else "api", version, namespace and "namespaces")
         return "/" + "/".join(filter(None, (*parts, namespace, plural, name)))
 

@@ -14,13 +14,14 @@ from opskit.sandbox.process import Process, free_ports, until
 from opskit.sandbox.programs import NEEDS_EXTRA, find_programs
 
 CONTEXT, USER = "opskit-sandbox", "sandbox-user"
+RUNNER = "sandbox-runner"
 _SYSTEM = "sandbox-system"
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
     "omitStages": ["RequestReceived"],
     "rules": [
-        {"level": "None", "users": [_SYSTEM, "system:apiserver"]},
+        {"level": "None", "users": [_SYSTEM, RUNNER, "system:apiserver"]},
         {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
     ],
 }
@@ -38,7 +39,7 @@ class ControlPlane:
         self.ca, self.identity = folder / "ca.pem", folder / "identity.pem"
         self.audit_log = folder / "audit.jsonl"
         self._programs = find_programs()
-        self._tokens = {name: secrets.token_urlsafe(24) for name in (USER, _SYSTEM)}
+        self._tokens = {name: secrets.token_urlsafe(24) for name in (USER, RUNNER, _SYSTEM)}
         self.port, self.etcd_port, self._peer_port = free_ports(3)
         self._write_credentials()
         self.system_kubeconfig = self.write_kubeconfig(folder / "system.kubeconfig", _SYSTEM)

@@ -6,20 +6,24 @@ import os
 import secrets
 import shutil
 import sys
+import threading
 from pathlib import Path
 from typing import Self
 from urllib.parse import parse_qs, urlsplit
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.live import connect
+from opskit.cluster.live import connect, live
 from opskit.errors import SandboxError
 from opskit.provider.server import Server
+from opskit.remediation import runners
+from opskit.runner.runner import Runner
 from opskit.sandbox import manifests
-from opskit.sandbox.control_plane import CONTEXT, ControlPlane
+from opskit.sandbox.control_plane import CONTEXT, RUNNER, ControlPlane
 from opskit.sandbox.folder import claim
 from opskit.sandbox.process import until
 from opskit.sandbox.prometheus import Prometheus
 from opskit.sandbox.simulated import janitor, janitor_webhook, karpenter, koordinator
+from opskit.sandbox.simulated.burn_ins import BurnIns
 from opskit.sandbox.simulated.cloud import Cloud
 from opskit.sandbox.simulated.descheduler import Descheduler
 from opskit.sandbox.simulated.kubelets import Kubelets
@@ -29,6 +33,7 @@ from opskit.sandbox.stories import series, tell_stories
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.support.text import utcnow
 
+_SECONDS_TO_HAND_OVER = 5
 _SETTINGS = """\
 # Written by the opskit sandbox, whose machines are simulated and so take seconds.
 version = 1
@@ -45,6 +50,14 @@ rack_budget = 4
 
 [gpu_reset]
 image = "{image}"
+
+[burn_in.dcgm]
+image = "{image}"
+timeout = 30
+
+[burn_in.nccl]
+image = "{image}"
+timeout = 30
 
 [timeouts]
 poll = 0.2
@@ -105,7 +118,7 @@ class Sandbox:
     def writes(self) -> list[str]:
         """Every write that a user has asked of the API server, from its audit log.
 
-        Dry runs and access reviews store nothing, and are left out.
+        Dry runs and access reviews store nothing, and are left out. So is the demo's runner.
         """
         events = map(json.loads, self._plane.audit_log.read_text().split("\n")[:-1])
         asked = ((event["verb"], urlsplit(event["requestURI"])) for event in events)
@@ -152,7 +165,7 @@ class Sandbox:
         loop = self._loop = Loop(admin)
         stack.callback(loop.stop)
         cloud = self._cloud = Cloud(loop, self.folder / "provider.jsonl", self._reboot_seconds)
-        loop.controllers += [cloud, Kubelets(loop, cloud)]
+        loop.controllers += [cloud, Kubelets(loop, cloud), BurnIns(loop)]
         if self._janitor:
             loop.controllers.append(janitor.Janitor(loop, cloud))
             webhook = stack.enter_context(janitor_webhook.serve_webhook(loop.api, plane.identity))
@@ -182,6 +195,17 @@ class Sandbox:
         )
         self.config.touch(mode=0o600)
         self.config.write_text(settings)
+        if self._fleet:
+            self._start_a_runner(stack)
+
+    def _start_a_runner(self, stack: contextlib.ExitStack) -> None:
+        kubeconfig = self._plane.write_kubeconfig(self._plane.folder / "runner.kubeconfig", RUNNER)
+        cluster = live(stack.enter_context(connect(kubeconfig, config=self.config)))
+        thread = threading.Thread(target=Runner(cluster).run, name="sandbox-runner", daemon=True)
+        thread.start()
+        stack.callback(thread.join, _SECONDS_TO_HAND_OVER)
+        stack.callback(cluster.leaving.set)
+        until(lambda: runners(cluster), "the runner")
 
     def _start_the_demo(self, stack: contextlib.ExitStack) -> str:
         """Returns the settings for its Prometheus."""

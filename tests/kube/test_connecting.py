@@ -212,7 +212,11 @@ def test_retry_after_is_honoured(bed, monkeypatch):
                 b"Too many requests" if answers else b'{"status": {"userInfo": {"username": "u"}}}'
             )
 
-    monkeypatch.setattr(Clock, "sleep", lambda _, seconds, wake: pauses.append(seconds))
+    def sleep(clock, seconds, wake=None, really=Clock.sleep):  # The demo's runner sleeps too.
+        is_ours = threading.current_thread() is threading.main_thread()
+        return pauses.append(seconds) if is_ours else really(clock, seconds, wake)
+
+    monkeypatch.setattr(Clock, "sleep", sleep)
     with HTTPServer(("127.0.0.1", 0), Throttling) as fake:
         threading.Thread(target=fake.serve_forever, daemon=True).start()
         path = bed.kubeconfig(cluster={"server": f"http://127.0.0.1:{fake.server_port}"})

@@ -30,7 +30,7 @@ def label(value):
 
 def kind(last, **options):
     mark = Step("mark", "Mark it", label("on"), undo=Step("unmark", "Remove the mark", label(None)))
-    return ActionSpec("burn-in", "Burn in", (CORDON, mark, Step("burn", "Burn", last)), **options)
+    return ActionSpec("stress", "Stress", (CORDON, mark, Step("burn", "Burn", last)), **options)
 
 SHORT = kind(lambda run: Wait("It is still hot", 0.01))
 BROKEN = kind(lambda run: 1 / 0)
@@ -110,7 +110,7 @@ def test_it_has_a_button(bed):
 def test_its_undo_runs_after_a_timeout(bed):
     node = bed.node()
     with pytest.raises(ActionFailed, match=r"Burn: gave up after .* It is still hot"):
-        opskit.plan(bed.connect(actions=["marking:SHORT"]), "burn-in", node, reason="x").run()
+        opskit.plan(bed.connect(actions=["marking:SHORT"]), "stress", node, reason="x").run()
     assert "burn-in" not in bed.get(node)["metadata"]["labels"]
 
 
@@ -128,7 +128,7 @@ def test_an_abort_without_the_file_spares_an_earlier_cordon(bed):
 
     node, doomed = bed.node(), bed.connect(actions=["marking:SLOW"], lease=1)
     opskit.plan(doomed, "cordon", node, reason="keep out: RMA").run()
-    plan = opskit.plan(doomed, "burn-in", node, reason="x")
+    plan = opskit.plan(doomed, "stress", node, reason="x")
     intercept(doomed, die_at_the_burn)
     with pytest.raises(Killed):
         plan.run()
@@ -138,7 +138,7 @@ def test_an_abort_without_the_file_spares_an_earlier_cordon(bed):
 
 def test_someone_without_the_file_cannot_resume_it_but_can_abort_it(bed):
     node, stranger = bed.node(), bed.connect()
-    plan = opskit.plan(bed.connect(actions=["marking:BROKEN"]), "burn-in", node, reason="x")
+    plan = opskit.plan(bed.connect(actions=["marking:BROKEN"]), "stress", node, reason="x")
     with pytest.raises(ActionFailed, match=f"ZeroDivisionError.*opskit abort {plan.id}"):
         plan.run()
     with pytest.raises(InvalidInput, match="steps that this opskit does not know"):
@@ -155,7 +155,7 @@ def test_someone_without_the_file_cannot_resume_it_but_can_abort_it(bed):
 def test_a_mistake_in_a_kind_is_named(bed, name, said):
     node = bed.node()
     with pytest.raises(opskit.OpskitError, match=said):
-        opskit.plan(bed.connect(actions=[f"marking:{name}"]), "burn-in", node, reason="x").run()
+        opskit.plan(bed.connect(actions=[f"marking:{name}"]), "stress", node, reason="x").run()
     assert bed.lease(node) is None
 
 
@@ -171,7 +171,7 @@ def test_a_kind_that_cannot_be_loaded_stops_no_other(bed, name, said):
     cluster = bed.connect(actions=[name])
     assert opskit.plan(cluster, "reboot", bed.node()).route == "csp"
     with pytest.raises(InvalidInput, match=said):
-        opskit.plan(cluster, "burn-in", bed.node())
+        opskit.plan(cluster, "stress", bed.node())
     assert said in examine(lambda: cluster, None).query("check == 'actions'")["detail"].item()
 
 

@@ -128,8 +128,8 @@ def test_a_replaced_node_is_not_acted_on(bed):
     id_ = paused(bed, nodes)
     bed.admin.delete("Node", nodes[1])
     bed.admin.create(m.node(nodes[1], {RACK: "r"}))
-    assert "replaced or deleted" in resume(other, id_).wait().message
-    assert abort(other, id_).state == "cancelled"
+    ended = resume(other, id_).wait()
+    assert (ended.state, f"{nodes[1]} was replaced" in ended.message) == ("incomplete", True)
     assert not bed.cordoned(nodes[1])
 
 

@@ -17,17 +17,25 @@ class Loop:
 
     def __init__(self, server, transport):
         self.server, self.api, self.admin = server, Api(transport, writable=True), Admin(transport)
-        self._decoded = {}
-        server.listeners.append(lambda plural, *_: self._decoded.pop(plural, None))
+        self._decoded, self._lists = {}, {}
+        server.listeners.append(lambda plural, *_: self._lists.pop(plural, None))
 
     def all(self, kind):
-        if kind.plural not in self._decoded:
-            stored = map(msgspec.json.encode, self.server.all(kind.plural))
-            self._decoded[kind.plural] = [decode(kind.record, each) for each in stored]
-        return self._decoded[kind.plural]
+        if kind.plural not in self._lists:
+            stored = self.server.all(kind.plural)
+            self._lists[kind.plural] = [self._record(kind, each) for each in stored]
+        return self._lists[kind.plural]
 
     def get(self, kind, key):
-        return next((each for each in self.all(kind) if each.key == key), None)
+        namespace, _, name = key.rpartition("/")
+        stored = self.server.get(kind.plural, name, namespace)
+        return stored and self._record(kind, stored)
+
+    def _record(self, kind, stored):
+        uid = stored["metadata"]["uid"]
+        if self._decoded.get(uid, (None,))[0] is not stored:
+            self._decoded[uid] = stored, decode(kind.record, msgspec.json.encode(stored))
+        return self._decoded[uid][1]
 
 
 class ControllerManager:

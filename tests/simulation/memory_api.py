@@ -1,16 +1,20 @@
 """An API server in memory. `test_contract.py` holds it to the real one's behaviour."""
 
 import itertools
+import re
+from collections import defaultdict
 from typing import NamedTuple
 
 import msgspec
 
 from opskit.model import kinds
 from opskit.model.selectors import parse_selector
-from opskit.sandbox.manifests import at, stable_id
+from opskit.sandbox.manifests import LOG, at, stable_id
 
 ADDONS = (*kinds.JANITOR_REQUESTS, kinds.NODE_CLAIMS, kinds.NODE_POOLS)
 ADDONS += (kinds.RESERVATIONS, kinds.MIGRATION_JOBS)
+_FIELDS = ("metadata.name", "spec.nodeName", "spec.unschedulable")
+_INDEXED = re.compile(rf"(opskit\.dev/[\w-]+|{'|'.join(_FIELDS)})=.+")
 _CORDON = {"f:spec": {"f:unschedulable": {}}}
 
 
@@ -69,6 +73,7 @@ class MemoryApi:
         self.listeners = []
         """Each is called with the plural, the old object and the new one."""
         self._clock, self._objects, self._serial = clock, {}, itertools.count()
+        self._index = defaultdict(set)
         for name in ("default", "kube-system"):
             self._create(
                 Request("POST", "namespaces", "", "", "", {}, {"metadata": {"name": name}})
@@ -92,6 +97,9 @@ class MemoryApi:
         if found is None:
             raise Refusal(404, f'{request.plural} "{request.name}" not found')
         match request.method, request.subresource:
+            case "GET", "log":
+                log = found["metadata"].get("annotations", {}).get(LOG, "")
+                return msgspec.Raw(f"{self._now()} {log}".encode())
             case "GET", _:
                 return found
             case "PATCH", _:
@@ -108,7 +116,7 @@ class MemoryApi:
         raise AssertionError(f"The simulation does not serve {request}")
 
     def _list(self, request):
-        items = self.all(request.plural)
+        items = self._candidates(request)
         if request.namespace:
             items = [each for each in items if each["metadata"]["namespace"] == request.namespace]
         if labels := request.params.get("labelSelector"):
@@ -118,6 +126,16 @@ class MemoryApi:
             path, value = term.split("=")
             items = [each for each in items if _field(each, path) == value]
         return {"metadata": {"resourceVersion": str(self.version)}, "items": items}
+
+    def _candidates(self, request):
+        """Through an index where there is one, or a fleet of thousands would take hours."""
+        selectors = (request.params.get(each, "") for each in ("fieldSelector", "labelSelector"))
+        terms = [term for selector in selectors for term in selector.split(",")]
+        indexed = list(filter(_INDEXED.fullmatch, terms))
+        if not indexed:
+            return self.all(request.plural)
+        keys = min((self._index[request.plural, term] for term in indexed), key=len)
+        return [self._objects[request.plural][key] for key in sorted(keys)]
 
     def _create(self, request):
         plural, namespace, serial = request.plural, request.namespace, next(self._serial)
@@ -193,6 +211,10 @@ class MemoryApi:
             new = objects[key] = merged(new, {"metadata": {"resourceVersion": str(self.version)}})
         else:
             del objects[key]
+        for term in _terms(old):
+            self._index[plural, term].discard(key)
+        for term in _terms(new):
+            self._index[plural, term].add(key)
         for listener in self.listeners:
             listener(plural, old, new)
         return new
@@ -204,7 +226,13 @@ class MemoryApi:
 def _field(found, path):
     for key in path.split("."):
         found = found.get(key, {})
-    return found or ""
+    return "true" if found is True else found or ""
+
+
+def _terms(found):
+    if found:
+        yield from (f"{key}={value}" for key, value in found["metadata"].get("labels", {}).items())
+        yield from (f"{path}={_field(found, path)}" for path in _FIELDS)
 
 
 def _is_cordoned(node):

@@ -2,7 +2,8 @@
 
 import opskit
 from opskit.errors import OpskitError
-from opskit.remediation import resume
+from opskit.remediation import resume, rollout_nodes
+from opskit.remediation.engine.records import find
 from tests.simulation.wire import Faults
 
 
@@ -98,3 +99,43 @@ def die_at_the_intent(world, script):
     person = Person(world, script)
     world.server.listeners.append(kill)
     world.play()
+
+
+def roll(kind, nodes, **options):
+    """The script gives the rollout's last record, and the table of its nodes by name."""
+
+    def script(cluster):
+        plan = opskit.plan_rollout(cluster, kind, nodes, reason="x", **options)
+        ended = finish(cluster, plan.start())
+        return ended, rollout_nodes(cluster, plan.id).set_index("node")
+
+    return script
+
+
+def detach(kind, nodes="n1", **options):
+    planner = opskit.plan if isinstance(nodes, str) else opskit.plan_rollout
+    return lambda cluster: planner(cluster, kind, nodes, reason="x", detach=True, **options).run()
+
+
+def stored(world, id):
+    return (world.referee.rollouts | world.referee.journals)[id]
+
+
+def until(world, condition, seconds=5000):
+    outcome_of(world, lambda cluster: cluster.api.clock.wait_for(condition, seconds))
+    assert condition()
+
+
+def ending_of(world, record):
+    """Wait for it to end or to pause, and read it as a user would."""
+    until(world, lambda: stored(world, record.id)["state"] != "running")
+    return outcome_of(world, lambda cluster: find(cluster, record.id))
+
+
+def pass_time(world, seconds):
+    outcome_of(world, lambda cluster: cluster.api.clock.sleep(seconds))
+
+
+def signalled(world):
+    """The nodes, in the order in which they were."""
+    return [world.referee.journals[id]["node"]["name"] for id in world.referee.signals.elements()]

@@ -2,19 +2,38 @@
 
 import contextlib
 import json
+import re
 from collections import Counter
 
 LOCKS = "nvsentinel"
 PLUGIN = "nvidia.com/gpu.deploy.device-plugin"
 LEDGER = "opskit-admitted"
 _REQUESTS = ("rebootnodes", "terminatenodes", "gpuresets")
+_ID = re.compile(r"opskit-[a-z-]+?-[0-9a-f]{10}")
+_TAINT = "rollout.opskit.dev/"
 _LEFT_OUT = {"completionTime": None, "signal": None, "evicted": {}}
 _LEFT_OUT |= dict.fromkeys(("runner", "message", "rollout"), "")
 
 
 def _record(found):
     text = (found or {}).get("data", {}).get("record.json")
-    return _LEFT_OUT | json.loads(text) if text else None
+    if not text:
+        return None
+    parts = {
+        key: json.loads(found["data"].get(f"{key}.json", "{}")) for key in ("policy", "details")
+    }
+    approver = found["metadata"].get("annotations", {}).get("opskit.dev/approved-by")
+    return _LEFT_OUT | json.loads(text) | parts | {"approver": approver}
+
+
+def _action_in(name):
+    found = _ID.match(name)
+    return found and found[0]
+
+
+def _steering(taints):
+    """The ids of the rollouts whose taint is among them."""
+    return {t["key"].removeprefix(_TAINT) for t in taints or () if t["key"].startswith(_TAINT)}
 
 
 def _is_open(record):
@@ -57,6 +76,10 @@ class Referee:
         self._serving, self._evicted = {}, {}
         self._late = {}
         """By name, who created an object after losing its action, and so may delete it."""
+        self._marked, self._lifted_by = set(), {}
+        self.needs_approval = lambda record: False
+        """The site's rule."""
+        self.most_out = 0
         server.listeners.append(self._changed)
 
     def saw(self, what):
@@ -82,14 +105,32 @@ class Referee:
             return
         if request.method == "DELETE" and self._late.get(name) is process:
             return
+        if request.plural == "nodes" and "taints" in request.body.get("spec", {}):
+            return  # Only a preference. What is left of them is judged at the end.
         action = self._fenced(process, self._node_of(request, name), f"{request.method} {name}")
+        if request.plural != "events" and request.method != "DELETE":
+            self._is_approved(action, f"{request.method} {name}")
         if request.subresource == "eviction":
+            pod = self._server.get("pods", name, request.namespace) or {"metadata": {}}
+            waits = action and self.journals[action]["policy"].get("jobs") == "wait"
+            is_a_job = "job-name" in pod["metadata"].get("labels", {})
+            self.require(not (waits and is_a_job), "A job was evicted, and not waited for", name)
             self._serving[process, request.body["deleteOptions"]["preconditions"]["uid"]] = action
 
     def signal_begins(self, process, node):
         action = self._fenced(process, node, "a signal")
         self.require(action and self.journals[action]["signal"], "A signal without its intent")
+        self._is_approved(action, "a signal")
         self._signalled(action)
+
+    def _is_approved(self, action, what):
+        journal = self.journals.get(action)
+        request = journal and self.rollouts.get(journal["rollout"], journal)
+        if request and self.needs_approval(request):
+            approver = request["approver"]
+            self.require(
+                approver not in (None, request["user"]), "No approval", f"{action}: {what}"
+            )
 
     def _signalled(self, action):
         self.signals[action] += 1
@@ -101,22 +142,25 @@ class Referee:
             id
             for id, (runner, when) in self._last_write.items()
             if runner is process and self._scheduler.now - when < self._lease
-            if id in self.journals and node in ("", self.journals[id]["node"]["name"])
+            if id in self.journals and node in ("", *self._nodes_of(self.journals[id]))
         ]
         self.require(fresh, "A write begun without a fresh fence", f"{process.name}: {what}")
         return fresh[-1] if fresh else None
+
+    def _nodes_of(self, journal):
+        return journal["node"]["name"], journal["policy"].get("peer", "")
 
     def _node_of(self, request, name):
         if request.plural in ("nodes", "leases"):
             return name
         pod = self._server.get("pods", name, request.namespace)
-        named = (each for id, each in self.journals.items() if name.startswith(id))
-        return pod["spec"]["nodeName"] if pod else next((j["node"]["name"] for j in named), "")
+        journal = self.journals.get(_action_in(name))
+        return pod["spec"]["nodeName"] if pod else journal["node"]["name"] if journal else ""
 
     def _has_lost(self, process, name):
         """The action that an object is named for has another runner, or none."""
-        ids = (id for id in self.journals if name.startswith(id))
-        return any(self._last_write.get(id, (None,))[0] is not process for id in ids)
+        id = _action_in(name)
+        return id in self.journals and self._last_write.get(id, (None,))[0] is not process
 
     def _is_free(self, request):
         """Anyone may delete the Lease of an action that has ended, or has begun to release it."""
@@ -130,6 +174,10 @@ class Referee:
         name = (new or old)["metadata"]["name"]
         if old is None and self._actor and self._has_lost(self._actor, name):
             self._late[name] = self._actor
+        if plural == "nodes":
+            (self._marked.add if new and _marks(new) else self._marked.discard)(name)
+            if old and new and old["spec"].get("unschedulable") != new["spec"].get("unschedulable"):
+                self._lifted_by[name] = self._actor
         if plural == "nodes" and any(each and _is_down(each) for each in (old, new)):
             self._last_down[name] = self._scheduler.now
         elif plural == "configmaps" and name == LEDGER:
@@ -138,7 +186,8 @@ class Referee:
         elif plural == "configmaps":
             self._stored(name, _record(old), _record(new))
         elif plural in (*_REQUESTS, "jobs") and old is None and self._actor:
-            self._signalled(name)
+            if name == _action_in(name):  # A burn-in is no signal.
+                self._signalled(name)
         elif plural == "pods" and old and self._actor:
             action = self._serving.get((self._actor, old["metadata"]["uid"]))
             self._evicted.setdefault(action, set()).add(old["metadata"]["uid"])
@@ -150,6 +199,7 @@ class Referee:
             return
         if "nodes" in new:
             self.rollouts[id] = new
+            self.saw(f"rollout {new['state']}")
             return
         self.journals[id] = new
         self._created.setdefault(id, self._scheduler.now)
@@ -162,6 +212,7 @@ class Referee:
         if old and old["runner"] and new["runner"] and claimed:
             self.saw("takeover")
         if not _is_open(new):
+            self._admitted.discard(id)
             self._ended(new)
 
     def _admit(self, id):
@@ -176,8 +227,8 @@ class Referee:
         node = self._server.get("nodes", name)
         was_down = self._last_down.get(name, -1) >= self._created[id]
         if node and not (was_down or _is_down(node) or journal["kind"] == "uncordon"):
-            nodes = {each["metadata"]["name"]: each for each in self._server.all("nodes")}
-            out = {other for other, each in nodes.items() if other in out or _marks(each)}
+            out = {other for other in out | self._marked if self._server.get("nodes", other)}
+            self.most_out = max(self.most_out, len(out) + 1)
             self.require(len(out) < self.budget, "A breached budget", f"{id} beside {out}")
 
     def _ended(self, journal):
@@ -192,6 +243,14 @@ class Referee:
         if journal["state"] == "succeeded" and kind == "reboot" and same:
             rebooted = node["status"]["nodeInfo"]["bootID"] != planned["bootId"]
             self.require(rebooted, "A success without its proof", id)
+        if journal["state"] == "succeeded" and journal["policy"].get("burnIn"):
+            job = self._server.get("jobs", f"{id}-burn-in", LOCKS) or {}
+            ends = [each["type"] for each in job.get("status", {}).get("conditions", ())]
+            self.require(ends == ["Complete"], "A success without its burn-in", id)
+        if journal["details"].get("burnIn", {}).get("result", "passed") != "passed" and same:
+            self.saw("failed burn-in")
+            lifted = self._lifted_by.get(planned["name"]) is not None and not _is_down(node)
+            self.require(not lifted, "A failed burn-in lost its cordon", id)
         if journal["state"] == "succeeded" and kind == "terminate":
             self.require(not same, "A success without its proof", id)
 
@@ -212,6 +271,8 @@ class Referee:
 
     def _judge_node(self, node):
         name = node["metadata"]["name"]
+        for id in _steering(node["spec"].get("taints")):
+            self.require(_TAINT + id in self.rollouts[id]["message"], "A taint is left", name)
         for id in _marks(node):
             journal = self.journals.get(id)
             self.require(journal and _names_a_cordon(journal), "An unnamed cordon", journal)
@@ -226,6 +287,5 @@ class Referee:
         name, status = found["metadata"]["name"], found.get("status", {})
         ended = status.get("completionTime") or status.get("phase") in ("Succeeded", "Failed")
         ended = ended or (found["kind"] == "Job" and status)
-        for id, journal in self.journals.items():
-            if name.startswith(id) and not ended:
-                self.require(name in journal["message"], "Something is armed unseen", name)
+        if (journal := self.journals.get(_action_in(name))) and not ended:
+            self.require(name in journal["message"], "Something is armed unseen", name)

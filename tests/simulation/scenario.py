@@ -30,6 +30,7 @@ CASES = [
     ("terminate", "karpenter"),
     ("terminate", "manual"),
     ("end-claim", "karpenter"),
+    ("burn-in", ""),
 ]
 TARGETS = ["n1", "n2", "n3"]
 _HABITS = [

@@ -77,6 +77,7 @@ class Process(Clock):
     def __init__(self, scheduler, name, skew=0.0):
         self.scheduler, self.name, self.skew = scheduler, name, skew
         self.dead, self.frozen_until = False, 0.0
+        self.requests = self.bytes = 0
         self._slept = 0.0
         super().__init__()
 

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from opskit.errors import Unreachable
-from opskit.model.journal import Journal
+from opskit.model.journal import Journal, read_stored
 from opskit.remediation import abort
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.owned import Lost, Owned
@@ -13,7 +13,7 @@ from opskit.remediation.engine.records import locate
 from tests.simulation.people import Person, act, before, outcome_of, submit, the_action
 from tests.simulation.wire import Faults
 
-_WRITES_OF_AN_ABORT = 10
+_WRITES_OF_AN_ABORT = 8
 
 
 @pytest.mark.parametrize("when", ["before", "after"])
@@ -42,7 +42,8 @@ def test_no_write_begins_once_letting_go_may_have_landed(world, reply):
     faults, stopped = Faults(), []
 
     def let_go(cluster):
-        owned = Owned.claim(cluster, locate(cluster, the_action(world)), Journal)
+        seen = locate(cluster, the_action(world))
+        owned = Owned.claim(cluster, seen, read_stored(Journal, seen))
         owned.beat()
         lock = NodeLock(cluster.api.fenced(owned.fence, lambda: None), owned)
 

@@ -104,7 +104,7 @@ def test_a_rollout_spares_a_node_that_rebooted_since_its_preview(world):
 
     world.add_node("a-0", gpus=64)  # For the pods of n1.
     rollout, nodes = outcome_of(world, script)
-    assert (rollout.state, list(nodes["state"])) == ("paused", ["succeeded", "held up"])
+    assert (rollout.state, list(nodes["state"])) == ("incomplete", ["succeeded", "skipped"])
     assert "a-spare was rebooted" in nodes["why"][1]
 
 

@@ -1,4 +1,4 @@
-"""The real engine, through seeded runs. To replay one: `tests.simulation.scenario.run(seed)`."""
+"""The real engine, through seeded runs. To replay one, call `run(seed)` in its module."""
 
 import subprocess
 import sys
@@ -7,11 +7,24 @@ from collections import Counter
 import pytest
 
 from opskit.remediation.catalog import BUILT_IN
+from tests.simulation import unattended
 from tests.simulation.scenario import CASES, run
 from tests.support.bed import ROOT
 
 _BAD_LUCK = ("crash", "lost reply", "pause", "takeover", "outage", "skew", "rival", "rollout")
-_IN_CI = [range(0, 150), range(150, 300)]
+_UNATTENDED = (
+    "handover",
+    "killed runner",
+    "takeover",
+    "approval",
+    "own approval",
+    "lost reply",
+    "failed burn-in",
+    "burn-in  succeeded",
+    "reboot csp succeeded",
+    "rollout incomplete",
+)
+_IN_CI = [range(0, 160), range(160, 320)]
 _IN_SOAK = [range(start, start + 500) for start in range(0, 10_000, 500)]
 
 
@@ -32,6 +45,24 @@ def test_no_run_breaks_a_promise(seeds):
         seen.update(referee.seen)
     successes = [f"{kind} {route} succeeded" for kind, route in CASES]
     assert [each for each in (*_BAD_LUCK, *successes) if not seen[each]] == []
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(
+    "seeds",
+    [
+        pytest.param(range(0, 60), marks=pytest.mark.cluster),
+        *(pytest.param(range(n, n + 250), marks=pytest.mark.soak) for n in range(0, 1500, 250)),
+    ],
+    ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
+)
+def test_no_unattended_run_breaks_a_promise(seeds):
+    seen = Counter()
+    for seed in seeds:
+        referee = unattended.run(seed)
+        assert not referee.breaches, f"Seed {seed}"
+        seen.update(referee.seen)
+    assert [each for each in _UNATTENDED if not seen[each]] == []
 
 
 def test_every_kind_and_route_is_simulated():

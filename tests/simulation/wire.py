@@ -41,6 +41,8 @@ class _Response(io.BytesIO):
     def read1(self, size, decode_content):
         return super().read1(size)
 
+    read = read1
+
     def release_conn(self):
         pass
 
@@ -59,7 +61,10 @@ class Line:
         strategic = "strategic" in headers.get("Content-Type", "")
         params = dict(parse_qsl(query)) | {"strategic": strategic}
         request = Request.parse(method, path, params, body and msgspec.json.decode(body))
-        return _Response(*self.send(request), self.process.scheduler.now)
+        status, reply = self.send(request)
+        self.process.requests += 1
+        self.process.bytes += len(url) + len(body or b"") + len(reply)
+        return _Response(status, reply, self.process.scheduler.now)
 
     def send(self, request):
         return answer(self.server, request, self.process.name)

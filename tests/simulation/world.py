@@ -3,16 +3,21 @@
 import contextlib
 import os
 import random
+import threading
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 from greenlet import getcurrent
 
 from opskit.cluster.live import LiveCluster
-from opskit.config import Config, Context, Csp, GpuReset, Guards, Timeouts
+from opskit.config import BurnIn, Config, Context, Csp, GpuReset, Guards, Timeouts
+from opskit.errors import Unavailable
 from opskit.model.kinds import JANITOR_REQUESTS, NODES
+from opskit.runner.runner import Runner
 from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated import janitor_webhook
+from opskit.sandbox.simulated.burn_ins import BurnIns
 from opskit.sandbox.simulated.cloud import Cloud
 from opskit.sandbox.simulated.descheduler import Descheduler
 from opskit.sandbox.simulated.janitor import Janitor
@@ -25,6 +30,7 @@ from tests.simulation.controllers import ControllerManager, Loop
 from tests.simulation.memory_api import ADDONS, MemoryApi, Refusal
 from tests.simulation.referee import LOCKS, PLUGIN, Referee
 from tests.simulation.scheduler import Process, Scheduler
+from tests.simulation.watches import WATCHED, Changes, Watches
 from tests.simulation.wire import Faults, Line, Provider, Wire
 
 LEASE = 30
@@ -36,9 +42,11 @@ _WEBHOOKED = {kind.plural for kind in JANITOR_REQUESTS}
 
 
 class Kernel(LiveCluster):
-    """It has no watch, which would need a real thread."""
+    """A real watch would need a real thread."""
 
-    def require(self, kind, namespace=None, *, fresh=False):
+    def require(self, kind, namespace=None, *, fresh=False, only=None):
+        if kind is WATCHED.get(kind.plural) and not fresh:
+            return self.watches.found(kind, namespace)
         return super().require(kind, namespace, fresh=True)
 
 
@@ -50,6 +58,9 @@ class World(contextlib.ExitStack):
         self.nature = Process(self.scheduler, "nature")
         self.server = MemoryApi(self.nature)
         self.server.admit = self._admit
+        self.changes = Changes(self.server, self.scheduler)
+        self.settings = {}
+        """Sections of the settings of everyone who connects from now on."""
         self.referee = Referee(self.server, self.scheduler, budget, LEASE)
         self.loop = loop = Loop(self.server, Line(self.server, self.nature).transport())
         self.admin, self.api = loop.admin, loop.api
@@ -58,7 +69,8 @@ class World(contextlib.ExitStack):
         self.manager, self.janitor = ControllerManager(loop), Janitor(loop, self.cloud)
         self.controllers = [self.cloud, self.manager, Kubelets(loop, self.cloud), self.janitor]
         self.controllers += [Karpenter(loop), KoordScheduler(loop), Descheduler(loop)]
-        self.people, self._wires = [], {}
+        self.controllers.append(BurnIns(loop))
+        self.people, self.runners, self._wires = [], [], {}
         for name in (LOCKS, "work"):
             self.admin.create({"kind": "Namespace", "metadata": {"name": name}})
         self._take_over_chance(seed)
@@ -97,19 +109,42 @@ class World(contextlib.ExitStack):
             with next_pass_on_error():
                 controller()
 
-    def person(self, name, script, faults=None, skew=0, **timeouts):
+    def person(self, name, script, faults=None, skew=0, lag=0, settings=(), **timeouts):
         """A process that runs `script(cluster)`, once it has connected."""
         process = Process(self.scheduler, name, skew)
         wire = self._wires[process] = Wire(self, process, faults or Faults())
         context = Context(True, lock_namespace=LOCKS, route="csp", csp=Csp("127.0.0.1:1"))
-        config = Config(
-            contexts={"simulated": context},
-            guards=Guards(fleet_budget=self.referee.budget),
-            timeouts=Timeouts(**TIMEOUTS | timeouts),
-            gpu_reset=GpuReset(m.IMAGE),
-        )
+        sections = {
+            "contexts": {"simulated": context},
+            "guards": Guards(fleet_budget=self.referee.budget),
+            "timeouts": Timeouts(**TIMEOUTS | timeouts),
+            "gpu_reset": GpuReset(m.IMAGE),
+            "burn_in": dict.fromkeys(("dcgm", "nccl"), BurnIn(m.IMAGE, timeout=40)),
+        }
+        config = Config(**sections | self.settings | dict(settings))
+
+        def connect_and_play():
+            cluster = Kernel(wire.transport(), config, None)
+            cluster.watches = Watches(self.changes, self.scheduler, lag)
+            script(cluster)
+
         self.people.append(process)
-        process.spawn(name, lambda: script(Kernel(wire.transport(), config, None)))
+        process.spawn(name, connect_and_play)
+        return process
+
+    def runner(self, faults=None, adopts=False, **options):
+        """It runs until it dies, or its `leave` is called. `play` does not wait for it."""
+        leaving = threading.Event()
+
+        def serve(cluster):
+            cluster.leaving = leaving
+            while not leaving.is_set():  # As a kubelet restarts one that could not start.
+                with contextlib.suppress(Unavailable):
+                    Runner(cluster, adopts).run()
+
+        process = self.person(f"runner-{len(self.runners)}", serve, faults, **options)
+        process.leave = leaving.set
+        self.runners.append(self.people.pop())
         return process
 
     def play(self):
@@ -147,6 +182,19 @@ class World(contextlib.ExitStack):
             for _ in range(pods):
                 self.manager.add_pod(owner, nodeName=name)
         return name
+
+    def add_job(self, name, nodes, seconds=None):
+        """Its pods succeed after that long, and nothing replaces one that is evicted."""
+        keys = [f"work/{name}-{node}" for node in nodes]
+        owner = m.owner(
+            {"apiVersion": "batch/v1", "kind": "Run", "metadata": {"name": name, "uid": name}}
+        )
+        for key, node in zip(keys, nodes, strict=True):
+            meta = {"labels": {"job-name": name}, "annotations": {m.SCRIPTED: "true"}}
+            pod = m.pod(key, node, 2, ownerReferences=[owner], **meta)
+            self.admin.create(pod | {"status": m.running()})
+        for key in keys if seconds is not None else ():
+            self.at(seconds, partial(self.admin.set_status, "Pod", key, m.exited(0)))
 
     def node(self, name):
         return self.loop.get(NODES, name)

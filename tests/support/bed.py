@@ -47,7 +47,7 @@ class Bed:
         self.admin.create({"kind": "Namespace", "metadata": {"name": name}})
         return name
 
-    def config(self, context=(), guards=(), actions=(), **timeouts):
+    def config(self, context=(), guards=(), actions=(), sections=(), **timeouts):
         """The sandbox's settings, with no budget and with deadlines that a slow machine meets."""
         settings = tomllib.loads(self.sandbox.config.read_text())
         ours = settings["contexts"][CONTEXT]
@@ -57,6 +57,7 @@ class Bed:
         settings["timeouts"] |= _PATIENT | {"janitor_pickup": 90, "signal": 90, "lease": 30}
         settings["timeouts"] |= {"soak": 0, "poll": 0.1, **timeouts}
         settings |= {"actions": actions} if actions else {}
+        settings |= dict(sections)
         path = self.folder / f"{secrets.token_hex(4)}.toml"
         path.write_text("".join(f"{key} = {toml(value)}\n" for key, value in settings.items()))
         return path

@@ -101,6 +101,12 @@ class Lab:
             page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
             page.evaluate("jupyterapp.shell.currentWidget.dispose()")
 
+    def kernels(self):
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        with contextlib.suppress(psutil.Error):  # One has just ended.
+            return [each for each in children if "ipykernel_launcher" in each.cmdline()]
+        return self.kernels()
+
     def _load(self, name):
         page = self.context.new_page()
         watch(page, self.problems)

@@ -14,6 +14,7 @@ class Request(NamedTuple):
     form: dict
     client: str
     """The name in the client's certificate, if it showed one."""
+    body: bytes
 
 
 class Server(ThreadingHTTPServer):
@@ -43,7 +44,7 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         shown = isinstance(self.connection, ssl.SSLSocket) and self.connection.getpeercert()
         client = shown["subjectAltName"][0][1] if shown else ""
-        request = Request(self.path, self.headers, dict(parse_qsl(body.decode())), client)
+        request = Request(self.path, self.headers, dict(parse_qsl(body.decode())), client, body)
         self.server.requests.append(request)
         status, answer = self.server.answer(request)
         data = json.dumps(answer).encode()

@@ -100,6 +100,7 @@ def members(name, item):
                 "Plan",
                 "Status",
                 "RolloutPlan",
+                "Review",
                 "Running",
                 "Investigation",
             )

@@ -21,7 +21,8 @@ def check_out(folder):
 def run_in(release, bed, orders, **settings):
     """See `in_first_release.py` for the orders."""
     config = bed.config(**{"lease": 2, "poll": 0.3, **settings})
-    config.write_text(re.sub(r'"cluster_uid" = "[^"]*",? ?', "", config.read_text()))
+    newer = r'(?m)"cluster_uid" = "[^"]*",? ?|^burn_in = .*'
+    config.write_text(re.sub(newer, "", config.read_text()))
     ours = {"PYTHONPATH": release, "KUBECONFIG": bed.sandbox.kubeconfig, "OPSKIT_CONFIG": config}
     answers = subprocess.check_output(
         [sys.executable, Path(__file__).with_name("in_first_release.py")],

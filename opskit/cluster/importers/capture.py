@@ -14,7 +14,7 @@ from opskit.cluster.importers.repair import read_object
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled
 from opskit.metrics import saved
 from opskit.model.base import Record, Resource, Time
-from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUTS, Kind, R
+from opskit.model.kinds import EVENTS, NODES, PODS, RECORDED, ROLLOUT_PAGES, ROLLOUTS, Kind, R
 from opskit.model.node import Node, last_heartbeat
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
@@ -208,9 +208,10 @@ class Capture:
         if not item.metadata.name:
             return self.note(f"{where}: skipped a {kind.name} that has no name")
         if kind.label and kind.label not in item.labels:
-            if ROLLOUTS.label not in item.labels:
+            ours = [each for each in (ROLLOUTS, ROLLOUT_PAGES) if each.label in item.labels]
+            if not ours:
                 return None
-            kind = ROLLOUTS
+            kind = ours[0]
         held, key = self.objects.setdefault(kind, {}), item.key
         if (other := held.setdefault(key, item)) is not item:
             held[key] = max(item, other, key=_recency)

@@ -70,5 +70,6 @@ SPEC = ActionSpec(
     routes=(karpenter.ROUTE,),
     conditions=("SignalSent", "NodeTerminated"),
     summary="Verified.",
+    counts_as="terminate",
     subject=Subject(_stand_in, _claim),
 )

@@ -16,6 +16,7 @@ from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import THE_ROUTE, ActionSpec, Done, Step, Stop, Wait
 from opskit.remediation.routes import janitor, job
 from opskit.remediation.routes.holds import MOVE_FIRST_IF_ASKED
+from opskit.remediation.steps.burn_in import BURN_IN
 from opskit.remediation.steps.cordon import CORDON
 from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.health import SOAK, count_gpus, daemons_not_back, shortfall
@@ -106,6 +107,7 @@ SPEC = ActionSpec(
         RESUME_SERVICES,
         Step(VERIFY, "Verify that the GPUs are back", _gpus_are_back, proves=True),
         SOAK,
+        *BURN_IN,
     ),
     routes=(job.ROUTE, janitor.GPU_RESET),
     checks=(_what_it_resets, _can_be_reset, is_the_machines_only_node, the_last_repair),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from opskit.csp import CspError
 from opskit.errors import InvalidInput
+from opskit.remediation.actions import verify_reboot
 from opskit.remediation.checks import karpenter
 from opskit.remediation.checks.history import the_last_repair
 from opskit.remediation.checks.twins import is_the_machines_only_node
@@ -13,6 +14,7 @@ from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import THE_ROUTE, ActionSpec, Done, Step, Wait
 from opskit.remediation.routes import csp, janitor, manual
 from opskit.remediation.routes.holds import MOVE_FIRST_IF_ASKED
+from opskit.remediation.steps.burn_in import BURN_IN
 from opskit.remediation.steps.cordon import CORDON
 from opskit.remediation.steps.drain import DRAIN_BEFORE_POWER_OFF
 from opskit.remediation.steps.health import SOAK, count_gpus, shortfall
@@ -60,6 +62,7 @@ SPEC = ActionSpec(
         THE_ROUTE,
         Step(VERIFY, "Verify a new boot ID, Ready and the GPUs", _has_rebooted, proves=True),
         SOAK,
+        *BURN_IN,
     ),
     routes=(csp.REBOOT, janitor.REBOOT, manual.ROUTE),
     checks=(
@@ -73,4 +76,5 @@ SPEC = ActionSpec(
     repair=True,
     usual_seconds=900,
     harmless_until_signal=True,
+    if_rebooted=verify_reboot.SPEC,
 )

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import msgspec
 
+from opskit.cluster.journal_labels import on_or_unlabelled
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
 from opskit.model.base import Time
-from opskit.model.kinds import DAEMON_SETS, JANITOR_REQUESTS, LEASES
+from opskit.model.kinds import DAEMON_SETS, JANITOR_REQUESTS, LEASES, Kind
 from opskit.model.node import Node
+from opskit.model.objects import Task
 from opskit.model.pod import Pod
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.support.packaged import packaged
@@ -62,7 +64,7 @@ def janitor_requests(api: Api, node: str, ours: str = "") -> Iterator[Blocker | 
     """Unfinished ones. Each runs as soon as the node's Lease is free, whatever we have done."""
     for kind in JANITOR_REQUESTS:
         try:
-            requests = api.all(kind) if api.serves(kind) else []
+            requests = _requests(api, kind, node) if api.serves(kind) else []
         except Forbidden:
             yield Note("Whether the janitor has work queued is unknown: you may not list it.")
             return
@@ -71,6 +73,13 @@ def janitor_requests(api: Api, node: str, ours: str = "") -> Iterator[Blocker | 
             if each.spec.node_name == node and each.name != ours and not finished:
                 name = f"{kind.name}/{each.name}"
                 yield Blocker(Code.OTHER_ACTOR, f"{name} is unfinished. Let it finish.", name)
+
+
+def _requests(api: Api, kind: Kind[Task], node: str) -> list[Task]:
+    """Without opskit's own for other nodes, of which a rollout leaves one for each."""
+    return [
+        each for labels in on_or_unlabelled(node) for each in api.listing(kind, labels=labels).items
+    ]
 
 
 def _medik8s(api: Api, node: Node) -> Iterator[Blocker | Note]:

@@ -8,19 +8,21 @@ from opskit.errors import Forbidden
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
+from opskit.model.policy import Policy
 from opskit.model.selectors import parse_selector
 from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.budgets import limits_of
 
 _CONTROL_PLANE = ("control-plane", "master", "controlplane", "etcd")
 _BREAKER = "circuit-breaker"
 
 
-def off_limits(config: Config, node: Node) -> Iterator[Blocker]:
+def off_limits(config: Config, policy: Policy, node: Node) -> Iterator[Blocker]:
     roles = (f"node-role.kubernetes.io/{role}" for role in _CONTROL_PLANE)
     if any(role in node.labels or node.tainted(role) for role in roles):
         message = f"{node.name} is a control-plane node. Use your cluster's own procedure."
         yield Blocker(Code.CONTROL_PLANE, message)
-    for selector in config.guards.exclude:
+    for selector in (each for limits in limits_of(config, policy) for each in limits.exclude):
         if parse_selector(selector).matches(node.labels):
             message = f"{node.name} matches {selector!r} under guards.exclude in opskit.toml."
             yield Blocker(Code.EXCLUDED, message)

@@ -3,8 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from opskit.config import Config
-from opskit.discovery.labels import frameworks
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
 from opskit.model.base import is_true
@@ -15,14 +13,6 @@ from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.remediation.engine.draft import Fate
 
 _SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeStateCompleting")
-
-
-def workload(config: Config, pod: Pod) -> str:
-    """What would be lost with the pod, or nothing if it has no job and no devices."""
-    if marks := frameworks(config.jobs).labels_of(pod):
-        return f"{pod.namespace}/{marks.job}"
-    owner = pod.controller or pod
-    return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""
 
 
 def read_fates(api: Api, pods: Iterable[Pod], one_by_one: bool = False) -> list[Fate]:

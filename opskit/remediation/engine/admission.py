@@ -4,7 +4,8 @@ Counting and then starting is a race. So each start adds itself to one shared Co
 compare-and-swap, and counts again if anybody else got in between.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.cluster.live import LiveCluster
@@ -12,9 +13,17 @@ from opskit.model.journal import Journal
 from opskit.model.kinds import CONFIG_MAPS, LEASES, NODES, ROLLOUTS
 from opskit.model.node import Node
 from opskit.model.objects import Lease
+from opskit.model.policy import Policy
 from opskit.remediation.engine.blocker import Blocker, Code, refuse
 from opskit.remediation.engine.budgets import Budgets, is_down
-from opskit.remediation.engine.lock import held_by, held_by_unreadable, holder, is_owned_by
+from opskit.remediation.engine.fleet import WatchedFleet
+from opskit.remediation.engine.lock import (
+    NodeLock,
+    held_by,
+    held_by_unreadable,
+    holder,
+    is_owned_by,
+)
 from opskit.remediation.engine.records import (
     Unreadable,
     is_finished,
@@ -27,7 +36,7 @@ from opskit.support.retry import compare_and_swap
 from opskit.support.text import some
 
 LEDGER = "opskit-admitted"
-Fleet = Callable[[], Sequence[Node]]
+Count = Callable[["_Others"], Budgets]
 
 
 class _Others:
@@ -42,7 +51,7 @@ class _Others:
         self.journals = [journal for journal in admitted if journal.id != ours]
         self.unreadable = listed.unreadable
 
-    def objections(self, node: Node, fleet: Fleet | None) -> Iterator[Blocker]:
+    def objections(self, node: Node, count: Count | None) -> Iterator[Blocker]:
         # An open journal keeps others out even while the janitor, or nobody, has the Lease.
         yield from (held_by(other) for other in self.journals if other.node.name == node.name)
         for each in self.unreadable:
@@ -52,10 +61,18 @@ class _Others:
             elif not names:
                 message = f"An open action may be on {node.name}, or on any node. {each.why}"
                 yield Blocker(Code.UNREADABLE_JOURNAL, message, each.config_map.name)
-        if fleet and not is_down(node):  # Repairing a node that is down is free.
-            busy = self.busy()
-            # Nodes are read after journals: an action that ends in between counts as a cordon.
-            yield from Budgets(self._cluster.config, fleet(), busy).objections(node)
+        if count and not is_down(node):  # Repairing a node that is down is free.
+            yield from count(self).objections(node)
+
+    def budgets(self, policy: Policy, fleet: WatchedFleet | None, fresh: bool = True) -> Budgets:
+        cluster, busy = self._cluster, self.busy()
+        # Nodes are read after journals: an action that ends in between counts as a cordon.
+        if fleet is None:
+            return Budgets(cluster.config, policy, cluster.require(NODES, fresh=fresh), busy)
+        still_open = self.still_open()
+        ended = {id: e.partition(" ")[0] for id, e in self.entries.items() if id not in still_open}
+        watched, fresher = fleet.now(self.ledger, ended)
+        return Budgets(cluster.config, policy, watched, busy, fresher)
 
     def busy(self) -> set[str]:
         """The name or UID of each node that anyone is acting on, the janitor too."""
@@ -85,9 +102,14 @@ def busy_nodes(cluster: LiveCluster) -> set[str]:
     return _Others(cluster).busy()
 
 
-def preview(cluster: LiveCluster, node: Node, budgeted: bool) -> list[Blocker]:
+def budgets_now(cluster: LiveCluster, policy: Policy, fleet: WatchedFleet) -> Budgets:
+    return _Others(cluster).budgets(policy, fleet)
+
+
+def preview(cluster: LiveCluster, node: Node, policy: Policy, budgeted: bool) -> list[Blocker]:
     """What taking the lock would say now."""
-    found = list(_Others(cluster).objections(node, cluster.nodes if budgeted else None))
+    count = partial(_Others.budgets, policy=policy, fleet=None, fresh=False)
+    found = list(_Others(cluster).objections(node, count if budgeted else None))
     lease = cluster.api.get(LEASES, node.name, cluster.lock_namespace)
     if lease and (blocker := holder(cluster.api, lease)) and blocker not in found:
         found.insert(0, blocker)
@@ -99,16 +121,21 @@ def _admit(run: Run, node: Node) -> list[Blocker]:
     journal = run.journal
     others = _Others(run.cluster, journal.id)
     counted = run.spec.budgeted and Code.BUDGET not in journal.options.overrides
-    fleet = (lambda: run.api.all(NODES)) if counted else None
-    if found := run.consent.standing(others.objections(node, fleet)):
+    # One that was taken over is on a thread of its own, and the rollout's count is not shared.
+    fleet = run.parent.fleet if run.parent and not journal.takeovers else None
+    count = partial(_Others.budgets, policy=run.policy, fleet=fleet)
+    if found := run.consent.standing(others.objections(node, count if counted else None)):
         return found
     # With the journal's UID, the entry is a change even if this id has been here before.
     data = others.still_open() | {journal.id: f"{node.name} {run.owned.config_map.uid}"}
     if others.ledger:
-        run.api.patch(CONFIG_MAPS, others.ledger, {"data": dict.fromkeys(others.entries) | data})
+        changes = {"data": dict.fromkeys(others.entries) | data}
+        ledger = run.api.patch(CONFIG_MAPS, others.ledger, changes)
     else:
         metadata = {"name": LEDGER, "namespace": run.namespace}
-        run.api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
+        ledger = run.api.create(CONFIG_MAPS, {"metadata": metadata, "data": data})
+    if fleet and counted and not is_down(node):  # Only then has it seen what has ended.
+        fleet.entered(ledger)
     return []
 
 
@@ -134,6 +161,8 @@ def _lock(run: Run) -> Done:
 
 
 def _unlock(run: Run) -> Done:
+    if run.policy.peer:
+        NodeLock(run.api, run.owned, run.policy.peer).release()
     run.lock.release()
     return Done()
 

@@ -12,6 +12,7 @@ from opskit.model.journal import Stored, Waiver
 class Code(StrEnum):
     BEING_REMOVED = "being-removed"
     BUDGET = "budget"
+    CHANGED = "changed"
     CIRCUIT_BREAKER = "circuit-breaker"
     CONTROL_PLANE = "control-plane"
     DUPLICATE_NODE = "duplicate-node"
@@ -26,6 +27,7 @@ class Code(StrEnum):
     NOT_READY = "not-ready"
     OTHER_ACTOR = "other-actor"
     OVERLAPPING_PDBS = "overlapping-pdbs"
+    PEER = "peer"
     RBAC = "rbac"
     READ_ONLY = "read-only"
     ROUTE = "route"

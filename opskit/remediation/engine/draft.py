@@ -50,6 +50,8 @@ class Fate:
     moves: bool = False
     """It leaves only once room is held for its replacement."""
     why_no_hold: str = ""
+    awaited: bool = False
+    """It stays until it has finished, and the action waits for that."""
 
 
 @dataclass
@@ -60,6 +62,10 @@ class Draft:
     node: Node
     spec: "ActionSpec"
     options: Options
+    user: str
+    """Who asks for it, which under a runner is not who carries it out."""
+    is_for_a_runner: bool = False
+    """Then the provider, images and templates of these settings are not those that count."""
     fates: list[Fate] = field(default_factory=list)
     jobs: list[Attempt] = field(default_factory=list)
     claims: list[NodeClaim] = field(default_factory=list)

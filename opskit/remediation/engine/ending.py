@@ -13,6 +13,7 @@ from opskit.model.base import Condition
 from opskit.model.journal import Journal, State
 from opskit.model.kinds import EVENTS
 from opskit.remediation.engine import evictions
+from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.run import Run, with_condition
 from opskit.remediation.engine.spec import Stop
@@ -64,6 +65,20 @@ def close(run: Run) -> None:
         return replace(journal, state=outcome, message=message, completion_time=run.now())
 
     patiently(run.cluster, lambda: run.owned.update(closed))
+    tell(run.cluster, News.ENDED, run.journal, _in_brief(run))
+
+
+def _in_brief(run: Run) -> str:
+    """With no text from the cluster."""
+    failed = next((step.title for step in run.journal.steps if step.failed), "")
+    cordoned = run.last_seen is not None and run.last_seen.cordoned
+    return sentences(
+        (
+            failed and f"It stopped at: {failed}.",
+            evictions.in_words(run.journal),
+            f"{run.machine.name} is cordoned." if cordoned else "",
+        )
+    )
 
 
 def so_far(run: Run) -> str:

@@ -16,12 +16,13 @@ from opskit.support.retry import compare_and_swap
 from opskit.support.text import stamp
 
 
-def held_by(journal: Journal) -> Blocker:
+def held_by(journal: Journal, node: str = "") -> Blocker:
+    """`node` is given where it may be the peer of a burn-in."""
     return Blocker(
         Code.LOCKED,
-        f"{journal.node.name} is locked by {journal.user} since {stamp(journal.start_time)} for a "
-        f"{journal.kind} ({journal.options.reason}). Wait for it; if its runner has died, resume "
-        f"or abort {journal.id}.",
+        f"{node or journal.node.name} is locked by {journal.user} since "
+        f"{stamp(journal.start_time)} for a {journal.kind} ({journal.options.reason}). Wait for "
+        f"it; if its runner has died, resume or abort {journal.id}.",
     )
 
 
@@ -40,7 +41,9 @@ def holder(api: Api, lease: Lease) -> Blocker | None:
         found = api.get(JOURNALS, owners[0].name, lease.namespace)
         if found and JOURNALS.label in found.labels and is_owned_by(lease, found):
             try:
-                return None if is_finished(found) else held_by(read_stored(Journal, found))
+                if is_finished(found):
+                    return None
+                return held_by(read_stored(Journal, found), lease.name)
             except InvalidInput as error:
                 return held_by_unreadable(lease.name, str(error))
     remedy = ", or delete its owner if that is stuck" if owners else ""
@@ -60,10 +63,10 @@ def free_after(api: Api, journal: ConfigMap) -> None:
 
 
 class NodeLock:
-    def __init__(self, api: Api, owned: Owned[Journal]) -> None:
+    def __init__(self, api: Api, owned: Owned[Journal], node: str = "") -> None:
         self._api = api
         self._owned = owned
-        self._name = owned.record.node.name
+        self._name = node or owned.record.node.name
         self._namespace = owned.config_map.namespace
 
     def acquire(self) -> Blocker | None:

@@ -29,7 +29,7 @@ from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.outages import patiently
-from opskit.remediation.engine.records import body_of, kind_of
+from opskit.remediation.engine.records import REQUESTED_BY, body_of, kind_of
 from opskit.support.retry import compare_and_swap
 from opskit.support.text import stamp
 
@@ -41,6 +41,13 @@ class Lost(OpskitError):
         super().__init__(message)
         self.abandoned = abandoned
         """The record is gone or damaged, so nobody else will finish the work."""
+
+
+class HandedOver(Lost):
+    """This process is about to end, and has left the work for another to claim."""
+
+    def __init__(self, id: str) -> None:
+        super().__init__(f"{id} was handed over. `opskit resume {id}` carries on with it.")
 
 
 def _new_runner() -> str:
@@ -71,6 +78,8 @@ class Owned(Generic[S]):
         record = replace(record, runner=_new_runner(), lease_seconds=cluster.config.timeouts.lease)
         kind, body = kind_of(type(record)), body_of(record, cluster.config)
         body["metadata"] |= {"name": record.id, "namespace": namespace}
+        if cluster.identity != "unknown":
+            body["metadata"]["annotations"] = {REQUESTED_BY: cluster.identity}
 
         def create() -> ConfigMap:
             try:
@@ -86,9 +95,15 @@ class Owned(Generic[S]):
         return cls(cluster, record, patiently(cluster, create))
 
     @classmethod
-    def claim(cls, cluster: LiveCluster, seen: ConfigMap, record: type[S], **fields: Any) -> Self:
-        """Become its runner. If it has one, first wait out a whole lease with no change."""
-        api, kind, held = cluster.api, kind_of(record), read_stored(record, seen)
+    def claim(
+        cls, cluster: LiveCluster, seen: ConfigMap, held: S, change: Callable[[S], S] = lambda r: r
+    ) -> Self:
+        """Become its runner. If it has one, first wait out a whole lease with no change.
+
+        `held` is what `seen` says, and `change` is stored with the claim.
+        """
+        api, record = cluster.api, type(held)
+        kind = kind_of(record)
         if not held.open:
             raise ActionRefused(f"{held.id} has already ended. {held!r}", [Code.FINISHED])
         alive = ActionRefused(
@@ -99,12 +114,11 @@ class Owned(Generic[S]):
         if held.runner and not stays_silent(cluster, seen, held.lease_seconds):
             raise alive
         mine = replace(
-            held,
+            change(held),
             runner=_new_runner(),
             takeovers=(*held.takeovers, f"{cluster.identity} at {stamp(cluster.now())}"),
             lease_seconds=cluster.config.timeouts.lease,
             heartbeat=cluster.now(),
-            **fields,
         )
 
         def write() -> ConfigMap:
@@ -117,7 +131,8 @@ class Owned(Generic[S]):
                 raise alive from None
 
         config_map = patiently(cluster, write)
-        return cls(cluster, read_stored(record, config_map), config_map)
+        stop = read_stored(record, config_map).stop_requested_by
+        return cls(cluster, replace(mine, stop_requested_by=stop), config_map)
 
     @property
     def is_lost(self) -> bool:
@@ -201,7 +216,7 @@ class Owned(Generic[S]):
                 # If it is still ours, a reply was lost, or someone has asked us to stop.
                 stored = self._reread()
                 if not stored.open:  # We have ended it, and must not open it again.
-                    self.record = stored
+                    self.record = stored if wanted.open else wanted
                     return
                 self.record = replace(self.record, stop_requested_by=stored.stop_requested_by)
                 wanted = replace(wanted, stop_requested_by=stored.stop_requested_by)
@@ -242,6 +257,8 @@ def stays_silent(cluster: LiveCluster, seen: ConfigMap, seconds: float) -> bool:
     deadline = clock.monotonic() + seconds
     while (left := deadline - clock.monotonic()) > 0:
         clock.sleep(min(left, cluster.config.timeouts.poll))
+        if cluster.leaving.is_set():
+            raise HandedOver(seen.name)
         if patiently(cluster, lambda: api.get(CONFIG_MAPS, seen.name, seen.namespace)) != seen:
             return False
     return True

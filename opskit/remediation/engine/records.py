@@ -10,17 +10,21 @@ import msgspec
 
 from opskit.cluster.journal_labels import NODE_UID, labels_for
 from opskit.cluster.live import LiveCluster
+from opskit.cluster.reader import Reader
 from opskit.config import Config
 from opskit.discovery.labels import frameworks
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.decoding import Json
 from opskit.model.journal import DATA_KEY, Journal, Rollout, S, Stored, as_data, read_stored
-from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUTS, Kind
+from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS, Kind
 from opskit.model.node import Node
 from opskit.model.objects import ConfigMap
+from opskit.model.pages import with_pages
 from opskit.remediation.engine.spec import LOCK
 
 OPEN, FINISHED = "open", "finished"
+REQUESTED_BY = "opskit.dev/requested-by"
+FOR_A_RUNNER = "opskit.dev/for-a-runner"
 
 
 class Unreadable(NamedTuple):
@@ -68,6 +72,8 @@ def body_of(record: Stored, config: Config) -> Json:
         jobs = (job for pod in record.pods for job in frameworks(config.jobs).names(pod))
         labels |= labels_for(config, record.node.name, jobs)
         labels[NODE_UID] = record.node.uid
+    if record.details.handover:
+        labels[FOR_A_RUNNER] = ""
     return {"metadata": {"labels": labels}, "data": as_data(record)}
 
 
@@ -104,5 +110,34 @@ def locate(cluster: LiveCluster, id: str) -> ConfigMap:
 
 
 def find(cluster: LiveCluster, id: str) -> Journal | Rollout:
-    config_map = locate(cluster, id)
-    return read_stored(record_in(config_map), config_map)
+    return read_record(cluster, locate(cluster, id))
+
+
+def read_record(cluster: LiveCluster, config_map: ConfigMap) -> Journal | Rollout:
+    if record_in(config_map) is Rollout:
+        return read_rollout(cluster, config_map)
+    return read_stored(Journal, config_map)
+
+
+def read_rollout(cluster: LiveCluster, config_map: ConfigMap) -> Rollout:
+    """With its pages, fresh from the server."""
+    rollout = read_stored(Rollout, config_map)
+    its_own = dataclasses.replace(ROLLOUT_PAGES, label=f"{ROLLOUT_PAGES.label}={rollout.id}")
+    pages = cluster.api.all(its_own, config_map.namespace) if rollout.details.pages else ()
+    return with_pages(rollout, pages)
+
+
+def seen_rollout(reader: Reader, config_map: ConfigMap, fresh: bool = False) -> Rollout:
+    """With its pages, from a watch or a recording."""
+    rollout = read_stored(Rollout, config_map)
+    if not rollout.details.pages:
+        return rollout
+    found = reader.require(ROLLOUT_PAGES, reader.lock_namespace, fresh=fresh)
+    pages = found.lookup(_by_rollout, rollout.id)
+    if len(pages) < rollout.details.pages and not fresh:  # One watch may be ahead of the other.
+        return seen_rollout(reader, config_map, fresh=True)
+    return with_pages(rollout, pages)
+
+
+def _by_rollout(page: ConfigMap) -> tuple[str]:
+    return (page.labels.get(ROLLOUT_PAGES.label, ""),)

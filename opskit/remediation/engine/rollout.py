@@ -1,253 +1,248 @@
-"""Drives a rollout: a canary, then waves as large as the budget admits, until the first failure."""
+"""Drives a rollout: a canary, then as many nodes at once as the budgets admit.
+
+With the plain policy it goes in waves, and pauses when no node can begin. A patient one begins a
+node whenever there is room, and waits for those that are held up.
+"""
 
 import contextlib
-import functools
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from typing import NamedTuple
+from datetime import datetime
 
 from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
-from opskit.errors import ActionFailed, ActionRefused, NotFound, OpskitError
-from opskit.model.journal import Journal, Machine, Rollout, State, read_stored
-from opskit.model.kinds import NODES
-from opskit.remediation.engine import ending
-from opskit.remediation.engine.blocker import Code
+from opskit.errors import ActionFailed, OpskitError
+from opskit.model.journal import Progress, Rollout, State
+from opskit.model.policy import Jobs
+from opskit.model.windows import next_opening
+from opskit.remediation.engine import admission, approval
+from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.fleet import WatchedFleet
+from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.notices import News, tell
+from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.outages import patiently
-from opskit.remediation.engine.owned import Lost, Owned
-from opskit.remediation.engine.records import list_open, list_stored, locate
-from opskit.remediation.engine.run import Run
-from opskit.remediation.engine.runner import carry
-from opskit.remediation.engine.running import in_background
-from opskit.remediation.engine.submission import withdraw
-from opskit.remediation.engine.takeover import Lookup, follow, request_stop
-from opskit.support.text import count, some
+from opskit.remediation.engine.owned import HandedOver, Lost, Owned
+from opskit.remediation.engine.paging import Pages
+from opskit.remediation.engine.rollout_ending import End, close
+from opskit.remediation.engine.run import Parent
+from opskit.remediation.engine.spec import ActionSpec, Stop
+from opskit.remediation.engine.steering import Steering
+from opskit.remediation.engine.takeover import Lookup
+from opskit.remediation.engine.tally import Standing, Tally
+from opskit.remediation.engine.turns import WIDEST_WAVE, next_turn
+from opskit.remediation.engine.underway import Submit, Underway
+from opskit.support.text import some, span, stamp
 
-Submit = Callable[[Rollout, Machine], Run]
-"""Plans one node afresh and submits its action. Raises `ActionRefused` if that may not begin."""
-WIDEST_WAVE = 64
-
-
-class _End(NamedTuple):
-    state: State
-    why: str = ""
+_IDLE = "idle"
+"""Under this name, a rollout's record says since when no node has been able to begin."""
+_STALLED_AFTER = 900
 
 
 class RolloutRunner:
     def __init__(
-        self, cluster: LiveCluster, owned: Owned[Rollout], submit: Submit, lookup: Lookup
+        self,
+        cluster: LiveCluster,
+        owned: Owned[Rollout],
+        spec: ActionSpec,
+        submit: Submit,
+        lookup: Lookup,
     ) -> None:
         self.paused = threading.Event()
-        self._cluster = cluster
-        self._owned = owned
-        self._submit = submit
-        self._lookup = lookup
-        self._wave: dict[Machine, Future[Journal]] = {}
-        self._held_up: dict[str, ActionRefused] = {}
+        self._cluster, self._owned, self._spec = cluster, owned, spec
+        self._submit, self._lookup = submit, lookup
+        self._policy = owned.record.options.policy
+        self._steering = Steering(cluster, owned)
+        self._pages = Pages(cluster, owned)
+        self._parent = Parent(owned, WatchedFleet(cluster), self._why_stop, self._is_leaving)
+        self._wake = threading.Event()
+        self._is_letting_go = self._is_admitted = False
+        self._has_looked_again = False
+        """At every node that is held up, since an action last ended."""
 
     def run(self) -> Rollout:
-        owned, id = self._owned, self._owned.record.id
+        cluster, owned = self._cluster, self._owned
         try:
             with owned.beating():
-                while not (end := self._next_wave()):
-                    pass
-                patiently(self._cluster, lambda: _close(self._cluster, owned, end))
+                self._tally = tally = patiently(cluster, lambda: Tally(cluster, owned.record))
+                end = self._drive()
+                close(cluster, owned, tally, self._pages, end, self._steering.end(owned.record))
         except Exception as error:
-            if isinstance(error, Lost) and owned.is_lost:
-                raise
-            with contextlib.suppress(OpskitError):
-                owned.let_go()
-            raise ActionFailed(
-                f"{id} was interrupted and begins no more nodes. {error} Run `opskit resume {id}` "
-                f"to go on, or `opskit abort {id}`. `opskit actions {id}` shows each node."
-            ) from error
+            raise self._interrupted(error) from error
         return owned.record
 
-    @property
-    def _is_stopping(self) -> bool:
-        return self.paused.is_set() or bool(self._owned.record.stop_requested_by)
-
-    def _next_wave(self) -> _End | None:
-        rollout = self._owned.record
-        done = set(rollout.done)
-        left = [machine for machine in rollout.nodes if machine.uid not in done]
-        if not left:
-            return _End(State.SUCCEEDED)
-        self._wave, self._held_up = {}, {}
+    def _drive(self) -> End:
+        cluster = self._cluster
+        self._underway = underway = Underway(
+            cluster, self._parent, self._tally, self._submit, self._lookup, self._wake
+        )
+        underway.follow_what_was_begun()
         try:
-            # What an earlier runner began comes first, and its failures count before anything new.
-            self._follow_what_was_begun(left)
-            if not self._wave:
-                self._begin(left[: WIDEST_WAVE if done else 1])
-            if self._wave:
-                names = some(machine.name for machine in self._wave)
-                self._store(message=f"{len(done)} of {len(rollout.nodes)} done; now {names}.")
-        finally:
-            _await_all(self._cluster, list(self._wave.values()))
-        journals = [future.result() for future in self._wave.values()]
-        succeeded = [j.node.uid for j in journals if j.state is State.SUCCEEDED]
-        held_up = {uid: str(refusal) for uid, refusal in self._held_up.items()}
-        details = replace(rollout.details, held_up={} if self._is_making_room() else held_up)
-        self._store(done=(*rollout.done, *succeeded), details=details)
-        return self._judge(journals, more_to_do=len(succeeded) < len(left))
-
-    def _follow_what_was_begun(self, left: list[Machine]) -> None:
-        cluster, rollout = self._cluster, self._owned.record
-        listed = patiently(cluster, lambda: list_stored(cluster, Journal))
-        ids = {j.id for j in listed.records} | {each.config_map.name for each in listed.unreadable}
-        for machine in left:
-            if (id := rollout.actions[machine.uid]) in ids:
-                self._launch(machine, functools.partial(follow, cluster, id, self._lookup))
-
-    def _begin(self, candidates: list[Machine]) -> None:
-        for machine in candidates:
-            if self._is_stopping or any(map(_has_failed, self._wave.values())):
-                return
-            submit = functools.partial(self._submit, self._owned.record, machine)
-            try:
-                run = patiently(self._cluster, submit)
-            except ActionRefused as refusal:
-                self._held_up[machine.uid] = refusal
-                if _is_only_the_budget(refusal):
-                    continue
-                return
-            if self._may_go_on(run):
-                self._launch(machine, functools.partial(self._carry, run))
-
-    def _carry(self, run: Run) -> Journal:
-        try:
-            return carry(run)
-        except Lost as lost:
-            if lost.abandoned:
-                raise
-        return follow(self._cluster, run.journal.id, self._lookup)  # Someone has taken it over.
-
-    def _may_go_on(self, run: Run) -> bool:
-        """Asked once the journal exists: an abort has then either seen it, or is heard here."""
-        try:
-            patiently(self._cluster, self._owned.beat)
-        except OpskitError as error:
-            withdraw(run, error)
+            while not (end := self._look()):
+                cluster.api.clock.sleep(cluster.config.timeouts.poll, self._wake)
+        except Exception:
+            # A node may be waiting for a job of many hours, and nobody would see it through.
+            self._is_letting_go = self._policy.is_patient
+            underway.await_all()
             raise
-        if self._is_stopping:
-            withdraw(run, "Its rollout was stopped.")
-            return False
-        return True
+        return end
 
-    def _launch(self, machine: Machine, work: Callable[[], Journal]) -> None:
-        clock = self._cluster.api.clock
-        self._wave[machine] = in_background(clock, f"opskit-{machine.name}", work)
-
-    def _is_making_room(self) -> bool:
-        """Only the budget held nodes up, and the wave that filled it has now ended."""
-        return bool(self._wave) and all(map(_is_only_the_budget, self._held_up.values()))
-
-    def _judge(self, journals: list[Journal], more_to_do: bool) -> _End | None:
-        id = self._owned.record.id
-        if failures := [j for j in journals if j.state is not State.SUCCEEDED]:
-            cancelled = all(journal.state is State.CANCELLED for journal in failures)
-            state = State.CANCELLED if cancelled else State.FAILED
-            return _End(state, f"Stopped at {failures[0]!r}")
-        if self._held_up and not self._is_making_room():
-            last = list(self._held_up.values())[-1]
-            return _End(State.PAUSED, f"{last}\nResume {id} once that is settled.")
-        if self._is_stopping and more_to_do:
-            return _End(State.PAUSED, f"Paused. Resume {id} to go on.")
-        return None
-
-    def _store(self, **fields: object) -> None:
-        patiently(self._cluster, lambda: self._owned.update(None, **fields))
-
-
-def _await_all(cluster: LiveCluster, wave: list[Future[Journal]]) -> None:
-    one_ended = threading.Event()
-    for future in wave:
-        future.add_done_callback(lambda _: one_ended.set())
-    while not all(future.done() for future in wave):
-        cluster.api.clock.sleep(cluster.config.timeouts.poll, one_ended)
-        one_ended.clear()
-
-
-def _is_only_the_budget(refusal: ActionRefused) -> bool:
-    return refusal.codes == {Code.BUDGET}
-
-
-def _has_failed(future: Future[Journal]) -> bool:
-    if not future.done():
-        return False
-    return bool(future.exception()) or future.result().state is not State.SUCCEEDED
-
-
-def _close(cluster: LiveCluster, owned: Owned[Rollout], end: _End) -> None:
-    rollout = owned.record
-    listed = list_stored(cluster, Journal)
-    journals = [journal for journal in listed.records if journal.rollout == rollout.id]
-    done = tuple(dict.fromkeys((*rollout.done, *_uids(journals, State.SUCCEEDED))))
-    ids = set(rollout.actions.values())
-    parts = [f"{len(done)} of {count(len(rollout.nodes), 'node')} done.", end.why]
-    parts += [each.why for each in listed.unreadable if each.config_map.name in ids]
-    parts += [remark for remark in _remarks(journals) if remark not in end.why]
-    if evicted := sum(len(journal.evicted) for journal in journals):
-        parts.append(f"In all it evicted {count(evicted, 'pod')}.")
-    # A cordon that was there before is not the rollout's to name.
-    ours = {journal.node.uid for journal in journals if not journal.node.cordoned}
-    if cordoned := [n.name for n in cluster.api.all(NODES) if n.cordoned and n.uid in ours]:
-        parts.append(f"Left cordoned: {some(cordoned, 12)}.")
-    owned.update(
-        state=end.state,
-        done=done,
-        message=ending.sentences(parts),
-        completion_time=None if end.state is State.PAUSED else cluster.now(),
-    )
-    if end.state is State.PAUSED:
-        with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
-            owned.let_go()
-
-
-def _uids(journals: list[Journal], state: State) -> list[str]:
-    return [journal.node.uid for journal in journals if journal.state is state]
-
-
-def _remarks(journals: list[Journal]) -> list[str]:
-    """What the actions that did not succeed may have left going."""
-    failed = (journal for journal in journals if journal.state is not State.SUCCEEDED)
-    armed = (j for j in failed if j.details.remarks or (j.signal and j.signal.may_land))
-    return [repr(journal) for journal in armed]
-
-
-def abort_rollout(cluster: LiveCluster, id: str, lookup: Lookup) -> Rollout:
-    """After it has been asked to stop. A live runner pauses once its wave has ended."""
-    while True:
-        abort_actions_of(cluster, id, lookup)
-        seen = patiently(cluster, lambda: locate(cluster, id))
+    def _look(self) -> End | None:
+        self._wake.clear()
+        tally, underway = self._tally, self._underway
+        if self._cluster.leaving.is_set():
+            raise HandedOver(self._owned.record.id)
+        patiently(self._cluster, self._owned.fence)
+        if ended := underway.collect():
+            self._has_looked_again = False
+            self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Standing.TO_DO])
+        end, waiting = self._end(), ""
         try:
-            owned = Owned.claim(cluster, seen, Rollout)
-        except ActionRefused as error:
-            if Code.FINISHED in error.codes:
-                return read_stored(Rollout, seen)
-            cluster.api.clock.sleep(cluster.config.timeouts.poll)
-        else:
-            break
-    with owned.beating():
-        abort_actions_of(cluster, id, lookup)  # Its runner may have submitted one more, and died.
-        end = _End(State.CANCELLED, f"Aborted by {cluster.identity}.")
-        patiently(cluster, lambda: _close(cluster, owned, end))
-    return owned.record
+            waiting = "" if end else self._why_not_now()
+        except Stop as stop:
+            end = End(stop.state, str(stop))
+        if not (end or waiting):
+            self._steering.away_from(tally.among(Standing.TO_DO), until=self._is_halted)
+            if self._policy.is_patient or not underway.names:
+                self._begin()
+        if underway.names or waiting or self._is_leaving():
+            self._report(waiting)
+            return None
+        return end or self._end() or self._when_nothing_can_begin()
 
+    def _is_leaving(self) -> bool:
+        return self._is_letting_go or self._cluster.leaving.is_set()
 
-def abort_actions_of(cluster: LiveCluster, rollout: str, lookup: Lookup) -> None:
-    """All are told before any is waited for, or the others would go on to their signals."""
-    journals = patiently(cluster, lambda: list_open(cluster, Journal)).records
-    ours = [journal.id for journal in journals if journal.rollout == rollout]
-    for id in ours:
-        with contextlib.suppress(ActionRefused, NotFound):  # It has just ended.
-            request_stop(cluster, id)
-    # Side by side, since each dead runner's heartbeat has to be waited out.
-    clock = cluster.api.clock
-    wave = [in_background(clock, id, functools.partial(follow, cluster, id, lookup)) for id in ours]
-    _await_all(cluster, wave)
-    for future in wave:
-        with contextlib.suppress(NotFound):  # It was withdrawn.
-            future.result()
+    def _is_halted(self) -> bool:
+        return bool(self._why_stop()) or self._is_leaving()
+
+    def _why_stop(self) -> str:
+        if self._tally.count(Standing.FAILED) > self._policy.max_failures:
+            return "Its rollout has had too many failures."
+        if self.paused.is_set() or self._owned.record.stop_requested_by:
+            return "Its rollout was asked to stop."
+        return ""
+
+    def _end(self) -> End | None:
+        """As it would end once the actions that are under way have."""
+        tally, id = self._tally, self._owned.record.id
+        if tally.count(Standing.FAILED) > self._policy.max_failures:
+            failed = (tally.tries[machine.uid] for machine in tally.among(Standing.FAILED))
+            last = [tries[-1] for tries in failed if tries]
+            is_cancelled = last and all(journal.state is State.CANCELLED for journal in last)
+            why = f"Stopped at {last[-1 if self._policy.max_failures else 0]!r}" if last else ""
+            return End(State.CANCELLED if is_cancelled else State.FAILED, why)
+        if not tally.count(Standing.TO_DO):
+            is_whole = tally.count(Standing.DONE) == len(self._owned.record.nodes)
+            return End(State.SUCCEEDED if is_whole else State.INCOMPLETE)
+        return End(State.PAUSED, f"Paused. Resume {id} to go on.") if self._why_stop() else None
+
+    def _why_not_now(self) -> str:
+        """What all of its nodes wait for, if anything. Raises `Stop` if that will never come."""
+        cluster, owned = self._cluster, self._owned
+        if not self._is_admitted:
+            if expired := expiry(owned.record, cluster.now()):
+                raise Stop(expired, State.REFUSED)
+            why = patiently(cluster, lambda: approval.needed_for(cluster, owned.record, self._spec))
+            if waiting := why and patiently(cluster, lambda: approval.pending(cluster, owned, why)):
+                return waiting
+            self._is_admitted = True
+            if not any(self._tally.tries.values()):
+                tell(cluster, News.STARTED, owned.record)
+        if opens := next_opening(self._policy.windows, cluster.now()):
+            self._steering.back_to(owned.record.nodes)
+            self._has_looked_again = False
+            return f"Waiting for its window, which opens at {stamp(opens)}."
+        return ""
+
+    def _begin(self) -> None:
+        tally, underway = self._tally, self._underway
+        underway.refusal_for_all = ""
+        while due := {machine.name: machine for machine in underway.due()}:
+            widest = WIDEST_WAVE if tally.count(Standing.DONE) else 1
+            if len(underway.names) >= widest or underway.refusal_for_all or self._is_halted():
+                return
+            jobs = Occupancy(self._cluster, self._policy)
+            groups = next_turn(list(due), jobs, self._budgets(), widest, underway.names)
+            began = [underway.begin([due[name] for name in group]) for group in groups]
+            self._steering.back_to(tally.among(Standing.SKIPPED))
+            if all(began) or underway.has_a_failure():  # Otherwise there is room for others.
+                return
+
+    def _budgets(self) -> Budgets | None:
+        if not (self._spec.budgeted and self._spec.subject.is_node):
+            return None
+        cluster, fleet = self._cluster, self._parent.fleet
+        return patiently(cluster, lambda: admission.budgets_now(cluster, self._policy, fleet))
+
+    def _when_nothing_can_begin(self) -> End | None:
+        tally, rollout, policy = self._tally, self._owned.record, self._policy
+        why = self._underway.refusal_for_all or self._explain()
+        idle = rollout.details.progress.get(_IDLE) or Progress(self._cluster.now())
+        if self._seconds_since(idle.since) < policy.deadline:
+            self._report(f"No node can begin yet. {why}", self._told_of(idle))
+            return None
+        if not self._has_looked_again:
+            self._has_looked_again = True
+            self._underway.end_every_rest()
+            self._wake.set()
+            return None
+        if not policy.is_patient:
+            return End(State.PAUSED, f"{why}\nResume {rollout.id} once that is settled.")
+        for machine in tally.among(Standing.TO_DO):
+            reason = tally.held_up.get(machine.uid, why)
+            tally.skip(machine, f"It could not begin within {span(policy.deadline)}. {reason}")
+        return End(State.INCOMPLETE)
+
+    def _explain(self) -> str:
+        """Note which nodes only the budget holds up, and return some node's reason."""
+        tally, budgets = self._tally, self._budgets()
+        for machine in self._underway.due():
+            node = budgets and budgets.node(machine.name)
+            if full := budgets and node and next(budgets.objections(node), None):
+                tally.hold(machine, full.message)
+        return next(reversed(tally.held_up.values()), "")
+
+    def _told_of(self, idle: Progress) -> Progress:
+        """Its `count` says whether people have been told."""
+        waited = self._seconds_since(idle.since)
+        if idle.count or waited < min(_STALLED_AFTER, self._policy.deadline / 2):
+            return idle
+        detail = f"No node has been able to begin for {span(waited)}."
+        tell(self._cluster, News.STALLED, self._owned.record, detail)
+        return replace(idle, count=1)
+
+    def _seconds_since(self, moment: datetime) -> float:
+        return (self._cluster.now() - moment).total_seconds()
+
+    def _report(self, waiting: str = "", idle: Progress | None = None) -> None:
+        owned, names = self._owned, self._underway.names
+        was = owned.record
+        now = f"; now {some(names)}" if names else ""
+        message = (
+            f"{self._tally.count(Standing.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
+        )
+        progress = {_IDLE: idle} if idle else {} if names else was.details.progress
+        record = self._tally.applied_to(was)
+        details = replace(record.details, progress=progress)
+        if (message, record.done, details) != (was.message, was.done, was.details):
+            fields = {"message": message, "done": record.done, "details": details}
+            patiently(self._cluster, lambda: owned.update(None, **fields))
+        if (details.held_up, details.skipped) != (was.details.held_up, was.details.skipped):
+            self._pages.store(with_done=False)
+
+    def _interrupted(self, error: Exception) -> OpskitError:
+        owned, id = self._owned, self._owned.record.id
+        if isinstance(error, Lost) and owned.is_lost:
+            self._steering.after_losing()
+            return error
+        with contextlib.suppress(OpskitError):
+            owned.let_go()
+        if isinstance(error, HandedOver):
+            return HandedOver(id)
+        tell(self._cluster, News.STALLED, owned.record, "Its runner was interrupted.")
+        tidies = "" if self._policy.jobs is Jobs.SHOWN else ", which removes its taints"
+        return ActionFailed(
+            f"{id} was interrupted and begins no more nodes. {error} Run `opskit resume {id}` "
+            f"to go on, or `opskit abort {id}`{tidies}. `opskit actions {id}` shows each node."
+        )

@@ -2,22 +2,44 @@
 
 import threading
 from collections.abc import Callable
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
 from opskit.model.base import Condition, Resource
 from opskit.model.decoding import Json
-from opskit.model.journal import Journal, State
+from opskit.model.journal import Journal, Rollout, State
 from opskit.model.kinds import NODES, Kind
 from opskit.model.node import Node
+from opskit.model.windows import next_opening
 from opskit.remediation.engine.blocker import Consent
+from opskit.remediation.engine.fleet import WatchedFleet
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.owned import Owned
-from opskit.remediation.engine.spec import ActionSpec, Route, Stop
+from opskit.remediation.engine.spec import ActionSpec, Done, Route, Stop
 from opskit.support.retry import compare_and_swap
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The rollout that an action is a part of, where this process runs that too."""
+
+    owned: Owned[Rollout]
+    fleet: WatchedFleet
+    why_stop: Callable[[], str]
+    is_leaving: Callable[[], bool]
+
+
+class Recipe(NamedTuple):
+    """What a journal's steps do."""
+
+    spec: ActionSpec
+    route: Route
+    recheck: "Callable[[Run], Done] | None" = None
+    """Comes before them all, and raises if the plan no longer holds."""
 
 
 class Run:
@@ -27,18 +49,23 @@ class Run:
     """
 
     def __init__(
-        self, cluster: LiveCluster, owned: Owned[Journal], spec: ActionSpec, route: Route
+        self,
+        cluster: LiveCluster,
+        owned: Owned[Journal],
+        recipe: Recipe,
+        parent: Parent | None = None,
     ) -> None:
         self.cluster = cluster
         self.owned = owned
-        self.spec = spec
-        self.route = route
+        self.spec, self.route, self.recheck = recipe
+        self.parent = parent
         self.config = cluster.config
         self.timeouts = cluster.config.timeouts
         self.clock = cluster.api.clock
         self.namespace = owned.config_map.namespace
         self.machine = owned.record.node
         self.options = owned.record.options
+        self.policy = self.options.policy
         self.consent = Consent.stored_in(owned.record)
         self.api = cluster.api.fenced(owned.fence, self._count_write)
         self.lock = NodeLock(self.api, owned)
@@ -76,6 +103,7 @@ class Run:
         if rival := self.lock.acquire():
             raise Stop(f"The lock was removed in mid-action. {rival}")
         node = self.planned_node()
+        self._check_called_off()
         for step in self.spec.steps_by(self.route):
             if step.must_hold and self.journal.done(step.name):
                 step.must_hold(self, node)
@@ -110,6 +138,10 @@ class Run:
     @property
     def is_told_to_stop(self) -> bool:
         return self.cancelled.is_set() or bool(self.journal.stop_requested_by)
+
+    @property
+    def is_leaving(self) -> bool:
+        return self.parent.is_leaving() if self.parent else self.cluster.leaving.is_set()
 
     @property
     def too_late_to_cancel(self) -> str:
@@ -161,6 +193,18 @@ class Run:
     def set_condition(self, type_: str, status: str, reason: str, message: str = "") -> None:
         condition = Condition(type_, status, reason, message, self.now())
         self.owned.amend(lambda journal: with_condition(journal, condition))
+
+    def _check_called_off(self) -> None:
+        """A node that has lost a pod is finished. One that has only waited is given back."""
+        journal = self.journal
+        if journal.evicted or journal.details.evicting or journal.signal or journal.details.burn_in:
+            return
+        why = self.parent.why_stop() if self.parent and self.policy.is_patient else ""
+        if not why and next_opening(self.policy.windows, self.now()):
+            why = "The maintenance window has closed."
+        if why:
+            self.amend_details(called_off=True)
+            raise Stop(why, State.REFUSED)
 
     def _count_write(self) -> None:
         self.writes += 1

@@ -1,21 +1,26 @@
 """One runner drives every kind of action, from its first step or from where another stopped."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 
 from opskit.errors import ActionFailed, ActionRefused, ApiError, InvalidInput, OpskitError
 from opskit.model.journal import Journal, Progress, State, StepRecord
 from opskit.remediation.engine import ending
 from opskit.remediation.engine.admission import RELEASE_LOCK, TAKE_LOCK
+from opskit.remediation.engine.gates import gates_of
+from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.losing import after_losing
+from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.outages import is_outage, patiently
-from opskit.remediation.engine.owned import Lost
+from opskit.remediation.engine.owned import HandedOver, Lost
 from opskit.remediation.engine.run import Run, with_step
-from opskit.remediation.engine.spec import Done, Step, Stop, Wait, clean_up_after
+from opskit.remediation.engine.spec import LOCK, Done, Step, Stop, Wait, clean_up_after
 from opskit.support.text import span
 
 _TOUCH = "opskit.dev/taken-over"
+_log = logging.getLogger("opskit.actions")
 
 
 def carry(run: Run) -> Journal:
@@ -25,15 +30,17 @@ def carry(run: Run) -> Journal:
     renewing = NodeLock(run.cluster.api.fenced(run.owned.fence, lambda: None), run.owned)
     try:
         with run.owned.beating(renewing.renew):
-            if run.journal.takeovers:
+            if run.journal.takeovers and _record(run, TAKE_LOCK).started:
                 patiently(run.cluster, lambda: _outdate_pending_writes(run))
             if run.journal.outcome is None:
-                if not run.is_told_to_stop:
-                    ending.announce(run, "Started", run.options.reason)
-                _work(run, _in_journal(run, work))
-            for step in _in_journal(run, clean_up_after(work)):
+                _begin_or_go_on(run, _in_journal(run, work))
+            # Without the lock, the node is not ours to tidy.
+            undoing = clean_up_after(work if run.journal.done(LOCK) else [TAKE_LOCK])
+            for step in _in_journal(run, undoing):
                 _clean_up(run, step)
             ending.close(run)
+    except HandedOver:
+        raise
     except Lost as lost:
         raise after_losing(run, lost) from None
     except Exception as error:
@@ -66,7 +73,25 @@ def _outdate_pending_writes(run: Run) -> None:
             raise
 
 
+def _begin_or_go_on(run: Run, steps: list[Step]) -> None:
+    if not run.is_told_to_stop:
+        if expired := expiry(run.journal, run.now()):
+            return run.owned.amend(outcome=State.REFUSED, message=expired)
+        _work(run, patiently(run.cluster, lambda: gates_of(run)))
+    if run.journal.outcome is None and not run.is_told_to_stop:
+        ending.announce(run, "Started", run.options.reason)
+        if not any(_record(run, step).started for step in steps if step is not TAKE_LOCK):
+            tell(run.cluster, News.STARTED, run.journal)
+    if run.journal.outcome is None:
+        _work(run, steps)
+    if run.journal.outcome is None:
+        message, keep_cordon = ending.success(run), not run.spec.repair
+        run.owned.amend(outcome=State.SUCCEEDED, message=message, keep_cordon=keep_cordon)
+    return None
+
+
 def _work(run: Run, steps: list[Step]) -> None:
+    """Until one of them decides the outcome."""
     for step in steps:
         try:
             perform(run, step)
@@ -78,8 +103,6 @@ def _work(run: Run, steps: list[Step]) -> None:
             if isinstance(error, Lost) or is_outage(error):
                 raise
             return _decide(run, step, Stop(str(error)))
-    keep_cordon = not run.spec.repair
-    run.owned.amend(outcome=State.SUCCEEDED, message=ending.success(run), keep_cordon=keep_cordon)
     return None
 
 
@@ -129,9 +152,14 @@ def perform(run: Run, step: Step) -> None:
     # Stored with the next write, which follows at once. If that is lost, the step is repeated.
     note = answer.note
     run.owned.amend(lambda j: with_step(j, step.name, finished=run.now(), note=note))
+    about = {"id": run.journal.id, "node": run.machine.name, "step": step.name}
+    _log.info("step done", extra={"facts": about})
 
 
 def _look(run: Run, step: Step) -> Done | Wait:
+    if run.is_leaving:  # Between two looks nothing is half done, least of all a signal.
+        run.owned.let_go()
+        raise HandedOver(run.journal.id)
     run.owned.fence()
     run.check_cancelled()
     answer = step.do(run)
@@ -174,6 +202,7 @@ def _interrupted(run: Run, error: Exception) -> ActionFailed:
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
         run.owned.let_go()
+    tell(run.cluster, News.STALLED, journal, "Its runner was interrupted.")
     return ActionFailed(
         ending.sentences(
             (

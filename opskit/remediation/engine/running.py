@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
-from opskit.errors import ActionFailed
+from opskit.errors import ActionFailed, ActionRefused
 from opskit.model.journal import S, State
 from opskit.remediation.engine.owned import Owned
 from opskit.support.clock import Clock
@@ -28,13 +28,16 @@ def in_background(clock: Clock, name: str, work: Callable[[], T]) -> Future[T]:
 
 
 class Running(Generic[S]):
-    """An action or rollout that this process is carrying out. `start` and `resume` return one."""
+    """An action or rollout that this process is carrying out. `start` and `resume` return one.
+
+    For work that was detached it is `done` at once, and its `record` is as it was submitted.
+    """
 
     def __init__(
         self,
         clock: Clock,
         owned: Owned[S],
-        work: Callable[[], S],
+        work: Callable[[], S] | None,
         cancelled: threading.Event,
         on_change: Callable[[S], None] | None,
     ) -> None:
@@ -48,7 +51,10 @@ class Running(Generic[S]):
         owned.listener = tell
         self._owned = owned
         self._cancelled = cancelled
-        self._result = in_background(clock, owned.record.id, work)
+        self._is_detached = work is None
+        self._result: Future[S] = in_background(clock, owned.record.id, work) if work else Future()
+        if work is None:
+            self._result.set_result(owned.record)
 
     @property
     def record(self) -> S:
@@ -61,7 +67,12 @@ class Running(Generic[S]):
         return self._result.done()
 
     def cancel(self) -> None:
-        """Stop at the next safe point and undo what can be undone. A rollout pauses."""
+        """Stop at the next safe point and undo what can be undone. A rollout pauses.
+
+        Raises `ActionRefused` for work that was detached, which only `abort` can stop.
+        """
+        if self._is_detached:
+            raise ActionRefused(f"This process does not run it. Abort {self.record.id} instead.")
         self._cancelled.set()
 
     def wait(self, timeout: float | None = None) -> S:
@@ -75,7 +86,7 @@ class Running(Generic[S]):
         except KeyboardInterrupt:
             self.cancel()
             record = self.wait()
-        if record.state is not State.SUCCEEDED:
+        if record.state is not State.SUCCEEDED and not self._is_detached:
             raise ActionFailed(repr(record))
         return record
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 LOCK, UNLOCK = "lock", "unlock"
 """The names of the steps that the engine puts around every action."""
+APPROVAL, RECHECK = GATES = "approval", "recheck"
+"""And of those that may come before the lock. The first release stops at a name that is new."""
+BURN_IN = "burn-in"
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?")
 
 
@@ -96,6 +99,8 @@ class Step:
     """Once it is done, this is called before each later harm, and raises if it has been undone."""
     aftermath: Callable[["Run"], str] | None = None
     """What it may have left going, for any ending but success."""
+    after: "Step | None" = None
+    """One that comes just before it, in every kind that has it."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +170,10 @@ class ActionSpec:
     subject: Subject = NODE
     without_node: "ActionSpec | None" = None
     """Planned in its place, for a name that is no Node's."""
+    if_rebooted: "ActionSpec | None" = None
+    """What a rollout may do in its place, on a node that someone else has rebooted."""
+    counts_as: str = ""
+    """For one of those two: the kind whose place it takes."""
 
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name) or self.name == "rollout":
@@ -175,7 +184,7 @@ class ActionSpec:
         if strays := [each for each in self.steps if not isinstance(each, Step)]:
             raise InvalidInput(f"{strays[0]!r} is not a Step. Wrap it: Step(name, title, do).")
         undoing = (step.undo for step in self.steps if step.undo)
-        names = Counter([LOCK, UNLOCK, *(step.name for step in (*self.steps, *undoing))])
+        names = Counter([LOCK, UNLOCK, *GATES, *(step.name for step in (*self.steps, *undoing))])
         if twice := [name for name, times in names.items() if times > 1]:
             raise InvalidInput(f"{self.name} has two steps named {twice[0]!r}. Rename one.")
 
@@ -186,7 +195,8 @@ class ActionSpec:
         steps: dict[str, Step] = {}
         for listed in self.steps:
             for step in route.steps if listed is THE_ROUTE else (listed,):
-                steps.setdefault(step.name, step)
+                for each in filter(None, (step.after, step)):
+                    steps.setdefault(each.name, each)
         return list(steps.values())
 
     @property
@@ -203,6 +213,15 @@ class ActionSpec:
     @property
     def can_reserve(self) -> bool:
         return any(step.reserves for step in self._steps_by_any_route)
+
+    @property
+    def can_wait(self) -> bool:
+        """For a node's jobs to finish."""
+        return any(step.after for step in self._steps_by_any_route)
+
+    @property
+    def offers_burn_in(self) -> bool:
+        return any(step.name == BURN_IN for step in self.steps)
 
     @property
     def offers_reserve(self) -> bool:

@@ -8,10 +8,10 @@ from opskit.model.journal import Journal, S
 from opskit.remediation.engine.admission import TAKE_LOCK
 from opskit.remediation.engine.losing import after_losing
 from opskit.remediation.engine.outages import is_outage, patiently
-from opskit.remediation.engine.owned import Lost, Owned
-from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.owned import HandedOver, Lost, Owned
+from opskit.remediation.engine.run import Parent, Recipe, Run
 from opskit.remediation.engine.runner import perform
-from opskit.remediation.engine.spec import ActionSpec, Route, Stop
+from opskit.remediation.engine.spec import RECHECK, Stop
 
 
 def store(cluster: LiveCluster, record: S) -> Owned[S]:
@@ -23,11 +23,17 @@ def store(cluster: LiveCluster, record: S) -> Owned[S]:
         raise
 
 
-def submit(cluster: LiveCluster, journal: Journal, spec: ActionSpec, route: Route) -> Run:
+def submit(
+    cluster: LiveCluster, journal: Journal, recipe: Recipe, parent: Parent | None = None
+) -> Run:
     """If it raises, either nothing is left, or the message names what is."""
-    run = Run(cluster, store(cluster, journal), spec, route)
+    run = Run(cluster, store(cluster, journal), recipe, parent)
+    if journal.step(RECHECK):  # It may have long to wait, and holds nothing meanwhile.
+        return run
     try:
         perform(run, TAKE_LOCK)
+    except HandedOver:
+        raise
     except Lost as lost:
         raise after_losing(run, lost) from None
     except (Exception, KeyboardInterrupt) as error:
@@ -38,14 +44,14 @@ def submit(cluster: LiveCluster, journal: Journal, spec: ActionSpec, route: Rout
     return run
 
 
-def leave_for_another(run: Run) -> Journal:
+def leave_for_another(cluster: LiveCluster, owned: Owned[S]) -> S:
     try:
-        patiently(run.cluster, run.owned.let_go)
+        patiently(cluster, owned.let_go)
     except Lost:
         pass  # The reply was lost, or another has claimed it already.
     except OpskitError as error:
-        raise _may_be_open(run.journal.id, error) from error
-    return run.journal
+        raise _may_be_open(owned.record.id, error) from error
+    return owned.record
 
 
 def withdraw(run: Run, why: object) -> None:
@@ -69,5 +75,5 @@ def withdraw(run: Run, why: object) -> None:
 def _may_be_open(id: str, why: object) -> ActionFailed:
     return ActionFailed(
         f"{id} did not start, and nothing was evicted or cordoned. {why} It may be open all the "
-        f"same, and then `opskit resume` would carry it out. Run `opskit abort {id}`."
+        f"same, and then a runner or `opskit resume` could carry it out. Run `opskit abort {id}`."
     )

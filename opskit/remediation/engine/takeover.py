@@ -6,46 +6,94 @@ from msgspec.structs import replace
 
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.cluster.live import LiveCluster
-from opskit.errors import ActionRefused
+from opskit.errors import ActionRefused, InvalidInput
 from opskit.model.journal import (
+    DAMAGED,
     FORMAT,
+    POLICY_KEY,
     Journal,
     Machine,
     Options,
     Rollout,
+    S,
     State,
     read_stored,
 )
 from opskit.model.kinds import CONFIG_MAPS
+from opskit.model.objects import ConfigMap
+from opskit.remediation.engine.approval import after_a_standstill
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.ending import sentences
+from opskit.remediation.engine.handover import claimed
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
-from opskit.remediation.engine.owned import Owned, stays_silent
-from opskit.remediation.engine.records import Unreadable, body_of, locate, record_in
-from opskit.remediation.engine.run import Run
+from opskit.remediation.engine.owned import HandedOver, Owned, stays_silent
+from opskit.remediation.engine.paging import store_pages
+from opskit.remediation.engine.records import Unreadable, body_of, locate, read_rollout, record_in
+from opskit.remediation.engine.run import Parent, Recipe, Run
 from opskit.remediation.engine.runner import carry
-from opskit.remediation.engine.spec import ActionSpec, Route
 from opskit.support.retry import compare_and_swap
 
-Lookup = Callable[[Journal], tuple[ActionSpec, Route]]
+Lookup = Callable[[Journal], Recipe]
 """Finds what a journal's steps do. It raises if this opskit cannot carry them out."""
 
 
-def claim(cluster: LiveCluster, id: str, lookup: Lookup) -> Run:
+_NEARLY_FULL = 2**20 - 2**17
+
+
+def claim(
+    cluster: LiveCluster,
+    id: str,
+    lookup: Lookup,
+    parent: Parent | None = None,
+    for_a_runner: bool = False,
+) -> Run:
     seen = patiently(cluster, lambda: locate(cluster, id))
-    spec, route = lookup(read_stored(Journal, seen))
-    return Run(cluster, Owned.claim(cluster, seen, Journal), spec, route)
+    held = read_stored(Journal, seen)
+    recipe = lookup(held)
+    owned = Owned.claim(cluster, seen, held, lambda it: _as_claimed(cluster, it, for_a_runner))
+    return Run(cluster, owned, recipe, parent)
 
 
-def follow(cluster: LiveCluster, id: str, lookup: Lookup) -> Journal:
+def claim_rollout(
+    cluster: LiveCluster,
+    seen: ConfigMap,
+    *,
+    for_a_runner: bool = False,
+    unpause: bool = False,
+    even_if_damaged: bool = False,
+) -> Owned[Rollout]:
+    try:
+        held = patiently(cluster, lambda: read_rollout(cluster, seen))
+    except InvalidInput:
+        if not even_if_damaged:
+            raise
+        held = read_stored(Rollout, seen)
+
+    def change(rollout: Rollout) -> Rollout:
+        if unpause:
+            rollout = replace(rollout, state=State.RUNNING, stop_requested_by="")
+        # The first release kept any number of nodes in the one ConfigMap.
+        return store_pages(cluster, _as_claimed(cluster, rollout, for_a_runner))
+
+    return Owned.claim(cluster, seen, held, change)
+
+
+def _as_claimed(cluster: LiveCluster, record: S, for_a_runner: bool) -> S:
+    record = after_a_standstill(record, cluster.now(), cluster.config.approval)
+    return claimed(record, cluster.now(), for_a_runner)
+
+
+def follow(cluster: LiveCluster, id: str, lookup: Lookup, parent: Parent | None = None) -> Journal:
     """See an action to its end: wait while its runner lives, and take over if it does not."""
     while True:
         journal = read_stored(Journal, patiently(cluster, lambda: locate(cluster, id)))
         if not journal.open:
             return journal
+        if parent and parent.is_leaving():
+            raise HandedOver(id)
         try:
-            run = claim(cluster, id, lookup)
+            run = claim(cluster, id, lookup, parent)
         except ActionRefused as error:
             if not error.codes & {Code.ALIVE, Code.FINISHED}:
                 raise
@@ -69,6 +117,8 @@ def request_stop(cluster: LiveCluster, id: str) -> Journal | Rollout:
             return stored
         asked = True
         stored = replace(stored, stop_requested_by=cluster.identity)
+        if isinstance(stored, Rollout) and sum(map(len, current.data.values())) > _NEARLY_FULL:
+            stored = store_pages(cluster, stored)
         cluster.api.patch(CONFIG_MAPS, current, body_of(stored, cluster.config))
         return stored
 
@@ -98,7 +148,7 @@ def close_damaged(
     common = {
         "format": FORMAT,
         "id": seen.name,
-        "kind": "damaged",
+        "kind": DAMAGED,
         "user": cluster.identity,
         "options": Options(),
         "start_time": seen.metadata.creation_timestamp or cluster.now(),
@@ -110,7 +160,7 @@ def close_damaged(
     own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}
     closed = record_in(seen)(**common, **own)  # type: ignore[arg-type]
     body = body_of(closed, cluster.config)
-    body["data"]["damaged.txt"] = "\n".join(seen.data.values())
+    body["data"] |= {"damaged.txt": "\n".join(seen.data.values()), POLICY_KEY: None}
     cluster.api.patch(CONFIG_MAPS, seen, body)
     free_after(cluster.api, seen)
     return closed

@@ -8,9 +8,9 @@ from msgspec.structs import asdict
 from opskit.cluster.live import LiveCluster
 from opskit.csp import CspClient, CspError
 from opskit.errors import ActionRefused, InvalidInput
-from opskit.model.journal import Journal, SignalOutcome
+from opskit.model.journal import Journal, SignalOutcome, State
 from opskit.model.node import Node
-from opskit.remediation.engine.blocker import Blocker, Code
+from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop
@@ -45,8 +45,11 @@ def _step(
     if_nvsentinel: Callable[[Node], Iterator[Blocker]] = lambda node: iter(()),
     aftermath: Callable[[Run], str] | None = None,
 ) -> Step:
-    def check(draft: Draft) -> Iterator[Blocker]:
+    def check(draft: Draft) -> Iterator[Blocker | Note]:
         node = draft.node
+        if draft.is_for_a_runner:
+            yield Note("The runner uses its own provider, and tries that before it evicts.")
+            return
         try:
             with provider(draft.cluster, draft.config.timeouts.request) as client:
                 if client.preflight(verb, node.name, node.uid):
@@ -69,7 +72,11 @@ def _step(
             try:  # A provider that fails this is certain to have done nothing.
                 client.preflight(verb, run.machine.name, run.machine.uid)
             except CspError as error:
-                raise Stop(f"No signal was sent. {error}") from None
+                # A rollout that waits tries again later, since a provider may be down for a moment.
+                state = (
+                    State.BLOCKED if run.journal.rollout and run.policy.is_patient else State.FAILED
+                )
+                raise Stop(f"No signal was sent. {error}", state) from None
             return send_once(run, lambda: send(run, client))
 
     title = "Send one signal to the provider"

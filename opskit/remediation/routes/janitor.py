@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from opskit.cluster.journal_labels import label_of_node
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ApiError, NotInstalled
 from opskit.kube.transport import is_webhook_down
@@ -25,7 +26,7 @@ from opskit.support.text import span
 
 
 def _manifest(what: RequestKind, metadata: Json, node: str, options: Options) -> Json:
-    labels = {"app.kubernetes.io/managed-by": "opskit"}
+    labels = {"app.kubernetes.io/managed-by": "opskit", **label_of_node(node)}
     return {
         "metadata": metadata | {"labels": labels},
         "spec": {"nodeName": node, **what.spec(options)},
@@ -76,6 +77,8 @@ def _follow(what: RequestKind, run: Run) -> Done | Wait:
         return _take_the_lock_back(run, "The request is gone")
     if request.status.completion_time:
         if not _has_succeeded(request):
+            run.node_if_any()
+            stop_if_back_in_service(run)  # It may have seen that before we did.
             raise Stop(f"The janitor gave up: {_summary(request)}.")
         return _take_the_lock_back(run, _summary(request))
     if run.lock.is_held():

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.config import GpuReset
-from opskit.errors import ApiError, Forbidden, InvalidInput, NotFound
+from opskit.errors import ApiError, InvalidInput, NotFound
 from opskit.kube.transport import without_advice
 from opskit.model.base import find_condition
 from opskit.model.decoding import Json
 from opskit.model.journal import Options, SignalOutcome
-from opskit.model.kinds import BATCH_JOBS, EVENTS, PODS, RUNTIME_CLASSES
+from opskit.model.kinds import BATCH_JOBS
 from opskit.model.pod import Pod
 from opskit.model.workloads import BatchJob
 from opskit.remediation.engine.blocker import Blocker, Code, Note
@@ -18,47 +18,33 @@ from opskit.remediation.engine.draft import Draft, Remark, needs
 from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
-from opskit.remediation.steps import services, signal
+from opskit.remediation.steps import jobs, services, signal
 from opskit.remediation.steps.health import unchanged_and_healthy
-from opskit.support.strict import read_text
 from opskit.support.text import span
-from opskit.support.yaml_text import yaml_documents
-
-_KEPT_AT_LEAST = 3600
-"""In seconds. The finished Job is the only proof that the reset ran."""
 
 
 def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
     path = Path(settings.template or Path(__file__).with_name("reset_job.yaml"))
     assert options.gpus or options.all_gpus  # To the reset image, an empty list means every GPU.
     ours = {"NVIDIA_GPU_RESETS": ",".join(options.gpus), "NODE_NAME": node}
-    try:
-        spec: Json = yaml_documents(read_text(path), path)[0]["spec"]
-        pod = spec["template"]["spec"]
-        container = pod["containers"][0]
-        env = [item for item in container.get("env", []) if item["name"] not in ours]
-    except (LookupError, TypeError, AttributeError):
-        raise InvalidInput(
-            f"{path} is not a Job with spec.template.spec.containers. Correct the template."
-        ) from None
-    container["env"] = env + [{"name": name, "value": value} for name, value in ours.items()]
-    container["image"] = settings.image or container.get("image")
-    if not container["image"]:
+    job = jobs.from_template(path, settings.image, node, ours)
+    if not jobs.container_of(job)["image"]:
         raise InvalidInput(
             "No reset image is set, and opskit will not guess one to run privileged. Set "
             "`gpu_reset.image` in opskit.toml to the gpu-reset image of an NVSentinel release."
         )
-    pod |= {"nodeName": node, "restartPolicy": "Never"}
-    if isinstance(kept := spec.get("ttlSecondsAfterFinished"), int):
-        spec["ttlSecondsAfterFinished"] = max(kept, _KEPT_AT_LEAST)
-    return spec | {"backoffLimit": 0, "parallelism": 1, "completions": 1}
+    return dict(job["spec"])
 
 
 def _check(draft: Draft) -> Iterator[Remark]:
+    if draft.is_for_a_runner:
+        yield Note("The runner uses its own reset image, and tries that Job before it evicts.")
+        return
     yield from needs("get create delete", BATCH_JOBS, draft.cluster.lock_namespace)
     try:
         spec = job_spec(draft.config.gpu_reset, draft.node.name, draft.options)
-        yield from _dry_run(draft, spec) if draft.cluster.writable else ()
+        if draft.cluster.writable:
+            yield from jobs.dry_run(draft, spec, "reset", "gpu_reset.template")
     except InvalidInput as error:
         yield Blocker(Code.ROUTE, str(error))
     except NotFound:
@@ -74,22 +60,6 @@ def _check(draft: Draft) -> Iterator[Remark]:
         yield Note("No driver pod runs here. If the host has the driver, set `gpu_reset.template`.")
     if not draft.config.gpu_reset.services.keys() & draft.node.labels.keys():
         yield Note("No GPU service here can be stopped. One that holds a GPU would fail the reset.")
-
-
-def _dry_run(draft: Draft, spec: Json) -> Iterator[Remark]:
-    """Admission sees the Job and then, with other rules, its pod."""
-    api, namespace, pod = draft.api, draft.cluster.lock_namespace, spec["template"]
-    metadata = {"generateName": "opskit-dry-run-", "namespace": namespace}
-    if api.allows("create", BATCH_JOBS, namespace):
-        api.dry_run(BATCH_JOBS, {"metadata": metadata, "spec": spec})
-    if api.allows("create", PODS, namespace):
-        api.dry_run(PODS, {"metadata": pod.get("metadata", {}) | metadata, "spec": pod["spec"]})
-        return
-    yield Note(f"The reset pod was not checked: you may not create pods in {namespace}.")
-    runtime = pod["spec"].get("runtimeClassName")
-    if runtime and api.allows("get", RUNTIME_CLASSES) and not api.get(RUNTIME_CLASSES, runtime):
-        message = f"There is no RuntimeClass {runtime}. Change the pod with `gpu_reset.template`."
-        yield Blocker(Code.ROUTE, message)
 
 
 def _is_driver(pod: Pod) -> bool:
@@ -111,17 +81,7 @@ def _job(run: Run) -> BatchJob | None:
 
 
 def _has_a_pod(run: Run, job: BatchJob) -> bool:
-    pods = run.api.pods_on(run.machine.name)
-    return any(pod.controller and pod.controller.uid == job.uid for pod in pods)
-
-
-def _why_no_pod(run: Run) -> str:
-    about = {"involvedObject.name": run.journal.id, "reason": "FailedCreate"}
-    try:
-        events = run.api.listing(EVENTS, run.namespace, about).items
-    except Forbidden:
-        return ""
-    return events[-1].text if events else ""
+    return jobs.pod_of(run, job, run.machine.name) is not None
 
 
 def _no_job(run: Run) -> Stop:
@@ -139,13 +99,13 @@ def _await(run: Run) -> Done | Wait:
     advice = f"See `kubectl logs -n {run.namespace} job/{run.journal.id}`."
     if job is None:
         raise _no_job(run)
-    no_pod = "" if _has_a_pod(run, job) else _why_no_pod(run)
+    no_pod = "" if _has_a_pod(run, job) else jobs.why_no_pod(run, job.name)
     if no_pod:
         advice = f"Its pod cannot be created: {no_pod}"
     if failure := find_condition(job.status.conditions, "Failed"):
         then = "" if no_pod else " Try a reboot."
         raise Stop(f"The reset Job failed ({failure.reason}). {advice}{then}")
-    if services.has_ended(job):
+    if jobs.has_ended(job):
         return Done("The Job succeeded")
     late = Stop(f"The reset Job did not finish in {span(seconds)}. {advice}")
     return Wait(
@@ -156,7 +116,7 @@ def _await(run: Run) -> Done | Wait:
 def _restore(run: Run) -> Done | Wait:
     """Services must not come back in mid-reset, and a Job that never began must not begin later."""
     job = _job(run) if run.journal.signal else None
-    if job is None or services.has_ended(job):
+    if job is None or jobs.has_ended(job):
         return services.start_services(run)
 
     def delete_it() -> Done:

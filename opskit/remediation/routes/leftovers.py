@@ -5,7 +5,8 @@ import dataclasses
 from opskit.cluster.live import LiveCluster
 from opskit.model.kinds import BATCH_JOBS, JANITOR_REQUESTS, MIGRATION_JOBS, RESERVATIONS
 from opskit.remediation.routes.movable import ACTION
-from opskit.remediation.steps.services import has_ended
+from opskit.remediation.steps.burn_in import job_names
+from opskit.remediation.steps.jobs import has_ended
 
 
 def disarm(cluster: LiveCluster, id: str) -> list[str]:
@@ -18,6 +19,10 @@ def disarm(cluster: LiveCluster, id: str) -> list[str]:
             found.append(f"{kind.name}/{id} is deleted{begun}.")
     if (job := api.get(BATCH_JOBS, id, namespace)) and not has_ended(job):
         found.append(f"Its reset goes on. `kubectl delete -n {namespace} job {id}` stops that.")
+    for name in job_names(id):
+        if (job := api.get(BATCH_JOBS, name, namespace)) and not has_ended(job):
+            api.delete(BATCH_JOBS, job)
+            found.append(f"Its burn-in, Job/{name}, is deleted.")
     ours = f"{ACTION}={id}"
     for plural in [
         each.plural

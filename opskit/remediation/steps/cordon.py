@@ -30,11 +30,11 @@ def _check(draft: Draft) -> Iterator[Note]:
     if not node.cordoned:
         yield from _about_certification(draft)
     else:
-        ours = all(m.until_repaired and m.user == draft.cluster.identity for m in marks)
+        ours = all(m.until_repaired and m.user == draft.user for m in marks)
         lifted = draft.spec.repair and marks and ours and not quarantined(node)
         then = "Success lifts that cordon" if lifted else "It stays so"
         if not draft.spec.repair and any(
-            m.user == draft.cluster.identity and not m.until_repaired for m in marks
+            m.user == draft.user and not m.until_repaired for m in marks
         ):
             then = "It stays so, with this reason in place of your last"
         yield Note(f"{node.name} is already cordoned, by {cordoned_by(node)}. {then}.")

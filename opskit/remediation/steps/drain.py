@@ -10,13 +10,16 @@ from opskit.model.journal import State
 from opskit.model.kinds import MIGRATION_JOBS
 from opskit.model.node import Node
 from opskit.model.pod import USUAL_GRACE, Pod
+from opskit.model.policy import Jobs
 from opskit.remediation.checks import permissions
-from opskit.remediation.checks.pods import numbers, read_fates, workload
+from opskit.remediation.checks.pods import numbers, read_fates
 from opskit.remediation.engine import evictions
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Fate, Remark
+from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
+from opskit.remediation.steps.waiting import WAIT_FOR_JOBS, or_awaited
 from opskit.support.text import count, some, span
 
 
@@ -29,6 +32,7 @@ def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]
     """A pod that Koordinator is moving must not be evicted by us too."""
     api = draft.api
     fates = read_fates(api, api.pods_on(draft.node.name), one_by_one)
+    fates = [or_awaited(draft, fate) for fate in fates]
     leaving = any(not fate.stays for fate in fates)
     jobs = api.all(MIGRATION_JOBS) if leaving and api.serves(MIGRATION_JOBS) else []
 
@@ -110,6 +114,8 @@ def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[Fate]:
 
 def _require_consent(run: Run, fate: Fate) -> None:
     pod = fate.pod
+    if run.policy.jobs is Jobs.WAIT and workload(run.config, pod):
+        raise Stop(f"{pod.key} arrived after the wait, and was left running.", State.BLOCKED)
     # A budget that has run out since the plan is waited for, like any other.
     lasting = (each for each in fate.objections if each.code != Code.WAIT_FOR_PDB)
     if objections := run.consent.standing(lasting):
@@ -206,6 +212,7 @@ def _step(may_be_unconfirmed: bool) -> Step:
         check=functools.partial(_check, may_be_unconfirmed=may_be_unconfirmed),
         must_hold=functools.partial(_still_drained, may_be_unconfirmed=may_be_unconfirmed),
         fates=fates_with_one_evictor,
+        after=WAIT_FOR_JOBS,
     )
 
 

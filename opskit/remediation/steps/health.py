@@ -18,7 +18,7 @@ from opskit.detection.gpu_counts import (
 from opskit.detection.monitors import MONITOR_DOWN, gpu_conditions, is_monitor
 from opskit.errors import Forbidden
 from opskit.kube.api import Api
-from opskit.model.kinds import DEVICE_TAINT_RULES, RESOURCE_SLICES
+from opskit.model.kinds import DEVICE_TAINT_RULES, NODES, RESOURCE_SLICES
 from opskit.model.node import Node
 from opskit.model.objects import ResourceSlice
 from opskit.model.pod import Pod
@@ -41,10 +41,10 @@ def gpus_it_should_have(cluster: LiveCluster, node: Node) -> int:
     """A GPU that is missing at boot lowers the labels and the capacity together."""
     expected = expected_gpus(node)
     if node.gpu_capacity:
-        return max(expected, Peers(cluster.nodes()).usual(node))
+        return max(expected, Peers.among(cluster.require(NODES)).usual(node))
     expected = max(expected, dra_gpus(_slices(cluster.api, node))[node.name])
     if not expected and once_had_gpus(node):
-        expected = Peers(cluster.nodes()).usual(node)
+        expected = Peers.among(cluster.require(NODES)).usual(node)
     return expected or int(has_a_card(node))
 
 
@@ -144,10 +144,12 @@ def _problem(run: Run, node: Node) -> _Problem | None:
 
 def _soak(run: Run) -> Done | Wait:
     node, timeouts = run.node(), run.timeouts
-    problem = _problem(run, node)
-    healthy_for = run.seconds_true("healthy", problem is None)
+    problem, kind = _problem(run, node), run.spec.counts_as or run.journal.kind
+    since = "the burn-in" if run.journal.details.burn_in else "the repair"
+    healthy_for = run.seconds_true(f"healthy since {since}", problem is None)
     if problem:
-        happened = f"The {run.journal.kind} happened, but the node is not healthy"
+        what = "burn-in passed" if run.journal.details.burn_in else f"{kind} happened"
+        happened = f"The {what}, but the node is not healthy"
         late = Stop(f"{happened}: {problem.what}. {problem.advice}")
         return Wait(f"Waiting: {problem.what}", timeouts.fault_clear + timeouts.soak, expired=late)
     if healthy_for < timeouts.soak:  # This ends by itself: in success, or in a problem.

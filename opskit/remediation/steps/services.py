@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.config import Config
-from opskit.model.base import is_true
 from opskit.model.decoding import Json
 from opskit.model.kinds import BATCH_JOBS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.model.workloads import BatchJob
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
+from opskit.remediation.steps.jobs import has_ended
 from opskit.remediation.steps.switches import GPU_SERVICES
 from opskit.support.text import some
 
@@ -67,10 +66,6 @@ def start_services(run: Run) -> Done:
         return GPU_SERVICES.restore(node, dict.fromkeys(keys, "true"))
 
     return Done("" if run.edit_node(switch_on) else "Nothing to restore")
-
-
-def has_ended(job: BatchJob) -> bool:
-    return any(is_true(job.status.conditions, each) for each in ("Complete", "Failed"))
 
 
 def _about_leftovers(draft: Draft) -> Iterator[Blocker | Note]:

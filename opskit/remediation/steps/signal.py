@@ -119,7 +119,7 @@ def check_again(run: Run) -> Node:
     """A drain takes minutes, and a resume may come days later."""
     node = run.before_harm()
     remarks = (
-        *guards.off_limits(run.config, node),
+        *guards.off_limits(run.config, run.policy, node),
         *guards.circuit_breaker(run.cluster),
         *other_actors(run.api, node, run.journal.pods, run.journal.id),
     )

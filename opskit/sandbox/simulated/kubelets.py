@@ -3,6 +3,7 @@
 from opskit.model.kinds import NODES, PODS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
+from opskit.remediation.steps.burn_in_job import ACTION
 from opskit.sandbox import manifests
 from opskit.sandbox.simulated.cloud import INCURABLE, Cloud
 from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
@@ -26,6 +27,8 @@ class Kubelets:
         if pod.terminating:
             return self._stop(pod)
         if pod.finished or pod.ready or manifests.SCRIPTED in pod.annotations:
+            return None
+        if ACTION in pod.labels:  # `BurnIns` runs it.
             return None
         container = pod.spec.containers[0].name
         status = manifests.running(container=container)

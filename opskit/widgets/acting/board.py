@@ -1,5 +1,6 @@
 """Every node of a rollout, with its state. What went wrong comes first, and is spelt out."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterator
 
@@ -27,12 +28,12 @@ from opskit.widgets.kit.links import Place, Target, link, node_link, node_links
 Nodes = list[dict[str, str]]
 """The rows of `rollout_nodes`, as text."""
 
-_UNBEGUN = {"held up": Tone.WARN, "not begun": Tone.IDLE}
+_UNHARMED = ("skipped", "not begun")
 _MOST_TILES = 200
 
 
 def _tone(node: dict[str, str]) -> Tone:
-    return _UNBEGUN.get(node["state"]) or tone_of(node["state"]) or Tone.IDLE
+    return tone_of(node["state"]) or Tone.IDLE
 
 
 def board(nodes: Nodes) -> Iterator[Child]:
@@ -48,12 +49,13 @@ def board(nodes: Nodes) -> Iterator[Child]:
         yield fold(name, f"{len(names):,} more {name}", listed)
     troubled = (each for each in nodes if _tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
     rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
-    yield listing(("Node", "State", "Why"), rows, most=1)
+    yield listing(("Node", "State", "Why"), itertools.islice(rows, _MOST_TILES), most=1)
 
 
 def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
     """Of a rollout that has ended, if several of its actions were cut short. Each says much."""
-    cut = [each["node"] for each in nodes if each["action"] and _tone(each) is not Tone.GOOD]
+    begun = (each for each in nodes if each["state"] not in _UNHARMED)
+    cut = [each["node"] for each in begun if _tone(each) is not Tone.GOOD]
     if len(cut) < 2:
         return
     done = sum(_tone(each) is Tone.GOOD for each in nodes)
@@ -66,9 +68,8 @@ def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
     if cordoned := [name for name in cut if (node := known.get(name)) and node.cordoned]:
         advice = " Open each to see how it stands, then uncordon it or repair it again."
         yield h("", h("strong", "Still cordoned: "), node_links(cordoned, 12), ".", advice)
-    if unbegun := [each["node"] for each in nodes if not each["action"]]:
-        advice = " To go on with those, select them and plan again."
-        yield h("", h("strong", "Never begun: "), node_links(unbegun, 12), ".", advice)
+    if unbegun := [each["node"] for each in nodes if each["state"] in _UNHARMED]:
+        yield h("", h("strong", "Never begun: "), node_links(unbegun, 12), ".")
 
 
 def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:
@@ -77,6 +78,8 @@ def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:
 
     if busy := among("running", "stalled", "submitted"):
         yield f"Stopped in mid-action, and perhaps left cordoned: {some(busy, 12)}."
+    if waiting := among("waiting for jobs"):
+        yield f"Uncordoned, with their jobs left running: {some(waiting, 12)}."
     if unbegun := among("waiting", "held up"):
         yield f"Never begun: {some(unbegun, 12)}."
 

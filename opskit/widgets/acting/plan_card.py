@@ -1,24 +1,23 @@
 """One kind of action on fixed nodes, from its plan to its start."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 from opskit.cluster.base import Change, Cluster
 from opskit.errors import ActionRefused
-from opskit.remediation import ActionSpec, Plan, RolloutPlan, plan, plan_rollout
+from opskit.remediation import ActionSpec, Plan, RolloutPlan, Status, plan, plan_retry, plan_rollout
 from opskit.support.text import count
 from opskit.widgets.acting import runs
 from opskit.widgets.acting.basis import Basis, is_locked
+from opskit.widgets.acting.choices import NAMES, Choices, Options, with_option
 from opskit.widgets.acting.preview import OVERRIDE, preview
-from opskit.widgets.acting.progress import is_a_journal, titled
+from opskit.widgets.acting.titles import is_a_journal, titled
 from opskit.widgets.kit import controls
 from opskit.widgets.kit.controls import Values, button
 from opskit.widgets.kit.elements import Child, Tone, fold, h, muted, notice, row
 from opskit.widgets.kit.section import SCREEN, Host, Section, describe, in_background, new_key
 
-_AUTOMATIC = "automatic"
 _LOCKED = "locked"
 _OUTDATED = "Since this plan was made, {}. Plan again if it is still needed."
 _UNLOCKED = "the lock that stood in the way has been released"
@@ -28,7 +27,7 @@ _UNLOCKED = "the lock that stood in the way has been released"
 class _Round:
     """One planning. A new one takes its place whole, so a slow answer lands on no later choice."""
 
-    options: dict[str, Any]
+    options: Options
     plan: Plan | RolloutPlan | None = None
     shown: list[Child] = field(default_factory=list)
     basis: Basis | None = None
@@ -59,7 +58,10 @@ class _Round:
 
 
 class PlanCard(Section):
-    """`on_start` is given the card, and the id of the action that it has started."""
+    """`on_start` is given the card, and the id of the action that it has started.
+
+    With `retry_of`, it plans that rollout again, and `nodes` are those that it left undone.
+    """
 
     period = 2
     loading = ""
@@ -74,19 +76,21 @@ class PlanCard(Section):
         *,
         on_start: Callable[["PlanCard", str], None],
         on_discard: Callable[[], None],
+        retry_of: Status | None = None,
     ) -> None:
         super().__init__(host)
         self.spec = spec
         self._cluster = cluster
         self._nodes = list(nodes)
         self._on_start, self._on_discard = on_start, on_discard
-        self._phrase = nodes[0] if len(nodes) == 1 else count(len(nodes), "node")
+        self._earlier, self._retry_of = retry_of, retry_of.id if retry_of else ""
+        self._phrase = nodes[0] if len(nodes) == 1 and not retry_of else count(len(nodes), "node")
         self._title = titled(spec.label, self._phrase)
         self._consent = new_key()
         """The key of the typed name, which must be typed again once the facts have changed."""
         self._faulty_gpus = faulty_gpus
         self._round = _Round({})
-        self._plan({})
+        self._plan({"detach": True} if retry_of and retry_of.detached else {})
 
     def concerns(self, change: Change) -> bool:
         return is_a_journal(change)
@@ -95,7 +99,7 @@ class PlanCard(Section):
         now = self._round
         if now.doing or now.outdated:
             return
-        outdated = now.basis.outdated_by(self._basis()) if now.basis else ""
+        outdated = now.basis.outdated_by(self._basis(now.options)) if now.basis else ""
         if now.locked and not is_locked(self._cluster, self._nodes):
             outdated = _UNLOCKED
         with SCREEN:
@@ -109,25 +113,22 @@ class PlanCard(Section):
             self._round = _Round(now.options, doing="", outdated=why)
             self._consent = new_key()
 
-    def _basis(self) -> Basis:
-        return Basis.read(self._cluster, self._nodes, with_pods=self.spec.evicts)
+    def _basis(self, options: Options) -> Basis:
+        """A policy for jobs covers those that arrive, or a busy fleet would void every plan."""
+        has_a_policy = self._earlier.jobs if self._earlier else "jobs" in options
+        with_pods = self.spec.evicts and not has_a_policy
+        return Basis.read(self._cluster, self._nodes, with_pods=with_pods)
 
-    def _plan(self, options: dict[str, Any]) -> None:
+    def _plan(self, options: Options) -> None:
         options = dict(options)
         # The last plan stays meanwhile, in grey, or the form would jump under the user's hands.
         now = self._round = _Round(options, shown=self._round.shown)
 
         def work() -> None:
             try:
-                if self.spec.choose_gpus and "gpus" not in options:
+                if self.spec.choose_gpus and "gpus" not in options and not self._retry_of:
                     options["gpus"] = ",".join(self._faulty_gpus()) or "all"
-                basis, cluster, kind = self._basis(), self._cluster, self.spec.name
-                given = {name: value for name, value in options.items() if value}
-                made = (
-                    plan(cluster, kind, self._nodes[0], **given)
-                    if len(self._nodes) == 1
-                    else plan_rollout(cluster, kind, self._nodes, **given)
-                )
+                basis, made = self._basis(options), self._made(options)
                 shown, locked = list(preview(made)), any(b.code == _LOCKED for b in made.blockers)
                 with SCREEN:
                     now.plan, now.shown, now.basis, now.locked = made, shown, basis, locked
@@ -138,7 +139,7 @@ class PlanCard(Section):
         in_background(self.host, work)
 
     def _set(self, name: str, value: str) -> None:
-        if (options := _with(self._round.options, name, value)) != self._round.options:
+        if (options := with_option(self._round.options, name, value)) != self._round.options:
             self._plan(options)
 
     def _confirm(self, values: Values) -> None:
@@ -146,8 +147,8 @@ class PlanCard(Section):
         if now.plan is None or now.doing:
             return
         options = now.options
-        for name in values.keys() & {"gpus", "route", "reserve"}:
-            options = _with(options, name, values[name])
+        for name in values.keys() & NAMES:
+            options = with_option(options, name, values[name])
         if options != now.options:
             self._plan(options)
             self._round.refusal = (
@@ -159,7 +160,8 @@ class PlanCard(Section):
         except Exception as error:
             now.refusal = describe(error)
             return
-        now.refusal, now.doing = "", "Checking again, and taking the lock"
+        now.refusal = ""
+        now.doing = "Submitting" if "detach" in options else "Checking again, and taking the lock"
         in_background(self.host, partial(self._start, now, confirmed))
 
     def _confirmed(self, made: Plan | RolloutPlan, values: Values) -> Plan | RolloutPlan:
@@ -190,7 +192,10 @@ class PlanCard(Section):
 
     def draw(self) -> Iterator[Child]:
         now, what = self._round, self._title
-        reason = controls.field("Reason", "reason", hint="Ticket and cause, for the journal")
+        before = self._earlier.reason if self._earlier else ""
+        reason = controls.field(
+            "Reason", "reason", before, hint="Ticket and cause, for the journal"
+        )
         ask = h("span", "Type ", h("code", self._phrase), " to confirm")
         typed = controls.field(ask, "typed", key=self._consent)
         outdated = now.outdated and _OUTDATED.format(now.outdated)
@@ -199,7 +204,7 @@ class PlanCard(Section):
             controls.form(
                 h("p.headline", f"{what} in {self._cluster.context}?"),
                 h(".stack" + ".stale" * (now.plan is None), *now.shown),
-                not now.is_starting and row(*self._options(now.options)),
+                *(() if now.is_starting else self._choices(now.options)),
                 notice(Tone.BAD, now.error),
                 notice(Tone.WARN, outdated),
                 h(".row", reason, typed, hidden=now.is_hopeless),
@@ -227,42 +232,27 @@ class PlanCard(Section):
             tick = "Tick each override to go on. " if now.plan.blockers else ""
             yield muted(now.why_not or f"{tick}Nothing has been changed yet.")
 
-    def _options(self, options: dict[str, Any]) -> Iterator[Child]:
-        spec = self.spec
-        if spec.choose_gpus:
-            hint = 'UUIDs or PCI ids, or "all"'
-            on_enter = partial(self._set, "gpus")
-            yield controls.field(
-                "GPUs",
-                "gpus",
-                options.get("gpus", ""),
-                on_enter=on_enter,
-                hint=hint,
-                also_on_leaving=True,
-            )
-        if len(spec.routes) > 1:
-            routes = (_AUTOMATIC, *(route.name for route in spec.routes))
-            chosen = options.get("route", _AUTOMATIC)
-            yield controls.choice("Route", "route", routes, chosen, partial(self._set, "route"))
-        if spec.offers_reserve:
-            yield controls.checkbox(
-                "Reserve room elsewhere before evicting",
-                "reserve",
-                checked="reserve" in options,
-                on_change=partial(self._set, "reserve"),
-            )
+    def _choices(self, options: Options) -> Iterable[Child]:
+        burn_ins = list(self._cluster.config.burn_in)
+        choices = Choices(self.spec, len(self._nodes) > 1, burn_ins, options, self._set)
+        return [row(choices.detach())] if self._retry_of else choices.draw()
 
-    def _call(self, options: dict[str, Any]) -> str:
+    def _made(self, options: Options) -> Plan | RolloutPlan:
+        cluster, kind, nodes = self._cluster, self.spec.name, self._nodes
+        if self._retry_of:
+            return plan_retry(cluster, self._retry_of, detach="detach" in options)
+        given = {name: value for name, value in options.items() if value}
+        if len(nodes) == 1:
+            return plan(cluster, kind, nodes[0], **given)
+        return plan_rollout(cluster, kind, nodes, **given)
+
+    def _call(self, options: Options) -> str:
         nodes = self._nodes
+        if self._retry_of:
+            detach = "detach" in options
+            return f"opskit.remediation.plan_retry(cluster, {self._retry_of!r}, {detach=}).run()"
         function, target = ("plan", nodes[0]) if len(nodes) == 1 else ("plan_rollout", nodes)
         extra = "".join(f", {name}={value!r}" for name, value in options.items())
         return (
             f'opskit.{function}(cluster, {self.spec.name!r}, {target!r}, reason="..."{extra}).run()'
         )
-
-
-def _with(options: dict[str, Any], name: str, value: str) -> dict[str, Any]:
-    others = {key: each for key, each in options.items() if key != name}
-    if name != "gpus" and value in ("", _AUTOMATIC):  # No GPU is never taken for all of them.
-        return others
-    return others | {name: True if name == "reserve" else value.strip()}

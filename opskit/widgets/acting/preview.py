@@ -27,10 +27,15 @@ _MOST_OF_A_SORT = 3
 
 def preview(plan: Plan | RolloutPlan) -> Iterator[Child]:
     single = isinstance(plan, Plan)
-    loses = any(plan.pods["fate"] != "stay") if isinstance(plan, Plan) else any(plan.nodes["pods"])
+    if isinstance(plan, Plan):
+        loses = any(~plan.pods["fate"].isin(("stay", "wait")))
+    else:
+        loses = any(plan.nodes["pods"])
     yield notice(Tone.WARN if loses else Tone.IDLE, h("strong", plan.cost))
     yield from _blockers(plan.blockers)
-    yield from at_most(_MOST_NOTES, [h("p.warn", *with_code(note)) for note in plan.notes], "note")
+    notes = [h("p.warn", *with_code(note)) for note in plan.notes]
+    yield bool(plan.terms) and h("ul.terms", *(h("li", *with_code(each)) for each in plan.terms))
+    yield from at_most(_MOST_NOTES, notes, "note")
     yield from _one_node(plan) if isinstance(plan, Plan) else _rollout(plan)
     if plan.route:
         yield h("p" + ".muted" * single, f"Route: {plan.route} ({plan.route_reason}).")

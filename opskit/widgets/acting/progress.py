@@ -1,19 +1,33 @@
 """One action or rollout as its journal has it, with what can be done about it."""
 
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from opskit.cluster.base import Change, Cluster
 from opskit.errors import NotFound
 from opskit.model.journal import StepRecord
-from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
-from opskit.remediation import Status, abort, pause, preview_resume, resume, rollout_nodes, statuses
+from opskit.model.kinds import NODES
+from opskit.remediation import (
+    Catalog,
+    Status,
+    abort,
+    pause,
+    preview_resume,
+    resume,
+    review,
+    rollout_nodes,
+    runners,
+    statuses,
+)
 from opskit.support.frames import texts
-from opskit.support.text import count, some, span, stamp
+from opskit.support.text import span, stamp
 from opskit.widgets.acting import runs
 from opskit.widgets.acting.basis import Basis
 from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves, what_is_left
+from opskit.widgets.acting.plan_card import PlanCard
+from opskit.widgets.acting.titles import is_a_journal, title_of
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -40,30 +54,15 @@ _WHY_IT_STANDS = {
     "or aborts it. If it is only cut off, it goes on once it can.",
     "submitted": "No runner has begun it. It holds the lock until someone resumes or aborts it.",
 }
-
-
-def titled(label: str, what: str) -> str:
-    """As in "Reboot gpu-1", "End claim c-1" and "Reset GPUs on gpu-1"."""
-    has_its_own_object = " " in label and not label.endswith((" node", " claim"))
-    return f"{label} on {what}" if has_its_own_object else f"{label} {what}"
-
-
-def title_of(status: Status) -> str:
-    what = count(len(status.nodes), "node") if status.is_rollout else some(status.nodes)
-    return titled(status.label or "An action", what or "an unknown node")
-
-
-def action_link(status: Status) -> Element:
-    return link(Target(Place.ACTION, status.id), title_of(status))
-
-
-def is_a_journal(change: Change) -> bool:
-    return change.kind in (JOURNALS, ROLLOUTS)
-
-
-def begins_or_ends(change: Change) -> bool:
-    """Of a journal's changes, most are only its runner's heartbeat."""
-    return not (change.old and change.new) or change.old.labels != change.new.labels
+_WITH_A_RUNNER = {
+    "stalled": "Its runner is silent. Another takes it over within a few minutes.",
+    "submitted": "A runner is about to claim it.",
+}
+_NO_RUNNER = (
+    "No runner is alive, so nothing happens. Start `opskit runner`, resume it in this kernel, or "
+    "abort it."
+)
+_AWAITING = "awaiting approval"
 
 
 @dataclass(frozen=True)
@@ -73,8 +72,11 @@ class _Question:
     verb: str
     facts: list[str]
     key: str
+    do: Callable[[], object]
     basis: Basis | None = None
     """What its facts rest on, if they can go out of date."""
+    plan: str = ""
+    why_not: str = ""
 
 
 class ProgressCard(Section):
@@ -98,23 +100,30 @@ class ProgressCard(Section):
         self._taking_over = ""
         """What was last confirmed here: "resuming" or "aborting"."""
         self._ending: list[Child] = []
+        self._has_a_runner = False
+        self._retry: PlanCard | None = None
+
+    def parts(self) -> Iterable[Section]:
+        return [self._retry] if self._retry else []
 
     def concerns(self, change: Change) -> bool:
         return is_a_journal(change) or (bool(self._ending) and change.kind is NODES)
 
     def load(self) -> None:
         status = next((s for s in statuses(self._cluster, ids=[self.id]) if s.id == self.id), None)
-        if status is None and not runs.is_here(self.id):
+        if status is None and (self._status or not runs.was_begun_here(self.id)):
             raise NotFound(f"There is no journal {self.id}. It may have been pruned.")
         known = status and runs.as_known_here(status)
         has_board = status and status.is_rollout and status.state != "unreadable"
         nodes = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
         drawn = self._board if nodes == self._nodes else list(board(nodes))
         ending = list(what_is_left(self._cluster, nodes)) if known and not known.open else []
+        needs_one = known and known.detached and known.open and known.state != "running"
+        has_a_runner = bool(needs_one and self._cluster.live and runners(self._cluster))
         asked = self._question
         moved = asked and asked.basis and known and asked.basis.outdated_by(self._basis(known))
         with SCREEN:
-            self._ending = ending
+            self._ending, self._has_a_runner = ending, has_a_runner
             if moved and asked is self._question:
                 self._question = None
                 self._answer.show(notice(Tone.WARN, f"Since you asked, {moved}. Ask again."))
@@ -127,7 +136,7 @@ class ProgressCard(Section):
             self.period = None if known and not known.open else ProgressCard.period
 
     def _basis(self, status: Status) -> Basis:
-        return Basis.read(self._cluster, status.nodes, with_pods=True)
+        return Basis.read(self._cluster, status.nodes, with_pods=not status.jobs)
 
     def draw(self) -> Iterator[Child]:
         if (status := self._status) is None:
@@ -145,11 +154,14 @@ class ProgressCard(Section):
             ),
             h("p.muted.small", who, who and " · ", status.id, parent and " · ", parent),
             *(() if self._underway else self._notices(status)),
+            bool(status.terms) and fold("terms", "Its terms", *(h("p", t) for t in status.terms)),
             self._draw_question(status),
+            self._retry.view() if self._retry else None,
             *self._answer.draw(),
             *(self._board if status.is_rollout else [_steps(status)]),
+            bool(status.log) and _log(status),
             key="progress",
-            data_reveal=self._on_dismiss is not None and runs.is_here(self.id),
+            data_reveal=self._on_dismiss is not None and runs.was_begun_here(self.id),
         )
 
     @property
@@ -167,7 +179,15 @@ class ProgressCard(Section):
         targets = to_nodes(status.nodes)
         if status.open and status.state != "running":
             yield notice(Tone.BAD, runs.interruption(self.id))
-        if why := _WHY_IT_STANDS.get(status.state):
+        if status.state == _AWAITING:
+            needs = f"It holds and changes nothing until someone other than {status.user} approves."
+            yield notice(Tone.WARN, needs, h("span", " "), f"`opskit approve {self.id}`")
+            if status.detached and not self._has_a_runner:
+                yield notice(Tone.BAD, "No runner is alive, so it would not begin even then.")
+        elif status.detached and status.state in _WITH_A_RUNNER:
+            coming = notice(Tone.BUSY, _WITH_A_RUNNER[status.state])
+            yield coming if self._has_a_runner else notice(Tone.BAD, _NO_RUNNER)
+        elif why := _WHY_IT_STANDS.get(status.state):
             yield notice(Tone.BAD if status.state == "stalled" else Tone.WARN, why)
         elif self._ending:
             yield from self._ending
@@ -183,18 +203,27 @@ class ProgressCard(Section):
             yield notice(
                 Tone.WARN, f"Pausing after this wave, as {who} asked. No more nodes begin."
             )
-        elif runs.is_here(self.id):
-            yield h("p.muted", "It runs in this kernel. If that dies, anyone can resume it.")
+        else:
+            yield status.is_rollout and h("p", *linked(status.message, targets))
+            if status.detached:
+                yield h("p.muted", "A runner carries it out. It needs no kernel.")
+            elif runs.is_here(self.id):
+                yield h("p.muted", "It runs in this kernel. If that dies, anyone can resume it.")
 
     def _buttons(self, status: Status) -> Iterator[Child]:
+        why_not = "" if self._cluster.writable else "This connection is read-only."
+        why_not = why_not or ("Wait for the last request." if self._answer.busy else "")
         if not status.open:
+            if any(each["state"] != "succeeded" for each in self._nodes):
+                yield button("Retry the rest…", self._ask_to_retry, why_not=why_not)
             if self._on_dismiss:
                 yield button("Dismiss", self._on_dismiss, offline=True)
             return
-        why_not = "" if self._cluster.writable else "This connection is read-only."
-        why_not = why_not or ("Wait for the last request." if self._answer.busy else "")
-        if status.state in _RESUMABLE:
-            yield button("Resume…", self._ask_to_resume, style="primary", why_not=why_not)
+        if status.state == _AWAITING:
+            yield button("Review…", self._ask_to_approve, style="primary", why_not=why_not)
+        elif status.state in _RESUMABLE:
+            if status.state == "paused" or not self._has_a_runner:
+                yield button("Resume…", self._ask_to_resume, style="primary", why_not=why_not)
         elif status.state == "running" and status.is_rollout:
             asked = "It has been asked to." if status.stop_requested_by or self._cancelling else ""
             here = runs.is_here(self.id)
@@ -209,14 +238,17 @@ class ProgressCard(Section):
             return None
         what = f"{asked.verb} “{title_of(status)}”"
         command = ("opskit", asked.verb.lower(), self.id, "--context", self._cluster.context)
+        confirm = f"Confirm: {asked.verb.lower()}"
         # A rollout moves on while the question stands.
         left = what_an_abort_leaves(self._nodes) if asked.verb == "Abort" else ()
         return h(
             ".card",
             h("p.headline", f"{what} in {self._cluster.context}?"),
             *(h("p", fact) for fact in (*left, *asked.facts)),
+            asked.plan and h("pre", asked.plan, aria_label="The plan as its requester saw it"),
+            notice(Tone.WARN, asked.why_not),
             row(
-                button(f"Confirm: {asked.verb.lower()}", self._confirm, style="danger"),
+                button(confirm, self._confirm, style="danger", why_not=asked.why_not),
                 button("Leave it", self._withdraw, offline=True),
                 h("code", shlex.join(command)),
             ),
@@ -228,20 +260,69 @@ class ProgressCard(Section):
         status, self._question, self._taking_over = self._status, None, ""
 
         def ask() -> None:
-            basis = self._basis(status) if status else None
+            basis, detach = self._basis(status) if status else None, self._has_a_runner
+            where = "under a runner" if detach else "in this kernel"
             facts = [
                 *preview_resume(self._cluster, self.id),
-                "It goes on from where it stopped, in this kernel. No signal is sent twice.",
+                f"It goes on from where it stopped, {where}. No signal is sent twice.",
             ]
+
+            def do() -> None:
+                runs.carry(resume(self._cluster, self.id, detach=detach))
+
             with SCREEN:
                 if status and self._status and self._status.state == status.state:
-                    self._question = _Question("Resume", facts, new_key(), basis)
+                    self._question = _Question("Resume", facts, new_key(), do, basis)
 
         self._answer.run("Working out what is left", ask)
 
     def _ask_to_abort(self) -> None:
         limit = "It undoes what it safely can. An eviction or a signal cannot be taken back."
-        self._question = _Question("Abort", [limit], new_key())
+        self._question = _Question(
+            "Abort", [limit], new_key(), partial(abort, self._cluster, self.id)
+        )
+
+    def _ask_to_approve(self) -> None:
+        self._question, self._taking_over = None, ""
+
+        def ask() -> None:
+            read = review(self._cluster, self.id)
+            facts, key = list(read.facts), new_key()
+            with SCREEN:
+                self._question = _Question(
+                    "Approve", facts, key, read.approve, plan=read.plan, why_not=read.why_not
+                )
+
+        self._answer.run("Reading the request", ask)
+
+    def _ask_to_retry(self) -> None:
+        status, catalog = self._status, Catalog(self._cluster.config)
+        if status is None or status.kind not in catalog.specs:
+            self._answer.show(notice(Tone.BAD, "Your settings do not have this kind of action."))
+            return
+
+        def started(_: PlanCard, id: str) -> None:
+            self._retry = None
+            self._answer.show(h("p", "Retried. ", link(Target(Place.ACTION, id), "Follow that")))
+
+        def ask() -> None:
+            spec, known = catalog.specs[status.kind], self._cluster.read(NODES)
+            undone = (each["node"] for each in self._nodes if each["state"] != "succeeded")
+            names = [name for name in undone if known.get(name) or not spec.subject.is_node]
+            discard = partial(setattr, self, "_retry", None)
+            with SCREEN:
+                self._retry = PlanCard(
+                    self.host,
+                    self._cluster,
+                    spec,
+                    names,
+                    tuple,
+                    on_start=started,
+                    on_discard=discard,
+                    retry_of=status,
+                )
+
+        self._answer.run("Working out what is left", ask)
 
     def _withdraw(self) -> None:
         self._question = None
@@ -249,13 +330,16 @@ class ProgressCard(Section):
     def _confirm(self) -> None:
         asked, self._question = self._question, None
 
-        def act() -> None:
-            if asked and asked.verb == "Resume":
-                runs.carry(resume(self._cluster, self.id))
-            elif asked:
-                abort(self._cluster, self.id)
+        if asked is None:
+            return
 
-        self._taking_over = "resuming" if asked and asked.verb == "Resume" else "aborting"
+        def act() -> None:
+            asked.do()
+
+        if asked.verb == "Approve":
+            self._answer.run("Approving", act)
+            return
+        self._taking_over = "resuming" if asked.verb == "Resume" else "aborting"
         lease = span(self._cluster.config.timeouts.lease)
         doing = (
             f"{self._taking_over.capitalize()}. A silent runner is first given {lease} to answer"
@@ -271,6 +355,11 @@ class ProgressCard(Section):
     def _cancel(self) -> None:
         self._cancelling = True
         runs.cancel(self.id)
+
+
+def _log(status: Status) -> Child:
+    title, log = "The end of its burn-in's log", h("pre", status.log)
+    return fold("log", title, log, is_open=status.state == "failed")
 
 
 def _steps(status: Status) -> Child:

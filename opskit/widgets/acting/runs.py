@@ -9,11 +9,13 @@ from opskit.widgets.kit.section import describe
 
 _running: dict[str, Running[Any]] = {}
 _interruptions: dict[str, str] = {}
+_begun: set[str] = set()
 
 
 def carry(running: Running[Any]) -> None:
     id = running.record.id
     _running[id] = running
+    _begun.add(id)
     _interruptions.pop(id, None)
 
     def wait() -> None:
@@ -30,6 +32,11 @@ def carry(running: Running[Any]) -> None:
 
 def is_here(id: str) -> bool:
     return id in _running
+
+
+def was_begun_here(id: str) -> bool:
+    """Though it may have ended since, or been left to a runner."""
+    return id in _begun
 
 
 def as_known_here(status: Status) -> Status:

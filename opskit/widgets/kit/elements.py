@@ -31,12 +31,14 @@ def worst_first(tone: Tone | None) -> int:
 
 _STATES = {
     Tone.BAD: "failed error notready blocked confirmed stalled unreadable blamed",
-    Tone.WARN: "warning pending gone transient unconfirmed paused cancelled refused evict unknown",
+    Tone.WARN: "warning pending gone transient unconfirmed paused cancelled refused evict unknown "
+    "incomplete expired skipped",
     Tone.GOOD: "healthy succeeded available ready",
-    Tone.BUSY: "running move submitted",
+    Tone.BUSY: "running move wait submitted",
     Tone.IDLE: "waiting explained",
 }
 _TONE_OF = {state: tone for tone, states in _STATES.items() for state in states.split()}
+_TONE_OF |= {"awaiting approval": Tone.WARN, "held up": Tone.WARN, "waiting for jobs": Tone.BUSY}
 
 
 def tone_of(state: str) -> Tone | None:

@@ -18,7 +18,7 @@ from opskit.support.frames import cell_text, texts
 from opskit.support.text import count
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
-from opskit.widgets.acting.progress import action_link
+from opskit.widgets.acting.titles import action_link
 from opskit.widgets.kit.controls import field
 from opskit.widgets.kit.elements import (
     Child,

@@ -16,7 +16,7 @@ from opskit.model.kinds import NODES
 from opskit.support.text import count, utcnow
 from opskit.widgets.acting.bar import ActionBar
 from opskit.widgets.acting.locks import Locks
-from opskit.widgets.acting.progress import action_link, titled
+from opskit.widgets.acting.titles import action_link, titled
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,

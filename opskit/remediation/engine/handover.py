@@ -1,0 +1,100 @@
+"""Work for `opskit runner`: which runners are alive, and what it is to claim from them."""
+
+import contextlib
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec.structs import replace
+
+from opskit.cluster.live import LiveCluster
+from opskit.errors import Forbidden
+from opskit.model.base import Record, Time
+from opskit.model.journal import Handover, S, Stored
+from opskit.model.kinds import CONFIG_MAPS
+from opskit.support.retry import compare_and_swap
+from opskit.support.text import span, stamp
+
+RUNNERS = "opskit-runners"
+"""The ConfigMap in which each runner says that it is alive."""
+_FORMAT = 1
+
+
+class Presence(Record, frozen=True):
+    """Its settings are here only so that a plan can say what it will do."""
+
+    format: int
+    until: Time
+    kinds: tuple[str, ...] = ()
+    above_nodes: int | None = None
+    above_gpus: int | None = None
+    """These three are its rules of approval."""
+    burn_ins: tuple[str, ...] = ()
+
+
+def live_runners(cluster: LiveCluster) -> dict[str, Presence]:
+    """By name."""
+    found = {}
+    with contextlib.suppress(Forbidden):  # A plan names the missing right.
+        stored = cluster.api.get(CONFIG_MAPS, RUNNERS, cluster.lock_namespace)
+        for name, text in stored.data.items() if stored else ():
+            with contextlib.suppress(msgspec.DecodeError):
+                found[name] = msgspec.json.decode(text, type=Presence)
+    return {name: each for name, each in found.items() if each.until > cluster.now()}
+
+
+def be_present(cluster: LiveCluster, name: str, is_leaving: bool = False) -> list[str]:
+    """Returns the names of the runners that are alive. The others' entries are removed."""
+    api, config, namespace = cluster.api, cluster.config, cluster.lock_namespace
+    rules = config.approval
+
+    def write() -> list[str]:
+        stored = api.get(CONFIG_MAPS, RUNNERS, namespace)
+        until = cluster.now() + timedelta(seconds=config.timeouts.lease)
+        ours = Presence(
+            _FORMAT, until, rules.kinds, rules.above_nodes, rules.above_gpus, tuple(config.burn_in)
+        )
+        entry = {name: None if is_leaving else msgspec.json.encode(ours).decode()}
+        if stored is None:
+            metadata = {"name": RUNNERS, "namespace": namespace}
+            api.create(CONFIG_MAPS, {"metadata": metadata, "data": {} if is_leaving else entry})
+            return [name]
+        alive = live_runners(cluster)
+        dead = dict.fromkeys(stored.data.keys() - alive.keys())
+        api.patch(CONFIG_MAPS, stored, {"data": dead | entry})
+        return sorted({*alive, name})
+
+    return compare_and_swap(write, api.clock)
+
+
+def handover(cluster: LiveCluster) -> Handover:
+    return Handover(cluster.now() + timedelta(seconds=cluster.config.timeouts.claim))
+
+
+def nobody_to_claim(cluster: LiveCluster) -> str:
+    """A warning, or nothing."""
+    if live_runners(cluster):
+        return ""
+    return (
+        "No runner is alive. Nothing happens unless `opskit runner` starts within "
+        f"{span(cluster.config.timeouts.claim)}, and then this expires."
+    )
+
+
+def expiry(record: Stored, now: datetime) -> str:
+    """Why it may no longer begin, if that is so."""
+    due = record.details.handover and record.details.handover.claim_by
+    if due and due < now:
+        return f"It expired, since no runner had claimed it by {stamp(due)}. Plan again."
+    return ""
+
+
+def is_unclaimed(record: Stored) -> bool:
+    return bool(record.open and record.details.handover and record.details.handover.claim_by)
+
+
+def claimed(record: S, now: datetime, for_a_runner: bool) -> S:
+    """One that has expired stays so, and whoever has claimed it only closes it."""
+    if expiry(record, now):
+        return record
+    details = replace(record.details, handover=Handover() if for_a_runner else None)
+    return replace(record, details=details, message="" if is_unclaimed(record) else record.message)

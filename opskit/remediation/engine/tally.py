@@ -1,0 +1,140 @@
+"""How each node of a rollout stands. The journals say so, and any runner reads the same."""
+
+import hashlib
+import itertools
+from collections.abc import Container, Sequence
+from enum import Enum, auto
+
+from msgspec.structs import replace
+
+from opskit.cluster.live import LiveCluster
+from opskit.model.journal import Journal, Machine, Rollout, State
+from opskit.model.policy import Policy
+from opskit.remediation.engine.records import list_stored
+
+MOST_TRIES = 3
+_LONGEST_REASON = 1000
+"""So that a page's reasons fit its ConfigMap."""
+_RANDOM_PART = 10
+
+
+class Standing(Enum):
+    TO_DO = auto()
+    UNDERWAY = auto()
+    DONE = auto()
+    FAILED = auto()
+    SKIPPED = auto()
+
+
+def action_id(rollout: Rollout, machine: Machine, earlier_tries: int) -> str:
+    """Fixed beforehand, so that two runners cannot both begin the same try."""
+    first = rollout.actions[machine.uid]
+    if not earlier_tries:
+        return first
+    digest = hashlib.sha256(f"{first} {earlier_tries}".encode()).hexdigest()
+    return first[:-_RANDOM_PART] + digest[:_RANDOM_PART]
+
+
+def ids_of_tries(rollout: Rollout, machine: Machine, stored: Container[str]) -> list[str]:
+    ids = (action_id(rollout, machine, number) for number in itertools.count())
+    return list(itertools.takewhile(stored.__contains__, ids))
+
+
+def may_be_tried_again(journal: Journal, policy: Policy) -> bool:
+    """Never after a signal, or even the intent of one."""
+    put_off = (State.REFUSED, State.BLOCKED) if policy.is_patient else (State.REFUSED,)
+    return journal.signal is None and journal.state in put_off
+
+
+def _tries_spent(tries: Sequence[Journal], policy: Policy) -> float:
+    def spent(journal: Journal) -> float:
+        if not (journal.details.called_off and journal.completion_time and policy.deadline):
+            return 1
+        return (journal.completion_time - journal.start_time).total_seconds() / policy.deadline
+
+    return sum(map(spent, tries))
+
+
+class Tally:
+    def __init__(self, cluster: LiveCluster, rollout: Rollout) -> None:
+        listed = list_stored(cluster, Journal)
+        journals = {journal.id: journal for journal in listed.records}
+        unreadable = {each.config_map.name: each.why for each in listed.unreadable}
+        stored = journals.keys() | unreadable.keys()
+        self._rollout = rollout
+        self.held_up = dict(rollout.details.held_up)
+        self.skipped = dict(rollout.details.skipped)
+        self.unreadable: list[str] = []
+        self.tries: dict[str, list[Journal]] = {}
+        self.nodes: dict[Standing, dict[str, Machine]] = {each: {} for each in Standing}
+        """By UID."""
+        self._strays = [each for each in listed.records if each.rollout == rollout.id]
+        done = set(rollout.done)
+        for machine in rollout.nodes:
+            ids = ids_of_tries(rollout, machine, stored)
+            self.tries[machine.uid] = [journals[id] for id in ids if id in journals]
+            if damaged := [unreadable[id] for id in ids if id in unreadable]:
+                self.unreadable += damaged
+                self._move(machine, Standing.FAILED)
+            else:
+                self._move(machine, Standing.DONE if machine.uid in done else self._judge(machine))
+
+    @property
+    def journals(self) -> list[Journal]:
+        """Of every try, even if a page that is lost had its node."""
+        tries = (journal for each in self.tries.values() for journal in each)
+        return [*tries, *(each for each in self._strays if each.node.uid not in self.tries)]
+
+    def among(self, standing: Standing) -> list[Machine]:
+        return list(self.nodes[standing].values())
+
+    def count(self, standing: Standing) -> int:
+        return len(self.nodes[standing])
+
+    def next_id(self, machine: Machine) -> str:
+        return action_id(self._rollout, machine, len(self.tries[machine.uid]))
+
+    def note(self, machine: Machine, journal: Journal) -> Standing:
+        """Take in a try that has begun or ended."""
+        earlier = [each for each in self.tries[machine.uid] if each.id != journal.id]
+        self.tries[machine.uid] = [*earlier, journal]
+        self.held_up.pop(machine.uid, None)
+        return self._move(machine, self._judge(machine))
+
+    def forget(self, machine: Machine) -> None:
+        """Its last try was withdrawn before it had acted."""
+        self.tries[machine.uid].pop()
+        self._move(machine, self._judge(machine))
+
+    def hold(self, machine: Machine, why: str) -> None:
+        self.held_up[machine.uid] = why[:_LONGEST_REASON]
+
+    def skip(self, machine: Machine, why: str) -> None:
+        self.skipped[machine.uid] = why[:_LONGEST_REASON]
+        self._move(machine, Standing.SKIPPED)
+
+    def applied_to(self, rollout: Rollout) -> Rollout:
+        details = replace(rollout.details, held_up=dict(self.held_up), skipped=dict(self.skipped))
+        return replace(rollout, done=tuple(self.nodes[Standing.DONE]), details=details)
+
+    def _judge(self, machine: Machine) -> Standing:
+        tries, policy = self.tries[machine.uid], self._rollout.options.policy
+        if tries and tries[-1].open:
+            return Standing.UNDERWAY
+        if tries and tries[-1].state is State.SUCCEEDED:
+            return Standing.DONE
+        if tries and not may_be_tried_again(tries[-1], policy):
+            return Standing.FAILED
+        if tries and _tries_spent(tries, policy) >= MOST_TRIES:
+            self.skip(machine, f"It was tried {len(tries)} times. {tries[-1].message}")
+        elif tries and machine.uid not in self.held_up:
+            self.hold(machine, tries[-1].message)
+        return Standing.SKIPPED if machine.uid in self.skipped else Standing.TO_DO
+
+    def _move(self, machine: Machine, standing: Standing) -> Standing:
+        for each in self.nodes.values():
+            each.pop(machine.uid, None)
+        self.nodes[standing][machine.uid] = machine
+        if standing is not Standing.TO_DO:
+            self.held_up.pop(machine.uid, None)
+        return standing

@@ -1,0 +1,58 @@
+"""Whose turn it is in a rollout. The forecast and the rollout itself both ask here."""
+
+from collections.abc import Collection, Sequence
+
+from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.occupancy import Occupancy
+
+WIDEST_WAVE = 64
+
+
+def in_order(names: Sequence[str], jobs: Occupancy) -> list[str]:
+    """Idle nodes first, and the largest jobs last. Otherwise as they were given."""
+    return sorted(names, key=lambda name: len(jobs.mates(name)))
+
+
+def next_turn(
+    names: Sequence[str],
+    jobs: Occupancy,
+    budgets: Budgets | None,
+    widest: int,
+    underway: Collection[str] = (),
+) -> list[list[str]]:
+    """The nodes that may begin now, a job's together. They are taken out of `budgets`.
+
+    `widest` includes those that are `underway`.
+    """
+    groups: list[list[str]] = []
+    ours = set(underway)
+    room = widest - len(ours)
+    left = {name: place for place, name in enumerate(names)}
+    for name in in_order(names, jobs):
+        if room <= 0:
+            break
+        if name not in left:
+            continue
+        group = sorted((mate for mate in {name, *jobs.mates(name)} if mate in left), key=left.pop)
+        now = _fitting(group, budgets)[:room]
+        # Room is then saved for the whole job, so that it is interrupted once.
+        fits_later = len(now) < len(group) <= widest and _fitting(group, budgets, ours) == group
+        if now and not fits_later:
+            groups.append(now)
+            ours.update(now)
+        room -= len(now)
+        if budgets:
+            for node in filter(None, map(budgets.node, now)):
+                budgets.take(node)
+    return groups
+
+
+def _fitting(
+    names: list[str], budgets: Budgets | None, once_back: Collection[str] = ()
+) -> list[str]:
+    """A name that is no node's needs no room. Its turn shows what has become of it."""
+    if budgets is None:
+        return names
+    nodes = {name: node for name in names if (node := budgets.node(name))}
+    fit = {node.name for node in budgets.fitting(nodes.values(), once_back)}
+    return [name for name in names if name in fit or name not in nodes]
