@@ -62,6 +62,7 @@ bench: browser
 	$(BIN)/python -m benchmarks.big_job
 	$(BIN)/python -m benchmarks.metrics
 	$(BIN)/python -m benchmarks.recorder
+	$(BIN)/python -m benchmarks.rollout
 	$(BIN)/python -m benchmarks.screens
 
 guards: setup

@@ -99,6 +99,7 @@ class LiveCluster(Cluster):
         self.writable = self._settings.writable if writable is None else writable is True
         self._api = Api(transport, writable=self.writable)
         self.identity = self._api.whoami() or "unknown"
+        transport.doubts_refusals = self.writable and self.identity != "unknown"
         # Settings are found by the context's name, which many clusters share.
         self._settings_file = settings_file if target.context in config.contexts else None
         self.binding = Binding(self._api, self._settings, self._settings_file)

@@ -239,6 +239,8 @@ class Api:
         answer = self._review("authorization", "SelfSubjectAccessReview", body)
         if allowed := answer.get("allowed") is True:
             self._allowed[question] = self.clock.monotonic() + _MEMORY_SECONDS
+        elif self.transport.doubts_refusals:
+            self._once("started", self.transport.require_started)
         return allowed
 
     def _review(self, group: str, kind: str, body: Json) -> Json:

@@ -26,6 +26,7 @@ Params = Mapping[str, str | int | None]
 WEBHOOK_DOWN = "WebhookDown"
 """A cause of ours: admission could not ask a webhook, so the request was not carried out."""
 _ASK_FOR_IT = " Ask for that permission; `opskit doctor` lists what you have."
+_WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _TRIES_WHEN_THROTTLED = 6
 _TRIES_FOR_A_READ = 3
 _NOT_TLS = re.compile("WRONG_VERSION_NUMBER|record layer failure")  # By OpenSSL's version.
@@ -51,6 +52,8 @@ class Transport:
             ) from None
         self.server = self._url.url
         self._credentials = Credentials(target, timeout)
+        self.doubts_refusals = False
+        """Set where a false "forbidden" would do harm, as by failing an action."""
         self._lock = threading.Lock()
         self._pool: tuple[bytes, urllib3.PoolManager] | None = (b"", pool) if pool else None
 
@@ -81,7 +84,14 @@ class Transport:
 
         def attempt() -> bytes:
             left = max(deadline - clock.monotonic(), 0.1)
-            response = self.open(method, path, params, data, headers, left, fence)
+            try:
+                response = self.open(method, path, params, data, headers, left, fence)
+            except errors.Forbidden as error:
+                if not (self.doubts_refusals and str(error).endswith(_ASK_FOR_IT)):
+                    raise
+                self.require_started()
+                # It may have become ready only just now.
+                response = self.open(method, path, params, data, headers, left, fence)
             return b"".join(self.chunks(response, deadline, whole=True))
 
         def worth_repeating(error: BaseException, attempts: int) -> bool:
@@ -89,6 +99,28 @@ class Transport:
             return in_time and attempts < _most_attempts(error, method)
 
         return retry(attempt, worth_repeating, clock)
+
+    def require_started(self) -> None:
+        """A server that has just restarted forbids everything until it has read its roles.
+
+        Then it forbids even what every user may ask. A proxy may forbid one of those for good.
+        """
+        health = self._status_of("GET", "/readyz", None)
+        if health >= 500 or (health == 403 and self._status_of("POST", _WHO_AM_I, b"{}") == 403):
+            raise errors.ApiError(
+                f"{self.server} is not ready, and refuses what it would allow. Try again shortly.",
+                503,
+            )
+
+    def _status_of(self, method: str, path: str, data: bytes | None) -> int:
+        try:
+            response = self.open(method, path, None, data, {"Content-Type": JSON}, self.timeout)
+        except errors.ApiError as error:
+            return error.status
+        except errors.NotFound:
+            return 404
+        response.close()
+        return response.status
 
     def open(
         self,

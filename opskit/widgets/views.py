@@ -135,7 +135,7 @@ class ActionPanel(Panel):
 
 
 class ActionLog(Selecting):
-    """Open and past actions and rollouts, with their progress, and Pause, Resume and Abort."""
+    """Open and past actions and rollouts, with their progress, and the buttons that steer them."""
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(lambda host: JournalPage(host, cluster))

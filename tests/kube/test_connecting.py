@@ -1,5 +1,7 @@
 """Connecting as kubectl does, to the real API server."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
@@ -14,14 +16,19 @@ import pytest
 import urllib3
 
 import opskit
-from opskit.errors import InvalidInput, Unauthenticated, Unreachable
+from opskit.cluster.live import LiveCluster
+from opskit.config import Config
+from opskit.errors import ApiError, InvalidInput, Unauthenticated, Unreachable
 from opskit.kube import kubeconfig
+from opskit.kube.kubeconfig import Target
 from opskit.kube.proxy import bypasses
 from opskit.kube.tls import tls_context
+from opskit.kube.transport import Transport
 from opskit.model.kinds import NODES
 from opskit.sandbox.process import until
 from opskit.support.clock import Clock
 from tests.support.faults import Relay
+from tests.support.https import Server
 
 
 def document(bed):
@@ -229,3 +236,30 @@ def test_retry_after_is_honoured(bed, monkeypatch):
 def test_a_connection_tells_the_servers_time_however_the_laptop_is_set(bed, monkeypatch, skew):
     monkeypatch.setattr(Clock, "wall", lambda _: time.time() + skew)
     assert abs(bed.connect().now().timestamp() - time.time()) < 1.5
+
+
+@pytest.mark.parametrize(
+    ("health", "who_am_i", "nodes", "outcome"),
+    [
+        (403, 403, [403] * 3, "is not ready"),  # No role has been read yet.
+        (500, 201, [403] * 3, "is not ready"),
+        (200, 201, [403, 200], None),  # It became ready in between.
+        (200, 201, [403, 403], "Ask for that permission"),
+        (403, 201, [403, 403], "Ask for that permission"),  # A proxy keeps /readyz to itself.
+    ],
+)
+def test_a_server_that_has_just_restarted_is_an_outage_and_not_a_refusal(
+    tmp_path, health, who_am_i, nodes, outcome
+):
+    def answer(request):
+        if "selfsubject" in request.path:
+            return next(reviews), {"status": {"userInfo": {"username": "u"}}, "message": "no"}
+        return health if request.path == "/readyz" else left.pop(0), {"message": "forbidden"}
+
+    reviews, left = itertools.chain([201], itertools.repeat(who_am_i)), list(nodes)
+    with Server(answer=answer) as server:
+        target = Target("c", "", {"server": server.url}, {})
+        api = LiveCluster(Transport(target, 30), Config(), writable=True).api
+        with pytest.raises(ApiError, match=outcome) if outcome else contextlib.nullcontext():
+            api.get(NODES, "n1")
+    assert left == []

@@ -16,7 +16,7 @@ import opskit
 from opskit.errors import OpskitError
 from opskit.model.journal import Journal
 from opskit.model.kinds import NODES, PODS
-from opskit.remediation.engine.records import find, list_open
+from opskit.remediation.engine.records import find, is_finished, list_open, locate
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from opskit.testing import Sandbox
@@ -137,10 +137,15 @@ def test_a_busy_fleet_is_rebooted_with_nobody_there(own, size, budget, lease, la
     cluster = bed.connect(**settings)
 
     def reach(share):
-        until(lambda: len(bed.sandbox.signals()) >= share * size, f"{share:.0%}", _PATIENCE)
+        def has_reached():
+            assert not (early := outcome()), early
+            return len(bed.sandbox.signals()) >= share * size
+
+        until(has_reached, f"{share:.0%} of the signals", _PATIENCE)
 
     def kill_whoever_has_it():
         def carriers():
+            assert not (early := outcome()), early
             return [each for each in alive if each.metric("carrying")]
 
         (doomed,) = until(carriers, "a runner to have it", _PATIENCE)
@@ -150,7 +155,7 @@ def test_a_busy_fleet_is_rebooted_with_nobody_there(own, size, budget, lease, la
 
     def outcome():
         with contextlib.suppress(OpskitError):
-            return not (record := find(cluster, id)).open and record
+            return is_finished(locate(cluster, id)) and find(cluster, id)
 
     with runner_processes(bed) as start:
         alive = [start(lease=lease, poll=0.5, **settings) for _ in "ab"]
