@@ -31,7 +31,7 @@
     test: test_pinned_settings_do_not_connect_elsewhere
   The first action binds the settings:
     file: remediation/proposal.py
-    code: self.cluster.binding.bind()
+    code: cluster.binding.bind()
     instead: pass
     test: test_the_first_action_binds_unpinned_settings
   A plan compares the cluster with the binding:
@@ -105,9 +105,9 @@
     instead: '{}'
     test: test_a_replacement_of_the_same_name_is_never_evicted
   A rollout's nodes are frozen:
-    file: remediation/rollout.py
-    code: ' or (node.uid, node.boot_id) != (machine.uid, machine.boot_id)'
-    instead: ''
+    file: remediation/rolling.py
+    code: 'if node.boot_id == machine.boot_id:'
+    instead: 'if True:'
     test: test_a_rollout_spares_a_node_that_rebooted_since_its_preview
   A claim with two nodes is kept:
     file: remediation/routes/karpenter.py
@@ -119,6 +119,16 @@
     code: 'if why := _has_a_node(run.api, claim):'
     instead: 'if False:'
     test: test_a_machine_that_joins_at_the_last_moment_is_spared
+  A runner checks the plan again:
+    file: remediation/engine/gates.py
+    code: 'if run.recheck:'
+    instead: 'if False:'
+    test: test_a_runner_refuses_before_it_touches_the_node
+  A runner takes only its own steps:
+    file: remediation/resuming.py
+    code: '[*found, *_changes(run, now)]'
+    instead: found
+    test: test_a_runner_takes_only_its_own_steps
 
 3:
   A start takes the Lease:
@@ -173,14 +183,19 @@
     test: test_no_write_begins_once_letting_go_may_have_landed
   A takeover outdates the last runner's writes:
     file: remediation/engine/runner.py
-    code: 'if run.journal.takeovers:'
-    instead: 'if False:'
+    code: if run.journal.takeovers and
+    instead: if False and
     test: test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort
   A node that the janitor wants stays cordoned:
     file: remediation/steps/cordon.py
     code: keep = bool(rival) or (
     instead: keep = (
     test: test_a_janitor_request_that_comes_after_our_signal_finds_the_node_cordoned
+  A burn-in locks its peer:
+    file: remediation/steps/burn_in.py
+    code: 'if rival := NodeLock(run.api, run.owned, run.policy.peer).acquire():'
+    instead: 'if False:'
+    test: test_the_peer_is_locked_meanwhile
 
 4:
   The intent is stored first:
@@ -214,10 +229,15 @@
     instead: 'if isinstance(error, Conflict):'
     test: test_a_first_try_that_lands_just_before_the_second_is_no_refusal
   A rollout fixes each action's id beforehand:
-    file: remediation/rollout.py
-    code: id = rollout.actions[machine.uid]
-    instead: id = new_id(spec.name)
+    file: remediation/engine/tally.py
+    code: first = rollout.actions[machine.uid]
+    instead: first = "opskit-reboot-" + __import__("secrets").token_hex(5)
     test: test_a_dead_rollout_is_resumed_with_no_node_rebooted_twice
+  A node is not tried again after a signal:
+    file: remediation/engine/tally.py
+    code: journal.signal is None and journal.state in put_off
+    instead: journal.state in put_off
+    test: test_an_action_that_is_blocked_after_its_signal_is_not_tried_again
 
 5:
   A reboot needs a new boot ID:
@@ -237,7 +257,7 @@
     test: test_a_node_that_boots_short_of_gpus_is_not_verified
   As many as like nodes have:
     file: remediation/steps/health.py
-    code: return max(expected, Peers(cluster.nodes()).usual(node))
+    code: return max(expected, Peers.among(cluster.require(NODES)).usual(node))
     instead: return expected
     test: test_a_node_that_boots_short_of_gpus_is_not_verified
   A machine with a card has at least one:
@@ -295,6 +315,26 @@
     code: 'if not _has_succeeded(request):'
     instead: 'if False:'
     test: test_the_janitors_own_timeout_is_reported
+  Only a pass of a burn-in counts:
+    file: remediation/steps/burn_in.py
+    code: 'if state.result is not Tested.PASSED:'
+    instead: 'if False:'
+    test: test_only_a_pass_lifts_the_cordon
+  A burn-in that fails keeps the cordon:
+    file: remediation/steps/burn_in.py
+    code: keep_cordon=True
+    instead: keep_cordon=False
+    test: test_no_unattended_run_breaks_a_promise[0-60]
+  Health is checked again after a burn-in:
+    file: remediation/steps/burn_in.py
+    code: raised no fault", when=_was_asked_for
+    instead: 'raised no fault", when=lambda _: False'
+    test: test_a_fault_that_a_passing_test_provokes_keeps_the_cordon
+  Another's reboot is verified too:
+    file: remediation/actions/verify_reboot.py
+    code: "        SOAK,\n"
+    instead: ""
+    test: test_anothers_reboot_that_leaves_a_fault_does_not_count
 
 6:
   What was switched off is noted on the Node:
@@ -319,8 +359,8 @@
     test: test_an_unreadable_journal_stops_no_abort
   The Lease of an action that has ended is free:
     file: remediation/engine/lock.py
-    code: 'None if is_finished(found) else '
-    instead: ''
+    code: 'if is_finished(found):'
+    instead: 'if False:'
     test: test_a_lease_that_outlives_its_action_stops_no_later_one
   A Lease that lands late is removed:
     file: remediation/engine/losing.py
@@ -363,10 +403,30 @@
     instead: 'if False:'
     test: test_a_lost_reply_to_the_last_write_does_not_reopen_the_action
   A rollout follows an action that is taken over:
-    file: remediation/engine/rollout.py
-    code: 'if lost.abandoned:'
-    instead: 'if True:'
+    file: remediation/engine/underway.py
+    code: if lost.abandoned or
+    instead: if True or
     test: test_a_rollout_follows_a_node_that_someone_took_over
+  A runner takes over from a dead one:
+    file: runner/runner.py
+    code: return not record.runner or silence > record.lease_seconds / 2
+    instead: return not record.runner
+    test: test_another_runner_takes_over
+  SIGTERM lets go between two steps:
+    file: remediation/engine/runner.py
+    code: 'if run.is_leaving:'
+    instead: 'if False:'
+    test: test_another_runner_takes_over
+  A server that is starting is an outage:
+    file: kube/transport.py
+    code: "                self.require_started()\n"
+    instead: ""
+    test: test_a_server_that_has_just_restarted_is_an_outage_and_not_a_refusal
+  A full record is paged before it is stopped:
+    file: remediation/engine/takeover.py
+    code: '> _NEARLY_FULL:'
+    instead: '> 2**30:'
+    test: test_a_record_that_the_first_release_filled_to_the_brim_can_be_ended
 
 7:
   An action needs a reason:
@@ -430,9 +490,9 @@
     instead: if False and all(
     test: test_a_job_that_arrives_before_the_claim_is_not_evicted_unasked
   Nor by a rollout:
-    file: remediation/rollout.py
-    code: 'if unseen := sorted(proposal.workloads - {*rollout.workloads}):'
-    instead: 'if False:'
+    file: remediation/rolling.py
+    code: if unseen and
+    instead: if False and
     test: test_a_rollout_pauses_at_work_that_its_preview_did_not_show
   Budgets are counted as the lock is taken:
     file: remediation/engine/admission.py
@@ -441,8 +501,8 @@
     test: test_budgets_hold_under_concurrent_starts[fleet_budget]
   Concurrent starts count each other:
     file: remediation/engine/admission.py
-    code: '| data})'
-    instead: '| data}, guarded=False)'
+    code: others.ledger, changes)
+    instead: others.ledger, changes, guarded=False)
     test: test_starts_at_one_moment_do_not_breach_the_budget
   A machine with two Nodes is not hit through one:
     file: remediation/checks/twins.py
@@ -451,13 +511,13 @@
     test: test_a_machine_is_not_hit_through_one_of_its_two_nodes[reboot]
   A rack has its own budget:
     file: remediation/engine/budgets.py
-    code: 'if rack := self._config.topology.rack(node):'
+    code: 'if rack := self.topology.rack(node):'
     instead: 'if False:'
     test: test_a_full_rack_blocks_only_its_own_nodes
   A rollout stops at its first failure:
-    file: remediation/engine/rollout.py
-    code: 'if failures := [j for j in journals if j.state is not State.SUCCEEDED]:'
-    instead: 'if False:'
+    file: remediation/engine/tally.py
+    code: "return Standing.FAILED\n"
+    instead: "return Standing.SKIPPED\n"
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   Another's cordon needs an override:
     file: remediation/actions/uncordon.py
@@ -494,6 +554,121 @@
     code: AUTOSCALER.throw(node, _KEYS[AUTOSCALER])
     instead: None
     test: test_the_cluster_autoscaler_is_held_off_while_our_cordon_stays
+  Waiting evicts no job:
+    file: remediation/steps/drain.py
+    code: 'if run.policy.jobs is Jobs.WAIT and workload(run.config, pod):'
+    instead: 'if False:'
+    test: test_a_job_that_slips_in_after_the_wait_is_not_evicted
+  A watch that lags hides no cordon of a rollout's:
+    file: remediation/engine/fleet.py
+    code: return watched, self._ahead_of(watched)
+    instead: return watched, {}
+    test: test_a_watch_that_lags_breaches_no_budget[False]
+  Nor anyone else's:
+    file: remediation/engine/fleet.py
+    code: 'if self._ledger != _version(ledger):'
+    instead: 'if False:'
+    test: test_a_watch_that_lags_misses_no_cordon_of_another_action
+  A window that has closed stops a node that waited:
+    file: remediation/engine/run.py
+    code: if not why and next_opening(
+    instead: if False and next_opening(
+    test: test_a_node_whose_job_outlasts_the_window_is_not_rebooted_outside_it
+  No node begins outside a window:
+    file: remediation/engine/rollout.py
+    code: 'if opens := next_opening(self._policy.windows, cluster.now()):'
+    instead: 'if opens := None:'
+    test: test_nodes_begin_only_in_a_window_of_its_own_time_zone
+  A runner keeps the submitter's guards:
+    file: remediation/engine/budgets.py
+    code: '*filter(None, [policy.limits])'
+    instead: ''
+    test: test_the_stricter_guards_hold[submitter]
+  And its own:
+    file: remediation/engine/budgets.py
+    code: '[config.guards, *filter(None, [policy.limits])]'
+    instead: '[policy.limits or config.guards]'
+    test: test_the_stricter_guards_hold[runner]
+  A runner takes no override of a budget:
+    file: remediation/resuming.py
+    code: if journal.details.handover and Code.BUDGET
+    instead: if False and Code.BUDGET
+    test: test_no_submission_makes_a_runner_exceed_its_budget
+  A runner leaves a kernel's action alone:
+    file: runner/runner.py
+    code: 'if not (record.details.handover or self._adopts):'
+    instead: 'if False:'
+    test: test_a_kernels_stalled_action_is_left_to_a_person_unless_told_otherwise
+  And a paused rollout:
+    file: runner/runner.py
+    code: 'if record.state is not State.RUNNING or is_a_part:'
+    instead: 'if is_a_part:'
+    test: test_a_paused_rollout_stays_so_until_it_is_resumed
+  An action waits for approval:
+    file: remediation/engine/gates.py
+    code: 'if why := _why_approval(run):'
+    instead: 'if why := "":'
+    test: test_no_unattended_run_breaks_a_promise[0-60]
+  A rollout waits for approval:
+    file: remediation/engine/rollout.py
+    code: if waiting := why and
+    instead: if waiting := "" and
+    test: test_it_waits_without_harm_and_the_approver_sees_the_same_plan
+  A runner's rules of approval hold:
+    file: remediation/engine/approval.py
+    code: return why_needed(rules, spec, len(machines), gpus) or (
+    instead: return (
+    test: test_the_runners_rules_hold_whatever_the_submitters_say
+  So does a requester's need of approval:
+    file: remediation/engine/approval.py
+    code: ' or (asked.why if asked else "")'
+    instead: ''
+    test: test_a_resume_under_other_settings_does_not_get_round_it
+  An approval needs two people:
+    file: remediation/engine/approval.py
+    code: if by == record.user or
+    instead: if
+    test: test_an_approval_in_the_requesters_own_name_is_void
+  A changed plan voids its approval:
+    file: remediation/engine/approval.py
+    code: 'if notes.get(APPROVED_PLAN) != digest(record):'
+    instead: 'if False:'
+    test: test_a_plan_that_changes_after_its_approval_is_void
+  An old approval is void:
+    file: remediation/engine/approval.py
+    code: 'if not -_SKEW <= age <= valid_for:'
+    instead: 'if False:'
+    test: test_an_old_approval_is_void_and_a_new_one_counts
+  An approval does not outlast a long pause:
+    file: remediation/engine/approval.py
+    code: 'or still_for <= rules.valid_for:'
+    instead: 'or True:'
+    test: test_a_rollout_that_stood_still_for_long_needs_it_again
+  An approval is of what was read:
+    file: remediation/approving.py
+    code: 'if approval.digest(_awaiting(cluster, record)) != self._digest:'
+    instead: 'if False:'
+    test: test_a_plan_that_changes_while_it_is_read_is_not_approved
+  A rollout's approval covers only its own actions:
+    file: remediation/engine/gates.py
+    code: ' and _is_part_of(run, run.journal, rollout)'
+    instead: ''
+    test: test_a_journal_that_only_names_an_approved_rollout_is_not_covered
+  The first release cannot read a rollout that awaits approval:
+    file: model/journal.py
+    code: if details.approval or details.pages
+    instead: if details.pages
+    test: test_it_starts_nothing_that_awaits_approval_and_evicts_no_job_that_is_waited_for
+  The admission policy refuses one's own approval:
+    file: ../deploy/approval.yaml
+    code: '!variables.approves || !(variables.requester in ['''', request.userInfo.username])'
+    instead: 'true'
+    test: test_not_even_an_administrator_approves_their_own
+  The admission policy keeps the approver's name true:
+    file: ../deploy/approval.yaml
+    code: '|| variables.now[?''opskit.dev/approved-by''].orValue('''') == request.userInfo.username'
+    instead: '|| true'
+    test: test_a_second_person_approves_and_every_other_write_is_refused
 
 8:
   A report says if actions could not be read:
@@ -531,6 +706,11 @@
     code: 'elif (silence := _silence(activity, gpus)) is not None:'
     instead: 'elif silence := None:'
     test: test_series_that_have_stopped_prove_nothing
+  A burn-in that could not run is no evidence:
+    file: remediation/steps/burn_in.py
+    code: 'if end.exit_code in _NOT_THE_NODES_FAULT or end.reason in _NEVER_STARTED:'
+    instead: 'if False:'
+    test: test_a_pod_that_never_ran_its_test_convicts_nobody
 
 9:
   A saved log is redacted:
@@ -562,6 +742,21 @@
     code: 'if key.startswith("opskit.dev/"):'
     instead: 'if False:'
     test: test_a_reason_that_looks_like_a_secret_hides_no_cordon
+  A burn-in's log is redacted:
+    file: remediation/steps/burn_in.py
+    code: redact("\n".join(lines))
+    instead: '"\n".join(lines)'
+    test: test_it_takes_every_gpu_and_its_log_is_kept_without_secrets
+  A post has no message of a journal's:
+    file: remediation/engine/ending.py
+    code: run.journal, _in_brief(run))
+    instead: run.journal, run.journal.message)
+    test: test_a_rollout_speaks_for_its_nodes_and_no_log_line_is_sent
+  No log has the webhook's URL:
+    file: webhook.py
+    code: line.threadName != _THREAD
+    instead: 'True'
+    test: test_only_what_may_pass_is_tried_again_and_no_log_has_the_url
 
 10:
   A name is no pattern in PromQL:
@@ -574,6 +769,11 @@
     code: ' or "/" in segment'
     instead: ''
     test: test_a_wrong_name_or_no_reason_is_refused
+  A reason stays text in Slack:
+    file: webhook.py
+    code: text.translate(_SLACK_ESCAPES)
+    instead: text
+    test: test_in_slacks_form_a_reason_stays_text
 
 11:
   The janitor's request is tried first:
@@ -583,8 +783,8 @@
     test: test_what_the_janitors_webhook_would_refuse
   The reset pod is tried first:
     file: remediation/routes/job.py
-    code: _dry_run(draft, spec) if draft.cluster.writable else ()
-    instead: ()
+    code: 'if draft.cluster.writable:'
+    instead: 'if False:'
     test: test_pod_security_on_the_lock_namespace
   The provider is asked first:
     file: remediation/routes/csp.py
@@ -603,8 +803,8 @@
     test: test_a_missing_lock_namespace
   A resume checks before it evicts:
     file: remediation/resuming.py
-    code: if will_evict and
-    instead: if False and
+    code: if not will_evict or
+    instead: if True or
     test: test_a_resume_refuses_before_it_evicts
   A missing right:
     file: remediation/assessment.py
@@ -651,6 +851,11 @@
     code: breakers += cluster.api.listing(
     instead: cluster.api.listing(
     test: test_the_breaker_wherever_it_is
+  A burn-in is tried in the plan:
+    file: remediation/steps/burn_in.py
+    code: check=burn_in_job.check,
+    instead: ''
+    test: test_a_test_that_could_not_run_is_found_in_the_plan
 
 12:
   A failed start is withdrawn:
@@ -664,7 +869,7 @@
     instead: 'if False:'
     test: test_an_abort_just_before_the_intent_sends_nothing
   An abort tells a whole wave first:
-    file: remediation/engine/rollout.py
+    file: remediation/engine/rollout_ending.py
     code: "request_stop(cluster, id)\n"
     instead: "request_stop(cluster, id), follow(cluster, id, lookup)\n"
     test: test_aborting_a_rollout_tells_its_whole_wave_before_it_waits
@@ -739,9 +944,9 @@
     instead: if False and not (
     test: test_no_run_breaks_a_promise[0-160]
   So does a rollout's:
-    file: remediation/engine/rollout.py
-    code: 'parts.append(f"Left cordoned: {some(cordoned, 12)}.")'
-    instead: pass
+    file: remediation/engine/rollout_ending.py
+    code: 'if cordoned := [node.name for node in nodes if node.uid in ours]:'
+    instead: 'if False:'
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   An ending names its evictions:
     file: remediation/engine/ending.py
@@ -758,6 +963,31 @@
     code: "ending.so_far(run),\n"
     instead: "\n"
     test: test_a_long_outage_leaves_the_action_open_and_says_what_is_left
+  An action that has expired does not begin:
+    file: remediation/engine/runner.py
+    code: 'if expired := expiry(run.journal, run.now()):'
+    instead: 'if False:'
+    test: test_what_has_expired_is_only_closed[runner-n1]
+  Nor does a rollout that has:
+    file: remediation/engine/rollout.py
+    code: 'if expired := expiry(owned.record, cluster.now()):'
+    instead: 'if False:'
+    test: test_what_has_expired_is_only_closed[runner-nodes1]
+  An ending removes a rollout's taints:
+    file: remediation/engine/steering.py
+    code: "        self.back_to(rollout.nodes)\n"
+    instead: ""
+    test: test_every_ending_removes_the_taints
+  A rollout that stops gives back the nodes that wait:
+    file: remediation/engine/run.py
+    code: self.parent.why_stop() if self.parent and self.policy.is_patient else ""
+    instead: '""'
+    test: test_a_rollout_that_stops_gives_back_the_nodes_that_only_wait
+  A burn-in is stopped before the uncordon:
+    file: remediation/steps/burn_in.py
+    code: 'if running := [pod.key for pod in _pods(run) if not pod.finished]:'
+    instead: 'if False:'
+    test: test_an_abort_stops_the_test_before_the_node_takes_work
 
 13:
   A button is for the nodes that it was drawn for:
@@ -777,8 +1007,8 @@
     test: test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored
   A plan goes when its facts change:
     file: widgets/acting/plan_card.py
-    code: 'outdated = now.basis.outdated_by(self._basis()) if now.basis else ""'
-    instead: 'outdated = ""'
+    code: now.basis.outdated_by(self._basis(now.options)) if now.basis else ""
+    instead: '""'
     test: test_a_plan_is_withdrawn_when_someone_else_acts
   A page that is out of sight takes no click:
     file: widgets/kit/elements.py

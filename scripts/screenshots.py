@@ -10,6 +10,9 @@ from pathlib import Path
 import nbformat
 from playwright.sync_api import expect
 
+import opskit
+from opskit.sandbox import manifests as m
+from opskit.sandbox.simulated.burn_ins import HABIT
 from opskit.sandbox.stories.incidents import write_dumps
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
@@ -190,6 +193,58 @@ def rollout(camera):
         camera.shoot("rollout-aborted", acts(view))
 
 
+def unattended(camera):
+    admin, failing = (
+        Bed(camera.sandbox, camera.lab.folder).admin,
+        {"metadata": {"annotations": {HABIT: "fail"}}},
+    )
+    admin.create(m.pod("research/eval-7", "gpu-046", 8, labels={"job-name": "eval-7"}))
+    admin.patch("Node", "gpu-042", failing)
+    with camera.lab.open("04-rolling-maintenance.ipynb") as page:
+        view, log = panel(page, "Fleet health"), panel(page, "Actions")
+        press(view, "Select all of these")
+        press(view, "Reboot")
+        acts(view).get_by_label("Jobs").select_option("wait for them")
+        expect(view).to_contain_text("Waits for 1 job")
+        view.get_by_label("Leave it to the runner").check()
+        expect(view).to_contain_text("A runner carries it out")
+        camera.shoot("waiting-plan")
+        view.get_by_text("More options").click()
+        enter(view, "Most failures", "1")
+        expect(view).to_contain_text("It goes on past 1 failure")
+        view.get_by_label("Burn-in before the uncordon").select_option("dcgm")
+        expect(view).to_contain_text("must pass the dcgm burn-in")
+        confirm = fill_in(view, "8 nodes", "CHG-89: driver")
+        camera.shoot("waiting-options")
+        confirm.click()
+        expect(view).to_contain_text("1 waiting for jobs")
+        expect(view).to_contain_text("1 failed")
+        camera.shoot("waiting-board", acts(view))
+        admin.set_status("Pod", "research/eval-7", m.exited(0))
+        expect(view).to_contain_text("incomplete")
+        camera.shoot("incomplete", acts(view))
+        press(view, "Retry the rest…")
+        fill_in(view, "1 node")
+        camera.shoot("retry")
+        press(view, "Discard")
+        view.get_by_role("link", name="failed").first.click()
+        expect(page.get_by_text("GPU 3 gave a wrong result").first).to_be_visible()
+        camera.shoot("burn-in-failed")
+        press(page, "← Fleet health")
+        asking = bed.connect(
+            bed.user("reader", "operator"), sections={"approval": {"above_gpus": 8}}
+        )
+        opskit.plan(asking, "reboot", "gpu-033", reason="INC-4211", detach=True).run()
+        pick(log, "Journal", "awaiting approval")
+        press(log, "Review…")
+        expect(log).to_contain_text("asks to reboot")
+        camera.shoot("approval")
+        press(log, "Leave it")
+        press(log, "Abort…")
+        press(log, "Confirm: abort")
+        expect(log).to_contain_text("Cancelled by")
+
+
 def addons(camera):
     with camera.lab.open("05-reservations.ipynb") as page:
         view = panel(page, "Node")
@@ -265,7 +320,8 @@ with (
 ):
     write_dumps(lab.folder)
     camera = Camera(lab, sandbox, Path(sys.argv[1]) if sys.argv[1:] else None)
-    everything = (fleet, pace, triage, node, rollout, addons, elsewhere, nothing_to_show, stale)
+    acting = (node, rollout, unattended, addons)
+    everything = (fleet, pace, triage, *acting, elsewhere, nothing_to_show, stale)
     for scene in everything if sys.argv[1:] else (fleet, pace, triage, rollout):
         if scene.__name__ in (sys.argv[2:] or [scene.__name__]):
             scene(camera)

@@ -56,7 +56,7 @@ class Custody:
             advisory = f" {approval.ADVISORY}" if self.approval.advisory else ""
             yield f"{needs} Until then it holds and changes nothing.{advisory}"
         if self.detach and not self.warning:
-            yield _CARRIED
+            yield f"{_CARRIED} It uses its own provider and images."
 
     def applied_to(self, cluster: LiveCluster, record: S, shown: str) -> S:
         """`shown` is the plan in words."""

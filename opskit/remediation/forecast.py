@@ -78,8 +78,9 @@ def forecast(
         for node in map(left.pop, wave):
             _after_its_action(spec, budgets, node)
     duration = _duration(spec, read_journals(cluster)[0], len(waves))
-    if policy.jobs is Jobs.WAIT or policy.windows:
-        duration += " Waiting for jobs or for a window comes on top."
+    waits = {"jobs": policy.jobs is Jobs.WAIT, "a window": bool(policy.windows)}
+    if awaited := " and for ".join(what for what, applies in waits.items() if applies):
+        duration += f" Waiting for {awaited} comes on top."
     return Forecast(tuple(waves), tuple(left), in_words, duration, policy)
 
 

@@ -123,17 +123,13 @@ def in_words(policy: Policy, is_rollout: bool, now: datetime) -> Iterator[str]:
     """A sentence for each way in which it differs from the plain one."""
     deadline = span(policy.deadline)
     if policy.jobs is Jobs.WAIT:
-        then = "is given back, and tried again later" if is_rollout else "is given back"
-        yield (
-            f"No job is evicted. A node is cordoned until its jobs have finished, and after "
-            f"{deadline} it {then}."
-        )
+        yield f"No job is evicted. A node is cordoned until its jobs have finished, {deadline} at most."
     elif policy.jobs is Jobs.EVICT:
         yield "Jobs are evicted, and so are any that arrive before a node's turn."
     if is_rollout and policy.jobs is not Jobs.SHOWN:
         yield "Idle nodes go first. A PreferNoSchedule taint steers work off those still to come."
     if is_rollout and policy.is_patient:
-        yield f"It ends if no node can begin for {deadline}."
+        yield f"A node that is held up is tried again. It ends if none can begin for {deadline}."
     if policy.max_failures:
         yield f"It goes on past {count(policy.max_failures, 'failure')}, and stops at the next."
     if policy.windows:

@@ -14,6 +14,7 @@ from tests.simulation.memory_api import Refusal
 from tests.simulation.people import (
     Person,
     act,
+    after,
     at_step,
     finish,
     outcome_of,
@@ -21,6 +22,7 @@ from tests.simulation.people import (
     signalled,
 )
 from tests.simulation.referee import LOCKS
+from tests.simulation.test_recovery import trip_the_breaker
 from tests.simulation.wire import Faults
 
 
@@ -253,13 +255,7 @@ def test_a_node_that_stays_blocked_is_skipped_at_the_deadline(world):
 
 
 def test_a_tripped_breaker_is_not_tried_on_every_node(world):
-    def trip():
-        metadata = m.metadata(f"{LOCKS}/circuit-breaker")
-        world.admin.create(
-            {"kind": "ConfigMap", "metadata": metadata, "data": {"status": "TRIPPED"}}
-        )
-
-    at_step(world, "verify", lambda: world.at(0, trip))
+    at_step(world, "verify", lambda: world.at(0, lambda: trip_the_breaker(world)))
     ended, table = outcome_of(world, roll("reboot", fleet(world, 6)))
     assert (ended.state, "circuit breaker" in ended.message) == ("paused", True)
     assert list(table["state"]).count("waiting") >= 3
@@ -295,7 +291,7 @@ def test_what_is_left_is_retried_in_one_step(world):
     world.admin.delete("Node", "m3")
     plan = outcome_of(world, lambda cluster: plan_retry(cluster, first.id))
     assert (list(plan.nodes["node"]), plan.reason) == (nodes[:3], "x")
-    assert "after 2 h it is given back" in plan.terms[0]
+    assert "2 h at most" in plan.terms[0]
     again = outcome_of(world, lambda c: finish(c, plan_retry(c, first.id).start()))
     assert again.message == "3 of 3 nodes done."
     assert isinstance(outcome_of(world, lambda cluster: plan_retry(cluster, again.id)), NotFound)
@@ -436,4 +432,39 @@ def test_a_deadline_as_people_write_it(world, deadline):
     plan = outcome_of(
         world, lambda c: opskit.plan(c, "drain", "n1", jobs="wait", deadline=deadline)
     )
-    assert "after 90 min" in plan.terms[0]
+    assert "90 min at most" in plan.terms[0]
+
+
+def test_a_watch_that_lags_misses_no_cordon_of_another_action(world):
+    """The second of them takes the first's entry out of the ledger, and does not count itself."""
+
+    def others(cluster):
+        act("cordon", "m2")(cluster)
+        act("uncordon", "a-spare")(cluster)
+
+    nodes = fleet(world, 3, budget=1)
+    Person(world, others, start=20)
+    options = {"window": "00:01-23:00 UTC", "deadline": 100}
+    ended, _ = outcome_of(world, roll("cordon", nodes[:2], **options), lag=500)
+    assert (ended.state, [world.node(name).cordoned for name in nodes]) == ("incomplete", [0, 0, 1])
+
+
+def test_anothers_reboot_that_leaves_a_fault_does_not_count(world):
+    def reboot():
+        fault = m.xid("m1", 79, "gone", "RESTART_BM")
+        world.admin.set_conditions("m1", fault, nodeInfo={"bootID": "other"})
+
+    nodes = fleet(world, 2)
+    world.at(10, reboot)
+    _, table = outcome_of(world, roll("reboot", nodes, accept_reboots=True))
+    assert (table["state"]["m1"], "XID 79" in table["why"]["m1"]) == ("failed", True)
+
+
+def test_an_action_that_is_blocked_after_its_signal_is_not_tried_again(world):
+    def trip_for_a_while(process):
+        trip_the_breaker(world)
+        world.at(20, lambda: world.admin.delete("ConfigMap", f"{LOCKS}/circuit-breaker"))
+
+    script = roll("reboot", fleet(world, 1), route="janitor", deadline=600)
+    _, table = outcome_of(world, script, after("POST", "rebootnodes", trip_for_a_while))
+    assert table.loc["m0", ["state", "tries"]].tolist() == ["blocked", 1]

@@ -10,7 +10,7 @@ from opskit.csp import CspClient, CspError
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.model.journal import Journal, SignalOutcome, State
 from opskit.model.node import Node
-from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop
@@ -45,10 +45,9 @@ def _step(
     if_nvsentinel: Callable[[Node], Iterator[Blocker]] = lambda node: iter(()),
     aftermath: Callable[[Run], str] | None = None,
 ) -> Step:
-    def check(draft: Draft) -> Iterator[Blocker | Note]:
+    def check(draft: Draft) -> Iterator[Blocker]:
         node = draft.node
         if draft.is_for_a_runner:
-            yield Note("The runner uses its own provider, and tries that before it evicts.")
             return
         try:
             with provider(draft.cluster, draft.config.timeouts.request) as client:

@@ -38,7 +38,6 @@ def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
 
 def _check(draft: Draft) -> Iterator[Remark]:
     if draft.is_for_a_runner:
-        yield Note("The runner uses its own reset image, and tries that Job before it evicts.")
         return
     yield from needs("get create delete", BATCH_JOBS, draft.cluster.lock_namespace)
     try:

@@ -111,9 +111,10 @@ def _judge(run: Run, sides: list[_Side]) -> Done | Wait:
         return end(Tested.NOT_RUN, trouble)
     if any(_has_run_out_of_time(side) for side in sides):
         return end(Tested.TIMED_OUT)
-    for side in (side for side in sides if side.pod and side.pod.phase == "Failed"):
-        how = f"It exited with code {side.pod and side.pod.exit} on {side.node}."
-        return end(Tested.FAILED if all_began else Tested.NOT_RUN, how)
+    for pod in (side.pod for side in sides if side.pod):
+        if pod.phase == "Failed" and pod.exit:
+            how = f"It exited with code {pod.exit.exit_code} on {pod.node_name}."
+            return end(Tested.FAILED if all_began else Tested.NOT_RUN, how)
     if all(side.job and is_true(side.job.status.conditions, "Complete") for side in sides):
         return end(Tested.PASSED) if is_whole else end(Tested.NOT_RUN, "Its peer ended alone.")
     held_up = " ".join(filter(None, (_why_not_started(run, side) for side in sides)))
@@ -148,7 +149,8 @@ def _why_it_could_not_run(side: _Side) -> str:
     if end is None or pod.condition("DisruptionTarget"):
         return f"Its pod on {side.node} was stopped or refused ({pod.status.reason or 'evicted'})."
     if end.exit_code in _NOT_THE_NODES_FAULT or end.reason in _NEVER_STARTED:
-        return f"It exited with code {end} on {side.node}, which is no result."
+        why = f" ({end.reason})" if end.reason in _NEVER_STARTED else ""
+        return f"It exited with code {end.exit_code}{why} on {side.node}, which is no result."
     return ""
 
 

@@ -91,7 +91,6 @@ def check(draft: Draft) -> Iterator[Remark]:
     if policy.peer:
         yield from _about_the_peer(draft)
     if draft.is_for_a_runner:
-        yield Note(f"The runner's own settings say what the {policy.burn_in} burn-in runs.")
         return
     yield from needs("get create delete", BATCH_JOBS, namespace)
     yield Need("get", PODS, namespace, "log")

@@ -21,6 +21,7 @@ from opskit.widgets.kit.elements import (
     row,
     state,
     tone_of,
+    with_code,
     worst_first,
 )
 from opskit.widgets.kit.links import Place, Target, link, node_link, node_links
@@ -48,7 +49,10 @@ def board(nodes: Nodes) -> Iterator[Child]:
         listed = island(h("p.live", ", ".join(names), key="names"))
         yield fold(name, f"{len(names):,} more {name}", listed)
     troubled = (each for each in nodes if _tone(each) in (Tone.BAD, Tone.WARN) and each["why"])
-    rows = ((node_link(each["node"]), state(each["state"]), each["why"]) for each in troubled)
+    rows = (
+        (node_link(each["node"]), state(each["state"]), h("span", *with_code(each["why"])))
+        for each in troubled
+    )
     yield listing(("Node", "State", "Why"), itertools.islice(rows, _MOST_TILES), most=1)
 
 

@@ -58,7 +58,9 @@ class Choices:
         if spec.can_wait:
             policies = list(_JOBS) if self._is_rollout else list(_JOBS)[:1]
             yield self._choice("Jobs", "jobs", _AS_SHOWN, *policies)
-        if spec.offers_reserve:
+        if spec.offers_reserve and (
+            self._options.get("jobs") != "wait" or "reserve" in self._options
+        ):
             yield self._tick("Reserve room elsewhere before evicting", "reserve")
 
     def _limits(self) -> Iterator[Child]:

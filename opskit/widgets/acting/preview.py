@@ -82,7 +82,7 @@ def _one_node(plan: Plan) -> Iterator[Child]:
 
 def _rollout(plan: RolloutPlan) -> Iterator[Child]:
     forecast = plan.forecast
-    costly = (each for each in texts(plan.nodes) if each["pods"] != "0")
+    costly = (each for each in texts(plan.nodes) if {each["pods"], each["awaited"]} != {"0"})
     yield listing(("Node", "Cost"), ((node_link(n["node"]), n["cost"]) for n in costly), most=6)
     yield h("p", h("strong", forecast.summary), f" {forecast.duration}")
     waves = (
