@@ -1,13 +1,10 @@
 """One action or rollout as its journal has it, with what can be done about it."""
 
-import shlex
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 from opskit.cluster.base import Change, Cluster
 from opskit.errors import NotFound
-from opskit.model.journal import StepRecord
 from opskit.model.kinds import NODES
 from opskit.remediation import (
     Catalog,
@@ -27,16 +24,16 @@ from opskit.widgets.acting import runs
 from opskit.widgets.acting.basis import Basis
 from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves, what_is_left
 from opskit.widgets.acting.plan_card import PlanCard
+from opskit.widgets.acting.question import Question
+from opskit.widgets.acting.steps import burn_in_log, step_list
 from opskit.widgets.acting.titles import is_a_journal, title_of
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
-    Element,
     Tone,
     chip,
     fold,
     h,
-    muted,
     notice,
     row,
     tone_of,
@@ -65,20 +62,6 @@ _NO_RUNNER = (
 _AWAITING = "awaiting approval"
 
 
-@dataclass(frozen=True)
-class _Question:
-    """It is withdrawn when the action changes state."""
-
-    verb: str
-    facts: list[str]
-    key: str
-    do: Callable[[], object]
-    basis: Basis | None = None
-    """What its facts rest on, if they can go out of date."""
-    plan: str = ""
-    why_not: str = ""
-
-
 class ProgressCard(Section):
     period: float | None = 2
     loading = "Reading its journal…"
@@ -94,7 +77,7 @@ class ProgressCard(Section):
         self._is_cut_off = False
         self._nodes: Nodes = []
         self._board: list[Child] = []
-        self._question: _Question | None = None
+        self._question: Question | None = None
         self._answer = Slot(host)
         self._cancelling = False
         self._taking_over = ""
@@ -158,8 +141,8 @@ class ProgressCard(Section):
             self._draw_question(status),
             self._retry.view() if self._retry else None,
             *self._answer.draw(),
-            *(self._board if status.is_rollout else [_steps(status)]),
-            bool(status.log) and _log(status),
+            *(self._board if status.is_rollout else [step_list(status)]),
+            bool(status.log) and burn_in_log(status),
             key="progress",
             data_reveal=self._on_dismiss is not None and runs.was_begun_here(self.id),
         )
@@ -236,25 +219,9 @@ class ProgressCard(Section):
     def _draw_question(self, status: Status) -> Child:
         if (asked := self._question) is None:
             return None
-        what = f"{asked.verb} “{title_of(status)}”"
-        command = ("opskit", asked.verb.lower(), self.id, "--context", self._cluster.context)
-        confirm = f"Confirm: {asked.verb.lower()}"
         # A rollout moves on while the question stands.
-        left = what_an_abort_leaves(self._nodes) if asked.verb == "Abort" else ()
-        return h(
-            ".card",
-            h("p.headline", f"{what} in {self._cluster.context}?"),
-            *(h("p", fact) for fact in (*left, *asked.facts)),
-            asked.plan and h("pre", asked.plan, aria_label="The plan as its requester saw it"),
-            notice(Tone.WARN, asked.why_not),
-            row(
-                button(confirm, self._confirm, style="danger", why_not=asked.why_not),
-                button("Leave it", self._withdraw, offline=True),
-                h("code", shlex.join(command)),
-            ),
-            key=asked.key,
-            data_reveal=True,
-        )
+        left = list(what_an_abort_leaves(self._nodes)) if asked.verb == "Abort" else []
+        return asked.draw(status, self._cluster.context, left, self._confirm, self._withdraw)
 
     def _ask_to_resume(self) -> None:
         status, self._question, self._taking_over = self._status, None, ""
@@ -272,13 +239,13 @@ class ProgressCard(Section):
 
             with SCREEN:
                 if status and self._status and self._status.state == status.state:
-                    self._question = _Question("Resume", facts, new_key(), do, basis)
+                    self._question = Question("Resume", facts, new_key(), do, basis)
 
         self._answer.run("Working out what is left", ask)
 
     def _ask_to_abort(self) -> None:
         limit = "It undoes what it safely can. An eviction or a signal cannot be taken back."
-        self._question = _Question(
+        self._question = Question(
             "Abort", [limit], new_key(), partial(abort, self._cluster, self.id)
         )
 
@@ -289,7 +256,7 @@ class ProgressCard(Section):
             read = review(self._cluster, self.id)
             facts, key = list(read.facts), new_key()
             with SCREEN:
-                self._question = _Question(
+                self._question = Question(
                     "Approve", facts, key, read.approve, plan=read.plan, why_not=read.why_not
                 )
 
@@ -355,28 +322,3 @@ class ProgressCard(Section):
     def _cancel(self) -> None:
         self._cancelling = True
         runs.cancel(self.id)
-
-
-def _log(status: Status) -> Child:
-    title, log = "The end of its burn-in's log", h("pre", status.log)
-    return fold("log", title, log, is_open=status.state == "failed")
-
-
-def _steps(status: Status) -> Child:
-    # After a failure, a tick beside "Lift our cordon" would say more than happened.
-    tidied = Tone.GOOD if status.state in ("succeeded", "running") else Tone.IDLE
-    going = Tone.BUSY if status.state == "running" else Tone.WARN
-    lines = [
-        *(_step(s, Tone.GOOD, going) for s in status.steps if status.open or s.started),
-        *(_step(s, tidied, going) for s in status.clean_up if status.open or s.started),
-    ]
-    if status.open:
-        return h("ol.steps", *lines)
-    return bool(lines) and fold("steps", "Steps", h("ol.steps", *lines))
-
-
-def _step(step: StepRecord, done: Tone, going: Tone) -> Element:
-    tone = (
-        Tone.BAD if step.failed else done if step.finished else going if step.started else Tone.IDLE
-    )
-    return h(f"li.{tone}", step.title, not step.failed and muted(step.note and f" · {step.note}"))
