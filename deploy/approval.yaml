@@ -12,14 +12,16 @@ spec:
         apiVersions: [v1]
         resources: [configmaps]
         operations: [CREATE, UPDATE]
-  # Not by label: a ConfigMap could be given false names first, and its label afterwards.
+  # Not by label alone: a ConfigMap could be given false names first, and its label afterwards.
   matchConditions:
-    - name: has-a-name-of-ours
+    - name: is-ours
       expression: >-
         [object, oldObject].exists(each, each != null && (
           each.metadata.?annotations.orValue({}).exists(key,
             key == 'opskit.dev/requested-by' || key.startsWith('opskit.dev/approved-'))
-          || 'opskit.dev/for-a-runner' in each.metadata.?labels.orValue({})))
+          || each.metadata.?labels.orValue({}).exists(key,
+            key in ['opskit.dev/journal', 'opskit.dev/rollout', 'opskit.dev/rollout-page'])
+          || each.metadata.?name.orValue('') in ['opskit-admitted', 'opskit-runners']))
   variables:
     - name: now
       expression: object.metadata.?annotations.orValue({})
@@ -48,10 +50,9 @@ spec:
     - expression: "!variables.approves || !(variables.requester in ['', request.userInfo.username])"
       message: Nobody can approve their own request, or one that names no requester.
       reason: Forbidden
-    - expression: >-
-        !(variables.approves || 'opskit.dev/for-a-runner' in object.metadata.?labels.orValue({}))
-        || authorizer.group('').resource('nodes').check('patch').allowed()
-      message: Only a user who may patch nodes can approve work, or leave it for a runner.
+    # Or the right to write a ConfigMap would be the right to have a runner reboot machines.
+    - expression: authorizer.group('').resource('nodes').check('patch').allowed()
+      message: Only a user who may patch nodes can write opskit's records.
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -194,10 +194,8 @@ def rollout(camera):
 
 
 def unattended(camera):
-    admin, failing = (
-        Bed(camera.sandbox, camera.lab.folder).admin,
-        {"metadata": {"annotations": {HABIT: "fail"}}},
-    )
+    bed = Bed(camera.sandbox, camera.lab.folder)
+    admin, failing = bed.admin, {"metadata": {"annotations": {HABIT: "fail"}}}
     admin.create(m.pod("research/eval-7", "gpu-046", 8, labels={"job-name": "eval-7"}))
     admin.patch("Node", "gpu-042", failing)
     with camera.lab.open("04-rolling-maintenance.ipynb") as page:

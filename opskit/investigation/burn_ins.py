@@ -35,26 +35,41 @@ def burn_in_clues(case: Case, node: str) -> Iterator[Clue]:
 
     for seen in _tests(case, node, TEST_FAILED)[:1]:
         yield Clue(Weight.LIKELY, said(seen), seen, circumstantial=True)
-    for seen in _tests(case, node, PAIR_FAILED)[:1]:
-        if doubt := _doubt(case, node, seen):
-            yield Clue(Weight.UNTIED, f"{said(seen)} {doubt}", seen)
-        else:
-            yield Clue(Weight.LIKELY, said(seen), seen, circumstantial=not _lost_a_link(case))
+    failures = _tests(case, node, PAIR_FAILED)
+    if convincing := [seen for seen in failures if not _doubt(case, seen)]:
+        seen = convincing[0]
+        yield Clue(Weight.LIKELY, said(seen), seen, circumstantial=not _lost_a_link(case))
+    elif failures:
+        yield Clue(Weight.UNTIED, f"{said(failures[0])} {_doubt(case, failures[0])}", failures[0])
     for seen in (*_tests(case, node, TEST_PASSED)[:1], *_tests(case, node, PAIR_PASSED)[:1]):
         yield Clue(Weight.REMARK, said(seen), seen)
 
 
-def _doubt(case: Case, node: str, failed: Observation) -> str:
-    """The peer is taken to be good, unless it fails with everyone."""
+def _doubt(case: Case, failed: Observation) -> str:
+    """A lone failure is the node's, on the user's word for the peer. Several need a control."""
+    if _has_passed_unrepaired(case, failed):
+        return "It has also passed one."
+    passes, failures = _all(case, PAIR_PASSED), _all(case, PAIR_FAILED)
+    others = sorted({seen.node for seen in failures} - {failed.node})
+    peer_is_proved = any(failed.port in (seen.port, seen.node) for seen in passes)
+    its_peers = {seen.port for seen in failures if seen.node == failed.node}
+    if not others or peer_is_proved or (passes and len(its_peers) > 1):
+        return ""
+    return (
+        f"{some(others)} failed one too, so the fault may be a peer's, the fabric's or the test's."
+    )
 
-    def with_that_peer(code: str) -> list[str]:
-        others = (each for each in _with(case, code) if each != node)
-        return [n for n in others if any(s.port == failed.port for s in _tests(case, n, code))]
 
-    alike = with_that_peer(PAIR_FAILED)
-    if alike and not with_that_peer(PAIR_PASSED):
-        return f"So did {some(alike)}, so the fault may be that peer's or the fabric's."
-    return ""
+def _all(case: Case, code: str) -> list[Observation]:
+    return [seen for node in case.attempt.nodes for seen in _tests(case, node, code)]
+
+
+def _has_passed_unrepaired(case: Case, failed: Observation) -> bool:
+    signs = case.signs[failed.node]
+    since = (sign for sign in signs if case.order(sign) > case.order(failed))
+    was_repaired = any(sign.meaning is Meaning.REBOOT or sign.code == "cured" for sign in since)
+    passes = _tests(case, failed.node, PAIR_PASSED)
+    return any(case.order(seen) < case.order(failed) or not was_repaired for seen in passes)
 
 
 def _lost_a_link(case: Case) -> bool:
@@ -65,8 +80,12 @@ def _lost_a_link(case: Case) -> bool:
 
 def what_would_settle_the_network(case: Case, nodes: list[str]) -> str:
     passed = set(_with(case, PAIR_PASSED))
-    if failed := _with(case, PAIR_FAILED):
-        return f"{some(failed)} all failed with the same peer. Test one of them with another."
+    if failed := [node for node in _with(case, PAIR_FAILED) if node not in passed]:
+        proved = sorted({seen.port for seen in _all(case, PAIR_PASSED)})
+        peer = f"{proved[0]}, which has passed with another" if proved else "another peer"
+        return (
+            f"That a pair test failed may not be the node's fault. Test {some(failed)} with {peer}."
+        )
     if untested := [node for node in nodes if node not in passed]:
         cleared = f"{some(sorted(passed))} passed a pair test. " if passed else ""
         return (

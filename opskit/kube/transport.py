@@ -103,24 +103,15 @@ class Transport:
     def require_started(self) -> None:
         """A server that has just restarted forbids everything until it has read its roles.
 
-        Then it forbids even what every user may ask. A proxy may forbid one of those for good.
+        That is told by its forbidding even what every user may ask, and what we asked before.
         """
-        health = self._status_of("GET", "/readyz", None)
-        if health >= 500 or (health == 403 and self._status_of("POST", _WHO_AM_I, b"{}") == 403):
+        try:
+            self.open("POST", _WHO_AM_I, None, b"{}", {"Content-Type": JSON}, self.timeout).close()
+        except errors.Forbidden:
             raise errors.ApiError(
                 f"{self.server} is not ready, and refuses what it would allow. Try again shortly.",
                 503,
-            )
-
-    def _status_of(self, method: str, path: str, data: bytes | None) -> int:
-        try:
-            response = self.open(method, path, None, data, {"Content-Type": JSON}, self.timeout)
-        except errors.ApiError as error:
-            return error.status
-        except errors.NotFound:
-            return 404
-        response.close()
-        return response.status
+            ) from None
 
     def open(
         self,

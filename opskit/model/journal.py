@@ -11,7 +11,7 @@ from opskit.errors import InvalidInput
 from opskit.model.base import Condition, Record, Reference, Time, find_condition
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
-from opskit.model.policy import PLAIN, POLICY_FORMAT, Policy
+from opskit.model.policy import PLAIN, POLICY_FORMAT, Limits, Policy
 from opskit.support.text import count
 
 FORMAT = 1
@@ -187,6 +187,10 @@ class Details(Record, frozen=True):
     gpus_lost: int = 0
     """What that plan's cost came to."""
     burn_in: BurnIn | None = None
+    limits: Limits | None = None
+    """Its submitter's guards, which a runner keeps."""
+    half_done: bool = False
+    """It ended after a step that is not known to be safe to repeat."""
     called_off: bool = False
     """Its rollout took it back before any harm, through no fault of the node's."""
 

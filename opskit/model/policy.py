@@ -36,7 +36,7 @@ class Policy(Record, frozen=True):
     """Only a test's name. What it runs is in the settings of whoever carries it out."""
     peer: str = ""
     limits: Limits | None = None
-    """The submitter's, for work that a runner carries out. The runner's own hold as well."""
+    """The submitter's, once a runner has claimed the work. The runner's own hold as well."""
 
     @property
     def is_patient(self) -> bool:

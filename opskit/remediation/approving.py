@@ -117,6 +117,8 @@ def _facts(cluster: LiveCluster, record: Journal | Rollout) -> list[str]:
         f"Reason, at {stamp(record.start_time)}: {options.reason}",
         *in_words(options.policy, isinstance(record, Rollout), cluster.now()),
     ]
+    if len(names) > _MOST_NAMED:
+        facts.append(f"`opskit actions {record.id}` lists every node.")
     if options.route:
         facts.append(f"Route: {options.route}.")
     if options.gpus or options.all_gpus:

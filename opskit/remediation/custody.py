@@ -11,6 +11,7 @@ from opskit.errors import InvalidInput
 from opskit.model.journal import Approval, Machine, S
 from opskit.remediation.catalog import Catalog, choose
 from opskit.remediation.engine import approval
+from opskit.remediation.engine.budgets import own_limits
 from opskit.remediation.engine.handover import handover, live_runners, nobody_to_claim
 from opskit.remediation.engine.spec import ActionSpec
 
@@ -60,6 +61,7 @@ class Custody:
 
     def applied_to(self, cluster: LiveCluster, record: S, shown: str) -> S:
         """`shown` is the plan in words."""
+        record = replace(record, details=replace(record.details, limits=own_limits(cluster.config)))
         if not self.waits:
             return record
         details = replace(

@@ -19,6 +19,7 @@ from opskit.remediation.cost import Cost
 from opskit.remediation.engine import rollout_ending as rollouts
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Note
+from opskit.remediation.engine.budgets import own_limits
 from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
@@ -67,6 +68,9 @@ def resume(
 
 
 def _left_for_a_runner(cluster: LiveCluster, owned: Owned[Any]) -> Running[Any]:
+    details = owned.record.details
+    if details.limits is None:  # The first release recorded none.
+        owned.amend(details=replace(details, limits=own_limits(cluster.config)))
     owned.amend(message="It is left for a runner." if isinstance(owned.record, Rollout) else "")
     leave_for_another(cluster, owned)
     return Running(cluster.api.clock, owned, None, threading.Event(), None)

@@ -5,14 +5,19 @@ import contextlib
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.model.journal import Journal, State
+from opskit.model.node import Node
 from opskit.remediation.assessment import Assessment, assess
 from opskit.remediation.catalog import Catalog
+from opskit.remediation.cost import Cost
+from opskit.remediation.engine.approval import why_unapproved
 from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
+from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.run import Recipe, Run
 from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import GATES, LOCK, RECHECK, ActionSpec, Done, Stop
+from opskit.remediation.steps.protect import PROTECT
 from opskit.support.text import some
 
 # The steps look for the rest themselves, and know which of it is the action's own doing.
@@ -25,6 +30,7 @@ _FOUND_TOO_LATE = (
     Code.ROUTE,
 )
 _FOUND_BY_THE_LOCK = (Code.BUDGET, Code.LOCKED)
+_OTHER_STEPS = "It would now take other steps than its plan had. Plan again."
 
 
 def to_resume(cluster: LiveCluster, journal: Journal) -> Recipe:
@@ -50,7 +56,7 @@ def to_resume_unattended(cluster: LiveCluster, journal: Journal) -> Recipe:
         with contextlib.suppress(InvalidInput):  # The check then says so.
             return Recipe(*catalog.to_resume(journal), recheck)
         return Recipe(*catalog.to_abort(journal), recheck)
-    return Recipe(*catalog.to_resume(journal), None if journal.signal else _recheck_midway)
+    return Recipe(*catalog.to_resume(journal), _recheck_midway)
 
 
 def recheck(run: Run) -> Done:
@@ -63,6 +69,8 @@ def recheck(run: Run) -> Done:
     found = [b for b in run.consent.standing(now.objections) if b.code not in _FOUND_BY_THE_LOCK]
     if journal.details.handover and Code.BUDGET in journal.options.overrides:
         found.append(Blocker(Code.STALE, "A runner never exceeds a budget."))
+    if why := why_unapproved(cluster, journal, run.spec, Cost.of(cluster.config, [now]).gpus):
+        found.append(Blocker(Code.STALE, why))
     refuse(f"{journal.kind} {journal.node.name}", [*found, *_changes(run, now)])
     return Done()
 
@@ -73,7 +81,7 @@ def _changes(run: Run, now: Assessment) -> list[Blocker]:
     if planned != [step.name for step in every_step(now.steps)] or not run.spec.route(
         journal.options.route
     ):
-        return [Blocker(Code.STALE, "It would now take other steps than its plan had. Plan again.")]
+        return [Blocker(Code.STALE, _OTHER_STEPS)]
     known = {pod.uid for pod in journal.pods}
     new = [p.key for p in now.leaving if p.uid not in known and workload(run.config, p)]
     message = f"Since the plan was made, {some(new)} arrived. Plan again."
@@ -81,10 +89,25 @@ def _changes(run: Run, now: Assessment) -> list[Blocker]:
 
 
 def _recheck_midway(run: Run) -> Done:
+    if not _has_the_steps_of_its_kind(run):
+        raise Stop(_OTHER_STEPS, State.REFUSED, keep_cordon=True)
     if found := _in_the_way(run.cluster, run.journal, run.spec):
         message = f"Stopped when it was taken over. {found[0].message}"
         raise Stop(message, State.BLOCKED, keep_cordon=bool(run.journal.evicted))
     return Done()
+
+
+def _has_the_steps_of_its_kind(run: Run) -> bool:
+    """In their order, with none passed over. Each guards the next, as the drain does the signal."""
+    journal = run.journal
+    draft = Draft(run.cluster, Node(), run.spec, journal.options, journal.user)
+    known = run.spec.steps_by(run.route)
+    # The first release protected only Karpenter's nodes.
+    needed = (s for s in known if s is not PROTECT and (s.when is None or s.when(draft)))
+    names = {*(step.name for step in needed), *(step.name for step in journal.steps)}
+    listed = [step.name for step in journal.steps if any(step.name == each.name for each in known)]
+    is_whole = listed == [step.name for step in known if step.name in names]
+    return is_whole and not any(step.failed for step in journal.steps)
 
 
 def _in_the_way(cluster: LiveCluster, journal: Journal, spec: ActionSpec) -> list[Blocker]:

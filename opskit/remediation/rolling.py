@@ -13,6 +13,8 @@ from opskit.model.node import Node
 from opskit.model.policy import Jobs
 from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
+from opskit.remediation.cost import Cost
+from opskit.remediation.engine.approval import why_unapproved
 from opskit.remediation.engine.blocker import Code, Consent, refuse
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.rollout import RolloutRunner
@@ -66,6 +68,8 @@ def _submit_one(
             f"{some(unseen)} arrived on {machine.name} after the rollout was planned. Wait for "
             "that to end, or plan another rollout that waits for jobs or evicts them."
         )
+    if why := why_unapproved(cluster, rollout, spec, Cost.of(cluster.config, [seen]).gpus):
+        raise ActionRefused(f"{machine.name}: {why}")
     return proposal.submit(parent, user)
 
 

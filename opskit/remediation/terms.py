@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import InvalidInput
-from opskit.model.policy import POLICY_FORMAT, Jobs, Limits, Policy
+from opskit.model.policy import POLICY_FORMAT, Jobs, Policy
 from opskit.model.windows import next_opening, tidy_windows
 from opskit.remediation.catalog import choose
 from opskit.remediation.engine.handover import live_runners
@@ -44,8 +44,7 @@ def policy_for(cluster: LiveCluster, spec: ActionSpec, terms: Terms) -> Policy:
         raise InvalidInput(f"The most failures is a whole number from 0, and not {failures!r}.")
     if terms.accept_reboots and not spec.if_rebooted:
         raise InvalidInput(f"A reboot by someone else cannot count as a {spec.name}. Leave it out.")
-    jobs, windows, guards = _jobs(spec, terms), tidy_windows(terms.window), cluster.config.guards
-    limits = Limits(guards.fleet_budget, guards.rack_budget, guards.exclude)
+    jobs, windows = _jobs(spec, terms), tidy_windows(terms.window)
     is_unattended = bool(jobs or windows or terms.detach)
     waits = jobs is Jobs.WAIT or (terms.is_rollout and is_unattended)
     if terms.deadline is not None and not (waits or terms.is_rollout):
@@ -60,7 +59,6 @@ def policy_for(cluster: LiveCluster, spec: ActionSpec, terms: Terms) -> Policy:
         accept_reboots=terms.accept_reboots,
         burn_in=_burn_in(cluster, spec, terms),
         peer=(terms.peer or "").strip(),
-        limits=limits if terms.detach else None,
     )
 
 
@@ -123,7 +121,7 @@ def in_words(policy: Policy, is_rollout: bool, now: datetime) -> Iterator[str]:
     """A sentence for each way in which it differs from the plain one."""
     deadline = span(policy.deadline)
     if policy.jobs is Jobs.WAIT:
-        yield f"No job is evicted. A node is cordoned until its jobs have finished, {deadline} at most."
+        yield f"No job is evicted. A node is cordoned until its jobs finish, {deadline} at most."
     elif policy.jobs is Jobs.EVICT:
         yield "Jobs are evicted, and so are any that arrive before a node's turn."
     if is_rollout and policy.jobs is not Jobs.SHOWN:

@@ -7,6 +7,7 @@ from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.handover import is_unclaimed
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import record_in
 from opskit.remediation.engine.rollout_ending import End, end_as_it_stands
@@ -21,6 +22,8 @@ Claim = Run | Owned[Rollout]
 def claim(cluster: LiveCluster, seen: ConfigMap) -> Claim:
     """Only as it was seen: a person may have paused it since, or made it their own."""
     if record_in(seen) is Rollout:
+        if not is_unclaimed(rollout := read_stored(Rollout, seen)):
+            Catalog(cluster.config).named(rollout.kind)  # Or it is left for one that knows it.
         return takeover.claim_rollout(cluster, seen, for_a_runner=True)
 
     def lookup(journal: Journal) -> Recipe:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import math
 import os
 import re
 import secrets
@@ -32,6 +33,8 @@ from opskit.runner.meters import Meters
 log = logging.getLogger("opskit.runner")
 _SHORTEST_PERIOD = 0.5
 _REQUESTS_OF_A_LOOK = 10
+_LONGEST_REST = 3600
+"""Seconds before it tries again what it had to leave, or tells again of a stall."""
 
 
 class _Open(NamedTuple):
@@ -55,8 +58,9 @@ class Runner:
         self._lease = cluster.config.timeouts.lease
         self._work: dict[str, Future[None]] = {}
         self._left_until: dict[str, float] = {}
-        self._stalled_since: dict[tuple[str, str], float] = {}
-        """By id and version. Infinite once people have been told."""
+        self._rests: dict[str, float] = {}
+        self._stalled_since: dict[str, float] = {}
+        self._told_at: dict[str, float] = {}
         self._is_first = False
         self._present_at = self._looked_at = self._clock.monotonic() - self._lease
         self._trouble = "It has yet to look at the cluster."
@@ -151,7 +155,9 @@ class Runner:
                 isinstance(error, ActionRefused) and error.codes & {Code.ALIVE, Code.FINISHED}
             )
             if not lost_the_race:
-                self._left_until[record.id] = self._clock.monotonic() + self._lease
+                rest = min(2 * self._rests.get(record.id, self._lease / 2), _LONGEST_REST)
+                self._rests[record.id] = rest
+                self._left_until[record.id] = self._clock.monotonic() + rest
                 self.meters.interruptions.inc()
                 log.warning("interrupted", extra={"facts": about | {"error": describe(error)}})
         else:
@@ -161,13 +167,14 @@ class Runner:
     def _tell_of_stalls(self, found: list[_Open]) -> None:
         """Of all the replicas, only the first by name does."""
         now, since = self._clock.monotonic(), {}
-        for stored, record in found:
-            if state_of(record, self._cluster.now()) == "stalled":
-                key = record.id, stored.metadata.resource_version
-                since[key] = self._stalled_since.get(key, now)
-                if self._is_first and now - since[key] > self._lease:
-                    since[key] = float("inf")
-                    log.warning("stalled", extra={"facts": {"id": record.id, "user": record.user}})
-                    tell(self._cluster, News.STALLED, record, "Someone has to resume or abort it.")
+        for record in (each.record for each in found):
+            if state_of(record, self._cluster.now()) != "stalled":
+                continue
+            since[record.id] = self._stalled_since.get(record.id, now)
+            is_news = now - self._told_at.get(record.id, -math.inf) > _LONGEST_REST
+            if self._is_first and is_news and now - since[record.id] > self._lease:
+                self._told_at[record.id] = now
+                log.warning("stalled", extra={"facts": {"id": record.id, "user": record.user}})
+                tell(self._cluster, News.STALLED, record, "Someone has to resume or abort it.")
         self._stalled_since = since
         self.meters.stalled.set(len(since))

@@ -57,10 +57,27 @@ def test_a_failed_pair_test_settles_it():
 
 def test_a_peer_that_fails_with_everyone_convicts_nobody():
     found = why(NETWORK, burn_in("n1", "failed"), burn_in("n2", "failed"))
-    assert (answer(found)[::2], "Test one of them with another" in found.next_step) == (
+    assert (answer(found)[::2], "Test n1, n2 with another peer" in found.next_step) == (
         ("network", []),
         True,
     )
+
+
+@pytest.mark.parametrize(
+    ("tests", "blamed"),
+    [
+        ("n1 failed a, n1 passed b", []),
+        ("n1 failed a, n2 failed b, n3 failed c", []),
+        ("n1 failed a, n2 failed a, n1 passed b", []),
+        ("n1 failed a, n2 failed a, n1 passed b, n2 failed b", ["n2"]),
+        ("n1 failed a, n2 failed a, n1 failed b", []),
+        ("n1 failed a, n2 failed a, n1 failed b, n3 passed c", ["n1"]),
+        ("n1 failed a, n2 failed a, n3 passed a", ["n1", "n2"]),
+    ],
+)
+def test_every_pair_test_is_weighed(tests, blamed):
+    run = (burn_in(*each.split(), 600 * n) for n, each in enumerate(tests.split(", "), start=1))
+    assert sorted(answer(why(NETWORK, *run))[2]) == blamed
 
 
 def test_nodes_that_all_pass_are_cleared():

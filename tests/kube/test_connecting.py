@@ -239,22 +239,17 @@ def test_a_connection_tells_the_servers_time_however_the_laptop_is_set(bed, monk
 
 
 @pytest.mark.parametrize(
-    ("health", "who_am_i", "nodes", "outcome"),
+    ("who_am_i", "nodes", "outcome"),
     [
-        (403, 403, [403] * 3, "is not ready"),  # No role has been read yet.
-        (500, 201, [403] * 3, "is not ready"),
-        (200, 201, [403, 200], None),  # It became ready in between.
-        (200, 201, [403, 403], "Ask for that permission"),
-        (403, 201, [403, 403], "Ask for that permission"),  # A proxy keeps /readyz to itself.
+        (403, [403] * 3, "is not ready"),  # No role has been read yet.
+        (201, [403, 200], None),  # It became ready in between.
+        (201, [403, 403], "Ask for that permission"),
     ],
 )
-def test_a_server_that_has_just_restarted_is_an_outage_and_not_a_refusal(
-    tmp_path, health, who_am_i, nodes, outcome
-):
+def test_a_server_that_has_just_restarted_is_an_outage_and_not_a_refusal(who_am_i, nodes, outcome):
     def answer(request):
-        if "selfsubject" in request.path:
-            return next(reviews), {"status": {"userInfo": {"username": "u"}}, "message": "no"}
-        return health if request.path == "/readyz" else left.pop(0), {"message": "forbidden"}
+        status = next(reviews) if "selfsubject" in request.path else left.pop(0)
+        return status, {"status": {"userInfo": {"username": "u"}}, "message": "forbidden"}
 
     reviews, left = itertools.chain([201], itertools.repeat(who_am_i)), list(nodes)
     with Server(answer=answer) as server:

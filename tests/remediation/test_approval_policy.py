@@ -6,11 +6,11 @@ import pytest
 
 import opskit
 from opskit.errors import Forbidden
-from opskit.model.kinds import CONFIG_MAPS
+from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS
 from opskit.remediation import resume, review
 from opskit.remediation.engine import approval
 from opskit.remediation.engine.approval import APPROVED_AT, APPROVED_BY, APPROVED_PLAN
-from opskit.remediation.engine.records import FOR_A_RUNNER, REQUESTED_BY, find, locate
+from opskit.remediation.engine.records import REQUESTED_BY, find, locate
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS, RBAC
@@ -120,9 +120,13 @@ def test_the_right_to_write_config_maps_does_not_command_the_runner(bed, policy)
     )
     helm = bed.connect(bed.kubeconfig({"as": "helm"}))
     helm.api.create(CONFIG_MAPS, {"metadata": m.metadata(f"{LOCKS}/its-own")})
-    metadata = m.metadata(f"{LOCKS}/forged", labels={FOR_A_RUNNER: ""})
+    for kind in (JOURNALS, ROLLOUTS, ROLLOUT_PAGES):
+        metadata = m.metadata(f"{LOCKS}/forged", labels={kind.label: "open"})
+        with pytest.raises(Forbidden, match="may patch nodes"):
+            helm.api.create(CONFIG_MAPS, {"metadata": metadata})
+    theirs = locate(helm, request(bed, operator(bed)))
     with pytest.raises(Forbidden, match="may patch nodes"):
-        helm.api.create(CONFIG_MAPS, {"metadata": metadata})
+        helm.api.patch(CONFIG_MAPS, theirs, {"data": {"record.json": "{}"}})
 
 
 def test_without_the_policy_it_is_called_advisory(bed):

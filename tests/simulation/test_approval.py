@@ -274,3 +274,42 @@ def test_to_refuse_is_to_abort(world, nodes):
     assert outcome_of(world, lambda cluster: abort(cluster, submitted.id)).state == "cancelled"
     refusal = outcome_of(world, lambda cluster: review(cluster, submitted.id))
     assert (type(refusal), is_untouched(world)) == (ActionRefused, True)
+
+
+@pytest.mark.parametrize("outcome", ["", "accepted"])
+def test_a_journal_that_claims_a_signal_is_not_spared_the_approval(world, outcome):
+    def claim_a_signal(record):
+        record["signal"] = {"intended": m.at(), "nodeWasReady": True, "outcome": outcome}
+
+    submitted = outcome_of(world, detach("reboot"), settings={"approval": Approval()})
+    forge(world, submitted.id, claim_a_signal)
+    world.runner()
+    pass_time(world, 200)
+    assert is_untouched(world)
+
+
+def test_nodes_that_wait_are_given_back_once_their_rollouts_approval_is_old(world):
+    first, nodes = world.runner(), [world.add_node(name) for name in ("m0", "m1", "m2")]
+    world.add_job("train", nodes[1:], seconds=400)
+    submitted = outcome_of(world, detach("reboot", nodes, jobs="wait"))
+    outcome_of(world, approving(world))
+    until(world, lambda: world.node("m2").cordoned)
+    die(first)
+    pass_time(world, 2 * RULES.valid_for)
+    world.runner()
+    pass_time(world, 300)
+    assert (signalled(world), states(world)[0]) == (["m0"], "awaiting approval")
+    assert [(world.node(n).cordoned, world.node(n).spec.taints) for n in nodes] == [(False, ())] * 3
+    outcome_of(world, approving(world))
+    assert ending_of(world, submitted).state == "succeeded"
+
+
+@pytest.mark.parametrize(("nodes", "state"), [("m0", "refused"), (["m0"], "incomplete")])
+def test_a_cost_that_was_understated_needs_it_all_the_same(world, nodes, state):
+    world.add_job("train", [world.add_node(f"m{number}") for number in range(6)])
+    lax = {"approval": Approval()}
+    submitted = outcome_of(world, detach("drain", nodes), settings=lax, jobs=100)
+    forge(world, submitted.id, lambda details: details.update(gpusLost=0), "details.json")
+    world.runner(settings={"approval": Approval(above_gpus=10)})
+    ended = ending_of(world, submitted)
+    assert (ended.state, "it touches 12 GPUs" in ended.message) == (state, True)

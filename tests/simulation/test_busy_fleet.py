@@ -7,7 +7,19 @@ import pytest
 import opskit
 from opskit.config import Guards
 from opskit.errors import InvalidInput, NotFound
-from opskit.remediation import abort, pause, plan_retry, resume, rollout_nodes
+from opskit.remediation import (
+    CORDON,
+    DRAIN,
+    ActionSpec,
+    Done,
+    Step,
+    Stop,
+    abort,
+    pause,
+    plan_retry,
+    resume,
+    rollout_nodes,
+)
 from opskit.sandbox import manifests as m
 from opskit.sandbox.simulated.cloud import INCURABLE
 from tests.simulation.memory_api import Refusal
@@ -74,7 +86,7 @@ def test_the_preview_says_what_is_waited_for(world):
     assert (
         plan.cost == "Waits for 2 jobs (work/n1, work/train). No pod is evicted and no job is lost."
     )
-    assert "Terms: No job is evicted. A node is cordoned until its jobs have finished" in repr(plan)
+    assert "Terms: No job is evicted. A node is cordoned until its jobs finish" in repr(plan)
     assert "work/n1 will not finish by itself" in repr(plan)
     assert plan.nodes[["node", "turn", "awaited"]].values.tolist()[0] == ["m1", "canary", 0]
 
@@ -139,6 +151,7 @@ def test_a_job_that_slips_in_after_the_wait_is_not_evicted(world):
     at_step(world, "drain", lambda: world.at(0, come_back))
     ended = outcome_of(world, plan_then_act)
     assert (ended.state, pods(world, "train"), signalled(world)) == ("blocked", ["Running"], [])
+    assert not world.node("m0").cordoned
 
 
 def test_a_jobs_nodes_go_together_so_that_it_is_interrupted_once(world):
@@ -468,3 +481,57 @@ def test_an_action_that_is_blocked_after_its_signal_is_not_tried_again(world):
     script = roll("reboot", fleet(world, 1), route="janitor", deadline=600)
     _, table = outcome_of(world, script, after("POST", "rebootnodes", trip_for_a_while))
     assert table.loc["m0", ["state", "tries"]].tolist() == ["blocked", 1]
+
+
+def test_a_request_that_is_refused_for_one_node_holds_only_that_node_up(world):
+    def refuse_its_lease(request):
+        if request.plural == "leases" and request.body.get("metadata", {}).get("name") == "m1":
+            raise Refusal(403, "admission webhook denied the request: not this one")
+
+    world.server.admit = refuse_its_lease
+    _, table = outcome_of(world, roll("reboot", fleet(world, 3), deadline=300))
+    assert list(table["state"]) == ["succeeded", "skipped", "succeeded"]
+    assert "not this one" in table["why"]["m1"]
+
+
+def test_anothers_reboot_is_no_canary(world):
+    def script(cluster):
+        plan = opskit.plan_rollout(cluster, "reboot", nodes, reason="x", accept_reboots=True)
+        world.admin.set_status("Node", "m0", {"nodeInfo": {"bootID": "other"}})
+        return finish(cluster, plan.start())
+
+    nodes = fleet(world, 4)
+    spoil(world, "m1")
+    assert (outcome_of(world, script).state, signalled(world)) == ("failed", ["m1"])
+
+
+def test_time_outside_its_windows_does_not_count_against_the_deadline(world):
+    lock(world, *fleet(world, 1), seconds=3700)
+    window = "00:00-00:05 UTC; 01:00-02:00 UTC"
+    assert (
+        outcome_of(world, roll("reboot", ["m0"], window=window, deadline="30m"))[0].state
+        == "succeeded"
+    )
+
+
+@pytest.mark.parametrize("stop", ["pause", "blocked"])
+def test_a_teams_own_steps_are_neither_called_off_halfway_nor_repeated(world, monkeypatch, stop):
+    def flash(part):
+        def step(run):
+            run.before_harm()
+            if (part, stop) == ("bios", "blocked"):
+                raise Stop("The BMC is busy.", "blocked")
+            flashed.append(part)
+            run.clock.sleep(60)
+            return Done()
+
+        return Step(part, part, step)
+
+    flashed, steps = [], (CORDON, DRAIN, flash("bmc"), flash("bios"))
+    spec = ActionSpec("flash", "Flash", steps, repair=True)
+    monkeypatch.setattr("opskit.remediation.catalog.BUILT_IN", (spec,))
+    if stop == "pause":
+        Person(world, lambda cluster: pause(cluster, the_rollout(world)), start=20)
+    ended, _ = outcome_of(world, roll("flash", fleet(world, 1), jobs="wait"))
+    expected = ("succeeded", ["bmc", "bios"]) if stop == "pause" else ("failed", ["bmc"])
+    assert (ended.state, flashed) == expected

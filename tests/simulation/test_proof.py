@@ -113,4 +113,5 @@ def test_an_uncordon_ends_the_wait_for_a_person(world, route, step):
     at_step(world, step, lambda: world.at(30, uncordon))
     ended = outcome_of(world, act("reboot", "by-hand", route=route))
     assert (ended.state, "Someone uncordoned" in ended.message) == ("cancelled", True)
-    assert world.server.all("rebootnodes") == []
+    # The janitor may see the uncordon first, and end the request itself.
+    assert all(each["status"]["completionTime"] for each in world.server.all("rebootnodes"))

@@ -9,6 +9,7 @@ from opskit.config import BurnIn, Context, Guards
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.remediation import abort, pause, resume, runners
 from opskit.sandbox import manifests as m
+from tests.simulation.memory_api import Refusal
 from tests.simulation.people import (
     Person,
     act,
@@ -20,6 +21,7 @@ from tests.simulation.people import (
     finish,
     outcome_of,
     pass_time,
+    roll,
     signalled,
     stored,
     the_action,
@@ -287,3 +289,66 @@ def test_a_journal_that_cannot_be_read_stops_no_runner(world):
     world.admin.create({"kind": "ConfigMap", "metadata": metadata, "data": {}})
     started(world)
     assert ending_of(world, outcome_of(world, detach("cordon"))).state == "succeeded"
+
+
+def without_the_drain(steps):
+    return [step for step in steps if step["name"] != "drain"]
+
+
+def with_a_drain_that_failed(steps):
+    ended = {"started": m.at(), "finished": m.at(), "failed": True}
+    return [step | ended if step["name"] == "drain" else step for step in steps]
+
+
+def with_the_signal_first(steps):
+    return sorted(steps, key=lambda step: step["name"] != "signal")
+
+
+@pytest.mark.parametrize(
+    "change", [without_the_drain, with_a_drain_that_failed, with_the_signal_first]
+)
+def test_a_record_that_claims_to_be_under_way_must_have_its_kinds_steps(world, change):
+    def pretend(record):
+        done = {"started": m.at(), "finished": m.at()}
+        record["steps"] = change([s | done if s["name"] == "lock" else s for s in record["steps"]])
+
+    submitted = outcome_of(world, detach("reboot"))
+    forge(world, submitted.id, pretend)
+    world.runner()
+    assert ("other steps" in ending_of(world, submitted).message, signalled(world)) == (True, [])
+
+
+@pytest.mark.parametrize("how", ["resumed with detach", "adopted"])
+def test_a_kernels_guards_go_with_its_rollout(world, how):
+    nodes = [world.add_node(f"m{number}") for number in range(4)]
+    strict = {"guards": Guards(fleet_budget=1)}
+    outcome_of(world, roll("reboot", nodes), after("POST", "leases", die), settings=strict)
+    (id,) = world.referee.rollouts
+    started(world, adopts=how == "adopted")
+    if how != "adopted":
+        outcome_of(world, lambda cluster: resume(cluster, id, detach=True))
+    until(world, lambda: id not in world.referee.open_records())
+    assert (signalled(world), world.referee.most_out) == (nodes, 1)
+
+
+def test_a_runner_that_lacks_the_kind_leaves_a_rollout_that_has_begun(world):
+    first = started(world)
+    submitted = outcome_of(world, detach("reboot", ["n1"]))
+    until(world, lambda: signalled(world))
+    die(first)
+    forge(world, submitted.id, lambda record: record.update(kind="wipe"))
+    world.runner()
+    pass_time(world, 10 * LEASE)
+    assert states(world) == ["stalled"] * 2
+
+
+def test_an_error_that_lasts_is_met_less_and_less_often(world):
+    def refuse_the_unlock(request):
+        if (request.method, request.plural) == ("DELETE", "leases"):
+            raise Refusal(403, "admission webhook denied the request")
+
+    world.server.admit = refuse_the_unlock
+    started(world)
+    submitted = outcome_of(world, detach("cordon"))
+    pass_time(world, 100 * LEASE)
+    assert 3 < len(stored(world, submitted.id)["takeovers"]) < 10

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from collections import Counter
 
 import pytest
 
@@ -28,6 +27,17 @@ _IN_CI = [range(0, 160), range(160, 320)]
 _IN_SOAK = [range(start, start + 500) for start in range(0, 10_000, 500)]
 
 
+def _play(play_one, seeds, unseen):
+    """All of `seeds`, and as many again at most if chance has yet to bring something about."""
+    for seed in range(seeds.start, seeds.stop + len(seeds)):
+        if seed not in seeds and not unseen:
+            return
+        referee = play_one(seed)
+        assert not referee.breaches, f"Seed {seed}"
+        unseen = unseen - set(referee.seen)
+    assert unseen == set()
+
+
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
     "seeds",
@@ -38,13 +48,8 @@ _IN_SOAK = [range(start, start + 500) for start in range(0, 10_000, 500)]
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
 )
 def test_no_run_breaks_a_promise(seeds):
-    seen = Counter()
-    for seed in seeds:
-        referee = run(seed)
-        assert not referee.breaches, f"Seed {seed}"
-        seen.update(referee.seen)
     successes = [f"{kind} {route} succeeded" for kind, route in CASES]
-    assert [each for each in (*_BAD_LUCK, *successes) if not seen[each]] == []
+    _play(run, seeds, {*_BAD_LUCK, *successes})
 
 
 @pytest.mark.timeout(900)
@@ -57,12 +62,7 @@ def test_no_run_breaks_a_promise(seeds):
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
 )
 def test_no_unattended_run_breaks_a_promise(seeds):
-    seen = Counter()
-    for seed in seeds:
-        referee = unattended.run(seed)
-        assert not referee.breaches, f"Seed {seed}"
-        seen.update(referee.seen)
-    assert [each for each in _UNATTENDED if not seen[each]] == []
+    _play(unattended.run, seeds, set(_UNATTENDED))
 
 
 def test_every_kind_and_route_is_simulated():

@@ -38,7 +38,7 @@ class _Response(io.BytesIO):
         self.status = status
         self.headers = {"Date": email.utils.formatdate(EPOCH + now, usegmt=True)}
 
-    def read1(self, size, decode_content):
+    def read1(self, size=-1, decode_content=True):
         return super().read1(size)
 
     read = read1

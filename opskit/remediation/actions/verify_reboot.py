@@ -39,7 +39,9 @@ SPEC = ActionSpec(
     steps=(
         PROTECT,
         CORDON,
-        Step(VERIFY, "Verify that it is Ready, with its GPUs", _is_back, proves=True),
+        Step(
+            VERIFY, "Verify that it is Ready, with its GPUs", _is_back, proves=True, harmless=True
+        ),
         SOAK,
         _only_before_a_burn_in(_DRAIN),
         *BURN_IN,

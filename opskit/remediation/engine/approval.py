@@ -63,14 +63,26 @@ def needed_for(cluster: LiveCluster, record: Journal | Rollout, spec: ActionSpec
     return why_needed(rules, spec, len(machines), gpus) or (asked.why if asked else "")
 
 
+def why_unapproved(
+    cluster: LiveCluster, record: Journal | Rollout, spec: ActionSpec, lost: int
+) -> str:
+    """For work that turns out to stop more GPUs than its plan said."""
+    why = "" if granted(record) else why_needed(cluster.config.approval, spec, 1, lost)
+    return why and f"It would now need approval, since {why}. Plan it again."
+
+
 def _machines(record: Journal | Rollout) -> Sequence[Machine]:
     return (record.node,) if isinstance(record, Journal) else record.nodes
 
 
+def as_asked(record: Journal | Rollout) -> Options:
+    """As they would be read back, so that 60 is 60.0, and without what a runner's claim adds."""
+    options = msgspec.json.decode(msgspec.json.encode(record.options), type=Options)
+    return replace(options, policy=replace(options.policy, limits=None))
+
+
 def digest(record: Journal | Rollout) -> str:
     """Of all that decides what would be done, and of the words that the approver read."""
-    # As it would be read back, so that a timeout of 60 and one of 60.0 are the same.
-    options = msgspec.json.decode(msgspec.json.encode(record.options), type=Options)
     details = record.details
     scope: tuple[object, ...]
     if isinstance(record, Journal):
@@ -80,8 +92,8 @@ def digest(record: Journal | Rollout) -> str:
         scope = (record.workloads, sorted(record.actions.items()))
     facts = (
         (record.id, record.kind, record.user, _machines(record), scope),
-        replace(options, policy=replace(options.policy, limits=None)),
-        (details.waivers, details.shown, details.gpus_lost),
+        as_asked(record),
+        (details.waivers, details.limits, details.shown, details.gpus_lost),
     )
     return hashlib.sha256(msgspec.json.encode(facts)).hexdigest()
 
@@ -169,6 +181,8 @@ def after_a_standstill(record: S, now: datetime, rules: config.Approval) -> S:
     """An approval was for then. Work that has stood still for long needs it to be fresh again."""
     state = record.details.approval
     still_for = (now - (record.heartbeat or record.start_time)).total_seconds()
+    if isinstance(record, Journal) and record.signal:  # Verifying it must not wait.
+        return record
     if not (state and state.granted_by) or still_for <= rules.valid_for:
         return record
     return replace(record, details=replace(record.details, approval=replace(state, granted_by="")))

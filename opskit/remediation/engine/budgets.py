@@ -28,6 +28,10 @@ def limits_of(config: Config, policy: Policy) -> list[Guards | Limits]:
     return [config.guards, *filter(None, [policy.limits])]
 
 
+def own_limits(config: Config) -> Limits:
+    return Limits(config.guards.fleet_budget, config.guards.rack_budget, config.guards.exclude)
+
+
 @dataclass(frozen=True)
 class _Scopes:
     topology: Topology

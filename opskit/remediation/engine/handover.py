@@ -96,5 +96,12 @@ def claimed(record: S, now: datetime, for_a_runner: bool) -> S:
     """One that has expired stays so, and whoever has claimed it only closes it."""
     if expiry(record, now):
         return record
-    details = replace(record.details, handover=Handover() if for_a_runner else None)
-    return replace(record, details=details, message="" if is_unclaimed(record) else record.message)
+    options, details = record.options, record.details
+    if for_a_runner and details.limits:
+        options = replace(options, policy=replace(options.policy, limits=details.limits))
+    return replace(
+        record,
+        options=options,
+        details=replace(details, handover=Handover() if for_a_runner else None),
+        message="" if is_unclaimed(record) else record.message,
+    )

@@ -33,6 +33,9 @@ from opskit.remediation.engine.records import REQUESTED_BY, body_of, kind_of
 from opskit.support.retry import compare_and_swap
 from opskit.support.text import stamp
 
+_MOST_TAKEOVERS = 100
+"""That are remembered, since a runner may try again for ever."""
+
 
 class Lost(OpskitError):
     """This process may no longer write the record, nor act for it."""
@@ -116,7 +119,10 @@ class Owned(Generic[S]):
         mine = replace(
             change(held),
             runner=_new_runner(),
-            takeovers=(*held.takeovers, f"{cluster.identity} at {stamp(cluster.now())}"),
+            takeovers=(
+                *held.takeovers[-_MOST_TAKEOVERS:],
+                f"{cluster.identity} at {stamp(cluster.now())}",
+            ),
             lease_seconds=cluster.config.timeouts.lease,
             heartbeat=cluster.now(),
         )

@@ -24,7 +24,6 @@ from opskit.remediation.engine.spec import LOCK
 
 OPEN, FINISHED = "open", "finished"
 REQUESTED_BY = "opskit.dev/requested-by"
-FOR_A_RUNNER = "opskit.dev/for-a-runner"
 
 
 class Unreadable(NamedTuple):
@@ -72,8 +71,6 @@ def body_of(record: Stored, config: Config) -> Json:
         jobs = (job for pod in record.pods for job in frameworks(config.jobs).names(pod))
         labels |= labels_for(config, record.node.name, jobs)
         labels[NODE_UID] = record.node.uid
-    if record.details.handover:
-        labels[FOR_A_RUNNER] = ""
     return {"metadata": {"labels": labels}, "data": as_data(record)}
 
 

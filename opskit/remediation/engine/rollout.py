@@ -17,6 +17,7 @@ from opskit.model.policy import Jobs
 from opskit.model.windows import next_opening
 from opskit.remediation.engine import admission, approval
 from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.ending import describe
 from opskit.remediation.engine.fleet import WatchedFleet
 from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.notices import News, tell
@@ -54,9 +55,16 @@ class RolloutRunner:
         self._policy = owned.record.options.policy
         self._steering = Steering(cluster, owned)
         self._pages = Pages(cluster, owned)
-        self._parent = Parent(owned, WatchedFleet(cluster), self._why_stop, self._is_leaving)
+        self._parent = Parent(
+            owned,
+            WatchedFleet(cluster),
+            self._why_stop,
+            self._is_leaving,
+            lambda: self._is_admitted,
+        )
         self._wake = threading.Event()
         self._is_letting_go = self._is_admitted = False
+        self._next_opening: datetime | None = None
         self._has_looked_again = False
         """At every node that is held up, since an action last ended."""
 
@@ -76,6 +84,8 @@ class RolloutRunner:
         self._underway = underway = Underway(
             cluster, self._parent, self._tally, self._submit, self._lookup, self._wake
         )
+        with contextlib.suppress(Stop):  # The first look meets it again.
+            self._why_not_admitted()
         underway.follow_what_was_begun()
         try:
             while not (end := self._look()):
@@ -98,10 +108,12 @@ class RolloutRunner:
             self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Standing.TO_DO])
         end, waiting = self._end(), ""
         try:
-            waiting = "" if end else self._why_not_now()
+            waiting = "" if end else self._why_not_admitted() or self._why_outside_its_windows()
         except Stop as stop:
             end = End(stop.state, str(stop))
-        if not (end or waiting):
+        if waiting:
+            self._steering.back_to(self._owned.record.nodes)
+        elif not end:
             self._steering.away_from(tally.among(Standing.TO_DO), until=self._is_halted)
             if self._policy.is_patient or not underway.names:
                 self._begin()
@@ -137,29 +149,37 @@ class RolloutRunner:
             return End(State.SUCCEEDED if is_whole else State.INCOMPLETE)
         return End(State.PAUSED, f"Paused. Resume {id} to go on.") if self._why_stop() else None
 
-    def _why_not_now(self) -> str:
-        """What all of its nodes wait for, if anything. Raises `Stop` if that will never come."""
+    def _why_not_admitted(self) -> str:
+        """What it waits for before anything may begin. Raises `Stop` if that will never come."""
         cluster, owned = self._cluster, self._owned
-        if not self._is_admitted:
-            if expired := expiry(owned.record, cluster.now()):
-                raise Stop(expired, State.REFUSED)
-            why = patiently(cluster, lambda: approval.needed_for(cluster, owned.record, self._spec))
-            if waiting := why and patiently(cluster, lambda: approval.pending(cluster, owned, why)):
-                return waiting
-            self._is_admitted = True
-            if not any(self._tally.tries.values()):
-                tell(cluster, News.STARTED, owned.record)
-        if opens := next_opening(self._policy.windows, cluster.now()):
-            self._steering.back_to(owned.record.nodes)
-            self._has_looked_again = False
-            return f"Waiting for its window, which opens at {stamp(opens)}."
+        if self._is_admitted:
+            return ""
+        if expired := expiry(owned.record, cluster.now()):
+            raise Stop(expired, State.REFUSED)
+        why = patiently(cluster, lambda: approval.needed_for(cluster, owned.record, self._spec))
+        if waiting := why and patiently(cluster, lambda: approval.pending(cluster, owned, why)):
+            return waiting
+        self._is_admitted = True
+        if not any(self._tally.tries.values()):
+            tell(cluster, News.STARTED, owned.record)
         return ""
+
+    def _why_outside_its_windows(self) -> str:
+        now, details = self._cluster.now(), self._owned.record.details
+        if not (opens := next_opening(self._policy.windows, now)):
+            return ""
+        if opens != self._next_opening and (idle := details.progress.get(_IDLE)):
+            # The time until then does not count against the deadline.
+            later = replace(idle, since=min(idle.since + (opens - now), opens))
+            self._owned.amend(details=replace(details, progress={_IDLE: later}))
+        self._next_opening, self._has_looked_again = opens, False
+        return f"Waiting for its window, which opens at {stamp(opens)}."
 
     def _begin(self) -> None:
         tally, underway = self._tally, self._underway
         underway.refusal_for_all = ""
         while due := {machine.name: machine for machine in underway.due()}:
-            widest = WIDEST_WAVE if tally.count(Standing.DONE) else 1
+            widest = WIDEST_WAVE if tally.has_a_canary else 1
             if len(underway.names) >= widest or underway.refusal_for_all or self._is_halted():
                 return
             jobs = Occupancy(self._cluster, self._policy)
@@ -236,11 +256,14 @@ class RolloutRunner:
         if isinstance(error, Lost) and owned.is_lost:
             self._steering.after_losing()
             return error
+        if not isinstance(error, HandedOver):
+            owned.amend(message=f"Interrupted. {describe(error)}")
         with contextlib.suppress(OpskitError):
             owned.let_go()
         if isinstance(error, HandedOver):
             return HandedOver(id)
-        tell(self._cluster, News.STALLED, owned.record, "Its runner was interrupted.")
+        if not owned.record.details.handover:  # A runner tries again, and tells only if that fails.
+            tell(self._cluster, News.STALLED, owned.record, "Its runner was interrupted.")
         tidies = "" if self._policy.jobs is Jobs.SHOWN else ", which removes its taints"
         return ActionFailed(
             f"{id} was interrupted and begins no more nodes. {error} Run `opskit resume {id}` "

@@ -31,6 +31,8 @@ class Parent:
     fleet: WatchedFleet
     why_stop: Callable[[], str]
     is_leaving: Callable[[], bool]
+    is_admitted: Callable[[], bool]
+    """It has whatever approval it needs."""
 
 
 class Recipe(NamedTuple):
@@ -144,6 +146,20 @@ class Run:
         return self.parent.is_leaving() if self.parent else self.cluster.leaving.is_set()
 
     @property
+    def is_half_done(self) -> bool:
+        """A step has begun that may have left the machine neither as it was nor as it should be."""
+        if self.spec.harmless_until_signal:
+            return self.journal.signal is not None
+        begun = {step.name for step in self.journal.steps if step.started}
+        steps = self.spec.steps_by(self.route)
+        return any(step.name in begun and not step.harmless for step in steps)
+
+    def called_off(self, why: str) -> Stop:
+        """An ending that is no fault of the node's."""
+        self.amend_details(called_off=True)
+        return Stop(why, State.REFUSED)
+
+    @property
     def too_late_to_cancel(self) -> str:
         return (
             f" after the {self.journal.kind} was requested, which cannot be taken back. "
@@ -197,14 +213,13 @@ class Run:
     def _check_called_off(self) -> None:
         """A node that has lost a pod is finished. One that has only waited is given back."""
         journal = self.journal
-        if journal.evicted or journal.details.evicting or journal.signal or journal.details.burn_in:
+        if journal.evicted or journal.details.evicting or journal.signal or self.is_half_done:
             return
         why = self.parent.why_stop() if self.parent and self.policy.is_patient else ""
         if not why and next_opening(self.policy.windows, self.now()):
             why = "The maintenance window has closed."
         if why:
-            self.amend_details(called_off=True)
-            raise Stop(why, State.REFUSED)
+            raise self.called_off(why)
 
     def _count_write(self) -> None:
         self.writes += 1

@@ -110,6 +110,7 @@ def _decide(run: Run, step: Step, stop: Stop) -> None:
     """The outcome is stored as clean-up begins, so that whoever resumes only cleans up."""
     # A request that is on its way must not find the node back in service.
     in_flight = run.signal_may_land and stop.state is not State.FAILED
+    run.amend_details(half_done=run.is_half_done)
     run.owned.amend(
         lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=str(stop)),
         outcome=stop.state,
@@ -202,7 +203,8 @@ def _interrupted(run: Run, error: Exception) -> ActionFailed:
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
         run.owned.let_go()
-    tell(run.cluster, News.STALLED, journal, "Its runner was interrupted.")
+    if not (journal.details.handover or journal.rollout):  # Those are told of as a whole.
+        tell(run.cluster, News.STALLED, journal, "Its runner was interrupted.")
     return ActionFailed(
         ending.sentences(
             (

@@ -99,6 +99,8 @@ class Step:
     """Once it is done, this is called before each later harm, and raises if it has been undone."""
     aftermath: Callable[["Run"], str] | None = None
     """What it may have left going, for any ending but success."""
+    harmless: bool = False
+    """An action that has got no further than such steps may be called off, and begun again."""
     after: "Step | None" = None
     """One that comes just before it, in every kind that has it."""
 

@@ -43,7 +43,7 @@ def ids_of_tries(rollout: Rollout, machine: Machine, stored: Container[str]) -> 
 def may_be_tried_again(journal: Journal, policy: Policy) -> bool:
     """Never after a signal, or even the intent of one."""
     put_off = (State.REFUSED, State.BLOCKED) if policy.is_patient else (State.REFUSED,)
-    return journal.signal is None and journal.state in put_off
+    return journal.state in put_off and not (journal.signal or journal.details.half_done)
 
 
 def _tries_spent(tries: Sequence[Journal], policy: Policy) -> float:
@@ -69,6 +69,8 @@ class Tally:
         self.nodes: dict[Standing, dict[str, Machine]] = {each: {} for each in Standing}
         """By UID."""
         self._strays = [each for each in listed.records if each.rollout == rollout.id]
+        self.has_a_canary = False
+        """An action of the rollout's own kind has succeeded. Another's reboot proves nothing."""
         done = set(rollout.done)
         for machine in rollout.nodes:
             ids = ids_of_tries(rollout, machine, stored)
@@ -135,6 +137,9 @@ class Tally:
         for each in self.nodes.values():
             each.pop(machine.uid, None)
         self.nodes[standing][machine.uid] = machine
+        if standing is Standing.DONE:
+            tries = self.tries[machine.uid]
+            self.has_a_canary |= not tries or tries[-1].kind == self._rollout.kind
         if standing is not Standing.TO_DO:
             self.held_up.pop(machine.uid, None)
         return standing

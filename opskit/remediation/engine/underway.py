@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
 from opskit.cluster.live import LiveCluster
-from opskit.errors import ActionRefused, NotFound, OpskitError
+from opskit.errors import ActionFailed, ActionRefused, NotFound, OpskitError
 from opskit.model.journal import Journal, Machine, State, read_stored
 from opskit.remediation.engine.blocker import Code
-from opskit.remediation.engine.outages import patiently
+from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import HandedOver, Lost
 from opskit.remediation.engine.records import locate
 from opskit.remediation.engine.rollout_ending import await_all
@@ -130,6 +130,11 @@ class Underway:
                 self._tally.skip(machine, str(refusal))
             else:
                 self._put_off(machine, refusal)
+            return None
+        except OpskitError as error:
+            if is_outage(error) or isinstance(error, Lost | ActionFailed):
+                raise
+            self._put_off(machine, ActionRefused(str(error), [Code.RBAC]))  # Or admission's doing.
             return None
         self._doubts = 0
         return run if self._may_go_on(run) else None

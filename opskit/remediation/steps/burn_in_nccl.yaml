@@ -32,6 +32,7 @@ spec:
 
               torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
               dist.init_process_group("nccl", timeout=timedelta(minutes=3))
+              open("/dev/shm/began", "a").close()
               ranks, rounds = dist.get_world_size(), int(os.environ["ROUNDS"])
               data, seconds = torch.empty(2**28, device="cuda"), 0.0
               for turn in range(-5, rounds):  # The first five warm up.
@@ -49,6 +50,9 @@ spec:
               dist.destroy_process_group()
               sys.exit(bus < float(os.environ["MIN_BUS_GBPS"]))
               END
-              exec python3 -m torch.distributed.run --nnodes "$NNODES" --node-rank "$NODE_RANK" \
+              python3 -m torch.distributed.run --nnodes "$NNODES" --node-rank "$NODE_RANK" \
                 --nproc-per-node "$GPUS" --master-addr "$MASTER_ADDR" --master-port 29500 \
-                /dev/shm/burn_in.py
+                /dev/shm/burn_in.py && exit 0
+              # With no CUDA, or no way to the other pod, it has tested nothing.
+              [ -e /dev/shm/began ] && exit 1
+              exit 125

@@ -153,6 +153,7 @@ CORDON = Step(
     _cordon,
     check=_check,
     undo=RESTORE_CORDON,
+    harmless=True,
     lasts=True,
     must_hold=still_cordoned,
 )

@@ -115,7 +115,8 @@ def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[Fate]:
 def _require_consent(run: Run, fate: Fate) -> None:
     pod = fate.pod
     if run.policy.jobs is Jobs.WAIT and workload(run.config, pod):
-        raise Stop(f"{pod.key} arrived after the wait, and was left running.", State.BLOCKED)
+        message = f"{pod.key} arrived after the wait, and was left running."
+        raise Stop(message, State.BLOCKED, keep_cordon=False)
     # A budget that has run out since the plan is waited for, like any other.
     lasting = (each for each in fate.objections if each.code != Code.WAIT_FOR_PDB)
     if objections := run.consent.standing(lasting):
@@ -213,6 +214,7 @@ def _step(may_be_unconfirmed: bool) -> Step:
         must_hold=functools.partial(_still_drained, may_be_unconfirmed=may_be_unconfirmed),
         fates=fates_with_one_evictor,
         after=WAIT_FOR_JOBS,
+        harmless=True,
     )
 
 

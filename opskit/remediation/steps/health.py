@@ -170,4 +170,6 @@ def _what_is_expected(draft: Draft) -> Iterator[Note]:
         )
 
 
-SOAK = Step("soak", "Check that the fault has cleared", _soak, check=_what_is_expected)
+SOAK = Step(
+    "soak", "Check that the fault has cleared", _soak, check=_what_is_expected, harmless=True
+)

@@ -76,5 +76,6 @@ PROTECT = Step(
     _protect,
     check=karpenter.deadlines,
     undo=UNPROTECT,
+    harmless=True,
     lasts=True,
 )

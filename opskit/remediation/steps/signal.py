@@ -47,7 +47,7 @@ def signal_step(title: str, send: Callable[[Run], str], *, check: Check | None =
             raise Stop(f"{done.note} Look at the machine before you plan again.")
         return done
 
-    return Step(SIGNAL, title, once, check=check)
+    return Step(SIGNAL, title, once, check=check, harmless=True)
 
 
 def send_once(run: Run, send: Callable[[], str]) -> Done:

@@ -52,5 +52,6 @@ WAIT_FOR_JOBS = Step(
     "Wait for its jobs to finish",
     _wait,
     check=_check,
+    harmless=True,
     when=lambda draft: draft.options.policy.jobs is Jobs.WAIT,
 )
