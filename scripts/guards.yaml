@@ -129,6 +129,11 @@
     code: '[*found, *_changes(run, now)]'
     instead: found
     test: test_a_runner_takes_only_its_own_steps
+  A record that is taken over has its kind's steps:
+    file: remediation/resuming.py
+    code: 'if not _has_the_steps_of_its_kind(run):'
+    instead: 'if False:'
+    test: test_a_record_that_claims_to_be_under_way_must_have_its_kinds_steps
 
 3:
   A start takes the Lease:
@@ -235,9 +240,14 @@
     test: test_a_dead_rollout_is_resumed_with_no_node_rebooted_twice
   A node is not tried again after a signal:
     file: remediation/engine/tally.py
-    code: journal.signal is None and journal.state in put_off
-    instead: journal.state in put_off
+    code: not (journal.signal or journal.details.half_done)
+    instead: 'True'
     test: test_an_action_that_is_blocked_after_its_signal_is_not_tried_again
+  A team's own step is not tried again:
+    file: remediation/engine/tally.py
+    code: (journal.signal or journal.details.half_done)
+    instead: journal.signal
+    test: test_a_teams_own_steps_are_neither_called_off_halfway_nor_repeated[blocked]
 
 5:
   A reboot needs a new boot ID:
@@ -576,8 +586,8 @@
     test: test_a_node_whose_job_outlasts_the_window_is_not_rebooted_outside_it
   No node begins outside a window:
     file: remediation/engine/rollout.py
-    code: 'if opens := next_opening(self._policy.windows, cluster.now()):'
-    instead: 'if opens := None:'
+    code: 'if not (opens := next_opening(self._policy.windows, now)):'
+    instead: 'if not (opens := None):'
     test: test_nodes_begin_only_in_a_window_of_its_own_time_zone
   A runner keeps the submitter's guards:
     file: remediation/engine/budgets.py
@@ -669,6 +679,26 @@
     code: '|| variables.now[?''opskit.dev/approved-by''].orValue('''') == request.userInfo.username'
     instead: '|| true'
     test: test_a_second_person_approves_and_every_other_write_is_refused
+  The claim of a signal does not stand in for approval:
+    file: remediation/engine/gates.py
+    code: 'if journal.signal and not (whole.details.handover or whole.details.approval):'
+    instead: 'if journal.signal:'
+    test: test_a_journal_that_claims_a_signal_is_not_spared_the_approval
+  An approval that is void calls off the nodes that wait:
+    file: remediation/engine/gates.py
+    code: 'if run.parent and not (run.parent.is_admitted() or run.journal.signal or run.is_half_done):'
+    instead: 'if False:'
+    test: test_nodes_that_wait_are_given_back_once_their_rollouts_approval_is_old
+  A cost that was understated needs approval:
+    file: remediation/engine/approval.py
+    code: return why and f"It would now need approval, since {why}. Plan it again."
+    instead: return ""
+    test: test_a_cost_that_was_understated_needs_it_all_the_same
+  The admission policy keeps a runner for those who may patch nodes:
+    file: ../deploy/approval.yaml
+    code: 'expression: authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
+    instead: 'expression: "true"'
+    test: test_the_right_to_write_config_maps_does_not_command_the_runner
 
 8:
   A report says if actions could not be read:
@@ -856,6 +886,11 @@
     code: check=burn_in_job.check,
     instead: ''
     test: test_a_test_that_could_not_run_is_found_in_the_plan
+  A canary is of the rollout's own kind:
+    file: remediation/engine/tally.py
+    code: not tries or tries[-1].kind == self._rollout.kind
+    instead: 'True'
+    test: test_anothers_reboot_is_no_canary
 
 12:
   A failed start is withdrawn:
@@ -988,6 +1023,11 @@
     code: 'if running := [pod.key for pod in _pods(run) if not pod.finished]:'
     instead: 'if False:'
     test: test_an_abort_stops_the_test_before_the_node_takes_work
+  A team's own steps are not called off halfway:
+    file: remediation/engine/run.py
+    code: ' or journal.signal or self.is_half_done:'
+    instead: ' or journal.signal:'
+    test: test_a_teams_own_steps_are_neither_called_off_halfway_nor_repeated[pause]
 
 13:
   A button is for the nodes that it was drawn for:
