@@ -4,14 +4,19 @@ import json
 import shutil
 
 import pytest
+from msgspec.json import decode, encode
 from msgspec.structs import replace
 
 import opskit
 from opskit.cluster.cases import CaseName
 from opskit.config import load_config
 from opskit.model.journal import Journal, Rollout, as_data, read_stored
-from opskit.model.kinds import JOURNALS, ROLLOUTS
-from tests.support.bed import ROOT
+from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS
+from opskit.model.pages import Page
+from opskit.remediation.engine.approval import answer_in
+from opskit.remediation.engine.handover import RUNNERS, Presence
+from opskit.remediation.engine.records import locate, read_rollout
+from tests.support.bed import LOCKS, ROOT
 from tests.support.surface import surface
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -65,6 +70,43 @@ def test_details_format_1_loses_nothing():
     text = (FIXTURES / "details-1.json").read_text()
     journal = read_stored(Journal, replace(stored, data=stored.data | {"details.json": text}))
     assert json.loads(as_data(journal)["details.json"]) == json.loads(text)
+
+
+@pytest.fixture
+def unattended(bed):
+    """The ConfigMaps of an approved rollout that a runner has half done, two nodes to a page."""
+    for each in json.loads((FIXTURES / "rollout-2.json").read_text()):
+        data = {key: json.dumps(part) for key, part in each["data"].items()}
+        metadata = each["metadata"] | {"namespace": LOCKS}
+        bed.admin.create({"kind": "ConfigMap", "metadata": metadata, "data": data})
+    return bed.connect()
+
+
+def test_rollout_format_2_with_its_pages_and_approval(unattended):
+    stored = locate(unattended, "opskit-rollout-5c090534f6")
+    rollout = read_rollout(unattended, stored)
+    table = opskit.remediation.rollout_nodes(unattended, rollout.id)
+    assert dict(zip(table["node"], table["state"], strict=True)) == {
+        "m0": "succeeded",
+        "m1": "skipped",
+        "m2": "stalled",
+    }
+    assert answer_in(stored, rollout, unattended.now()) == ("sre-2", "")
+
+
+def test_a_runners_records_lose_nothing(unattended):
+    def parts(data):
+        return {key: json.loads(text) for key, text in data.items()}
+
+    for record, kind in ((Journal, JOURNALS), (Rollout, ROLLOUTS)):
+        for each in unattended.api.all(kind, LOCKS):
+            assert parts(as_data(read_stored(record, each))) == parts(each.data)
+    runners = unattended.api.get(CONFIG_MAPS, RUNNERS, LOCKS)
+    others = [*((Page, page) for page in unattended.api.all(ROLLOUT_PAGES)), (Presence, runners)]
+    assert len(others) == 3
+    for record, each in others:
+        (text,) = each.data.values()
+        assert json.loads(encode(decode(text, type=record))) == json.loads(text)
 
 
 def test_binding_format_1(bed):
