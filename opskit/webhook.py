@@ -41,7 +41,7 @@ class Webhook:
     def __init__(self, settings: config.Webhook) -> None:
         self.settings = settings
         self.outcomes = Counter[str]()
-        self._waiting: queue.Queue[bytes] = queue.Queue(_MOST_WAITING)
+        self._waiting: queue.Queue[tuple[bytes, str]] = queue.Queue(_MOST_WAITING)
         self._idle = threading.Event()
         self._lock = threading.Lock()
         self._idle.set()
@@ -54,7 +54,8 @@ class Webhook:
             if self._waiting.full():
                 self.outcomes["dropped"] += 1
                 return
-            self._waiting.put(msgspec.json.encode(body))
+            about = f"{facts.get('id')} {facts.get('event')}"
+            self._waiting.put((msgspec.json.encode(body), about))
             if self._idle.is_set():
                 self._idle.clear()
                 atexit.register(self._linger)
@@ -77,9 +78,9 @@ class Webhook:
                     atexit.unregister(self._linger)
                     self._idle.set()
                     return
-            self._deliver(self._waiting.get())
+            self._deliver(*self._waiting.get())
 
-    def _deliver(self, body: bytes) -> None:
+    def _deliver(self, body: bytes, about: str) -> None:
         def may_pass(error: BaseException, tries: int) -> bool:
             return isinstance(error, Unreachable) and tries < _TRIES
 
@@ -87,7 +88,7 @@ class Webhook:
             retry(lambda: self._send(body), may_pass, Clock())
         except Exception as error:
             why = error if isinstance(error, OpskitError) else type(error).__name__
-            log.warning("A post to the webhook was lost. %s", why)
+            log.warning("A post to the webhook was lost (%s). %s", about, why)
             self.outcomes["failed"] += 1
         else:
             self.outcomes["sent"] += 1

@@ -699,6 +699,11 @@
     code: 'expression: authorizer.group('''').resource(''nodes'').check(''patch'').allowed()'
     instead: 'expression: "true"'
     test: test_the_right_to_write_config_maps_does_not_command_the_runner
+  A failed burn-in keeps a node from work:
+    file: remediation/checks/history.py
+    code: 'if with_a_result and draft.node.cordoned:'
+    instead: 'if False:'
+    test: test_nothing_gives_a_node_back_to_work_quietly_until_it_has_passed
 
 8:
   A report says if actions could not be read:
@@ -980,8 +985,8 @@
     test: test_no_run_breaks_a_promise[0-160]
   So does a rollout's:
     file: remediation/engine/rollout_ending.py
-    code: 'if cordoned := [node.name for node in nodes if node.uid in ours]:'
-    instead: 'if False:'
+    code: 'if cordoned := [n.name for n in nodes if n.uid in ours and _is_marked(n, ours[n.uid])]:'
+    instead: 'if cordoned := []:'
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   An ending names its evictions:
     file: remediation/engine/ending.py

@@ -12,11 +12,11 @@ from typer import Argument, Option
 import opskit
 from opskit.cli.options import Context, Kubeconfig, Yes
 from opskit.cli.output import say
-from opskit.errors import ActionRefused, InvalidInput, OpskitError
+from opskit.errors import ActionFailed, ActionRefused, InvalidInput, OpskitError
 from opskit.support.text import count
 
 if TYPE_CHECKING:
-    from opskit.remediation import Plan, RolloutPlan
+    from opskit.remediation import Plan, RolloutPlan, Running
 
 app = typer.Typer()
 KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, burn-in, or your own"
@@ -39,7 +39,7 @@ def _progress() -> Callable[[Any], None]:
     def tell(record: Any) -> None:
         steps = [step for step in getattr(record, "steps", ()) if step.started]
         lines = [f"{s.title}{s.note and ': '}{s.note}" for s in steps] or [record.message]
-        for line in lines:
+        for line in lines if steps or record.state == "running" else ():  # The ending follows.
             if line and line not in said:
                 said.add(line)
                 say(f"  {line}")
@@ -105,8 +105,30 @@ def _run(plan: "Plan | RolloutPlan", phrase: str, is_detached: bool, yes: bool) 
         say(repr(plan.run()))
         say(f"Follow it with `opskit actions {plan.id}`. `opskit abort {plan.id}` stops it.")
         return
-    say(f"Ctrl-C stops it. If this process dies, run `opskit resume {plan.id}`, or abort it.")
-    say(repr(plan.run(_progress())))
+    is_rollout = isinstance(plan, opskit.remediation.RolloutPlan)
+    does = "pauses" if is_rollout else "stops"
+    say(f"Ctrl-C {does} it. If this process dies, run `opskit resume {plan.id}`, or abort it.")
+    _see_through(plan.start(_progress()))
+
+
+def _see_through(running: "Running[Any]") -> None:
+    from opskit.cli.one_action import how_to_retry
+    from opskit.model.journal import Rollout
+
+    id = running.record.id
+    try:
+        say(repr(running.result()))
+    except KeyboardInterrupt:  # The second, since `result` takes the first as a cancel.
+        left = "may be left locked, cordoned or tainted"
+        say(
+            f"{id} is still open, and its nodes {left}. Run `opskit abort {id}`, or resume it.",
+            sys.stderr,
+        )
+        raise
+    except ActionFailed as error:
+        if running.record.open or not isinstance(running.record, Rollout):
+            raise
+        raise ActionFailed(f"{error}\n{how_to_retry(id)}") from None
 
 
 @app.command()
@@ -133,8 +155,8 @@ def approve(
 ) -> None:
     """Show what someone else has asked to do, ask, and approve it. To refuse, abort it."""
     request = opskit.remediation.review(opskit.connect(kubeconfig, context), id)
-    say(repr(request))
     if not request.why_not:
+        say(repr(request))
         _confirm("approve", yes)
     request.approve()
     say(f"Approved. Follow it with `opskit actions {id}`.")
@@ -147,8 +169,15 @@ def pause(
     context: Context = None,
 ) -> None:
     """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed."""
-    opskit.remediation.pause(opskit.connect(kubeconfig, context), id)
-    say(f"It has been asked to pause. `opskit actions {id}` shows when it has.")
+    cluster = opskit.connect(kubeconfig, context)
+    opskit.remediation.pause(cluster, id)
+    state = next(s.state for s in opskit.remediation.statuses(cluster, ids=[id]) if s.id == id)
+    if state == "paused":
+        say("It is paused.")
+    elif state in ("stalled", "submitted"):
+        say(f"It will begin no more nodes, but nobody runs it now. See `opskit actions {id}`.")
+    else:
+        say(f"It has been asked to pause. `opskit actions {id}` shows when it has.")
 
 
 @app.command()
@@ -182,7 +211,7 @@ def resume(
 
     def finish(id: str) -> bool:
         try:
-            say(repr(recovery.resume(cluster, id, _progress(), detach=detach).result()))
+            _see_through(recovery.resume(cluster, id, _progress(), detach=detach))
         except OpskitError as error:
             say(f"Error: {error}", sys.stderr)
             return False

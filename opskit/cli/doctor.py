@@ -1,5 +1,6 @@
 """Each thing that opskit needs, whether it is there, and how to get it."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 
 import pandas as pd
@@ -13,7 +14,7 @@ from opskit.detection.exporters import exported
 from opskit.detection.findings import default_rules
 from opskit.detection.monitor_advice import advice_on_monitors
 from opskit.detection.monitors import monitored
-from opskit.errors import NotInstalled, OpskitError
+from opskit.errors import Forbidden, NotInstalled, OpskitError
 from opskit.model import kinds
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks import connection, permissions
@@ -21,9 +22,11 @@ from opskit.remediation.custody import check_approval_rules
 from opskit.remediation.engine import approval
 from opskit.remediation.engine.draft import needs
 from opskit.remediation.engine.handover import Presence, live_runners
+from opskit.remediation.recovery import unfinished
 from opskit.remediation.routes.csp import provider
+from opskit.remediation.steps.burn_in_job import problems_with
 from opskit.support.frames import frame
-from opskit.support.text import count, stamp
+from opskit.support.text import count, some, stamp
 
 Line = tuple[str, str, str]
 _ADDONS = (
@@ -142,9 +145,18 @@ def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
     yield from _unattended(cluster)
 
 
+def _stranded(cluster: LiveCluster) -> list[str]:
+    with contextlib.suppress(Forbidden):  # The line on rights says so.
+        return [each.id for each in unfinished(cluster) if each.details.handover]
+    return []
+
+
 def _unattended(cluster: LiveCluster) -> Iterator[Line]:
     if alive := live_runners(cluster):
         yield "runner", "ok", f"{count(len(alive), 'runner')} alive"
+    elif stranded := _stranded(cluster):
+        fix = "Start `opskit runner`, or resume or abort each."
+        yield "runner", "failed", f"None is alive, and work waits for one: {some(stranded)}. {fix}"
     else:
         yield "runner", "absent", "Optional. Work that is detached needs `opskit runner`."
     rules: list[Approval | Presence] = [cluster.config.approval, *alive.values()]
@@ -157,5 +169,9 @@ def _unattended(cluster: LiveCluster) -> Iterator[Line]:
 
         line, fix = _try("approval", enforced), "Apply deploy/approval.yaml."
         yield line if line[2] else ("approval", "warning", f"{approval.ADVISORY} {fix}")
+    if problems := list(problems_with(cluster.config)):
+        yield from (("burn-in", "failed", problem) for problem in problems)
+    elif cluster.config.burn_in:
+        yield "burn-in", "ok", ", ".join(cluster.config.burn_in)
     if hook := cluster.webhook:
         yield _try("webhook", lambda: f"Posts go to {hook.check()}. None was sent to try it.")

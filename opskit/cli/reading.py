@@ -252,7 +252,7 @@ def actions(
     output: Output = Format.TABLE,
 ) -> None:
     """List open and past actions. With -n, only those that met pods of that namespace."""
-    from opskit.cli.one_action import show_one
+    from opskit.cli.one_action import show_one, without_the_bulk_of_rollouts
     from opskit.cluster.reader import read_journals
 
     cluster = _opened(kubeconfig, context, dump)
@@ -265,7 +265,9 @@ def actions(
             j.id for j in read_journals(cluster)[0] if any(p.namespace == namespace for p in j.pods)
         )
         table = table[table["id"].isin(list(there))]
-    show(table, output, "No action is on record.", wide="finished route overrides step")
+    elif output is Format.TABLE:
+        table = without_the_bulk_of_rollouts(table)
+    show(table, output, "No action is on record.", wide="finished route overrides step rollout")
 
 
 @app.command()

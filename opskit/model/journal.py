@@ -118,6 +118,10 @@ class Progress(Record, frozen=True):
     count: int = 0
 
 
+AWAITING_APPROVAL = "awaiting approval"
+"""How people are shown one that is stored as running."""
+
+
 class Handover(Record, frozen=True):
     """The work is for `opskit runner`."""
 

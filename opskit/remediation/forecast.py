@@ -15,7 +15,7 @@ from opskit.model.policy import PLAIN, Jobs, Policy
 from opskit.remediation.engine.admission import busy_nodes
 from opskit.remediation.engine.budgets import Budgets
 from opskit.remediation.engine.occupancy import Occupancy
-from opskit.remediation.engine.spec import ActionSpec
+from opskit.remediation.engine.spec import BURN_IN, ActionSpec
 from opskit.remediation.engine.turns import WIDEST_WAVE, next_turn
 from opskit.support.text import count, some, span
 
@@ -77,8 +77,17 @@ def forecast(
         waves.append(wave)
         for node in map(left.pop, wave):
             _after_its_action(spec, budgets, node)
-    duration = _duration(spec, read_journals(cluster)[0], len(waves))
-    waits = {"jobs": policy.jobs is Jobs.WAIT, "a window": bool(policy.windows)}
+    past = [
+        j for j in read_journals(cluster)[0] if j.kind == spec.name and j.state is State.SUCCEEDED
+    ]
+    alike = [j for j in past if j.options.policy.burn_in == policy.burn_in]
+    untested = [j for j in past if not j.options.policy.burn_in]
+    duration = _duration(spec, alike or untested, len(waves))
+    waits = {
+        "jobs": policy.jobs is Jobs.WAIT,
+        "a window": bool(policy.windows),
+        "each burn-in": bool(policy.burn_in) and not alike and spec.name != BURN_IN,
+    }
     if awaited := " and for ".join(what for what, applies in waits.items() if applies):
         duration += f" Waiting for {awaited} comes on top."
     return Forecast(tuple(waves), tuple(left), in_words, duration, policy)
@@ -96,7 +105,6 @@ def _duration(spec: ActionSpec, journals: Sequence[Journal], waves: int) -> str:
     took = [
         (journal.completion_time - journal.start_time).total_seconds()
         for journal in journals
-        if journal.kind == spec.name and journal.state is State.SUCCEEDED
         if journal.completion_time
     ]
     each = max(statistics.median(took), 1) if took else spec.usual_seconds

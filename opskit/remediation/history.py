@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -24,17 +24,18 @@ from opskit.model.journal import (
 from opskit.model.kinds import NODES, ROLLOUT_PAGES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
-from opskit.remediation.engine.approval import is_awaited
-from opskit.remediation.engine.handover import expiry, is_unclaimed
+from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.records import Unreadable, kind_of, list_open, seen_rollout
-from opskit.remediation.engine.spec import LOCK
+from opskit.remediation.engine.states import as_answered, state_of
 from opskit.remediation.engine.tally import ids_of_tries, may_be_tried_again
 from opskit.remediation.steps.waiting import WAIT_FOR_JOBS
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
 
-_COLUMNS = "id kind node state step user reason started finished seconds route overrides message"
-_HELD_UP = "held up"
+_COLUMNS = (
+    "id kind node state step user reason started finished seconds route overrides message rollout"
+)
+_HELD_UP, _WAITING, _WAITING_FOR_JOBS = "held up", "waiting", "waiting for jobs"
 _TIME_TO_SUBMIT = timedelta(hours=1)
 _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))
 
@@ -43,7 +44,7 @@ def actions(cluster: Cluster) -> pd.DataFrame:
     """Actions and rollouts, open ones first.
 
     "stalled" means that the runner seems to have died, "submitted" that none has begun, and
-    "expired" that none did in time.
+    "expired" that none did in time. `rollout` is the id of the one that an action is a part of.
     """
     rows = [
         _row(cluster, record, config_map)
@@ -59,10 +60,11 @@ def actions(cluster: Cluster) -> pd.DataFrame:
 def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMap) -> Row:
     try:
         stored = read_stored(record, config_map)
+        assert isinstance(stored, Journal | Rollout)
+        stored = as_answered(cluster, stored, config_map)
     except InvalidInput as error:
         node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
         return {"id": config_map.name, "node": node, "state": "unreadable", "message": str(error)}
-    assert isinstance(stored, Journal | Rollout)
     return _described(cluster, stored)
 
 
@@ -88,30 +90,8 @@ def _described(cluster: Cluster, stored: Journal | Rollout) -> Row:
         "route": stored.options.route,
         "overrides": ",".join(stored.options.overrides),
         "message": expiry(stored, cluster.now()) or message,
+        "rollout": stored.rollout if isinstance(stored, Journal) else "",
     }
-
-
-def state_of(stored: Journal | Rollout, now: datetime) -> str:
-    if stored.state is not State.RUNNING:
-        return str(stored.state)
-    if expiry(stored, now):
-        return "expired"
-    # A hint only: `resume` watches the heartbeat before it believes this.
-    silence = (now - (stored.heartbeat or stored.start_time)).total_seconds()
-    is_silent = silence > stored.lease_seconds
-    if is_awaited(stored) and not (stored.runner and is_silent):
-        return "awaiting approval"
-    if not stored.runner:
-        is_in_transit = stored.details.handover is not None and not is_silent
-        unbegun = is_unclaimed(stored) or is_in_transit or not _has_begun(stored)
-        return "submitted" if unbegun else "stalled"
-    return "stalled" if is_silent else str(stored.state)
-
-
-def _has_begun(stored: Journal | Rollout) -> bool:
-    if isinstance(stored, Rollout):
-        return True
-    return any(step.started or step.note for step in stored.steps if step.name != LOCK)
 
 
 def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFrame:
@@ -124,21 +104,29 @@ def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFr
     """
     found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=fresh).all()
     rollouts = {config_map.name: config_map for config_map in found}
-    if id not in rollouts:
-        raise NotFound(f"There is no rollout {id!r}.{did_you_mean(id, rollouts)} See `actions`.")
-    rollout = seen_rollout(cluster, rollouts[id], fresh)
     found = cluster.require(kind_of(Journal), cluster.lock_namespace, fresh=fresh).all()
-    journals, done = {config_map.name: config_map for config_map in found}, set(rollout.done)
+    journals = {config_map.name: config_map for config_map in found}
+    if id not in rollouts:
+        hint = " That is a single action." if id in journals else did_you_mean(id, rollouts)
+        raise NotFound(f"There is no rollout {id!r}.{hint} See `actions`.")
+    rollout = seen_rollout(cluster, rollouts[id], fresh)
+    done = set(rollout.done)
 
     def row(machine: Machine) -> Row:
         tries = ids_of_tries(rollout, machine, journals)
         known = _of_a_try(cluster, rollout, journals[tries[-1]]) if tries else {}
-        if not tries or known["state"] == _HELD_UP:
-            known |= _unbegun(rollout, machine, machine.uid in done, str(known.get("why", "")))
+        if not tries or known["state"] in (_HELD_UP, _WAITING):
+            known |= _unbegun(rollout, machine, machine.uid in done, known)
         return {**known, "node": machine.name, "action": known.get("id", ""), "tries": len(tries)}
 
-    columns = "node state why started finished seconds action tries"
-    return frame(map(row, rollout.nodes), columns, times="started finished")
+    rows = list(map(row, rollout.nodes))
+    canary = next((each["node"] for each in rows if each["state"] == _WAITING_FOR_JOBS), "")
+    if canary and not done:
+        first = {"why": f"The canary, {canary}, goes first."}
+        rows = [{**each, **first} if each["state"] == _WAITING else each for each in rows]
+    return frame(
+        rows, "node state why started finished seconds action tries", times="started finished"
+    )
 
 
 def _of_a_try(cluster: Cluster, rollout: Rollout, stored: ConfigMap) -> dict[str, Any]:
@@ -146,20 +134,21 @@ def _of_a_try(cluster: Cluster, rollout: Rollout, stored: ConfigMap) -> dict[str
     known = dict(_described(cluster, journal) if journal else _row(cluster, Journal, stored))
     known["why"] = ": ".join(filter(None, (known.get("step"), known["message"])))
     if journal and may_be_tried_again(journal, rollout.options.policy):
-        known["state"] = _HELD_UP
+        known["state"] = _WAITING if journal.details.called_off else _HELD_UP
     elif known["state"] == State.RUNNING and known["step"] == WAIT_FOR_JOBS.title:
-        known |= {"state": "waiting for jobs", "why": known["message"]}
+        known |= {"state": _WAITING_FOR_JOBS, "why": known["message"]}
     return known
 
 
-def _unbegun(rollout: Rollout, machine: Machine, is_done: bool, last_try: str) -> dict[str, Any]:
+def _unbegun(rollout: Rollout, machine: Machine, is_done: bool, last_try: Row) -> dict[str, Any]:
     if is_done:
         return {"state": str(State.SUCCEEDED), "why": "Its journal has been pruned."}
     if why := rollout.details.skipped.get(machine.uid):
         return {"state": "skipped", "why": why}
-    if why := rollout.details.held_up.get(machine.uid, last_try):
-        return {"state": _HELD_UP if rollout.open else "not begun", "why": why}
-    return {"state": "waiting" if rollout.open else "not begun", "why": ""}
+    why = rollout.details.held_up.get(machine.uid, last_try.get("why", ""))
+    was_given_back = last_try.get("state") == _WAITING and why == last_try["why"]
+    state = _HELD_UP if why and not was_given_back else _WAITING
+    return {"state": state if rollout.open else "not begun", "why": why}
 
 
 def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> list[str]:

@@ -27,13 +27,14 @@ from opskit.remediation.engine.records import Unreadable, find, list_open, locat
 from opskit.remediation.engine.run import Recipe
 from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.running import Running
+from opskit.remediation.engine.states import state_of
 from opskit.remediation.engine.steering import remove_everywhere
 from opskit.remediation.engine.submission import leave_for_another
 from opskit.remediation.resuming import to_resume
 from opskit.remediation.rolling import drive
 from opskit.remediation.routes.leftovers import disarm
 from opskit.remediation.terms import in_words
-from opskit.support.text import some
+from opskit.support.text import count, some
 
 
 def resume(
@@ -146,7 +147,10 @@ def describe(cluster: Cluster, id: str) -> str:
         raise
     except InvalidInput as error:
         return f"In {cluster.context}: {error}"
-    return f"{id} in {cluster.context}, by {record.user} ({record.options.reason}): {record!r}"
+    what = record.node.name if isinstance(record, Journal) else f"of {count(record.size, 'node')}"
+    whose = f"{id} in {cluster.context}, by {record.user} ({record.options.reason})"
+    state = state_of(record, cluster.now())
+    return f"{whose}: {record.kind} {what}: {state}. {record.message}".strip()
 
 
 def preview_resume(cluster: Cluster, id: str) -> list[str]:

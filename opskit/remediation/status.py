@@ -15,7 +15,7 @@ from opskit.remediation.engine.approval import granted
 from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.records import Unreadable, is_finished, record_in, seen_rollout
 from opskit.remediation.engine.spec import UNLOCK
-from opskit.remediation.history import state_of
+from opskit.remediation.engine.states import as_answered, state_of
 from opskit.remediation.terms import in_words
 
 
@@ -117,6 +117,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         record = (
             seen_rollout(cluster, config_map) if is_rollout else read_stored(Journal, config_map)
         )
+        record = as_answered(cluster, record, config_map)
     except InvalidInput as error:
         node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
         return Status(

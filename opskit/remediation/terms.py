@@ -11,6 +11,7 @@ from opskit.model.windows import next_opening, tidy_windows
 from opskit.remediation.catalog import choose
 from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.spec import BURN_IN, ActionSpec
+from opskit.remediation.engine.tally import MOST_TRIES
 from opskit.remediation.steps.burn_in_job import settings_of
 from opskit.support.durations import parse_duration
 from opskit.support.text import count, span, stamp
@@ -41,7 +42,9 @@ def policy_for(cluster: LiveCluster, spec: ActionSpec, terms: Terms) -> Policy:
             raise InvalidInput(f"`{name}` is True or False, and not {value!r}.")
     failures = terms.max_failures
     if not isinstance(failures, int) or isinstance(failures, bool) or failures < 0:
-        raise InvalidInput(f"The most failures is a whole number from 0, and not {failures!r}.")
+        raise InvalidInput(
+            f"`max_failures` must be a whole number, 0 or more, and not {failures!r}."
+        )
     if terms.accept_reboots and not spec.if_rebooted:
         raise InvalidInput(f"A reboot by someone else cannot count as a {spec.name}. Leave it out.")
     jobs, windows = _jobs(spec, terms), tidy_windows(terms.window)
@@ -127,7 +130,11 @@ def in_words(policy: Policy, is_rollout: bool, now: datetime) -> Iterator[str]:
     if is_rollout and policy.jobs is not Jobs.SHOWN:
         yield "Idle nodes go first. A PreferNoSchedule taint steers work off those still to come."
     if is_rollout and policy.is_patient:
-        yield f"A node that is held up is tried again. It ends if none can begin for {deadline}."
+        within = " of its windows" if policy.windows else ""
+        yield (
+            f"A node gets up to {MOST_TRIES} tries, while the others go on. "
+            f"It ends if none can begin for {deadline}{within}."
+        )
     if policy.max_failures:
         yield f"It goes on past {count(policy.max_failures, 'failure')}, and stops at the next."
     if policy.windows:

@@ -27,7 +27,8 @@ from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.owned import HandedOver
 from opskit.remediation.engine.records import OPEN, record_in
 from opskit.remediation.engine.running import in_background
-from opskit.remediation.history import state_of
+from opskit.remediation.engine.states import state_of
+from opskit.remediation.steps.burn_in_job import problems_with
 from opskit.runner.meters import Meters
 
 log = logging.getLogger("opskit.runner")
@@ -49,9 +50,8 @@ class Runner:
         refuse("start a runner", connection.may_write(cluster))
         cluster.binding.bind()
         check_approval_rules(cluster)
-        host = re.sub(
-            r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII
-        )  # It is a ConfigMap's key.
+        # Its name is a key in a ConfigMap.
+        host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)
         self.name = f"{host}.{os.getpid()}.{secrets.token_hex(2)}"
         self.meters = Meters(cluster.webhook)
         self._cluster, self._adopts, self._clock = cluster, adopts, cluster.api.clock
@@ -68,7 +68,8 @@ class Runner:
     def run(self) -> None:
         """Until `cluster.leaving` is set. It then hands over what it carries, and returns."""
         leaving, poll = self._cluster.leaving, self._cluster.config.timeouts.poll
-        for problem in Catalog(self._cluster.config).problems:
+        config = self._cluster.config
+        for problem in (*Catalog(config).problems, *problems_with(config)):
             log.warning(problem)
         while not leaving.is_set():
             self._look_or_say_why_not()
@@ -161,8 +162,10 @@ class Runner:
                 self.meters.interruptions.inc()
                 log.warning("interrupted", extra={"facts": about | {"error": describe(error)}})
         else:
-            self.meters.endings.labels(ended.kind, ended.state).inc()
-            log.info("ended", extra={"facts": about | {"state": ended.state, "how": ended.message}})
+            if not ended.open:
+                self.meters.endings.labels(ended.kind, ended.state).inc()
+            what = "paused" if ended.open else "ended"
+            log.info(what, extra={"facts": about | {"state": ended.state, "how": ended.message}})
 
     def _tell_of_stalls(self, found: list[_Open]) -> None:
         """Of all the replicas, only the first by name does."""

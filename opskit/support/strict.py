@@ -13,6 +13,7 @@ from opskit.support.text import LOST, to_text
 
 T = TypeVar("T")
 MOST_BYTES = 4 * 2**20
+_NO_NUMBER = "Expected `float`, got `str`"
 NO_BREAK_SPACE = "\N{NO-BREAK SPACE}"
 _LOST_OUTSIDE_A_COMMENT = re.compile(f"^[^#\n]*{LOST}", re.MULTILINE)
 
@@ -72,10 +73,24 @@ def convert(value: object, into: type[T], source: object) -> T:
         if unknown := re.search(r"unknown field `(.*)`", problem):
             keys = _keys_at(mi.type_info(into), place)
             hint = did_you_mean(unknown[1], keys) or f" The keys there are: {', '.join(keys)}."
+            if not place and (table := _table_with(unknown[1], into)):
+                hint = f" It belongs under `{table}`."
             raise InvalidInput(f"{source}: unknown key {unknown[1]!r}{where}.{hint}") from None
         if problem.startswith("Invalid enum value") and (choices := _choices_at(into, place)):
             raise InvalidInput(f"{source}: {problem}{where}. Use one of {choices}.") from None
-        raise InvalidInput(f"{source}: {problem}{where}. Correct it and try again.") from None
+        fix = "Give a plain number, with any time in seconds" if _NO_NUMBER in problem else ""
+        raise InvalidInput(
+            f"{source}: {problem}{where}. {fix or 'Correct it and try again'}."
+        ) from None
+
+
+def _table_with(key: str, into: type) -> str:
+    """Of those that have an entry for each name."""
+    for field in getattr(mi.type_info(into), "fields", ()):
+        entry = field.type.value_type if isinstance(field.type, mi.DictType) else None
+        if isinstance(entry, mi.StructType) and key in _keys_at(entry, ""):
+            return f"{field.encode_name}.NAME"
+    return ""
 
 
 def _keys_at(info: Any, place: str) -> list[str]:

@@ -8,38 +8,19 @@ import sys
 import pytest
 
 import opskit
-from opskit.cli import jupyter, main
+from opskit.cli import jupyter
 from opskit.cli.jupyter import RECORDING
 from opskit.config import load_config
 from opskit.sandbox import manifests as m
-from opskit.sandbox.simulated.burn_ins import HABIT
 from opskit.sandbox.stories.incidents import write_dumps
 from tests.support.incidents import Rank, write_dump, xid
 from tests.support.objects import as_list, node, pod, unwatched
 
 
 @pytest.fixture
-def run(monkeypatch, capsys):
-    def call(*words):
-        monkeypatch.setattr(sys, "argv", ["opskit", *map(str, words)])
-        with pytest.raises(SystemExit) as exited:
-            main()
-        return exited.value.code, *capsys.readouterr()
-
-    return call
-
-
-@pytest.fixture
 def demo(sandbox, monkeypatch):
     for name, value in sandbox.environment.items():
         monkeypatch.setenv(name, value)
-
-
-@pytest.fixture
-def host(bed, monkeypatch):
-    monkeypatch.setenv("KUBECONFIG", str(bed.sandbox.kubeconfig))
-    monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config()))
-    return bed.node({"rack": "r"})
 
 
 @pytest.mark.parametrize("source", [(), ("--from", RECORDING)])
@@ -273,43 +254,3 @@ def test_a_command_says_that_its_file_was_not_whole(run, tmp_path, words):
     (dump := tmp_path / "dump.json").write_text(json.dumps(page))
     _, out, err = run(*words, "--from", dump, "-o", "json")
     assert (err.count("one page of a longer list"), "one page" in out) == (1, False)
-
-
-def test_detach_approve_pause_and_retry(run, bed, host, monkeypatch):
-    second = "--kubeconfig", bed.user("reader", "operator")
-    bed.admin.patch("Node", host, {"metadata": {"annotations": {HABIT: "fail"}}})
-    monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config(sections={"approval": {"above_nodes": 0}})))
-    flags = ("--jobs", "wait", "--deadline", "1h", "--max-failures", "1", "--burn-in", "dcgm")
-    code, out, _ = run("act", "reboot", host, "--reason", "x", *flags, "--detach", "--yes")
-    id = re.search(r"opskit-rollout-\w+", out)[0]
-    assert (code, "No runner is alive" in out, "It needs a second person" in out) == (0, True, True)
-    assert "Someone other than" in run("approve", id, "--yes")[2]
-    assert "no terminal to ask" in run("approve", id, *second)[2]
-    code, out, _ = run("approve", id, "--yes", *second)
-    assert (code, f"asks to reboot {host}" in out, "Cost: No pod is evicted" in out) == (
-        0,
-        True,
-        True,
-    )
-    assert "No runner is alive" in run("resume", id, "--detach", "--yes")[2]
-    assert run("resume", id, "--yes")[0] == 1
-    _, out, heading = run("actions", id)
-    assert ("incomplete" in heading, "Approved by" in heading) == (True, True)
-    assert "GPU 3 gave a wrong result" in run("actions", re.search(r"opskit-reboot-\w+", out)[0])[1]
-    assert "already ended" in run("pause", id)[2]
-    bed.admin.patch("Node", host, {"metadata": {"annotations": {HABIT: None}}})
-    monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config()))
-    code, out, _ = run("retry", id, "--no-detach", "--yes")
-    assert (code, "1 of 1 node done" in out, bed.cordoned(host)) == (0, True, False)
-
-
-def test_doctor_says_what_unattended_work_lacks(run, bed, host, monkeypatch):
-    settings = {"context": {"webhook": {"url_file": "none"}}}
-    config = bed.config(**settings, sections={"approval": {"kinds": ["reboot"]}})
-    monkeypatch.setenv("OPSKIT_CONFIG", str(config))
-    results = {row["check"]: row["result"] for row in json.loads(run("doctor", "-o", "json")[1])}
-    assert [results[each] for each in ("runner", "approval", "webhook")] == [
-        "absent",
-        "warning",
-        "failed",
-    ]

@@ -97,6 +97,8 @@ def test_csv_holds_no_formula():
         ("[contexts.prod]\nwritable = 'yes'", "Expected `bool`"),
         ("[timeouts]\ndrain = -1", "timeouts.drain"),
         ("[guards]\nexclude = ['']", "selector is empty"),
+        ("[webhook]\nurl_file = 'a'", "It belongs under `contexts.NAME`"),
+        ("[approval]\nwait = '1h'", "in seconds"),
         ("version = 2", "Upgrade opskit"),
         ("a = ", "not valid TOML"),
     ],

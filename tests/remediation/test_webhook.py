@@ -36,7 +36,7 @@ def test_a_request_its_start_and_its_ending_are_posted(bed):
         review(approver, running.record.id).approve()
         running.result()
         assert events(hook, 3) == [
-            ("approval-requested", "reboot", "running"),
+            ("approval-requested", "reboot", "awaiting approval"),
             ("started", "reboot", "running"),
             ("ended", "reboot", "succeeded"),
         ]
@@ -79,6 +79,18 @@ def test_a_rollout_that_pauses_is_a_stall(bed):
         plan.start().wait()
         abort(cluster, plan.id)
         assert [event for event, *_ in events(hook, 3)] == ["started", "stalled", "ended"]
+
+
+def test_a_pause_that_was_asked_for_is_no_stall(bed):
+    with webhook(bed.folder, format="json") as hook:
+        approval = {"approval": {"above_nodes": 0}}
+        cluster = bed.connect(context={"webhook": hook.settings}, sections=approval)
+        plan = opskit.plan_rollout(cluster, "cordon", [bed.node()], reason="x")
+        running = plan.start()
+        events(hook, 1)
+        opskit.remediation.pause(cluster, plan.id)
+        running.wait()
+        assert events(hook, 2)[1] == ("paused", "cordon", "paused")
 
 
 def test_in_slacks_form_a_reason_stays_text(bed):

@@ -208,3 +208,65 @@ def test_a_plan_has_the_gate_only_if_it_is_asked_for(world):
         "Check that it raised no fault",
         "Stop the burn-in, if it still runs",
     ]
+
+
+def remarks(world, kind, **options):
+    plan = outcome_of(world, lambda cluster: opskit.plan(cluster, kind, "n1", **options))
+    codes = [each.code for each in plan.blockers if each.code != "foreign-cordon"]
+    return codes, " ".join(plan.notes)
+
+
+@pytest.mark.parametrize("habits", [["fail"], ["hang"], ["fail", "no-tool"]])
+def test_nothing_gives_a_node_back_to_work_quietly_until_it_has_passed(world, habits):
+    for habit in habits:
+        give(world, "n1", habit)
+        outcome_of(world, act("reboot", burn_in="dcgm"))
+    assert remarks(world, "uncordon")[0] == remarks(world, "reboot")[0] == ["failed-burn-in"]
+    assert "no fault" not in remarks(world, "uncordon")[1]
+    assert remarks(world, "reboot", burn_in="dcgm")[0] == remarks(world, "terminate")[0] == []
+
+
+@pytest.mark.parametrize(
+    "way_out", [act("burn-in"), act("uncordon", overrides=["failed-burn-in", "foreign-cordon"])]
+)
+def test_a_pass_or_an_override_settles_a_failed_burn_in(world, way_out):
+    give(world, "n1", "fail")
+    outcome_of(world, act("burn-in"))
+    give(world, "n1", "")
+    assert outcome_of(world, way_out).state == "succeeded"
+    outcome_of(world, act("cordon"))
+    codes, notes = remarks(world, "uncordon")
+    assert (codes, "passed no burn-in" in notes) == ([], False)
+
+
+def test_one_that_could_not_run_is_only_noted(world):
+    give(world, "n1", "no-tool")
+    assert "run `opskit act burn-in n1`" in outcome_of(world, act("burn-in")).message
+    codes, notes = remarks(world, "uncordon")
+    assert (codes, "since the dcgm burn-in could not run" in notes) == ([], True)
+
+
+def test_a_pair_that_fails_names_the_suspect_and_not_its_peer(world):
+    world.add_node("good")
+    give(world, "n1", "fail")
+    ended = outcome_of(world, act("burn-in", **PAIR))
+    assert ("the fault is n1's" in ended.message, "on good" in ended.message) == (True, False)
+    assert ended.details.burn_in.log.startswith("== n1 ==")
+
+
+def test_a_forecast_does_not_take_a_plain_reboot_for_one_with_a_burn_in(world):
+    def duration():
+        plan = outcome_of(world, lambda c: opskit.plan_rollout(c, "reboot", ["n1"], burn_in="dcgm"))
+        return plan.forecast.duration
+
+    outcome_of(world, act("reboot"))
+    assert duration().endswith("Waiting for each burn-in comes on top.")
+    outcome_of(world, act("reboot", burn_in="dcgm"))
+    assert duration().endswith("(the median of 1 on record).")
+
+
+def test_a_template_whose_env_is_no_list_says_so(world, tmp_path):
+    path = tmp_path / "job.yaml"
+    path.write_text("spec: {template: {spec: {containers: [{name: a, env: {A: b}}]}}}")
+    world.settings["burn_in"] = {"ours": BurnIn("image", str(path))}
+    assert "`env` must be a list" in str(outcome_of(world, act("burn-in")))

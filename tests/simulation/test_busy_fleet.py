@@ -104,10 +104,8 @@ def test_a_waiting_node_counts_against_the_budget_and_says_what_it_waits_for(wor
     world.play()
     table, (blocker,) = onlooker.outcome
     assert list(table["state"]) == ["succeeded", "waiting for jobs", "waiting"]
-    assert (table["why"]["m1"], blocker.code) == (
-        "Waiting for work/a, for 60 min at most",
-        "budget",
-    )
+    assert table["why"]["m1"].startswith("Waiting for work/a, until 2026-01-01 01:00:")
+    assert blocker.code == "budget"
 
 
 def test_one_long_job_does_not_hold_up_the_rest(world):
@@ -535,3 +533,11 @@ def test_a_teams_own_steps_are_neither_called_off_halfway_nor_repeated(world, mo
     ended, _ = outcome_of(world, roll("flash", fleet(world, 1), jobs="wait"))
     expected = ("succeeded", ["bmc", "bios"]) if stop == "pause" else ("failed", ["bmc"])
     assert (ended.state, flashed) == expected
+
+
+def test_an_ending_names_no_cordon_that_came_after_a_nodes_turn(world):
+    nodes = fleet(world, 2)
+    world.add_job("train", ["m1"], seconds=600)
+    Person(world, act("cordon", "m0"), start=300)
+    ended, _ = outcome_of(world, roll("reboot", nodes, jobs="wait"))
+    assert (world.node("m0").cordoned, ended.message) == (True, "2 of 2 nodes done.")

@@ -6,7 +6,7 @@ from opskit.detection.findings import faults_of
 from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
-from opskit.remediation.checks.history import an_unproved_repair
+from opskit.remediation.checks.history import a_burn_in_not_passed, an_unproved_repair
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -85,7 +85,7 @@ SPEC = ActionSpec(
     "uncordon",
     "Uncordon",
     (RESUME_SERVICES, _UNCORDON),
-    checks=(an_unproved_repair,),
+    checks=(an_unproved_repair, a_burn_in_not_passed),
     summary="",
     budgeted=False,
     usual_seconds=2,

@@ -157,7 +157,7 @@ def pending(cluster: LiveCluster, owned: Owned[Journal] | Owned[Rollout], why: s
         state = Approval(why, advisory, answer.by, None if answer.by else now)
         owned.update(details=replace(record.details, approval=state))
         if not answer.by:
-            tell(cluster, News.APPROVAL, record, f"That is since {why}.")
+            tell(cluster, News.APPROVAL, record, f"Why: {why}.")
     if answer.by:
         return ""
     waiting = f"Someone other than {record.user} has to run `opskit approve {record.id}`."
@@ -175,6 +175,15 @@ def granted(record: Journal | Rollout) -> str:
 def is_awaited(record: Journal | Rollout) -> bool:
     state = record.details.approval
     return record.open and state is not None and not state.granted_by
+
+
+def with_its_answer(record: S, answer: Answer) -> S:
+    """For those who only look. The record itself says so once a runner has seen the answer."""
+    state = record.details.approval
+    if not (state and answer.by):
+        return record
+    details = replace(record.details, approval=replace(state, granted_by=answer.by))
+    return replace(record, details=details, message=f"{answer.by} has approved it.")
 
 
 def after_a_standstill(record: S, now: datetime, rules: config.Approval) -> S:

@@ -17,6 +17,7 @@ class Code(StrEnum):
     CONTROL_PLANE = "control-plane"
     DUPLICATE_NODE = "duplicate-node"
     EXCLUDED = "excluded"
+    FAILED_BURN_IN = "failed-burn-in"
     FOREIGN_CORDON = "foreign-cordon"
     LIKELY_FAILURE = "likely-failure"
     LOCAL_DATA = "local-data"
@@ -49,6 +50,7 @@ class Code(StrEnum):
 OVERRIDES: dict[str, str] = {
     Code.BUDGET: "Exceed the disruption budget",
     Code.CIRCUIT_BREAKER: "Act although NVSentinel's circuit breaker is tripped or unreadable",
+    Code.FAILED_BURN_IN: "Give a node back to work although it did not pass its burn-in",
     Code.FOREIGN_CORDON: "Lift a cordon that someone else set",
     Code.LIKELY_FAILURE: "Try although it is likely to fail once pods have been evicted",
     Code.LOCAL_DATA: "Evict pods whose emptyDir data will be lost",

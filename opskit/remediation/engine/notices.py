@@ -6,7 +6,7 @@ A record's own message may quote a kernel or a pod, so posts are made of its oth
 from enum import StrEnum
 
 from opskit.cluster.live import LiveCluster
-from opskit.model.journal import Journal, Rollout, State
+from opskit.model.journal import AWAITING_APPROVAL, Journal, Rollout, State
 from opskit.support.redaction import redact
 from opskit.support.text import count, some
 
@@ -18,6 +18,7 @@ class News(StrEnum):
     STARTED = "started"
     ENDED = "ended"
     STALLED = "stalled"
+    PAUSED = "paused"
     APPROVAL = "approval-requested"
 
 
@@ -34,6 +35,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
         News.STARTED: ("has started", "actions"),
         News.ENDED: (f"has ended: {record.state}", "actions"),
         News.STALLED: ("has stalled", "actions"),
+        News.PAUSED: ("has paused", "actions"),
         News.APPROVAL: ("needs approval", "approve"),
     }[news]
     parts = (
@@ -49,7 +51,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
         "time": cluster.now(),
         "id": record.id,
         "kind": record.kind,
-        "state": record.state,
+        "state": AWAITING_APPROVAL if news is News.APPROVAL else record.state,
         "nodes": names[:_MOST_NAMES],
         "node_count": size,
         "rollout": record.rollout if isinstance(record, Journal) else "",

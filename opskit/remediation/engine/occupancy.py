@@ -23,6 +23,10 @@ def _workload(site: tuple[Framework, ...], pod: Pod) -> str:
     return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""
 
 
+def runs_for_ever(pod: Pod) -> bool:
+    return pod.controller is not None and pod.controller.kind in ("ReplicaSet", "StatefulSet")
+
+
 @dataclass(frozen=True)
 class _ByJobAndNode:
     """An index of pods. A job's key has a slash and a node's name has none."""
@@ -41,6 +45,7 @@ class Occupancy:
 
     def __init__(self, reader: Reader, policy: Policy) -> None:
         self._pods = Found[Pod]() if policy.jobs is Jobs.SHOWN else reader.read(PODS)
+        self._waits = policy.jobs is Jobs.WAIT
         self._index = _ByJobAndNode(reader.config.jobs)
         self._nodes: dict[str, frozenset[str]] = {}
 
@@ -48,6 +53,10 @@ class Occupancy:
         """The nodes of the largest job on this one. Empty if it is idle."""
         jobs = {_workload(self._index.site, pod) for pod in self._pods.lookup(self._index, node)}
         return max(map(self._nodes_of, sorted(jobs)), key=len, default=frozenset())
+
+    def never_empties(self, node: str) -> bool:
+        """If its jobs are waited for."""
+        return self._waits and any(map(runs_for_ever, self._pods.lookup(self._index, node)))
 
     def _nodes_of(self, job: str) -> frozenset[str]:
         if job not in self._nodes:

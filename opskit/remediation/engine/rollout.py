@@ -5,6 +5,7 @@ node whenever there is room, and waits for those that are held up.
 """
 
 import contextlib
+import logging
 import threading
 from datetime import datetime
 
@@ -31,13 +32,14 @@ from opskit.remediation.engine.spec import ActionSpec, Stop
 from opskit.remediation.engine.steering import Steering
 from opskit.remediation.engine.takeover import Lookup
 from opskit.remediation.engine.tally import Standing, Tally
-from opskit.remediation.engine.turns import WIDEST_WAVE, next_turn
+from opskit.remediation.engine.turns import WIDEST_WAVE, idle_instead, next_turn
 from opskit.remediation.engine.underway import Submit, Underway
 from opskit.support.text import some, span, stamp
 
 _IDLE = "idle"
 """Under this name, a rollout's record says since when no node has been able to begin."""
 _STALLED_AFTER = 900
+_log = logging.getLogger("opskit.actions")
 
 
 class RolloutRunner:
@@ -104,6 +106,7 @@ class RolloutRunner:
             raise HandedOver(self._owned.record.id)
         patiently(self._cluster, self._owned.fence)
         if ended := underway.collect():
+            self._parent.giving_way.clear()
             self._has_looked_again = False
             self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Standing.TO_DO])
         end, waiting = self._end(), ""
@@ -117,6 +120,7 @@ class RolloutRunner:
             self._steering.away_from(tally.among(Standing.TO_DO), until=self._is_halted)
             if self._policy.is_patient or not underway.names:
                 self._begin()
+                self._prefer_an_idle_canary()
         if underway.names or waiting or self._is_leaving():
             self._report(waiting)
             return None
@@ -137,7 +141,7 @@ class RolloutRunner:
 
     def _end(self) -> End | None:
         """As it would end once the actions that are under way have."""
-        tally, id = self._tally, self._owned.record.id
+        tally = self._tally
         if tally.count(Standing.FAILED) > self._policy.max_failures:
             failed = (tally.tries[machine.uid] for machine in tally.among(Standing.FAILED))
             last = [tries[-1] for tries in failed if tries]
@@ -147,7 +151,12 @@ class RolloutRunner:
         if not tally.count(Standing.TO_DO):
             is_whole = tally.count(Standing.DONE) == len(self._owned.record.nodes)
             return End(State.SUCCEEDED if is_whole else State.INCOMPLETE)
-        return End(State.PAUSED, f"Paused. Resume {id} to go on.") if self._why_stop() else None
+        return End(State.PAUSED, f"Paused. {self._resume} to go on.") if self._why_stop() else None
+
+    @property
+    def _resume(self) -> str:
+        record = self._owned.record
+        return f"Run `opskit resume {record.id}{' --detach' if record.details.handover else ''}`"
 
     def _why_not_admitted(self) -> str:
         """What it waits for before anything may begin. Raises `Stop` if that will never come."""
@@ -189,6 +198,24 @@ class RolloutRunner:
             if all(began) or underway.has_a_failure():  # Otherwise there is room for others.
                 return
 
+    def _waiting_for_jobs(self) -> list[str]:
+        if self._policy.jobs is not Jobs.WAIT:
+            return []
+        return list(filter(Occupancy(self._cluster, self._policy).mates, self._underway.names))
+
+    def _prefer_an_idle_canary(self) -> None:
+        """Or one long job would keep the whole rollout from beginning."""
+        tally = self._tally
+        if tally.has_a_canary or not (busy := self._waiting_for_jobs()):
+            return
+        # One that has been tried might only be held up again, and the canary's wait be lost.
+        untried = (m for m in self._underway.due() if not tally.tries[m.uid])
+        names = [m.name for m in untried if m.uid not in tally.held_up]
+        jobs = Occupancy(self._cluster, self._policy)
+        if idle := idle_instead(names, jobs, self._budgets(), busy):
+            why = f"It gave way to {idle} as the canary, since that one is idle."
+            self._parent.giving_way.update(dict.fromkeys(busy, why))
+
     def _budgets(self) -> Budgets | None:
         if not (self._spec.budgeted and self._spec.subject.is_node):
             return None
@@ -208,7 +235,7 @@ class RolloutRunner:
             self._wake.set()
             return None
         if not policy.is_patient:
-            return End(State.PAUSED, f"{why}\nResume {rollout.id} once that is settled.")
+            return End(State.PAUSED, f"{why}\n{self._resume} once that is settled.")
         for machine in tally.among(Standing.TO_DO):
             reason = tally.held_up.get(machine.uid, why)
             tally.skip(machine, f"It could not begin within {span(policy.deadline)}. {reason}")
@@ -239,6 +266,10 @@ class RolloutRunner:
         owned, names = self._owned, self._underway.names
         was = owned.record
         now = f"; now {some(names)}" if names else ""
+        if waiting and waiting not in was.message:
+            _log.info("waiting", extra={"facts": {"id": was.id, "why": waiting}})
+        if not waiting and (busy := self._waiting_for_jobs()):
+            waiting = f"Waiting for the jobs on {some(busy)}."
         message = (
             f"{self._tally.count(Standing.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
         )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
 from opskit.model.journal import Journal, Rollout, State, read_stored
+from opskit.model.node import Node
 from opskit.remediation.engine import ending, steering
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.fleet import cordoned_nodes
@@ -46,10 +47,10 @@ def close(
     parts += [each for each in _remarks(journals) if each not in end.why][:_MOST_QUOTED]
     if evicted := sum(len(journal.evicted) for journal in journals):
         parts.append(f"In all it evicted {count(evicted, 'pod')}.")
-    # A cordon that was there before is not the rollout's to name.
-    ours = {journal.node.uid for journal in journals if not journal.node.cordoned}
+    # A cordon that was there before, or that came after its turn, is not the rollout's to name.
+    ours = {journal.node.uid: journal.id for journal in journals if not journal.node.cordoned}
     nodes = patiently(cluster, lambda: cordoned_nodes(cluster.api))
-    if cordoned := [node.name for node in nodes if node.uid in ours]:
+    if cordoned := [n.name for n in nodes if n.uid in ours and _is_marked(n, ours[n.uid])]:
         left = ending.sentences((left, f"Left cordoned: {some(cordoned, _MOST_NAMED)}."))
     is_paused = end.state is State.PAUSED
     ended = {
@@ -59,11 +60,23 @@ def close(
         "details": replace(owned.record.details, progress={}),
     }
     patiently(cluster, lambda: owned.update(None, **ended))
-    detail = ending.sentences(("It is paused." if is_paused else "", counts, left))
-    tell(cluster, News.STALLED if is_paused else News.ENDED, owned.record, detail)
+    news, why = _news_of(owned.record)
+    tell(cluster, news, owned.record, ending.sentences((why, counts, left)))
     if is_paused:
         with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
             owned.let_go()
+
+
+def _news_of(rollout: Rollout) -> tuple[News, str]:
+    if not rollout.open:
+        return News.ENDED, ""
+    if who := rollout.stop_requested_by:
+        return News.PAUSED, f"{who} asked for that."
+    return News.STALLED, "It is paused."
+
+
+def _is_marked(node: Node, action: str) -> bool:
+    return any(action in text for text in node.annotations.values())
 
 
 def _counts(rollout: Rollout, tally: Tally, end: End) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -33,6 +33,8 @@ class Parent:
     is_leaving: Callable[[], bool]
     is_admitted: Callable[[], bool]
     """It has whatever approval it needs."""
+    giving_way: dict[str, str] = field(default_factory=dict)
+    """By node, why one that only waits is to be given back."""
 
 
 class Recipe(NamedTuple):
@@ -216,6 +218,8 @@ class Run:
         if journal.evicted or journal.details.evicting or journal.signal or self.is_half_done:
             return
         why = self.parent.why_stop() if self.parent and self.policy.is_patient else ""
+        if not why and self.parent:
+            why = self.parent.giving_way.get(self.machine.name, "")
         if not why and next_opening(self.policy.windows, self.now()):
             why = "The maintenance window has closed."
         if why:

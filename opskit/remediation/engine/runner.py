@@ -111,6 +111,7 @@ def _decide(run: Run, step: Step, stop: Stop) -> None:
     # A request that is on its way must not find the node back in service.
     in_flight = run.signal_may_land and stop.state is not State.FAILED
     run.amend_details(half_done=run.is_half_done)
+    _note(run, "step stopped it", step=step.name, state=stop.state, why=str(stop))
     run.owned.amend(
         lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=str(stop)),
         outcome=stop.state,
@@ -153,8 +154,11 @@ def perform(run: Run, step: Step) -> None:
     # Stored with the next write, which follows at once. If that is lost, the step is repeated.
     note = answer.note
     run.owned.amend(lambda j: with_step(j, step.name, finished=run.now(), note=note))
-    about = {"id": run.journal.id, "node": run.machine.name, "step": step.name}
-    _log.info("step done", extra={"facts": about})
+    _note(run, "step done", step=step.name)
+
+
+def _note(run: Run, message: str, **facts: str) -> None:
+    _log.info(message, extra={"facts": {"id": run.journal.id, "node": run.machine.name, **facts}})
 
 
 def _look(run: Run, step: Step) -> Done | Wait:
@@ -184,6 +188,7 @@ def _wait(run: Run, step: Step, wait: Wait, afresh: bool) -> Done | Wait:
         return patiently(run.cluster, wait.expired)
     if _record(run, step).note != wait.why:
         _store(run, step, note=wait.why)
+        _note(run, "waiting", step=step.name, why=wait.why)
     wake = run.cancelled if run.journal.outcome is None else None
     run.clock.sleep(min(left, run.timeouts.poll), wake)
     return patiently(run.cluster, lambda: _look(run, step))

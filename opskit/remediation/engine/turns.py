@@ -9,8 +9,16 @@ WIDEST_WAVE = 64
 
 
 def in_order(names: Sequence[str], jobs: Occupancy) -> list[str]:
-    """Idle nodes first, and the largest jobs last. Otherwise as they were given."""
-    return sorted(names, key=lambda name: len(jobs.mates(name)))
+    """Idle nodes first, then the smallest jobs, and a wait in vain last. Otherwise as given."""
+    return sorted(names, key=lambda name: (jobs.never_empties(name), len(jobs.mates(name))))
+
+
+def idle_instead(
+    names: Sequence[str], jobs: Occupancy, budgets: Budgets | None, canary: Collection[str]
+) -> str:
+    """A node that could be the canary now, in place of one that waits for its jobs."""
+    idle = [name for name in names if not jobs.mates(name)]
+    return next(iter(_fitting(idle, budgets, canary)), "")
 
 
 def next_turn(

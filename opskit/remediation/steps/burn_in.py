@@ -64,7 +64,7 @@ def _test(run: Run) -> Done | Wait:
         sides.append(peer := _side(run, theirs, _peer(run, node, theirs)))
         address = peer.pod.status.pod_ip if peer.pod and peer.pod.phase == "Running" else ""
     if address or not run.policy.peer or ours in _state(run).jobs:
-        sides.append(_side(run, ours, node, address))
+        sides.insert(0, _side(run, ours, node, address))
     return _judge(run, sides)
 
 
@@ -113,8 +113,12 @@ def _judge(run: Run, sides: list[_Side]) -> Done | Wait:
         return end(Tested.TIMED_OUT)
     for pod in (side.pod for side in sides if side.pod):
         if pod.phase == "Failed" and pod.exit:
-            how = f"It exited with code {pod.exit.exit_code} on {pod.node_name}."
-            return end(Tested.FAILED if all_began else Tested.NOT_RUN, how)
+            how = f"It exited with code {pod.exit.exit_code}"
+            if not all_began:
+                return end(Tested.NOT_RUN, f"{how} on {pod.node_name}, before both sides ran.")
+            # Both sides of a pair fail, in any order, whichever of them is at fault.
+            blame = f" If the peer is good, the fault is {run.machine.name}'s."
+            return end(Tested.FAILED, f"{how}.{blame if run.policy.peer else ''}")
     if all(side.job and is_true(side.job.status.conditions, "Complete") for side in sides):
         return end(Tested.PASSED) if is_whole else end(Tested.NOT_RUN, "Its peer ended alone.")
     held_up = " ".join(filter(None, (_why_not_started(run, side) for side in sides)))
@@ -193,7 +197,9 @@ def _failure(run: Run, why: str) -> Stop:
     state = _state(run)
     see = f"`opskit actions {run.journal.id}` shows its log." if state.log else ""
     what = f"T{str(state)[1:]} {state.result}."
-    return Stop(" ".join(filter(None, (what, why, see))), keep_cordon=True)
+    again = f"To test it again, run `opskit act burn-in {run.machine.name}`."
+    parts = (what, why, see, "" if state.result is Tested.FAILED else again)
+    return Stop(" ".join(filter(None, parts)), keep_cordon=True)
 
 
 def _stop(run: Run) -> Done | Wait:

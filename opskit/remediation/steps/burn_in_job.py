@@ -1,7 +1,7 @@
 """The Job of a burn-in, and what a plan can find out about it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from opskit import config
@@ -48,8 +48,6 @@ def job_spec(settings: config.Config, policy: Policy, node: Node, id: str, first
     """`first` is the address of the peer's pod, for the second of a pair."""
     name = policy.burn_in
     test = settings_of(settings, name)
-    if not (test.template or name in _BUILT_IN):
-        raise InvalidInput(f"Set `burn_in.{name}.template`. Only dcgm and nccl come with one.")
     env: dict[str, str | Json] = {key: str(value) for key, value in test.env.items()}
     env |= {
         "NODE_NAME": node.name,
@@ -58,10 +56,7 @@ def job_spec(settings: config.Config, policy: Policy, node: Node, id: str, first
         "NODE_RANK": "1" if first else "0",
         "MASTER_ADDR": first or _OWN_ADDRESS,
     }
-    path = Path(test.template or Path(__file__).with_name(f"burn_in_{name}.yaml"))
-    job = jobs.from_template(path, test.image, node.name, env)
-    if not jobs.container_of(job)["image"]:
-        raise InvalidInput(f"Set `burn_in.{name}.image` in opskit.toml. opskit guesses no image.")
+    job = _from_its_template(name, test, node.name, env)
     if policy.peer and PAIR not in ((job.get("metadata") or {}).get("annotations") or {}):
         raise InvalidInput(f"The {name} burn-in tests one node. Leave out the peer, or use nccl.")
     _give_it_the_gpus(job, node, name)
@@ -70,6 +65,27 @@ def job_spec(settings: config.Config, policy: Policy, node: Node, id: str, first
     pair = {PAIR: "true"} if policy.peer else {}
     metadata["labels"] = {**(metadata.get("labels") or {}), ACTION: id, **pair}
     return {**job["spec"], "activeDeadlineSeconds": math.ceil(test.timeout) + _BACKSTOP}
+
+
+def problems_with(settings: config.Config) -> Iterator[str]:
+    """What would stop one of these settings' burn-ins on any node."""
+    for name, test in settings.burn_in.items():
+        try:
+            _from_its_template(name, test, "", {})
+        except InvalidInput as error:
+            yield str(error)
+
+
+def _from_its_template(
+    name: str, test: config.BurnIn, node: str, env: Mapping[str, str | Json]
+) -> Json:
+    if not (test.template or name in _BUILT_IN):
+        raise InvalidInput(f"Set `burn_in.{name}.template`. Only dcgm and nccl come with one.")
+    path = Path(test.template or Path(__file__).with_name(f"burn_in_{name}.yaml"))
+    job = jobs.from_template(path, test.image, node, env)
+    if not jobs.container_of(job)["image"]:
+        raise InvalidInput(f"Set `burn_in.{name}.image` in opskit.toml. opskit guesses no image.")
+    return job
 
 
 def _give_it_the_gpus(job: Json, node: Node, name: str) -> None:
@@ -139,7 +155,7 @@ def why_unfit(settings: config.Config, api: Api, peer: Node | None, node: Node) 
     if peer.uid == node.uid:
         return "it is the node under test"
     if not peer.ready or peer.cordoned:
-        return f"it is {peer.state}"
+        return "it is cordoned" if peer.ready else "it is not Ready"
     if faults := faults_of(settings, peer):
         return f"it has a fault ({some(each.detector for each in faults)})"
     if peer.gpus != max(node.gpus, node.gpu_capacity):

@@ -8,6 +8,7 @@ from opskit.model.journal import SignalOutcome, State
 from opskit.model.node import Node
 from opskit.remediation.checks import karpenter
 from opskit.remediation.checks.actors import janitor_requests
+from opskit.remediation.checks.history import a_burn_in_not_passed
 from opskit.remediation.engine.blocker import Blocker, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
@@ -25,7 +26,7 @@ from opskit.remediation.steps.health import unchanged_and_healthy
 from opskit.support.text import some
 
 
-def _check(draft: Draft) -> Iterator[Note]:
+def _check(draft: Draft) -> Iterator[Blocker | Note]:
     node, marks = draft.node, marks_of(draft.node)
     if not node.cordoned:
         yield from _about_certification(draft)
@@ -39,6 +40,8 @@ def _check(draft: Draft) -> Iterator[Note]:
             then = "It stays so, with this reason in place of your last"
         yield Note(f"{node.name} is already cordoned, by {cordoned_by(node)}. {then}.")
     if draft.spec.repair:
+        if not (draft.spec.removes_node or draft.options.policy.burn_in):
+            yield from a_burn_in_not_passed(draft)
         return
     if marks or not node.cordoned:
         remover = "Karpenter's consolidation" if karpenter.manages(node) else "scale-down"

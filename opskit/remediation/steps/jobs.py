@@ -24,10 +24,16 @@ def from_template(path: Path, image: str, node: str, env: Mapping[str, str | Jso
     try:
         job: Json = yaml_documents(read_text(path), path)[0]
         pod, container = job["spec"]["template"]["spec"], container_of(job)
-        theirs = [item for item in container.get("env") or () if item["name"] not in env]
+        listed = container.get("env") or ()
     except (LookupError, TypeError, AttributeError):
         raise InvalidInput(
             f"{path} is not a Job with spec.template.spec.containers. Correct the template."
+        ) from None
+    try:
+        theirs = [item for item in listed if item["name"] not in env]
+    except (LookupError, TypeError):
+        raise InvalidInput(
+            f"{path}: `env` must be a list, with a `name` in each item. Correct the template."
         ) from None
     container["env"] = theirs + [
         {"name": name, "value" if isinstance(value, str) else "valueFrom": value}

@@ -1,19 +1,19 @@
 """Under the waiting policy, a cordoned node's jobs are left to finish. None is ever evicted."""
 
 from collections.abc import Iterator
+from datetime import timedelta
 
 from opskit.model.journal import State
-from opskit.model.pod import Pod
 from opskit.model.policy import Jobs
 from opskit.remediation.checks.pods import read_fates
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.draft import Draft, Fate
-from opskit.remediation.engine.occupancy import workload
+from opskit.remediation.engine.occupancy import runs_for_ever, workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
-from opskit.support.text import some, span
+from opskit.support.text import some, span, stamp
 
-_RUN_FOR_EVER = ("ReplicaSet", "StatefulSet")
+_NAME = "wait-for-jobs"
 
 
 def or_awaited(draft: Draft, fate: Fate) -> Fate:
@@ -24,13 +24,9 @@ def or_awaited(draft: Draft, fate: Fate) -> Fate:
     return fate
 
 
-def _serves(pod: Pod) -> bool:
-    return pod.controller is not None and pod.controller.kind in _RUN_FOR_EVER
-
-
 def _check(draft: Draft) -> Iterator[Note]:
     awaited = [fate.pod for fate in draft.fates if fate.awaited]
-    if endless := sorted({workload(draft.config, pod) for pod in awaited if _serves(pod)}):
+    if endless := sorted({workload(draft.config, pod) for pod in awaited if runs_for_ever(pod)}):
         yield Note(f"{some(endless)} will not finish by itself. Move it, or the wait is in vain.")
     if awaited and not draft.node.ready:
         yield Note("It is not Ready, so its jobs cannot be seen to finish.")
@@ -44,11 +40,13 @@ def _wait(run: Run) -> Done | Wait:
         return Done("No job is left")
     message = f"{jobs} had not finished after {span(deadline)}, and was left running."
     late = Stop(message, State.BLOCKED, keep_cordon=False)
-    return Wait(f"Waiting for {jobs}, for {span(deadline)} at most", deadline, expired=late)
+    step = run.journal.step(_NAME)
+    until = ((step and step.started) or run.now()) + timedelta(seconds=deadline)
+    return Wait(f"Waiting for {jobs}, until {stamp(until)} at most", deadline, expired=late)
 
 
 WAIT_FOR_JOBS = Step(
-    "wait-for-jobs",
+    _NAME,
     "Wait for its jobs to finish",
     _wait,
     check=_check,
