@@ -5,7 +5,9 @@ from scripts.guards import guards
 
 def test_every_listed_guard_and_its_test_exist():
     for guard in guards():
-        compile(guard.source_without_it(), guard.file, "exec")
+        source = guard.source_without_it()
+        if guard.file.endswith(".py"):
+            compile(source, guard.file, "exec")
         assert guard.test_id()
 
 

@@ -1,6 +1,7 @@
 """Machines that fail more jobs than their share."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 Source: TypeAlias = "Cluster | pd.DataFrame | str | os.PathLike[str]"
 _COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"
+_A_BURN_IN = re.compile(r"opskit-.+-[0-9a-f]{10}-(burn-in|peer)")
 _IMPORTED = ("job", "attempt", "machine", "failed")
 _NOT_THE_MACHINES = (Verdict.WORKLOAD, Verdict.DISRUPTION, Verdict.ENVIRONMENT)
 _MOST_WITH_LOGS = 200
@@ -199,6 +201,8 @@ def _observed(cluster: Cluster, tally: _Tally, bystanders: Container[str] = ()) 
     nodes = cluster.read(NODES)
     for attempt, after in zip(attempts, [*attempts[1:], None], strict=False):
         if attempt.state in ("Running", "Pending") or not attempt.nodes:
+            continue
+        if _A_BURN_IN.fullmatch(attempt.job):  # A good peer's side of one fails too.
             continue
         if any(member.pod.key in bystanders for member in attempt.members[:1]):
             continue

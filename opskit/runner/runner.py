@@ -175,8 +175,10 @@ class Runner:
                 continue
             since[record.id] = self._stalled_since.get(record.id, now)
             is_news = now - self._told_at.get(record.id, -math.inf) > _LONGEST_REST
-            if self._is_first and is_news and now - since[record.id] > self._lease:
-                self._told_at[record.id] = now
+            if not (is_news and now - since[record.id] > self._lease):
+                continue
+            self._told_at[record.id] = now  # In every replica, since any may be the first later.
+            if self._is_first:
                 log.warning("stalled", extra={"facts": {"id": record.id, "user": record.user}})
                 tell(self._cluster, News.STALLED, record, "Someone has to resume or abort it.")
         self._stalled_since = since

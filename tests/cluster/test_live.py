@@ -311,7 +311,7 @@ def test_a_planted_secret_reaches_no_output(bed, tmp_path):
     plan = opskit.plan(cluster, "drain", node, reason="x")
     opskit.snapshot(cluster, tmp_path / "before.gz")
     panels = [
-        opskit.widgets.JobTriage(cluster),
+        opskit.widgets.JobTriage(cluster, f"{bed.namespace}/train"),
         opskit.widgets.NodeDetail(cluster, node),
         opskit.widgets.Header(cluster),
     ]

@@ -7,6 +7,8 @@ import pytest
 import opskit
 from opskit.errors import InvalidInput
 from opskit.investigation.blame import beta_intervals
+from opskit.remediation.engine.records import new_id
+from opskit.remediation.steps.burn_in import job_names
 from opskit.sandbox import manifests as m
 from tests.support.objects import as_list, at, node, pod, rows
 
@@ -76,6 +78,13 @@ def test_snapshots_overlap_and_machines_are_renamed(tmp_path):
     table = opskit.repeat_offenders(tmp_path)
     assert rows(table, "machine", "node", "failed", "attempts") == [("sandbox:///old", "new", 2, 2)]
     assert "2 attempts counted, begun from 2026-03-01" in table.attrs["coverage"]
+
+
+def test_the_jobs_of_a_burn_in_count_against_nobody(tmp_path):
+    jobs = ("train", *job_names(new_id("burn-in")))
+    failures = [pod(job, "a", {"job-name": job}, m.exited(1, "", at(0), at(9))) for job in jobs]
+    (tmp_path / "1.json").write_text(json.dumps(as_list(node("a"), *failures)))
+    assert rows(opskit.repeat_offenders(tmp_path), "node", "failed") == [("a", 1)]
 
 
 def test_bad_sources(tmp_path):

@@ -86,6 +86,7 @@ def test_people_are_told_once_of_a_kernel_that_has_died(bed, start):
         until(lambda: hook.posts and all(each.metric("stalled") == 1 for each in both))
         for each in both:
             each.process.terminate()
+        for each in both:
             each.process.wait(90)
     assert [(post["event"], post["id"]) for post in hook.posts] == [("stalled", running.record.id)]
     assert not any(hook.secret in each.log.read_text() for each in both)

@@ -234,8 +234,8 @@ class Bed:
             "Pod",
             "Event",
         )
-        scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 4 + ["default/"] + ["/"] * 5
-        kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event")
+        scopes = [f"{self.namespace}/"] * len(here) + [f"{LOCKS}/"] * 5 + ["default/"] + ["/"] * 5
+        kinds = (*here, "Job", "Pod", "Lease", "ConfigMap", "Event", "Event")
         for kind, scope in zip(
             (*kinds, "RebootNode", "PodMigrationJob", "Reservation", "NodeClaim", "Node"),
             scopes,
