@@ -985,7 +985,7 @@
     test: test_no_run_breaks_a_promise[0-160]
   So does a rollout's:
     file: remediation/engine/rollout_ending.py
-    code: 'if cordoned := [n.name for n in nodes if n.uid in ours and _is_marked(n, ours[n.uid])]:'
+    code: 'if cordoned := [node.name for node in nodes if _has_cordoned(journals, node)]:'
     instead: 'if cordoned := []:'
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   An ending names its evictions:

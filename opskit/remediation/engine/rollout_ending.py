@@ -47,10 +47,8 @@ def close(
     parts += [each for each in _remarks(journals) if each not in end.why][:_MOST_QUOTED]
     if evicted := sum(len(journal.evicted) for journal in journals):
         parts.append(f"In all it evicted {count(evicted, 'pod')}.")
-    # A cordon that was there before, or that came after its turn, is not the rollout's to name.
-    ours = {journal.node.uid: journal.id for journal in journals if not journal.node.cordoned}
     nodes = patiently(cluster, lambda: cordoned_nodes(cluster.api))
-    if cordoned := [n.name for n in nodes if n.uid in ours and _is_marked(n, ours[n.uid])]:
+    if cordoned := [node.name for node in nodes if _has_cordoned(journals, node)]:
         left = ending.sentences((left, f"Left cordoned: {some(cordoned, _MOST_NAMED)}."))
     is_paused = end.state is State.PAUSED
     ended = {
@@ -75,8 +73,11 @@ def _news_of(rollout: Rollout) -> tuple[News, str]:
     return News.STALLED, "It is paused."
 
 
-def _is_marked(node: Node, action: str) -> bool:
-    return any(action in text for text in node.annotations.values())
+def _has_cordoned(journals: list[Journal], node: Node) -> bool:
+    """A cordon that was there before, or that came after its turn, is not the rollout's to name."""
+    tries = [journal for journal in journals if journal.node.uid == node.uid]
+    is_marked = any(each.id in text for each in tries for text in node.annotations.values())
+    return is_marked and not all(each.node.cordoned for each in tries)
 
 
 def _counts(rollout: Rollout, tally: Tally, end: End) -> Iterator[str]:
