@@ -817,7 +817,7 @@
     instead: if False and api.allows(
     test: test_what_the_janitors_webhook_would_refuse
   The reset pod is tried first:
-    file: remediation/routes/job.py
+    file: remediation/steps/jobs.py
     code: 'if draft.cluster.writable:'
     instead: 'if False:'
     test: test_pod_security_on_the_lock_namespace

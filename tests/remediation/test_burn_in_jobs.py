@@ -88,7 +88,7 @@ def test_a_pod_that_admission_would_refuse_is_found_in_the_plan(bed):
     bed.admin.patch("Namespace", locks, {"metadata": {"labels": level}})
     cluster, node = bed.connect(context={"lock_namespace": locks}), bed.node()
     (blocker,) = until(lambda: opskit.plan(cluster, "burn-in", node).blockers)
-    assert "The burn-in's pod would be refused" in blocker.message
+    assert "The burn-in pod would be refused" in blocker.message
 
 
 def script_of(name):

@@ -1,21 +1,20 @@
 """Reset GPUs with a Job on the node, while the GPU Operator's services are stopped."""
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.config import GpuReset
-from opskit.errors import ApiError, InvalidInput, NotFound
-from opskit.kube.transport import without_advice
+from opskit.errors import InvalidInput
 from opskit.model.base import find_condition
 from opskit.model.decoding import Json
 from opskit.model.journal import Options, SignalOutcome
 from opskit.model.kinds import BATCH_JOBS
 from opskit.model.pod import Pod
 from opskit.model.workloads import BatchJob
-from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.draft import Draft, Remark, needs
-from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.steps import jobs, services, signal
@@ -40,21 +39,8 @@ def _check(draft: Draft) -> Iterator[Remark]:
     if draft.is_for_a_runner:
         return
     yield from needs("get create delete", BATCH_JOBS, draft.cluster.lock_namespace)
-    try:
-        spec = job_spec(draft.config.gpu_reset, draft.node.name, draft.options)
-        if draft.cluster.writable:
-            yield from jobs.dry_run(draft, spec, "reset", "gpu_reset.template")
-    except InvalidInput as error:
-        yield Blocker(Code.ROUTE, str(error))
-    except NotFound:
-        pass  # The lock namespace is missing, and the plan says so already.
-    except ApiError as error:
-        if is_outage(error):
-            raise
-        advice = "Mend that, or change the pod with `gpu_reset.template`."
-        yield Blocker(
-            Code.ROUTE, f"The reset pod would be refused: {without_advice(error)} {advice}"
-        )
+    spec = partial(job_spec, draft.config.gpu_reset, draft.node.name, draft.options)
+    yield from jobs.try_out(draft, spec, "reset", "gpu_reset.template")
     if not (draft.config.gpu_reset.template or any(_is_driver(f.pod) for f in draft.fates)):
         yield Note("No driver pod runs here. If the host has the driver, set `gpu_reset.template`.")
     if not draft.config.gpu_reset.services.keys() & draft.node.labels.keys():

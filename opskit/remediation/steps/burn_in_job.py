@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from opskit import config
 from opskit.detection.findings import faults_of
-from opskit.errors import ApiError, InvalidInput, NotFound, did_you_mean
+from opskit.errors import InvalidInput, did_you_mean
 from opskit.kube.api import Api
-from opskit.kube.transport import without_advice
 from opskit.model.decoding import Json
 from opskit.model.journal import Tested
 from opskit.model.kinds import BATCH_JOBS, NODES, PODS
@@ -20,7 +20,6 @@ from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.engine import admission
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Need, Remark, needs
-from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.records import past_actions
 from opskit.remediation.steps import jobs
 from opskit.support.text import some, span, stamp
@@ -110,21 +109,10 @@ def check(draft: Draft) -> Iterator[Remark]:
         return
     yield from needs("get create delete", BATCH_JOBS, namespace)
     yield Need("get", PODS, namespace, "log")
-    setting = f"burn_in.{policy.burn_in}.template"
-    try:
-        spec = job_spec(draft.config, policy, draft.node, "dry-run")
-        if draft.cluster.writable:
-            yield from jobs.dry_run(draft, spec, "burn-in", setting)
-    except InvalidInput as error:
-        yield Blocker(Code.ROUTE, str(error))
-    except NotFound:
-        pass  # The lock namespace is missing, and the plan says so already.
-    except ApiError as error:
-        if is_outage(error):
-            raise
-        refused = f"The burn-in's pod would be refused: {without_advice(error)}"
-        yield Blocker(Code.ROUTE, f"{refused} Mend that, or change the pod with `{setting}`.")
-    else:
+    spec = partial(job_spec, draft.config, policy, draft.node, "dry-run")
+    found = list(jobs.try_out(draft, spec, "burn-in", f"burn_in.{policy.burn_in}.template"))
+    yield from found
+    if not any(isinstance(each, Blocker) for each in found):
         limit = span(settings_of(draft.config, policy.burn_in).timeout)
         yield Note(f"It stays cordoned unless the {policy.burn_in} burn-in passes within {limit}.")
 

@@ -1,9 +1,10 @@
 """A batch Job that an action runs on one node, made from a site's template."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from opskit.errors import Forbidden, InvalidInput
+from opskit.errors import ApiError, Forbidden, InvalidInput, NotFound
+from opskit.kube.transport import without_advice
 from opskit.model.base import is_true
 from opskit.model.decoding import Json
 from opskit.model.kinds import BATCH_JOBS, EVENTS, PODS, RUNTIME_CLASSES
@@ -11,6 +12,7 @@ from opskit.model.pod import Pod
 from opskit.model.workloads import BatchJob
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Remark
+from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.run import Run
 from opskit.support.strict import read_text
 from opskit.support.yaml_text import yaml_documents
@@ -52,7 +54,24 @@ def container_of(job: Json) -> Json:
     return container
 
 
-def dry_run(draft: Draft, spec: Json, what: str, setting: str) -> Iterator[Remark]:
+def try_out(draft: Draft, spec: Callable[[], Json], what: str, setting: str) -> Iterator[Remark]:
+    """Whatever would stop the Job that `spec` makes. `setting` names its template."""
+    try:
+        made = spec()
+        if draft.cluster.writable:
+            yield from _dry_run(draft, made, what, setting)
+    except InvalidInput as error:
+        yield Blocker(Code.ROUTE, str(error))
+    except NotFound:
+        pass  # The lock namespace is missing, and the plan says so already.
+    except ApiError as error:
+        if is_outage(error):
+            raise
+        refused = f"The {what} pod would be refused: {without_advice(error)}"
+        yield Blocker(Code.ROUTE, f"{refused} Mend that, or change the pod with `{setting}`.")
+
+
+def _dry_run(draft: Draft, spec: Json, what: str, setting: str) -> Iterator[Remark]:
     """Admission sees the Job and then, with other rules, its pod."""
     api, namespace, pod = draft.api, draft.cluster.lock_namespace, spec["template"]
     metadata = {"generateName": "opskit-dry-run-", "namespace": namespace}
