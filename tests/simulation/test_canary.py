@@ -1,9 +1,9 @@
-"""Which node goes first, on a fleet where none is idle."""
+"""Which node goes first, and what counts as its success."""
 
 import opskit
 from opskit.remediation import pause, rollout_nodes
-from tests.simulation.people import Person, outcome_of, roll, signalled
-from tests.simulation.test_busy_fleet import fleet, lock, pods, the_rollout
+from tests.simulation.fleets import fleet, lock, pods, spoil, the_rollout
+from tests.simulation.people import Person, finish, outcome_of, roll, signalled
 
 
 def table_at(world, seconds):
@@ -49,3 +49,21 @@ def test_a_pause_gives_it_back(world):
     ended, table = outcome_of(world, roll("reboot", nodes, jobs="wait"))
     assert list(table["state"]) == ["waiting"] * 2
     assert f"`opskit resume {ended.id}`" in ended.message
+
+
+def test_a_failed_canary_is_followed_by_another_and_not_by_a_wave(world):
+    nodes = fleet(world, 4)
+    spoil(world, "m0")
+    _, table = outcome_of(world, roll("reboot", nodes, max_failures=1))
+    assert table["finished"]["m1"] <= table["started"]["m2"]
+
+
+def test_anothers_reboot_is_no_canary(world):
+    def script(cluster):
+        plan = opskit.plan_rollout(cluster, "reboot", nodes, reason="x", accept_reboots=True)
+        world.admin.set_status("Node", "m0", {"nodeInfo": {"bootID": "other"}})
+        return finish(cluster, plan.start())
+
+    nodes = fleet(world, 4)
+    spoil(world, "m1")
+    assert (outcome_of(world, script).state, signalled(world)) == ("failed", ["m1"])
