@@ -113,5 +113,7 @@ class ControllerManager:
             return True
         for owner in found["metadata"].get("ownerReferences", ()):
             if plural := _OWNERS.get(owner["kind"]):
-                return all(o["metadata"]["uid"] != owner["uid"] for o in self._server.all(plural))
+                spaces = (found["metadata"].get("namespace", ""), "")
+                named = filter(None, (self._server.get(plural, owner["name"], ns) for ns in spaces))
+                return all(each["metadata"]["uid"] != owner["uid"] for each in named)
         return False

@@ -10,7 +10,17 @@ import opskit
 from opskit.model.journal import Machine, Options, Rollout, State
 from opskit.remediation import abort, prune, resume, rollout_nodes
 from opskit.sandbox import manifests as m
-from tests.simulation.people import Person, detach, die, ending_of, finish, outcome_of, roll, until
+from tests.simulation.people import (
+    Person,
+    detach,
+    die,
+    ending_of,
+    finish,
+    outcome_of,
+    roll,
+    stored,
+    until,
+)
 from tests.simulation.referee import LOCKS
 from tests.simulation.world import World
 
@@ -42,7 +52,7 @@ def cost_for_each_node(size, budget):
         runner = world.runner()
         submitter = Person(world, detach("reboot", names, jobs="wait"))
         world.play()
-        until(world, lambda: submitter.outcome.id not in world.referee.open_records(), 40_000)
+        until(world, lambda: stored(world, submitter.outcome.id)["state"] != "running", 40_000)
         ended = ending_of(world, submitter.outcome)
         assert (ended.state, len(ended.done)) == ("succeeded", size)
         assert set(world.referee.signals.values()) == {1}
