@@ -3,6 +3,7 @@
 Arguments narrow the list: a promise's number, or words from a guard's name.
 """
 
+import os
 import re
 import shutil
 import subprocess
@@ -57,7 +58,10 @@ def run_tests(tests, without=None):
             Path(folder, "opskit", without.file).write_text(without.source_without_it())
         options = ["--exitfirst", "--timeout=120"] if without else ["--numprocesses=2"]
         command = [*_PYTEST, *options, *tests]
-        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        env = os.environ | {"GIT_DIR": str(ROOT / ".git")}  # The first release comes from there.
+        return subprocess.run(
+            command, cwd=folder, env=env, capture_output=True, text=True, check=False
+        )
 
 
 def survives(guard):
