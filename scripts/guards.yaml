@@ -618,7 +618,7 @@
     file: remediation/engine/gates.py
     code: 'if why := _why_approval(run):'
     instead: 'if why := "":'
-    test: test_no_unattended_run_breaks_a_promise[0-60]
+    test: test_it_waits_without_harm_and_the_approver_sees_the_same_plan
   A rollout waits for approval:
     file: remediation/engine/rollout.py
     code: if waiting := why and

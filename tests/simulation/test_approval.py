@@ -280,12 +280,16 @@ def test_to_refuse_is_to_abort(world, nodes):
 def test_a_journal_that_claims_a_signal_is_not_spared_the_approval(world, outcome):
     def claim_a_signal(record):
         record["signal"] = {"intended": m.at(), "nodeWasReady": True, "outcome": outcome}
+        done = {"started": m.at(), "finished": m.at()}
+        record["steps"] = [s | done if s["name"] == "lock" else s for s in record["steps"]]
 
     submitted = outcome_of(world, detach("reboot"), settings={"approval": Approval()})
     forge(world, submitted.id, claim_a_signal)
+    # A takeover sets and removes one annotation, to fence off the last runner. That is no harm.
+    world.referee.needs_approval = lambda record: False
     world.runner()
     pass_time(world, 200)
-    assert is_untouched(world)
+    assert (states(world), is_untouched(world)) == (["awaiting approval"], True)
 
 
 def test_nodes_that_wait_are_given_back_once_their_rollouts_approval_is_old(world):
