@@ -704,6 +704,11 @@
     code: 'if with_a_result and draft.node.cordoned:'
     instead: 'if False:'
     test: test_nothing_gives_a_node_back_to_work_quietly_until_it_has_passed
+  Nor that of an action whose id was used before:
+    file: remediation/engine/admission.py
+    code: 'ended = {e: e.partition(" ")[0] for id, e in self.entries.items() if id not in going_on}'
+    instead: 'ended = {id: e.partition(" ")[0] for id, e in self.entries.items() if id not in self.still_open()}'
+    test: test_a_watch_that_lags_misses_no_cordon_of_an_id_that_is_used_again
 
 8:
   A report says if actions could not be read:

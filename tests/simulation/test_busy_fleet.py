@@ -260,3 +260,16 @@ def test_an_ending_names_no_cordon_that_came_after_a_nodes_turn(world):
     Person(world, act("cordon", "m0"), start=300)
     ended, _ = outcome_of(world, roll("reboot", nodes, jobs="wait"))
     assert (world.node("m0").cordoned, ended.message) == (True, "2 of 2 nodes done.")
+
+
+def test_a_watch_that_lags_misses_no_cordon_of_an_id_that_is_used_again(world):
+    def script(cluster):
+        plan = opskit.plan_rollout(cluster, "cordon", nodes, reason="x")
+        entry = {plan._proposals[0].id: "m0 withdrawn"}
+        metadata = m.metadata(f"{LOCKS}/opskit-admitted")
+        world.admin.create({"kind": "ConfigMap", "metadata": metadata, "data": entry})
+        return finish(cluster, plan.start())
+
+    nodes = fleet(world, 4, budget=2)
+    assert outcome_of(world, script, lag=1000).state == "paused"
+    assert [world.node(name).cordoned for name in nodes] == [True, True, False, False]

@@ -43,7 +43,7 @@ class _Others:
     """The open actions that have been admitted, but for one."""
 
     def __init__(self, cluster: LiveCluster, ours: str = "") -> None:
-        self._cluster = cluster
+        self._cluster, self._ours = cluster, ours
         self.ledger = cluster.api.get(CONFIG_MAPS, LEDGER, cluster.lock_namespace)
         self.entries: Mapping[str, str] = self.ledger.data if self.ledger else {}
         listed = list_open(cluster, Journal)
@@ -69,8 +69,9 @@ class _Others:
         # Nodes are read after journals: an action that ends in between counts as a cordon.
         if fleet is None:
             return Budgets(cluster.config, policy, cluster.require(NODES, fresh=fresh), busy)
-        still_open = self.still_open()
-        ended = {id: e.partition(" ")[0] for id, e in self.entries.items() if id not in still_open}
+        going_on = {*self.still_open(), self._ours}
+        # By the whole entry, since an id is used again once its journal has been withdrawn.
+        ended = {e: e.partition(" ")[0] for id, e in self.entries.items() if id not in going_on}
         watched, fresher = fleet.now(self.ledger, ended)
         return Budgets(cluster.config, policy, watched, busy, fresher)
 

@@ -32,14 +32,14 @@ class WatchedFleet:
     def now(
         self, ledger: ConfigMap | None, ended: Mapping[str, str]
     ) -> tuple[Found[Node], Fresher]:
-        """`ended` has the node of each action that is in the ledger and no longer open."""
+        """`ended` has the node of each entry in the ledger whose action is no longer open."""
         api, watched = self._cluster.api, self._cluster.require(NODES)
         if watched.gaps:
             self._ledger = None
             return self._cluster.require(NODES, fresh=True), {}
         if self._ledger != _version(ledger):  # Others' actions may have come and gone unseen.
             self._read |= {node.name: node for node in cordoned_nodes(api)}
-        for name in (name for id, name in ended.items() if id not in self._ended):
+        for name in (name for entry, name in ended.items() if entry not in self._ended):
             if node := api.get(NODES, name):
                 self._read[name] = node
             elif node := watched.get(name):
