@@ -258,11 +258,12 @@ def test_a_launcher_tells_how_its_job_ended(past, reason, state):
 
 def test_a_verdict_takes_few_rounds_and_reads_the_faults_first(past, monkeypatch):
     past.died([past.bed.node() for _ in range(2)], {(1, 0): past.xid((DIED - 50, 79))})
-    cluster, rounds = past.connect(), []
+    cluster, rounds, lookups = past.connect(), [], []
     gather = cluster.store.client.gather
 
     def counted(requests, seconds):
-        rounds.append(" ".join(str(each.params) for each in requests.values()))
+        asked = " ".join(str(each.params) for each in requests.values())
+        (lookups if "names" in requests else rounds).append(asked)
         return gather(requests, seconds)
 
     monkeypatch.setattr(cluster.store.client, "gather", counted)
@@ -271,7 +272,9 @@ def test_a_verdict_takes_few_rounds_and_reads_the_faults_first(past, monkeypatch
         min(i for i, asked in enumerate(rounds) if f"_time({name}" in asked)
         for name in (XID, "DCGM_FI_DEV_SM_CLOCK")
     ]
-    assert (len(rounds), first[0] < first[1]) == (11, True)  # Three are for its young Nodes.
+    assert (len(rounds), first[0] < first[1]) == (9, True)  # Three are for its young Nodes.
+    # Names are looked up by UTC day, and the job may have died today or yesterday.
+    assert len(lookups) == len(set(lookups)) <= 2
 
 
 def test_another_machine_under_the_same_name_is_not_repaired_for_it(past):
