@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 from weakref import WeakValueDictionary
@@ -38,6 +39,12 @@ def pytest_collection_modifyitems(items):
         # What is slow to start is started on one worker only.
         for shared in sorted(fixtures & {"notebook", "browser", "sandbox", "own"})[:1]:
             item.add_marker(pytest.mark.xdist_group(shared))
+
+
+def pytest_collection_finish():
+    """All that is imported by now stays, so the collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

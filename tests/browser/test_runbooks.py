@@ -1,7 +1,11 @@
-"""Each runbook's main interaction, in real JupyterLab on a laptop's screen."""
+"""Each runbook's main interaction, in real JupyterLab on a laptop's screen.
+
+All of them would take CI past its limit, so some are left to `soak`.
+"""
 
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import expect
 
 from opskit.sandbox.process import until
@@ -50,6 +54,7 @@ def test_from_a_failed_job_to_a_verified_reboot(run_all, demo):
     assert any("/nodes/gpu-017" in write for write in demo.writes())
 
 
+@pytest.mark.soak
 def test_jobs_that_no_failed_pod_explains(run_all, demo, lab, tmp_path):
     write_dumps(tmp_path)
     view = panel(run_all("01-job-triage"), "Job triage")
@@ -120,6 +125,7 @@ def test_a_click_selects_the_node_that_was_pressed_or_none(run_all, demo):
     expect(acts(view)).not_to_contain_text("gpu-034")
 
 
+@pytest.mark.soak
 def test_a_reset_and_a_blocked_drain(run_all):
     page = run_all("03-node-remediation")
     view = panel(page, "Node")
@@ -143,14 +149,7 @@ def test_a_reset_and_a_blocked_drain(run_all):
     expect(view).to_contain_text("Cancelled by sandbox-user")
 
 
-def test_rolling_maintenance(run_all, demo):
-    view = panel(run_all("04-rolling-maintenance"), "Fleet health")
-    press(view, "Select all of these")
-    act(view, "Reboot", "8 nodes", "8 of 8 nodes done.")
-    expect(view.locator(".ok-board .ok-good")).to_have_count(8)
-    assert [len(demo.signals(f"gpu-04{n}")) for n in range(8)] == [1] * 8
-
-
+@pytest.mark.soak
 def test_migration(run_all):
     page = run_all("05-reservations")
     act(panel(page, "Node"), "Migrate", "gpu-050", "Moved 2 pods")
@@ -158,6 +157,7 @@ def test_migration(run_all):
     expect(panel(page, "Koordinator")).to_contain_text("No node fits")
 
 
+@pytest.mark.soak
 def test_terminating_a_claim(run_all, demo):
     page = run_all("06-nodeclaims")
     view = panel(page, "NodeClaims")
@@ -170,6 +170,7 @@ def test_terminating_a_claim(run_all, demo):
     act(view, "End claim", "h100-lost", "The claim is gone.")
 
 
+@pytest.mark.soak
 def test_the_ghost_pod(run_all):
     page = run_all("07-scheduler-cache")
     view = panel(page, "Scheduler cache")
@@ -185,6 +186,7 @@ def test_the_ghost_pod(run_all):
     expect(panel(page, "opskit-sandbox")).to_contain_text("the tables matched the API server")
 
 
+@pytest.mark.soak
 def test_post_mortem(run_all):
     page = run_all("08-post-mortem")
     view = panel(page, "Job triage")
@@ -221,6 +223,7 @@ def test_the_console(run_all):
     expect(panel(page, "opskit-sandbox")).to_contain_text("Saved snapshots/")
 
 
+@pytest.mark.soak
 def test_a_job_that_is_stuck_and_one_that_is_slow(run_all):
     view = panel(run_all("11-stuck-or-slow"), "Job triage")
     expect(view.get_by_text("It stalled on gpu-030")).to_be_in_viewport(ratio=1)

@@ -86,6 +86,7 @@ def test_a_dead_api_server_greys_the_fleet_until_it_is_back(run_all, demo):
     expect(view.get_by_label("Reason")).to_have_value("typed before the outage")
 
 
+@pytest.mark.soak
 def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
     run_all, demo, browser, tmp_path
 ):
@@ -121,6 +122,7 @@ def test_a_second_user_under_voila_sees_a_dead_kernels_action_and_ends_it(
         until(lambda: len(kernels()) == 1, "one kernel")
 
 
+@pytest.mark.soak
 def test_a_view_that_starts_late_still_draws_and_follows(run_all):
     page = run_all("10-console")
     before = page.late_models

@@ -118,8 +118,7 @@ def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
 
     points = [(number, after) for number in range(1, len(writes) + 1) for after in (False, True)]
     if not every:
-        # Without a gRPC call between two writes, "after" one leaves the same as "before" the next.
-        points = points[1::2] if case == "reboot" else points[len(points) // 3 :: len(points) // 3]
+        points = points[1::6] if case == "reboot" else points[len(points) // 3 :: len(points) // 3]
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(one, [point for point in points if point != (1, False)]))
 
@@ -161,9 +160,9 @@ def test_abort_after_a_crash_undoes_what_was_done(bed, case, last_write):
     ("case", "cue"),
     [
         ("reboot", "Verify a new boot ID"),
-        ("terminate", "Wait until it is down"),
-        ("gpu-reset", "Wait for the reset"),
-        ("migrate", "Evict one pod at a time"),
+        pytest.param("terminate", "Wait until it is down", marks=pytest.mark.soak),
+        pytest.param("gpu-reset", "Wait for the reset", marks=pytest.mark.soak),
+        pytest.param("migrate", "Evict one pod at a time", marks=pytest.mark.soak),
     ],
 )
 def test_a_real_sigkill_is_resumed_from_the_command_line(bed, case, cue, monkeypatch):

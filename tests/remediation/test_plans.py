@@ -139,7 +139,7 @@ def test_the_reader_role_reads_everything_and_is_told_what_it_lacks(bed, tmp_pat
     assert f"create pods/eviction in {bed.namespace}" in plan.blockers[0].message
 
 
-@pytest.mark.parametrize("released", [False, True])
+@pytest.mark.parametrize("released", [False, pytest.param(True, marks=pytest.mark.soak)])
 def test_the_operator_role_is_enough_for_every_action(bed, released):
     cluster = bed.connect(bed.user("reader", "operator", released=released))
     node = bed.node()

@@ -23,7 +23,7 @@ _UNATTENDED = (
     "reboot csp succeeded",
     "rollout incomplete",
 )
-_IN_CI = [range(0, 160), range(160, 320)]
+_IN_CI = range(0, 160)
 _IN_SOAK = [range(start, start + 500) for start in range(0, 10_000, 500)]
 
 
@@ -42,7 +42,7 @@ def _play(play_one, seeds, unseen):
 @pytest.mark.parametrize(
     "seeds",
     [
-        *(pytest.param(each, marks=pytest.mark.cluster) for each in _IN_CI),  # Too slow for unit.
+        pytest.param(_IN_CI, marks=pytest.mark.cluster),  # Too slow for unit.
         *(pytest.param(each, marks=pytest.mark.soak) for each in _IN_SOAK),
     ],
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
@@ -56,7 +56,7 @@ def test_no_run_breaks_a_promise(seeds):
 @pytest.mark.parametrize(
     "seeds",
     [
-        pytest.param(range(0, 60), marks=pytest.mark.cluster),
+        pytest.param(range(0, 40), marks=pytest.mark.cluster),
         *(pytest.param(range(n, n + 250), marks=pytest.mark.soak) for n in range(0, 1500, 250)),
     ],
     ids=lambda seeds: f"{seeds.start}-{seeds.stop}",
