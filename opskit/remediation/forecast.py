@@ -16,7 +16,7 @@ from opskit.remediation.engine.admission import busy_nodes
 from opskit.remediation.engine.budgets import Budgets
 from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.spec import BURN_IN, ActionSpec
-from opskit.remediation.engine.turns import WIDEST_WAVE, next_turn
+from opskit.remediation.engine.turns import WIDEST_WAVE, Queue, next_turn
 from opskit.support.text import count, some, span
 
 
@@ -69,13 +69,15 @@ def forecast(
     )
     waves: list[tuple[str, ...]] = []
     left = {node.name: node for node in nodes}
+    queue = Queue(list(left), jobs, budgets)
     while left:
         counted = budgets.copy() if spec.budgeted else None
-        groups = next_turn(list(left), jobs, counted, WIDEST_WAVE if waves else 1)
+        groups = next_turn(queue, jobs, counted, WIDEST_WAVE if waves else 1)
         if not (wave := tuple(name for group in groups for name in group)):
             break
         waves.append(wave)
         for node in map(left.pop, wave):
+            queue.remove(node.name)
             _after_its_action(spec, budgets, node)
     past = [
         j for j in read_journals(cluster)[0] if j.kind == spec.name and j.state is State.SUCCEEDED

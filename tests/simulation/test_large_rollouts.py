@@ -1,6 +1,8 @@
 """A rollout's records and its cost for each node do not grow with the fleet."""
 
 from datetime import timedelta
+from operator import itemgetter
+from unittest.mock import patch
 
 import msgspec
 import pytest
@@ -9,6 +11,8 @@ from msgspec.structs import replace
 import opskit
 from opskit.model.journal import Machine, Options, Rollout, State
 from opskit.remediation import abort, prune, resume, rollout_nodes
+from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.occupancy import Occupancy
 from opskit.sandbox import manifests as m
 from tests.simulation.people import (
     Person,
@@ -75,6 +79,23 @@ def test_a_large_rollout_fits_its_records_and_costs_no_more_for_each_node(small,
     print(f"Requests and bytes for each node, and the largest record: {few}, {many}")
     assert many[2] < 2**16
     assert [b < 1.1 * a for a, b in zip(few, many, strict=True)] == [True] * 3
+
+
+@pytest.mark.parametrize("budget", [1, 8])
+@pytest.mark.parametrize("looking", [(Budgets, "fitting"), (Occupancy, "mates")], ids=itemgetter(1))
+def test_a_forecast_looks_at_each_node_no_more_often_in_a_larger_fleet(budget, looking):
+    def looks_for_each_node(size):
+        with (
+            World(budget=budget) as world,
+            patch.object(*looking, autospec=True, side_effect=getattr(*looking)) as looks,
+        ):
+            names = fleet(world, size)
+            planner = Person(world, lambda c: opskit.plan_rollout(c, "reboot", names, jobs="wait"))
+            world.play()
+        assert sum(map(len, planner.outcome.forecast.waves)) == size
+        return looks.call_count / size
+
+    assert looks_for_each_node(120) < 1.2 * looks_for_each_node(40)
 
 
 @pytest.fixture

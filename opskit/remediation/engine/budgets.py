@@ -89,6 +89,15 @@ class Budgets:
         budgets = (e.fleet_budget if scope == _FLEET else e.rack_budget for e in self._limits)
         return min(allowance(budget, size) for budget in budgets)
 
+    @property
+    def is_spent(self) -> bool:
+        """The fleet's is, so no node that is in service can be taken."""
+        return len(self.out[_FLEET]) >= self.allowed(_FLEET)
+
+    def adds_nothing(self, name: str) -> bool:
+        """It is out already, or has gone."""
+        return name in self.out[_FLEET] or self.node(name) is None
+
     def take(self, node: Node) -> None:
         for scope in self.scopes(node):
             self.out[scope].add(node.name)

@@ -32,7 +32,7 @@ from opskit.remediation.engine.spec import ActionSpec, Stop
 from opskit.remediation.engine.steering import Steering
 from opskit.remediation.engine.takeover import Lookup
 from opskit.remediation.engine.tally import Standing, Tally
-from opskit.remediation.engine.turns import WIDEST_WAVE, idle_instead, next_turn
+from opskit.remediation.engine.turns import WIDEST_WAVE, Queue, idle_instead, next_turn
 from opskit.remediation.engine.underway import Submit, Underway
 from opskit.support.text import some, span, stamp
 
@@ -191,8 +191,9 @@ class RolloutRunner:
             widest = WIDEST_WAVE if tally.has_a_canary else 1
             if len(underway.names) >= widest or underway.refusal_for_all or self._is_halted():
                 return
-            jobs = Occupancy(self._cluster, self._policy)
-            groups = next_turn(list(due), jobs, self._budgets(), widest, underway.names)
+            jobs, budgets = Occupancy(self._cluster, self._policy), self._budgets()
+            queue = Queue(list(due), jobs, budgets)
+            groups = next_turn(queue, jobs, budgets, widest, underway.names)
             began = [underway.begin([due[name] for name in group]) for group in groups]
             self._steering.back_to(tally.among(Standing.SKIPPED))
             if all(began) or underway.has_a_failure():  # Otherwise there is room for others.

@@ -1,6 +1,6 @@
 """Whose turn it is in a rollout. The forecast and the rollout itself both ask here."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from opskit.remediation.engine.budgets import Budgets
 from opskit.remediation.engine.occupancy import Occupancy
@@ -13,6 +13,30 @@ def in_order(names: Sequence[str], jobs: Occupancy) -> list[str]:
     return sorted(names, key=lambda name: (jobs.never_empties(name), len(jobs.mates(name))))
 
 
+class Queue:
+    """The nodes still to come. They are sorted once, since a forecast asks for every wave."""
+
+    def __init__(self, names: Sequence[str], jobs: Occupancy, budgets: Budgets | None) -> None:
+        given = {name: place for place, name in enumerate(names)}
+        self._places = {name: given[name] for name in in_order(names, jobs)}
+        self._free = [name for name in self._places if budgets and budgets.adds_nothing(name)]
+
+    def remove(self, name: str) -> None:
+        del self._places[name]
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those that are still to come, in the order in which the rollout was given them."""
+        return sorted(filter(self._places.__contains__, names), key=self._places.__getitem__)
+
+    def candidates(self, budgets: Budgets | None) -> Iterator[str]:
+        """In turn. Once the fleet's budget is spent, only those that take nothing from it."""
+        for name in self._places:
+            if budgets and budgets.is_spent:
+                yield from filter(self._places.__contains__, self._free)
+                return
+            yield name
+
+
 def idle_instead(
     names: Sequence[str], jobs: Occupancy, budgets: Budgets | None, canary: Collection[str]
 ) -> str:
@@ -22,7 +46,7 @@ def idle_instead(
 
 
 def next_turn(
-    names: Sequence[str],
+    queue: Queue,
     jobs: Occupancy,
     budgets: Budgets | None,
     widest: int,
@@ -35,13 +59,14 @@ def next_turn(
     groups: list[list[str]] = []
     ours = set(underway)
     room = widest - len(ours)
-    left = {name: place for place, name in enumerate(names)}
-    for name in in_order(names, jobs):
+    considered: set[str] = set()
+    for name in queue.candidates(budgets):
         if room <= 0:
             break
-        if name not in left:
+        if name in considered:
             continue
-        group = sorted((mate for mate in {name, *jobs.mates(name)} if mate in left), key=left.pop)
+        group = queue.among({name, *jobs.mates(name)} - considered)
+        considered.update(group)
         now = _fitting(group, budgets)[:room]
         # Room is then saved for the whole job, so that it is interrupted once.
         fits_later = len(now) < len(group) <= widest and _fitting(group, budgets, ours) == group
