@@ -22,6 +22,7 @@ settings.load_profile("seeded")
 NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
 TIERS = ("unit", "cluster", "e2e", "soak")
 SERVERS = {"bare", "sandbox", "own"}
+_have_read_the_demo = set()
 
 
 def pytest_addoption(parser):
@@ -53,6 +54,18 @@ def pytest_runtest_protocol(item):
         if item.get_closest_marker("unit"):
             patch.setattr(Sandbox, "start", lambda _: pytest.fail("A unit test started a server"))
         return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(item):
+    """An idle demo still takes a twelfth of a core, so it stops after its last reader."""
+    demo = getattr(item, "funcargs", {}).get("sandbox")
+    yield
+    if demo:
+        _have_read_the_demo.add(item)
+        readers = {e for e in item.session.items if "sandbox" in getattr(e, "fixturenames", ())}
+        if readers == _have_read_the_demo:
+            demo.stop()
 
 
 @pytest.hookimpl(wrapper=True)

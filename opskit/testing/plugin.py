@@ -51,3 +51,14 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
     item.config.add_cleanup(started.stop)
     for name, value in started.environment.items():
         patch.setenv(name, value)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    """The notebooks' servers stop after the last cell, or they would slow the tests that follow."""
+    if item.path.suffix != ".ipynb" or _NOTEBOOKS not in item.config.stash:
+        return
+    cells = (each for each in reversed(item.session.items) if each.path.suffix == ".ipynb")
+    if item is next(cells):
+        item.config.stash[_NOTEBOOKS].stop()
+        del item.config.stash[_NOTEBOOKS]

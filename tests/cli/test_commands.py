@@ -218,7 +218,12 @@ def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     (team / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", settings))
     assert load_config(team / "all.toml").contexts["prod-gpu"].csp.server_name
     assert opskit.load_rules(team / "rules.yaml")
-    tests = [sys.executable, "-m", "pytest", "-q", "09-write-your-own.ipynb"]
+    (team / "test_afterwards.py").write_text(
+        "import psutil\n"
+        "def test_the_notebooks_servers_have_stopped():\n"
+        "    assert 'etcd' not in [each.name() for each in psutil.Process().children()]\n"
+    )
+    tests = [sys.executable, "-m", "pytest", "-q", "09-write-your-own.ipynb", "test_afterwards.py"]
     done = subprocess.run(tests, cwd=team, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
 

@@ -97,8 +97,13 @@ def assert_tidy(bed, plan, succeeded, lost=False):
     assert plan.kind in ("cordon", "uncordon") or not succeeded or not bed.pods_on(node)
 
 
-@pytest.mark.parametrize("case", CASES)
-@pytest.mark.parametrize("every", [False, pytest.param(True, marks=pytest.mark.soak)])
+@pytest.mark.parametrize(
+    ("case", "every"),
+    [
+        *((case, False) for case in ("reboot", "reboot by janitor", "gpu-reset", "migrate")),
+        *(pytest.param(case, True, marks=pytest.mark.soak) for case in CASES),
+    ],
+)
 def test_a_runner_stopped_at_any_write_is_resumed(bed, case, every):
     plan, writes = crash(bed, case, 0, False)
     assert_tidy(bed, plan, succeeded=True)
