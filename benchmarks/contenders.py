@@ -18,10 +18,10 @@ def opskit_live(kubeconfig):
 def bare_transfer(kubeconfig):
     """opskit's own requests, with nothing decoded but each page's token."""
     from opskit import connect
-    from opskit.kube import paging
+    from opskit.kube import paged_list
 
-    page = paging._page
-    paging._page = lambda record, body: (page(record, body)[0], ())
+    page = paged_list._page
+    paged_list._page = lambda record, body: (page(record, body)[0], ())
     return lambda: ((cluster := connect(kubeconfig)).nodes(), cluster.pods())
 
 

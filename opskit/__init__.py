@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from opskit import remediation as remediation
     from opskit.cluster.base import Cluster
     from opskit.cluster.live import connect
-    from opskit.cluster.opening import open_cluster
+    from opskit.cluster.open_cluster import open_cluster
     from opskit.cluster.recorded import load
     from opskit.cluster.snapshots import compare, inventory
     from opskit.detection import CelDetector, DetectionResult, Detector, load_rules, scan
@@ -56,7 +56,7 @@ __all__ = [
 _HOMES = {
     "cluster.base": ("Cluster",),
     "cluster.live": ("connect",),
-    "cluster.opening": ("open_cluster",),
+    "cluster.open_cluster": ("open_cluster",),
     "cluster.recorded": ("load",),
     "cluster.snapshots": ("compare", "inventory"),
     "investigation.snapshots": ("snapshot",),

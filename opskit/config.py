@@ -65,7 +65,7 @@ class Webhook(Strict, frozen=True):
 _WithFiles = TypeVar("_WithFiles", Csp, Prometheus)
 
 
-class Context(Strict, frozen=True):
+class ContextSettings(Strict, frozen=True):
     """Settings that must never carry over from one cluster to another."""
 
     writable: bool = False
@@ -225,7 +225,7 @@ class Config(Strict, frozen=True):
     version: int = FORMAT
     rules: tuple[str, ...] = ()
     jobs: tuple[Framework, ...] = ()
-    contexts: dict[str, Context] = field(default_factory=dict)
+    contexts: dict[str, ContextSettings] = field(default_factory=dict)
     topology: Topology = Topology()
     guards: Guards = Guards()
     timeouts: Timeouts = Timeouts()
@@ -257,7 +257,7 @@ def read_toml(path: Path) -> dict[str, object]:
     return require_version(document, FORMAT, path)
 
 
-def beside(path: Path, name: str) -> str:
+def relative_to_file(path: Path, name: str) -> str:
     """A file that a settings file names, which is relative to that file."""
     return str(path.resolve().parent / Path(name).expanduser()) if name else ""
 
@@ -282,14 +282,16 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
                 f"{found}: `contexts.{name}.webhook.url_file` must name a file that holds the URL. "
                 "The URL is a secret, so take it out of the settings."
             )
-    signatures = tuple(beside(found, name) for name in config.evidence.signatures)
+    signatures = tuple(relative_to_file(found, name) for name in config.evidence.signatures)
     return replace(
         config,
         evidence=replace(config.evidence, signatures=signatures),
-        rules=tuple(beside(found, name) for name in config.rules),
-        gpu_reset=replace(config.gpu_reset, template=beside(found, config.gpu_reset.template)),
+        rules=tuple(relative_to_file(found, name) for name in config.rules),
+        gpu_reset=replace(
+            config.gpu_reset, template=relative_to_file(found, config.gpu_reset.template)
+        ),
         burn_in={
-            name: replace(test, template=beside(found, test.template))
+            name: replace(test, template=relative_to_file(found, test.template))
             for name, test in config.burn_in.items()
         },
         contexts={name: _anchored(found, context) for name, context in config.contexts.items()},
@@ -311,19 +313,26 @@ def _check_prometheus(store: Prometheus | None) -> None:
     parse_matchers(store.matchers)
 
 
-def _anchored(path: Path, context: Context) -> Context:
+def _anchored(path: Path, context: ContextSettings) -> ContextSettings:
     def with_files(section: _WithFiles) -> _WithFiles:
-        ca_file, token_file = beside(path, section.ca_file), beside(path, section.token_file)
+        ca_file, token_file = (
+            relative_to_file(path, section.ca_file),
+            relative_to_file(path, section.token_file),
+        )
         return replace(section, ca_file=ca_file, token_file=token_file)
 
     hook = context.webhook
     return replace(
         context,
         webhook=hook
-        and replace(hook, url_file=beside(path, hook.url_file), ca_file=beside(path, hook.ca_file)),
+        and replace(
+            hook,
+            url_file=relative_to_file(path, hook.url_file),
+            ca_file=relative_to_file(path, hook.ca_file),
+        ),
         csp=context.csp and with_files(context.csp),
         prometheus=context.prometheus and with_files(context.prometheus),
-        cases=beside(path, context.cases),
+        cases=relative_to_file(path, context.cases),
     )
 
 

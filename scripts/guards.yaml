@@ -13,7 +13,7 @@
     instead: None
     test: test_a_dry_run_is_no_write
   A button needs the node's name typed:
-    file: widgets/acting/plan_card.py
+    file: widgets/actions/plan_card.py
     code: 'if values.get("typed", "").strip() != self._phrase:'
     instead: 'if False:'
     test: test_confirming_takes_a_reason_the_name_and_each_override
@@ -55,7 +55,7 @@
     instead: 'if False:'
     test: test_our_provider_knows_a_namesake_even_before_the_settings_are_bound
   A plan is used once:
-    file: remediation/planning.py
+    file: remediation/plans.py
     code: 'if not self._unused.acquire(blocking=False):'
     instead: 'if False:'
     test: test_a_plan_is_used_once
@@ -105,7 +105,7 @@
     instead: '{}'
     test: test_a_replacement_of_the_same_name_is_never_evicted
   A rollout's nodes are frozen:
-    file: remediation/rolling.py
+    file: remediation/stored_rollout.py
     code: 'if node.boot_id == machine.boot_id:'
     instead: 'if True:'
     test: test_a_rollout_spares_a_node_that_rebooted_since_its_preview
@@ -125,12 +125,12 @@
     instead: 'if False:'
     test: test_a_runner_refuses_before_it_touches_the_node
   A runner takes only its own steps:
-    file: remediation/resuming.py
+    file: remediation/rechecks.py
     code: '[*found, *_changes(run, now)]'
     instead: found
     test: test_a_runner_takes_only_its_own_steps
   A record that is taken over has its kind's steps:
-    file: remediation/resuming.py
+    file: remediation/rechecks.py
     code: 'if not _has_the_steps_of_its_kind(run):'
     instead: 'if False:'
     test: test_a_record_that_claims_to_be_under_way_must_have_its_kinds_steps
@@ -373,12 +373,12 @@
     instead: 'if False:'
     test: test_a_lease_that_outlives_its_action_stops_no_later_one
   A Lease that lands late is removed:
-    file: remediation/engine/losing.py
+    file: remediation/engine/late_writes.py
     code: free_after(run.cluster.api, stored)
     instead: pass
     test: test_a_lease_that_lands_after_an_abort_is_removed
   A Lease that lands just before the ending is removed:
-    file: remediation/engine/losing.py
+    file: remediation/engine/late_writes.py
     code: ' or (journal and _is_unlocking(journal))'
     instead: ''
     test: test_a_lease_that_lands_during_an_abort_is_removed
@@ -500,7 +500,7 @@
     instead: if False and all(
     test: test_a_job_that_arrives_before_the_claim_is_not_evicted_unasked
   Nor by a rollout:
-    file: remediation/rolling.py
+    file: remediation/stored_rollout.py
     code: if unseen and
     instead: if False and
     test: test_a_rollout_pauses_at_work_that_its_preview_did_not_show
@@ -600,7 +600,7 @@
     instead: '[policy.limits or config.guards]'
     test: test_the_stricter_guards_hold[runner]
   A runner takes no override of a budget:
-    file: remediation/resuming.py
+    file: remediation/rechecks.py
     code: if journal.details.handover and Code.BUDGET
     instead: if False and Code.BUDGET
     test: test_no_submission_makes_a_runner_exceed_its_budget
@@ -655,7 +655,7 @@
     instead: 'or True:'
     test: test_a_rollout_that_stood_still_for_long_needs_it_again
   An approval is of what was read:
-    file: remediation/approving.py
+    file: remediation/reviews.py
     code: 'if approval.digest(_awaiting(cluster, record)) != self._digest:'
     instead: 'if False:'
     test: test_a_plan_that_changes_while_it_is_read_is_not_approved
@@ -773,7 +773,7 @@
     instead: if False else text
     test: test_no_message_has_the_stores_password
   A hold has no env values:
-    file: reservations/building.py
+    file: reservations/manifests.py
     code: ("name", "image", "resources",
     instead: ("name", "env", "image", "resources",
     test: test_migrate_moves_every_pod_and_leaks_no_env_value
@@ -788,7 +788,7 @@
     instead: '"\n".join(lines)'
     test: test_it_takes_every_gpu_and_its_log_is_kept_without_secrets
   A post has no message of a journal's:
-    file: remediation/engine/ending.py
+    file: remediation/engine/final_message.py
     code: run.journal, _in_brief(run))
     instead: run.journal, run.journal.message)
     test: test_a_rollout_speaks_for_its_nodes_and_no_log_line_is_sent
@@ -842,7 +842,7 @@
     instead: pass
     test: test_a_missing_lock_namespace
   A resume checks before it evicts:
-    file: remediation/resuming.py
+    file: remediation/rechecks.py
     code: if not will_evict or
     instead: if True or
     test: test_a_resume_refuses_before_it_evicts
@@ -969,7 +969,7 @@
     instead: ''
     test: test_a_failure_before_its_signal_keeps_the_cordon
   An object that lands after an abort is deleted:
-    file: remediation/engine/losing.py
+    file: remediation/engine/late_writes.py
     code: run.cluster.api.delete(kind, found)
     instead: pass
     test: test_an_object_that_lands_after_an_abort_is_deleted
@@ -984,7 +984,7 @@
     instead: 'if False and '
     test: test_a_machine_that_only_a_poll_starts_again_is_named
   An ending names its cordon:
-    file: remediation/engine/ending.py
+    file: remediation/engine/final_message.py
     code: if cordoned and not (
     instead: if False and not (
     test: test_no_run_breaks_a_promise[0-160]
@@ -994,7 +994,7 @@
     instead: 'if cordoned := []:'
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   An ending names its evictions:
-    file: remediation/engine/ending.py
+    file: remediation/engine/final_message.py
     code: ', evictions.in_words(journal)]'
     instead: ']'
     test: test_a_cancel_says_what_was_already_evicted
@@ -1005,7 +1005,7 @@
     test: test_an_eviction_whose_reply_was_lost_is_recorded
   An interrupted action says what is left:
     file: remediation/engine/runner.py
-    code: "ending.so_far(run),\n"
+    code: "final_message.so_far(run),\n"
     instead: "\n"
     test: test_a_long_outage_leaves_the_action_open_and_says_what_is_left
   An action that has expired does not begin:
@@ -1019,7 +1019,7 @@
     instead: 'if False:'
     test: test_what_has_expired_is_only_closed[runner-nodes1]
   An ending removes a rollout's taints:
-    file: remediation/engine/steering.py
+    file: remediation/engine/pending_taint.py
     code: "        self.back_to(rollout.nodes)\n"
     instead: ""
     test: test_every_ending_removes_the_taints
@@ -1041,22 +1041,22 @@
 
 13:
   A button is for the nodes that it was drawn for:
-    file: widgets/acting/bar.py
+    file: widgets/actions/bar.py
     code: 'key=aim.key,'
     instead: ''
     test: test_a_late_click_does_not_land_on_another_node
   A click confirms the plan that it was on:
-    file: widgets/acting/plan_card.py
+    file: widgets/actions/plan_card.py
     code: 'confirm_key = now.plan.id if now.plan else "none"'
     instead: 'confirm_key = "confirm"'
     test: test_a_click_on_one_plan_does_not_confirm_the_next
   An option that was typed and not sent makes a new plan:
-    file: widgets/acting/plan_card.py
+    file: widgets/actions/plan_card.py
     code: 'if options != now.options:'
     instead: 'if False:'
     test: test_a_new_plan_keeps_what_was_typed_and_an_unsent_option_is_never_ignored
   A plan goes when its facts change:
-    file: widgets/acting/plan_card.py
+    file: widgets/actions/plan_card.py
     code: now.basis.outdated_by(self._basis(now.options)) if now.basis else ""
     instead: '""'
     test: test_a_plan_is_withdrawn_when_someone_else_acts
@@ -1086,12 +1086,12 @@
     instead: 'if False:'
     test: test_the_consoles_node_tab_follows_the_selection
   This kernel's own action is never called dead:
-    file: widgets/acting/runs.py
+    file: widgets/actions/runs.py
     code: 'if ours and status.state == "stalled" else status'
     instead: 'if False else status'
     test: test_in_an_outage_this_kernels_action_is_not_called_dead_and_can_be_cancelled
   Buttons follow no table of another cluster:
-    file: widgets/selecting.py
+    file: widgets/selection.py
     code: ', server, self._cell.clusters'
     instead: ', server'
     test: test_buttons_follow_the_table_that_takes_their_tables_place
@@ -1126,7 +1126,7 @@
     instead: 'if True else'
     test: test_a_node_is_not_green_before_its_failed_jobs_are_judged
   A lock that is not opskit's is shown:
-    file: widgets/acting/locks.py
+    file: widgets/actions/locks.py
     code: 'if each.is_foreign'
     instead: 'if False'
     test: test_the_janitors_lock_shows_while_it_lasts[NodeDetail]
@@ -1146,7 +1146,7 @@
     instead: 'if False:'
     test: test_a_start_that_fails_is_told_once_wherever_the_user_has_gone[True]
   A question to resume goes when its facts change:
-    file: widgets/acting/progress.py
+    file: widgets/actions/progress.py
     code: 'if moved and asked is self._question:'
     instead: 'if False:'
     test: test_a_question_to_resume_goes_once_the_rollout_has_moved

@@ -3,8 +3,8 @@
 from opskit.cachedebug.caches import Cache, OwnCache, SchedulerLog
 from opskit.cachedebug.comparer import Mismatch, compare_nodes, compare_pods
 from opskit.cachedebug.debugger import CacheDebugger
+from opskit.cachedebug.dump_parser import parse_dump, parse_dumps
 from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
-from opskit.cachedebug.parsing import parse_dump, parse_dumps
 from opskit.cachedebug.pending import Pending, explain_pending
 
 __all__ = [

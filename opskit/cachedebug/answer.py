@@ -6,7 +6,7 @@ from opskit.cachedebug.placement import Placement
 from opskit.cachedebug.refusal import Refusal
 from opskit.model.fit import Cause, Limit
 from opskit.model.node import Node
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 class Answer:
@@ -80,7 +80,7 @@ class Answer:
         lasting = (Cause.SELECTOR, Cause.TAINT)
         reasons = [each for each in refusal.reasons if each.cause not in lasting]
         refused = (
-            f"Yet the scheduler last said: {some(r.text for r in reasons or refusal.reasons)}."
+            f"Yet the scheduler last said: {name_list(r.text for r in reasons or refusal.reasons)}."
         )
         if (dump := self._placement.dump) and dump.complete:
             return f"{refused} Its cache shows the room too, so it may not have tried since."

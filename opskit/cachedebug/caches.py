@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Protocol
 
+from opskit.cachedebug.dump_parser import parse_dump
 from opskit.cachedebug.dumps import CachedNode, CachedPod, Dump
-from opskit.cachedebug.parsing import parse_dump
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
 from opskit.cluster.reader import Reader

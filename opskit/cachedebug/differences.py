@@ -12,7 +12,7 @@ from opskit.cachedebug.filters import ports, resources
 from opskit.model.fit import obstacles
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 CONFIRMED, TRANSIENT, EXPLAINED = "confirmed", "transient", "explained"
 _SETTLED = timedelta(seconds=15)  # Watch lag, and the difference between two clocks.
@@ -111,7 +111,7 @@ class Comparison:
             return (
                 CONFIRMED,
                 "redundant pod",
-                f"{harm}, which is why {some(starved)} {verb} Pending.",
+                f"{harm}, which is why {name_list(starved)} {verb} Pending.",
             )
         return status, "redundant pod", f"{harm}."
 

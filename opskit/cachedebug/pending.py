@@ -16,7 +16,7 @@ from opskit.model.fit import Cause, Limit
 from opskit.model.pod import Pod
 from opskit.model.quantity import is_gpu
 from opskit.support.frames import frame
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _SAID_ELSEWHERE = (Cause.STALE_CACHE, Cause.SCHEDULER, Cause.FITS)
 
@@ -145,12 +145,12 @@ def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Itera
     if not answer.room:
         yield from _example(answer, table["free"])
     if missing := placement.offered_nowhere:
-        yield f"No node advertises {some(missing)}."
+        yield f"No node advertises {name_list(missing)}."
     yield from answer.notes
     if nominated := pod.status.nominated_node_name:
         yield f"It is nominated for {nominated}, where the pods that it displaces must end first."
     if gates := [gate.name for gate in pod.spec.scheduling_gates]:
-        yield f"It is gated by {some(gates)}, so no scheduler is trying."
+        yield f"It is gated by {name_list(gates)}, so no scheduler is trying."
     elif pod.terminating:
         yield "It is being deleted, so no scheduler is trying."
     elif placement.refusal:

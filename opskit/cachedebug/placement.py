@@ -17,7 +17,7 @@ from opskit.model.kinds import RESERVATIONS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import is_gpu
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 DEFAULT_SCHEDULER = "default-scheduler"
 _USUAL_SLOTS = 110
@@ -115,7 +115,7 @@ class Placement:
         if self.pod.spec.resource_claims:
             found.append("its DRA claims")
         if unknown := self._affinity.unknown_namespaces:
-            found.append(f"the labels of the namespace {some(sorted(unknown))}")
+            found.append(f"the labels of the namespace {name_list(sorted(unknown))}")
         return found
 
     @property
@@ -149,11 +149,11 @@ class Placement:
             inside = {owner.uid for hold in holds for owner in hold.status.current_owners}
             occupants = [pod for pod in occupants if pod.uid not in inside]
             occupants += [hold.spec.template for hold in holds]
-            detail = f"Held by {some(hold.name for hold in holds)}"
+            detail = f"Held by {name_list(hold.name for hold in holds)}"
             for limit in self._room_beside(node, occupants):
                 yield limit._replace(cause=Cause.RESERVATION, detail=detail)
         if nominated := self._residents.nominated[node.name]:
-            detail = f"Its room is promised to {some(pod.key for pod in nominated)}"
+            detail = f"Its room is promised to {name_list(pod.key for pod in nominated)}"
             for limit in self._room_beside(node, [*occupants, *nominated]):
                 yield limit._replace(cause=Cause.NOMINATED, detail=detail)
 

@@ -26,7 +26,7 @@ from opskit.remediation.recovery import unfinished
 from opskit.remediation.routes.csp import provider
 from opskit.remediation.steps.burn_in_job import problems_with
 from opskit.support.frames import frame
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 Line = tuple[str, str, str]
 _ADDONS = (
@@ -156,7 +156,11 @@ def _unattended(cluster: LiveCluster) -> Iterator[Line]:
         yield "runner", "ok", f"{count(len(alive), 'runner')} alive"
     elif stranded := _stranded(cluster):
         fix = "Start `opskit runner`, or resume or abort each."
-        yield "runner", "failed", f"None is alive, and work waits for one: {some(stranded)}. {fix}"
+        yield (
+            "runner",
+            "failed",
+            f"None is alive, and work waits for one: {name_list(stranded)}. {fix}",
+        )
     else:
         yield "runner", "absent", "Optional. Work that is detached needs `opskit runner`."
     rules: list[Approval | Presence] = [cluster.config.approval, *alive.values()]

@@ -11,7 +11,7 @@ from opskit.metrics.signals import Exporter, Signal
 from opskit.metrics.survey import Survey, survey
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 Line = tuple[str, str, str]
 
@@ -42,7 +42,11 @@ def _prometheus(cluster: LiveCluster) -> Iterator[Line]:
         where = f'[contexts."{cluster.context}".prometheus]'
         advice = f"Optional. Set `url` under {where} for old jobs, hangs and stragglers."
         others = [name for name, each in cluster.config.contexts.items() if each.prometheus]
-        yield check, "absent", advice + (f" It is set only for {some(others)}." if others else "")
+        yield (
+            check,
+            "absent",
+            advice + (f" It is set only for {name_list(others)}." if others else ""),
+        )
         return
     nodes = cluster.read(NODES).all()
     found = survey(cluster.store, nodes, cluster.now())
@@ -88,9 +92,17 @@ def _exporter(exporter: Exporter, found: Survey, with_gpus: set[str]) -> Iterato
         fix = "Set NODE_NAME on it. " if exporter is Exporter.DCGM else ""
         fix += "If the store has several clusters, set `matchers`."
         unknown = f"{count(len(hosts.strangers), 'host')} of no known node"
-        yield exporter, "warning", f"It has {unknown}: {some(sorted(hosts.strangers), 2)}. {fix}"
+        yield (
+            exporter,
+            "warning",
+            f"It has {unknown}: {name_list(sorted(hosts.strangers), 2)}. {fix}",
+        )
     if hosts.nodes and (missing := sorted(with_gpus - hosts.nodes)):
-        yield exporter, "warning", f"It has no series of {some(missing)}. Check its pods there."
+        yield (
+            exporter,
+            "warning",
+            f"It has no series of {name_list(missing)}. Check its pods there.",
+        )
     if exporter is not Exporter.DCGM:
         return
     if not found.names_pods:

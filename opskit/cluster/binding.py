@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 import platformdirs
 
-from opskit.config import Context, is_loopback
+from opskit.config import ContextSettings, is_loopback
 from opskit.errors import Forbidden, InvalidInput, Unavailable
 from opskit.kube.api import Api
 from opskit.kube.tls import authority_digest
@@ -41,7 +41,7 @@ class Identity(Record, frozen=True):
 
 
 class Binding:
-    def __init__(self, api: Api, settings: Context, file: Path | None) -> None:
+    def __init__(self, api: Api, settings: ContextSettings, file: Path | None) -> None:
         self._api = api
         self._settings = settings
         self._file = file.resolve() if file else None

@@ -21,7 +21,7 @@ from opskit.cluster.live_logs import KubeletLogs
 from opskit.cluster.reader import Found, Log, LogRequest, Reader
 from opskit.cluster.selectors import Only
 from opskit.cluster.store import Store
-from opskit.config import Config, Context, find_config, load_config
+from opskit.config import Config, ContextSettings, find_config, load_config
 from opskit.errors import (
     InvalidInput,
     NotInstalled,
@@ -90,7 +90,7 @@ class LiveCluster(Cluster):
         target = transport.target
         self.context, self.server, self.config = target.context, transport.server, config
         self.namespace = target.namespace
-        self._settings = config.contexts.get(target.context, Context())
+        self._settings = config.contexts.get(target.context, ContextSettings())
         if self._settings.server.rstrip("/") not in ("", self.server):
             raise InvalidInput(
                 f"Context {self.context!r} points at {self.server}, but opskit.toml expects "
@@ -147,7 +147,7 @@ class LiveCluster(Cluster):
         return self._api
 
     @property
-    def settings(self) -> Context:
+    def settings(self) -> ContextSettings:
         return self._settings
 
     @property

@@ -11,7 +11,7 @@ from opskit.cluster.history import History
 from opskit.cluster.store import Store
 from opskit.errors import Forbidden, OpskitError, Unavailable
 from opskit.kube.api import Api
-from opskit.kube.paging import Progress
+from opskit.kube.paged_list import Progress
 from opskit.kube.transport import is_transient
 from opskit.kube.watch import Watch
 from opskit.model.kinds import Kind, R

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-from opskit.kube.paging import Progress
+from opskit.kube.paged_list import Progress
 
 _LONG_LOAD = 2000
 

@@ -20,7 +20,7 @@ from opskit.metrics.saved import SavedMetrics
 from opskit.metrics.series import Metrics
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED, Kind, R
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 # A recording has one copy of each kind, however a live cluster would narrow it.
 _WHOLE: dict[tuple[str, str, str], Kind[Any]] = {kind.identity: kind for kind in RECORDED}
@@ -74,7 +74,7 @@ class RecordedCluster(Cluster):
         if namespace or not limited_to or kind.home in limited_to:
             return Found(store, namespace)
         detail = (
-            f"{self._capture.source} has the {kind.title} of {some(limited_to)} only. "
+            f"{self._capture.source} has the {kind.title} of {name_list(limited_to)} only. "
             "Take a snapshot of every namespace."
         )
         return Found(store, gaps=(Gap(kind.title, Cause.PARTIAL, detail),), limited_to=limited_to)

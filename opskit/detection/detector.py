@@ -21,7 +21,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, slots=True)
-class Mark(Evidence):
+class MatchedEvidence(Evidence):
     """A condition or taint that made a rule match."""
 
     label: str = ""

@@ -13,7 +13,7 @@ from opskit.detection.monitors import MONITOR_DOWN
 from opskit.model.kinds import DEVICE_TAINT_RULES
 from opskit.model.node import Node, Taint
 from opskit.model.objects import DeviceSelector, DeviceTaintRule, ResourceSlice, ResourceSliceSpec
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _BARRING = ("NoSchedule", "NoExecute")
 _UNMONITORED = "gpu.nvidia.com/unmonitored"
@@ -91,7 +91,7 @@ def _is_certain(selector: DeviceSelector) -> bool:
 
 def _by_rules(spec: ResourceSliceSpec, rules: _Rules) -> Iterator[DetectionResult]:
     for rule, selector in _matching(spec, rules):
-        taint, which = rule.spec.taint, selector.device or some(d.name for d in spec.devices)
+        taint, which = rule.spec.taint, selector.device or name_list(d.name for d in spec.devices)
         verb = "taints" if _is_certain(selector) else "may taint"
         message = f"DeviceTaintRule {rule.name} {verb} {which}"
         since = taint.time_added or rule.metadata.creation_timestamp

@@ -13,7 +13,7 @@ from opskit.errors import InvalidInput
 from opskit.model.hami import Card, cards
 from opskit.model.node import Node
 from opskit.model.quantity import adapters
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 
 class _Sign(NamedTuple):
@@ -109,7 +109,7 @@ def _cards(node: Node) -> Iterator[_Sign]:
         return
     if bad := [card.id for card in registered if not card.healthy]:
         message = f"Unhealthy: {len(bad)} of the {count(len(registered), 'card')} behind its vGPUs"
-        yield _Sign(True, "GpuUnhealthy", message, f"Registered as unhealthy: {some(bad, 16)}")
+        yield _Sign(True, "GpuUnhealthy", message, f"Registered as unhealthy: {name_list(bad, 16)}")
     installed = node.labels.get("nvidia.com/gpu.count", "")
     # Only a warning, because HAMi can be told to leave cards out.
     if registered and installed.isdecimal() and len(registered) < int(installed):

@@ -14,7 +14,13 @@ from opskit.cluster.reader import Reader, is_still_rebooting
 from opskit.cluster.selectors import named
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
-from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence, Mark
+from opskit.detection.detector import (
+    CelDetector,
+    DetectionResult,
+    Detector,
+    Evidence,
+    MatchedEvidence,
+)
 from opskit.detection.devices import DeviceHealth
 from opskit.detection.exporters import CHECK, Exported, exported
 from opskit.detection.gpu_faults import GpuFault, read_fault
@@ -75,7 +81,7 @@ class Finding:
         worded = [
             Statement(fault.summary or f"{self.message} ({each.label})", each.since, each.text)
             for each, fault in zip(self.evidence, self.faults, strict=True)
-            if isinstance(each, Mark)
+            if isinstance(each, MatchedEvidence)
         ]
         text = self.message or self.reason or self.detector
         return worded or [Statement(text, self.since, " ".join(e.text for e in self.evidence))]
@@ -292,7 +298,7 @@ def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> li
     for node in nodes:
         last = judged.get(node.metadata.name)
         if last is None or last[0] is not node:
-            last = judged[node.metadata.name] = node, judge(detector, node)
+            last = judged[node.metadata.name] = node, apply_detector(detector, node)
         if last[1]:
             found.append(last[1])
     return found
@@ -300,7 +306,7 @@ def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> li
 
 def findings_of(config: Config, node: Node) -> list[Finding]:
     """What the rules say of one freshly read node."""
-    return list(filter(None, (judge(rule, node) for rule in _of_the_node_alone(config))))
+    return list(filter(None, (apply_detector(rule, node) for rule in _of_the_node_alone(config))))
 
 
 def faults_of(config: Config, node: Node) -> list[Finding]:
@@ -308,7 +314,7 @@ def faults_of(config: Config, node: Node) -> list[Finding]:
     return [finding for finding in findings_of(config, node) if finding.outcome != "warning"]
 
 
-def judge(detector: Detector, node: Node) -> Finding | None:
+def apply_detector(detector: Detector, node: Node) -> Finding | None:
     try:
         return _finding(detector.name, node.name, detector.detect(node))
     except Exception as error:  # A user's detector may raise anything; the scan goes on.

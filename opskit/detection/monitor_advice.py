@@ -9,7 +9,7 @@ from opskit.detection.monitors import is_monitor
 from opskit.errors import Unavailable
 from opskit.model.node import Node
 from opskit.model.quantity import is_gpu
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _OWN_CHECK = "Publish a check of your own with node-problem-detector, and give it a rule."
 _NVSENTINEL = (
@@ -43,7 +43,7 @@ def advice_on_monitors(cluster: Reader, unwatched: Iterable[Node]) -> Iterator[s
     for name, node in nodes.items():
         by_fix[_fix(node, " ".join(devices[name]))].append(name)
     for fix, names in by_fix.items():
-        which = f"{count(len(names), 'GPU node')} not monitored ({some(names, 2)})."
+        which = f"{count(len(names), 'GPU node')} not monitored ({name_list(names, 2)})."
         yield " ".join(filter(None, (which, _silent_agents(cluster, names[0]), fix)))
 
 
@@ -60,4 +60,7 @@ def _silent_agents(cluster: Reader, node: str) -> str:
         return ""
     if not agents:
         return ""
-    return f"{some(agents)} is on {node} but publishes no GPU condition: see its log and settings."
+    return (
+        f"{name_list(agents)} is on {node} but publishes no GPU condition: "
+        "see its log and settings."
+    )

@@ -15,7 +15,7 @@ from opskit.detection.gpu_counts import (
 )
 from opskit.model.node import Node
 from opskit.model.pod import Pod
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 MONITOR_DOWN = "MonitorDown"
 """The reason that the built-in rule gives."""
@@ -87,7 +87,11 @@ def _is_a_health_label(key: str) -> bool:
 
 def not_monitored(names: Sequence[str]) -> str:
     """One sentence, however many they are."""
-    where = some(names) if len(names) <= 4 else f"{count(len(names), 'node')} ({some(names, 2)})"
+    where = (
+        name_list(names)
+        if len(names) <= 4
+        else f"{count(len(names), 'node')} ({name_list(names, 2)})"
+    )
     return (
         f"GPU health is not monitored on {where}, so a fault there may not show. "
         "`opskit doctor` says what would fix that."

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import msgspec
 
 from opskit.detection.cel.program import Program, sieve
-from opskit.detection.detector import DetectionResult, Evidence, Mark, as_node, compiled
+from opskit.detection.detector import DetectionResult, Evidence, MatchedEvidence, as_node, compiled
 from opskit.detection.gpu_faults import REPAIRS, read_fault
 from opskit.errors import InvalidRule, RuleError
 from opskit.model.node import Node
@@ -111,7 +111,7 @@ class Rule(Strict, frozen=True):
         taints = zip(node.spec.taints, spec.get("taints") or [], strict=False)
         return (
             *(
-                Mark(
+                MatchedEvidence(
                     f"{c.type}={c.status} {c.reason}: {c.message}".rstrip(": "),
                     c.last_transition_time,
                     f"{c.type}={c.status}",
@@ -120,7 +120,9 @@ class Rule(Strict, frozen=True):
                 if matches([raw], [])
             ),
             *(
-                Mark(f"Taint {t.key}={t.value}:{t.effect}", t.time_added, f"{t.key}={t.value}")
+                MatchedEvidence(
+                    f"Taint {t.key}={t.value}:{t.effect}", t.time_added, f"{t.key}={t.value}"
+                )
                 for t, raw in taints
                 if matches([], [raw])
             ),

@@ -1,8 +1,8 @@
 """Which pods make up a job, and on which nodes they ran."""
 
 from opskit.discovery.lookup import live_nodes, placed_nodes
+from opskit.discovery.matches import Match, search
 from opskit.discovery.mentions import locate
-from opskit.discovery.searching import Match, search
 from opskit.discovery.tables import jobs, jobs_on, placement
 
 __all__ = [

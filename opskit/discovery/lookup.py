@@ -18,7 +18,7 @@ from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.metrics.series import PROMETHEUS
 from opskit.model.gaps import Gap
 from opskit.model.kinds import NVCRE_JOBS, PODS
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _GROUP_NODES = "nvcre.nvidia.com/group-nodes"
 
@@ -108,7 +108,7 @@ def require_attempts(
     advice = advice or " It may have been deleted; `opskit jobs` lists what is left."
     advice += where_it_was_sought(reader, at, found.gaps)
     if others := [gap.source for gap in found.gaps if gap.source not in (PROMETHEUS, CASE_FILES)]:
-        advice += f" These could not be read: {some(dict.fromkeys(others))}."
+        advice += f" These could not be read: {name_list(dict.fromkeys(others))}."
     raise NotFound(f"No job or pod is named {name!r} in namespace {namespace!r}.{advice}")
 
 
@@ -128,14 +128,14 @@ def _elsewhere(reader: Reader, name: str) -> str:
     names = frameworks(reader.config.jobs).names
     pods = reader.read(PODS).all()
     keys = {key for pod in pods for key in (*names(pod), *by_name(pod)) if key[1] == name}
-    return f" Did you mean {some(sorted(map('/'.join, keys)))}?" if keys else ""
+    return f" Did you mean {name_list(sorted(map('/'.join, keys)))}?" if keys else ""
 
 
 def _choices(found: list[Attempt]) -> str:
     numbers = sorted({each.number for each in found})
     if numbers == list(range(1, len(numbers) + 1)):
         return f"Choose 1 to {len(numbers)}."
-    return f"Nothing is left of the others; choose {some(map(str, numbers), 8)}."
+    return f"Nothing is left of the others; choose {name_list(map(str, numbers), 8)}."
 
 
 def _with_nvcre_record(

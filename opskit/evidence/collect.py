@@ -21,7 +21,7 @@ from opskit.evidence.sources.logs import Logs, Sample
 from opskit.evidence.sources.metrics import CaseFiles, Metrics
 from opskit.evidence.sources.nodes import Nodes
 from opskit.evidence.sources.pods import Pods
-from opskit.evidence.sources.sharing import sharing
+from opskit.evidence.sources.shared_nodes import sharing
 from opskit.evidence.sources.workloads import Workloads
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.kinds import NODES

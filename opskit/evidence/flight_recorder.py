@@ -13,9 +13,9 @@ from opskit.errors import InvalidInput
 from opskit.evidence.collectives import MISMATCH_ADVICE
 from opskit.evidence.log_times import Lifetime
 from opskit.evidence.observations import Meaning, Observation
-from opskit.evidence.unpickling import PickleReader
+from opskit.evidence.pickles import PickleReader
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 NAME = "flight recorder"
 _RANK_IN_NAME = re.compile(r"(\d{1,7})(?:\.[A-Za-z]+)*$")
@@ -158,7 +158,7 @@ def judge_dumps(
                 yield replace(seen, meaning=Meaning.HINT, text=text, advice=advice)
         return
     if stale:
-        ranks = some(map(str, sorted(stale)))
+        ranks = name_list(map(str, sorted(stale)))
         yield Gap(
             NAME, Cause.STALE, f"The dump of rank {ranks} is another run's, and was left out."
         )
@@ -189,7 +189,7 @@ def _compare(dumps: dict[int, Dump], damaged: set[int]) -> Iterator[Observation 
     yield from (found or excused).values()
     world = set().union(*members.values(), *(r for d in dumps.values() for r in d.members.values()))
     if lacking := sorted(world - dumps.keys() - damaged):
-        detail = f"No flight-recorder dump of rank {some(map(str, lacking))} was attached."
+        detail = f"No flight-recorder dump of rank {name_list(map(str, lacking))} was attached."
         yield Gap(NAME, Cause.PARTIAL, detail)
     if not (found or excused):
         text = f"The dumps of {count(len(dumps), 'rank')} show no rank that is behind the others"

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from opskit.cluster.reader import Reader
 from opskit.cluster.selectors import named
 from opskit.detection.detector import Detector
-from opskit.detection.findings import Finding, default_detectors, findings, judge
+from opskit.detection.findings import Finding, apply_detector, default_detectors, findings
 from opskit.detection.gpu_faults import read_fault
 from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.errors import Unavailable
@@ -173,7 +173,7 @@ def _of_earlier_state(
     """A repair clears the condition that called for it, and a replacement takes the whole Node."""
     times = (condition.last_transition_time for condition in earlier.status.conditions)
     last = max(filter(None, times), default=None)
-    for finding in filter(None, (judge(rule, earlier) for rule in rules)):
+    for finding in filter(None, (apply_detector(rule, earlier) for rule in rules)):
         if finding.outcome != "error":
             seen = _of_finding(finding, signatures, last)
             yield from (replace(each, action="") for each in seen if each.time)

@@ -21,7 +21,7 @@ from opskit.model.gaps import Gap
 from opskit.model.journal import BurnIn, Journal, State, Tested
 from opskit.model.kinds import JANITOR_REQUESTS, NODE_CLAIMS
 from opskit.model.node import Node
-from opskit.model.objects import Task
+from opskit.model.objects import JobLike
 
 JOURNALS, JANITOR = "journals", "janitor"
 _QUOTED_LINES = 6
@@ -92,7 +92,7 @@ def _of_burn_in(node: str, test: BurnIn) -> Iterator[Observation]:
         )
 
 
-def _of_request(kind: str, request: Task) -> Observation:
+def _of_request(kind: str, request: JobLike) -> Observation:
     """NVSentinel names its own requests `maintenance-NODE-EVENT`, and makes them for faults."""
     node = request.spec.node_name
     time = request.metadata.creation_timestamp or request.status.start_time

@@ -7,10 +7,10 @@ from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import PACE, SERIES_UNREAD, USED_SINCE, Meaning, Observation
 from opskit.investigation.burn_ins import what_would_settle_the_network
 from opskit.investigation.case import Case
+from opskit.investigation.sentences import sentence, who
 from opskit.investigation.verdict import Judgement, Suspect, Verdict
 from opskit.investigation.weights import Weight
-from opskit.investigation.wording import sentence, who
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _REPAIRS = {
     "gpu-reset": "Reset the GPUs of {node}, then restart the job.",
@@ -36,7 +36,9 @@ def summary(case: Case, judged: Judgement) -> str:
     lead = judged.deciding[0] if judged.deciding else None
     if judged.verdict is Verdict.NODE:
         first, *others = (suspect for suspect in judged.suspects if suspect.blamed)
-        also = f" {some(each.node for each in others)} also failed around then." if others else ""
+        also = (
+            f" {name_list(each.node for each in others)} also failed around then." if others else ""
+        )
         did = "stalled" if case.attempt.state == "Running" and not case.endings else "killed"
         return f"{first.node} {did} it. {first.clues[0].text}{also}"
     if judged.verdict is Verdict.NOT_FAILED:
@@ -48,12 +50,12 @@ def summary(case: Case, judged: Judgement) -> str:
         return f"Not enough evidence. {_best_lead(case, lead)}{also}"
     if judged.verdict is Verdict.NETWORK:
         nodes = [seen.node for seen in judged.deciding if seen.node]
-        where = f"{count(len(nodes), 'node')}: {some(nodes)}"
+        where = f"{count(len(nodes), 'node')}: {name_list(nodes)}"
         return f"{lead.text} on {where}. No one of them is to blame."
     if judged.verdict in (Verdict.HUNG, Verdict.SLOW):
         rest = list(dict.fromkeys(map(who, judged.deciding)))[1:]
         where = _where_it_is_held_up(judged.verdict, lead)
-        return f"{where} {sentence(lead)}" + (f" Likewise {some(rest)}." if rest else "")
+        return f"{where} {sentence(lead)}" + (f" Likewise {name_list(rest)}." if rest else "")
     if lead.meaning is Meaning.NOTICE:
         return f"{lead.node} was taken away with notice: {lead.text}."
     return f"{sentence(lead)} No node is to blame."
@@ -82,7 +84,7 @@ def _unfailed(case: Case, suspects: Sequence[Suspect]) -> str:
     if pace := _pace(case):
         text += f" {pace.text}."
     if suspects and state in ("Running", "Pending"):
-        faulty = some(suspect.node for suspect in suspects)
+        faulty = name_list(suspect.node for suspect in suspects)
         text += f" If it has stopped making progress, look at the faults on {faulty}."
     return text
 
@@ -220,16 +222,16 @@ def _for_a_stall(case: Case, lead: Observation) -> Iterator[str]:
 
 def _kernel_logs(case: Case, nodes: Sequence[str]) -> str:
     if unread := [node for node in nodes if node not in case.kernel_logs]:
-        return f"Attach the kernel log of {some(unread) if len(unread) < 4 else 'its nodes'}."
+        return f"Attach the kernel log of {name_list(unread) if len(unread) < 4 else 'its nodes'}."
     if late := [node for node in nodes if node in case.late_kernel_logs]:
-        return f"Attach a kernel log of {some(late)} that covers the failure. {EARLIER_BOOT}"
+        return f"Attach a kernel log of {name_list(late)} that covers the failure. {EARLIER_BOOT}"
     signs = (sign for node in nodes for sign in case.signs.get(node, ()))
     read = (s for s in signs if case.is_from_the_kernel(s) and s.quote)
     if leads := [sign for sign in read if sign.time is None or case.is_timely(sign)]:
         said = " ".join(list(dict.fromkeys(f"{sign.text}." for sign in leads))[:3])
-        whose = some(sorted({sign.node for sign in leads}))
+        whose = name_list(sorted({sign.node for sign in leads}))
         return quotable(f"Follow up what the kernel log of {whose} shows: {said}")
-    return f"Nothing in the kernel log of {some(nodes)} explains it."
+    return f"Nothing in the kernel log of {name_list(nodes)} explains it."
 
 
 def _for_no_failure(case: Case) -> str:

@@ -22,14 +22,14 @@ from opskit.investigation.examination import (
     latest_failure,
     with_lost_attempt,
 )
+from opskit.investigation.sentences import is_hearsay, quoted_from
 from opskit.investigation.timeline import timeline
 from opskit.investigation.verdict import Suspect, Verdict, judge
-from opskit.investigation.wording import is_hearsay, quoted_from
 from opskit.model.gaps import Gap
 from opskit.model.kinds import EVENTS, JANITOR_REQUESTS, NODE_EVENTS, NODES
 from opskit.support.frames import Row
 from opskit.support.redaction import redact
-from opskit.support.text import some, stamp
+from opskit.support.text import name_list, stamp
 from opskit.support.times import past_moment
 
 if TYPE_CHECKING:
@@ -136,7 +136,7 @@ class Answer:
                 "pods": len(group.pods),
                 "differs": group.differs,
                 "says": group.says,
-                "names": some(group.pods, 3),
+                "names": name_list(group.pods, 3),
                 "line": quotable(group.line),
             }
 
@@ -177,7 +177,7 @@ class Answer:
             for place, there in places.items():
                 if place and len(there) > 1:
                     step = f"Check the {what} before the machines."
-                    yield f"{some(there)} share {what} {place}. {step}"
+                    yield f"{name_list(there)} share {what} {place}. {step}"
 
     def __str__(self) -> str:
         lines = [f"{self.case.attempt.key}: {self.judged.verdict}. {self.summary}"]

@@ -12,9 +12,9 @@ from opskit.evidence.observations import (
     Observation,
 )
 from opskit.investigation.case import Case
+from opskit.investigation.sentences import relative
 from opskit.investigation.weights import Clue, Weight
-from opskit.investigation.wording import relative
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _STILL_TELLING = 3 * 86400
 """Seconds after the failure. A later test may have found a later fault."""
@@ -56,7 +56,8 @@ def _doubt(case: Case, failed: Observation) -> str:
     if not others or peer_is_proved or (passes and len(its_peers) > 1):
         return ""
     return (
-        f"{some(others)} failed one too, so the fault may be a peer's, the fabric's or the test's."
+        f"{name_list(others)} failed one too, so the fault may be a peer's, the fabric's or the "
+        "test's."
     )
 
 
@@ -84,11 +85,13 @@ def what_would_settle_the_network(case: Case, nodes: list[str]) -> str:
         proved = sorted({seen.port for seen in _all(case, PAIR_PASSED)})
         peer = f"{proved[0]}, which has passed with another" if proved else "another peer"
         return (
-            f"That a pair test failed may not be the node's fault. Test {some(failed)} with {peer}."
+            "That a pair test failed may not be the node's fault. "
+            f"Test {name_list(failed)} with {peer}."
         )
     if untested := [node for node in nodes if node not in passed]:
-        cleared = f"{some(sorted(passed))} passed a pair test. " if passed else ""
+        cleared = f"{name_list(sorted(passed))} passed a pair test. " if passed else ""
         return (
-            f"{cleared}A burn-in of {some(untested)} with a good node as its peer would settle it."
+            f"{cleared}A burn-in of {name_list(untested)} with a good node as its peer would "
+            "settle it."
         )
     return "Each has passed a pair test since, so the fault has gone or lies between them."

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from opskit.investigation.report import Chapter, Quote
-from opskit.investigation.wording import relative
+from opskit.investigation.sentences import relative
 from opskit.model.gaps import Gap
 from opskit.model.journal import Journal
 from opskit.support.frames import texts

@@ -19,9 +19,9 @@ from opskit.investigation.case import (
 )
 from opskit.investigation.causes import is_singled_out, setup_failures, touched_the_job
 from opskit.investigation.fabric import port_clues, unanswering
+from opskit.investigation.sentences import relative, sentence
 from opskit.investigation.weights import Clue, Weight
-from opskit.investigation.wording import relative, sentence
-from opskit.support.text import count, span
+from opskit.support.text import count, duration_text
 
 _FAULTS = (Meaning.FAULT, Meaning.DOWN, Meaning.MISSING_GPU)
 
@@ -163,14 +163,14 @@ class Clues:
         if start is None:
             # In a restart loop, only the latest of the failures is on record.
             if case.looping and sign.until and (case.offset(sign.until) or 0) >= -LEAD:
-                text = f"{sign.text}, {span(offset)} before the latest of many failures."
+                text = f"{sign.text}, {duration_text(offset)} before the latest of many failures."
                 return Clue(Weight.LIKELY, text, sign, offset, circumstantial=True)
             return far
         if not self._stood_at(sign, offset, start):
             over = Clue(Weight.FAR, f"{said} It was over before the job began there.", sign, offset)
             return over if offset >= -LEAD else far
         if -start > START_UP and not case.looping:
-            text = f"{said} The job began after that, and then ran for {span(start)}."
+            text = f"{said} The job began after that, and then ran for {duration_text(start)}."
             return Clue(Weight.POSSIBLE, text, sign, offset) if offset >= -LEAD else far
         if offset < -LEAD and not self._suffered(sign.node):
             return far

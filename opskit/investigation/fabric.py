@@ -6,8 +6,8 @@ from opskit.evidence.observations import NO_ANSWER, Meaning, Observation
 from opskit.evidence.speakers import relays
 from opskit.investigation.case import CLOSE, Case
 from opskit.investigation.origin import named_by
+from opskit.investigation.sentences import sentence
 from opskit.investigation.weights import Clue, Weight
-from opskit.investigation.wording import sentence
 
 _RETRIES = 30
 """Seconds for which an RDMA adapter tries again, by default."""

@@ -18,7 +18,7 @@ from opskit.evidence.observations import (
 from opskit.investigation.case import Case
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import RECORDED
-from opskit.support.text import count, some, span, stamp
+from opskit.support.text import count, duration_text, name_list, stamp
 
 _KINDS = {kind.title for kind in RECORDED}
 _MOST_GAPS = 12
@@ -48,7 +48,7 @@ def about_the_attempt(attempt: Attempt, latest: Attempt) -> Iterator[str]:
         yield f"{owner} is {outcome.state}{reason}{since}."
     for owner in attempt.owners:
         if deadline := owner.workload.deadline:
-            yield f"{owner} has a deadline of {span(deadline)}."
+            yield f"{owner} has a deadline of {duration_text(deadline)}."
 
 
 def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
@@ -58,7 +58,7 @@ def about_the_evidence(case: Case, *, spared_logs: bool) -> Iterator[str]:
             break
     kernels = case.kernel_logs
     pods = max(len(case.attempt.members), case.attempt.expected, len(case.last_lines))
-    also = f", and the kernel log of {some(sorted(kernels))}" if kernels else ""
+    also = f", and the kernel log of {name_list(sorted(kernels))}" if kernels else ""
     yield f"Read the logs of {len(case.last_lines)} of {count(pods, 'pod')}{also}."
     if spared_logs:
         yield (
@@ -97,9 +97,9 @@ def _about_its_nodes(case: Case) -> Iterator[str]:
         elif seen.code == UNKNOWN_CONDITION and seen.node in ours:
             unknown[seen.text].append(seen)
     if down:
-        yield f"A GPU monitor is or was down on {some(sorted(down))}, so a fault may not show."
+        yield f"A GPU monitor is or was down on {name_list(sorted(down))}, so a fault may not show."
     for text, alike in list(unknown.items())[:_MOST_CONDITIONS]:
-        first, where = alike[0], some(seen.node for seen in alike)
+        first, where = alike[0], name_list(seen.node for seen in alike)
         since = f", since {stamp(first.time)}" if first.time else ""
         said = f'{first.node} has "{quotable(first.quote)}"{since}.'
         yield f"On {where}: {quotable(text)}, so it was not weighed. {said}"
@@ -124,4 +124,4 @@ def about_the_gaps(gaps: Sequence[Gap]) -> Iterator[str]:
         )
     yield from (gap.detail for gap in others[:_MOST_GAPS])
     if len(others) > _MOST_GAPS:
-        yield f"Also not read: {some((gap.source for gap in others[_MOST_GAPS:]), 50)}."
+        yield f"Also not read: {name_list((gap.source for gap in others[_MOST_GAPS:]), 50)}."

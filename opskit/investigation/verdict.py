@@ -8,8 +8,8 @@ from opskit.investigation.case import CLOSE, LAG, LEAD, Case
 from opskit.investigation.causes import cause_on_a_node, explicit_cause, network_cause, outside_stop
 from opskit.investigation.clues import Clues
 from opskit.investigation.origin import find_origin
+from opskit.investigation.sentences import sentence
 from opskit.investigation.weights import Clue, Weight
-from opskit.investigation.wording import sentence
 
 
 class Verdict(StrEnum):

@@ -10,7 +10,7 @@ import msgspec
 
 from opskit.errors import ApiError, InvalidInput, NotFound, NotInstalled, ReadOnly, Unreachable
 from opskit.kube import protobuf
-from opskit.kube.paging import Listing, Progress, list_all
+from opskit.kube.paged_list import Listing, Progress, list_all
 from opskit.kube.transport import JSON, Params, Transport
 from opskit.kube.watch import Watch
 from opskit.model.base import Resource

@@ -17,7 +17,7 @@ from opskit.metrics.series import (
 from opskit.model.base import Record
 from opskit.model.gaps import Cause, Gap
 from opskit.model.node import Node
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 FORMAT = 1
 
@@ -95,7 +95,7 @@ class SavedMetrics:
         )
         nearest = min(fitting, key=lambda each: _distance(each.ask, ask), default=None)
         if nearest is None:
-            detail = f"{self._source} holds no metrics of {some(ask.nodes, 2)} for that time."
+            detail = f"{self._source} holds no metrics of {name_list(ask.nodes, 2)} for that time."
             return Reading(gaps=(Gap(PROMETHEUS, Cause.NOT_CAPTURED, detail),))
         return Reading(tuple(each for each in nearest.series if each.node in nodes), nearest.gaps)
 

@@ -46,7 +46,7 @@ class SignalOutcome(StrEnum):
     MANUAL = "manual"
 
 
-class Machine(Record, frozen=True):
+class PlannedNode(Record, frozen=True):
     """The node as it was when the plan was made."""
 
     name: str
@@ -233,7 +233,7 @@ class Stored(Record, frozen=True, kw_only=True):
 
 
 class Journal(Stored, frozen=True, kw_only=True):
-    node: Machine
+    node: PlannedNode
     steps: tuple[StepRecord, ...]
     pods: tuple[Pod, ...] = ()
     """The pods that were on the node, so that their jobs can name it after they are gone."""
@@ -266,7 +266,7 @@ class Journal(Stored, frozen=True, kw_only=True):
 
 
 class Rollout(Stored, frozen=True, kw_only=True):
-    nodes: tuple[Machine, ...]
+    nodes: tuple[PlannedNode, ...]
     workloads: tuple[str, ...] = ()
     """The jobs and controllers whose pods the preview showed being evicted."""
     done: tuple[str, ...] = ()

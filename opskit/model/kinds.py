@@ -13,9 +13,9 @@ from opskit.model.objects import (
     DeviceTaintRule,
     DisruptionBudget,
     Event,
+    JobLike,
     Lease,
     ResourceSlice,
-    Task,
 )
 from opskit.model.pod import Pod
 
@@ -64,9 +64,9 @@ class Kind(Generic[R_co]):
         return f"{self.group}/{version or self.versions[0]}".lstrip("/")
 
 
-def _janitor(name: str) -> Kind[Task]:
+def _janitor(name: str) -> Kind[JobLike]:
     group, addon = "janitor.dgxc.nvidia.com", "NVSentinel's janitor"
-    return Kind(name, f"{name.lower()}s", Task, group, ("v1alpha1",), False, addon=addon)
+    return Kind(name, f"{name.lower()}s", JobLike, group, ("v1alpha1",), False, addon=addon)
 
 
 def _karpenter(name: str, record: type[R], *versions: str) -> Kind[R]:
@@ -132,7 +132,7 @@ DEVICE_TAINT_RULES = Kind(
     namespaced=False,
     addon="The DeviceTaintRule API",
 )
-NVCRE_JOBS = Kind("Job", "jobs", Task, "nvcre.nvidia.com", ("v1alpha1",), addon="NVCRE")
+NVCRE_JOBS = Kind("Job", "jobs", JobLike, "nvcre.nvidia.com", ("v1alpha1",), addon="NVCRE")
 REBOOT_NODES = _janitor("RebootNode")
 TERMINATE_NODES = _janitor("TerminateNode")
 GPU_RESETS = _janitor("GPUReset")

@@ -128,21 +128,21 @@ class ConfigMap(Resource, frozen=True):
     data: dict[str, str] = field(default_factory=dict)
 
 
-class TaskSpec(Record, frozen=True):
+class JobLikeSpec(Record, frozen=True):
     node_name: str = ""
 
 
-class TaskStatus(Record, frozen=True):
+class JobLikeStatus(Record, frozen=True):
     start_time: Time | None = None
     completion_time: Time | None = None
     conditions: tuple[Condition, ...] = ()
 
 
-class Task(Resource, frozen=True):
+class JobLike(Resource, frozen=True):
     """Anything that runs to completion: an NVCRE Job or a janitor request."""
 
-    spec: TaskSpec = TaskSpec()
-    status: TaskStatus = TaskStatus()
+    spec: JobLikeSpec = JobLikeSpec()
+    status: JobLikeStatus = JobLikeStatus()
 
 
 class BasicDevice(Record, frozen=True):

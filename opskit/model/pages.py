@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from opskit.errors import InvalidInput
 from opskit.model.base import Record
-from opskit.model.journal import Machine, Rollout, Waiver, decode_part
+from opskit.model.journal import PlannedNode, Rollout, Waiver, decode_part
 from opskit.model.objects import ConfigMap
 
 T = TypeVar("T")
@@ -24,7 +24,7 @@ class Page(Record, frozen=True):
     """Each field is a share of the `Rollout`'s of the same name."""
 
     format: int
-    nodes: tuple[Machine, ...]
+    nodes: tuple[PlannedNode, ...]
     actions: dict[str, str]
     done: tuple[str, ...] = ()
     held_up: dict[str, str] = field(default_factory=dict)

@@ -1,7 +1,6 @@
 """Karpenter's NodeClaims (v1 and v1beta1) and Machines (v1alpha5), behind one record."""
 
 from opskit.model.claims import ClaimKey, NodeClaim
-from opskit.nodeclaims.auditing import audit, stages
 from opskit.nodeclaims.conversion import from_machine, from_node
 from opskit.nodeclaims.counters import LifecycleCounters
 from opskit.nodeclaims.relations import (
@@ -20,6 +19,7 @@ from opskit.nodeclaims.relations import (
     with_owner,
 )
 from opskit.nodeclaims.storage import delete, get, list_claims, patch, patch_status, update_status
+from opskit.nodeclaims.tables import audit, stages
 
 __all__ = [
     "ClaimKey",

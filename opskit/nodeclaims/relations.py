@@ -16,7 +16,7 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.nodeclaims.conversion import from_provisioner
 from opskit.nodeclaims.storage import list_claims, of_both_kinds
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 class _AboutProviderId(OpskitError):
@@ -78,7 +78,7 @@ def node_for(cluster: Cluster, claim: NodeClaim) -> Node:
         advice = "It has not registered, or its Node was deleted; see the claim's conditions."
         raise NodeNotFound(f"no nodes found for provider id '{id_}'. {advice}", id_)
     if len(nodes) > 1:
-        advice = f"Find out which of {some(node.name for node in nodes)} is the real one."
+        advice = f"Find out which of {name_list(node.name for node in nodes)} is the real one."
         raise DuplicateNode(f"multiple found for provider id '{id_}'. {advice}", id_)
     return nodes[0]
 
@@ -93,7 +93,7 @@ def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
     if not claims:
         raise NotFound(f"No claim has the provider ID of {node.name}, {id_!r}. See `audit`.")
     if len(claims) > 1:
-        names = some(claim.name for claim in claims)
+        names = name_list(claim.name for claim in claims)
         raise DuplicateClaim(f"{names} all claim {id_!r}. Find out which is the real one.", id_)
     return claims[0]
 

@@ -7,7 +7,7 @@ from opskit.model.base import is_true
 from opskit.model.claims import NodeClaim, is_v1
 from opskit.model.node import Node
 from opskit.model.quantity import quantity
-from opskit.support.text import some, span
+from opskit.support.text import duration_text, name_list
 
 # Karpenter's own limits for the first two. It has none for the third.
 _PATIENCE = {"Launched": 300, "Registered": 900, "Initialized": 900}
@@ -40,7 +40,7 @@ def why_stuck(claim: NodeClaim, node: Node | None, now: datetime) -> str:
     has_failed = can_fail and condition is not None and condition.status == "False"
     if finished or not (has_failed or seconds > _PATIENCE[stage]):
         return ""
-    parts = [f"Not {stage} for over {span(min(seconds, _PATIENCE[stage]))}."]
+    parts = [f"Not {stage} for over {duration_text(min(seconds, _PATIENCE[stage]))}."]
     if condition and (condition.reason or condition.message):
         parts.append(f"{condition.reason}: {condition.message}".strip(":. ") + ".")
     if node and stage == "Initialized":
@@ -52,9 +52,9 @@ def _awaited(claim: NodeClaim, node: Node, said: str) -> Iterator[str]:
     """What its message leaves out. Karpenter names only the first thing that it waits for."""
     taints = [taint.key for taint in claim.spec.startup_taints if node.tainted(taint.key)]
     if unsaid := [key for key in taints if key not in said]:
-        yield f"Its Node still has the startup taint {some(unsaid)}."
+        yield f"Its Node still has the startup taint {name_list(unsaid)}."
     offered = node.status.allocatable
     requested = (name for name, amount in claim.spec.resources.requests.items() if quantity(amount))
     absent = [name for name in requested if not quantity(offered.get(name, "0"))]
     if unsaid := [name for name in absent if name not in said]:
-        yield f"Its Node offers no {some(unsaid)}, which the claim requests."
+        yield f"Its Node offers no {name_list(unsaid)}, which the claim requests."

@@ -17,7 +17,7 @@ from opskit.model.selectors import parse_selector
 from opskit.nodeclaims.conversion import from_machine, to_manifest
 
 
-def kind_of(is_machine: bool) -> Kind[Any]:
+def claim_kind(is_machine: bool) -> Kind[Any]:
     return MACHINES if is_machine else NODE_CLAIMS
 
 
@@ -50,7 +50,7 @@ def list_claims(cluster: Cluster, selector: str | None = None) -> list[NodeClaim
 def get(cluster: Cluster, key: ClaimKey | str) -> NodeClaim:
     """A bare name means a NodeClaim. There is no falling back on the other kind."""
     name, is_machine = ClaimKey(key) if isinstance(key, str) else key
-    kind = kind_of(is_machine)
+    kind = claim_kind(is_machine)
     if found := cluster.fetch(kind, name):
         return as_claim(found)
     near = did_you_mean(name, (claim.name for claim in cluster.require(kind).all()))
@@ -61,7 +61,7 @@ def delete(cluster: Cluster, claim: NodeClaim) -> None:
     """Karpenter then drains the node and ends the machine. It cannot be cancelled."""
     _require_stored(claim)
     get(cluster, claim.claim_key)
-    live(cluster).api.delete(kind_of(claim.is_machine), claim)
+    live(cluster).api.delete(claim_kind(claim.is_machine), claim)
 
 
 def patch(cluster: Cluster, stored: NodeClaim, changed: NodeClaim) -> NodeClaim:
@@ -80,13 +80,13 @@ def update_status(cluster: Cluster, claim: NodeClaim) -> NodeClaim:
     """Replace the whole status. Raises `Conflict` if the claim has changed since it was read."""
     _require_stored(claim)
     return as_claim(
-        live(cluster).api.replace(kind_of(claim.is_machine), to_manifest(claim), "status")
+        live(cluster).api.replace(claim_kind(claim.is_machine), to_manifest(claim), "status")
     )
 
 
 def _patch(cluster: Cluster, stored: NodeClaim, changes: Json, *subresource: str) -> NodeClaim:
     _require_stored(stored)
-    kind = kind_of(stored.is_machine)
+    kind = claim_kind(stored.is_machine)
     return as_claim(live(cluster).api.patch(kind, stored, changes, *subresource, guarded=False))
 
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from opskit.config import FORMAT, beside, read_toml
+from opskit.config import FORMAT, read_toml, relative_to_file
 from opskit.errors import InvalidInput
 from opskit.kube.api import Api
 from opskit.provider.aws import Aws
@@ -37,7 +37,7 @@ def serve(path: Path, api: Api) -> Server:
     return Server(
         backend,
         settings.listen,
-        cert_file=beside(path, settings.cert_file),
-        key_file=beside(path, settings.key_file),
-        token_file=beside(path, settings.token_file),
+        cert_file=relative_to_file(path, settings.cert_file),
+        key_file=relative_to_file(path, settings.key_file),
+        token_file=relative_to_file(path, settings.token_file),
     )

@@ -1,18 +1,18 @@
 """Node actions: plan, confirm, journal, lock, act once, verify."""
 
-from opskit.remediation.approving import Review, review
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine.blocker import Blocker, Note
 from opskit.remediation.engine.draft import Draft
+from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.run import Run
-from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.spec import ActionSpec, Done, Step, Stop, Wait
 from opskit.remediation.history import action_metrics, prune, rollout_nodes
 
 # The package of that name has been imported by now, so the released function takes the name over.
 from opskit.remediation.history import actions as actions
-from opskit.remediation.planning import Plan, plan
+from opskit.remediation.plans import Plan, plan
 from opskit.remediation.recovery import abort, pause, preview_resume, resume, runners
+from opskit.remediation.reviews import Review, review
 from opskit.remediation.rollout import RolloutPlan, plan_retry, plan_rollout
 from opskit.remediation.status import Status, statuses
 from opskit.remediation.steps.cordon import CORDON

@@ -11,7 +11,7 @@ from opskit.discovery.lookup import discover
 from opskit.errors import Forbidden, InvalidInput, NotInstalled
 from opskit.kube.transport import without_advice
 from opskit.model.base import Reference
-from opskit.model.journal import Machine, Options
+from opskit.model.journal import Options, PlannedNode
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.nodeclaims.relations import claims_for
@@ -34,7 +34,7 @@ class Assessment:
     route: Route
     steps: tuple[Step, ...]
     node: Node
-    machine: Machine
+    machine: PlannedNode
     fates: tuple[Fate, ...]
     jobs: tuple[Attempt, ...]
     """The unfinished jobs that lose a pod."""
@@ -162,9 +162,9 @@ def _remarks_of(check: Check, draft: Draft) -> Iterator[Remark]:
         yield Note(f"One check was left out: {without_advice(error)}")
 
 
-def _machine(draft: Draft) -> Machine:
+def _machine(draft: Draft) -> PlannedNode:
     node, claim = draft.node, draft.claim
-    return Machine(
+    return PlannedNode(
         node.name,
         node.uid,
         node.boot_id,

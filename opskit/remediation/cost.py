@@ -7,7 +7,7 @@ from typing import Self
 from opskit.config import Config
 from opskit.remediation.assessment import Assessment
 from opskit.remediation.engine.occupancy import workload
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 
 @dataclass(frozen=True)
@@ -38,4 +38,4 @@ class Cost:
 
 
 def _jobs(keys: tuple[str, ...]) -> str:
-    return f"{count(len(keys), 'job')} ({some(keys)})"
+    return f"{count(len(keys), 'job')} ({name_list(keys)})"

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import InvalidInput
-from opskit.model.journal import Approval, Machine, S
+from opskit.model.journal import Approval, PlannedNode, S
 from opskit.remediation.catalog import Catalog, choose
 from opskit.remediation.engine import approval
 from opskit.remediation.engine.budgets import own_limits
@@ -33,7 +33,7 @@ class Custody:
         cls,
         cluster: LiveCluster,
         spec: ActionSpec,
-        machines: Sequence[Machine],
+        machines: Sequence[PlannedNode],
         gpus_lost: int,
         detach: bool,
     ) -> Self:

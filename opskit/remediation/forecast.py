@@ -17,7 +17,7 @@ from opskit.remediation.engine.budgets import Budgets
 from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.spec import BURN_IN, ActionSpec
 from opskit.remediation.engine.turns import WIDEST_WAVE, Queue, next_turn
-from opskit.support.text import count, some, span
+from opskit.support.text import count, duration_text, name_list
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,9 @@ class Forecast:
         if self._policy.is_patient and sizes:
             then = f", then up to {max(sizes)} at a time"
         halts = "waits" if self._policy.is_patient else "pauses"
-        full = f" Unless room is made in the budget, it then {halts} before {some(self.held_up)}."
+        full = (
+            f" Unless room is made in the budget, it then {halts} before {name_list(self.held_up)}."
+        )
         return f"One canary{then}.{stops}{full if self.held_up else ''}"
 
 
@@ -111,4 +113,6 @@ def _duration(spec: ActionSpec, journals: Sequence[Journal], waves: int) -> str:
     ]
     each = max(statistics.median(took), 1) if took else spec.usual_seconds
     basis = f"the median of {len(took):,} on record" if took else "a guess, as none is on record"
-    return f"About {span(each * max(waves, 1))}, at {span(each)} a wave ({basis})."
+    return (
+        f"About {duration_text(each * max(waves, 1))}, at {duration_text(each)} a wave ({basis})."
+    )

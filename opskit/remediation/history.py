@@ -15,7 +15,7 @@ from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.journal import (
     DAMAGED,
     Journal,
-    Machine,
+    PlannedNode,
     Rollout,
     State,
     read_stored,
@@ -25,10 +25,10 @@ from opskit.model.kinds import NODES, ROLLOUT_PAGES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine.handover import expiry
-from opskit.remediation.engine.records import Unreadable, kind_of, list_open, seen_rollout
+from opskit.remediation.engine.records import Unreadable, list_open, record_kind, seen_rollout
 from opskit.remediation.engine.states import as_answered, state_of
 from opskit.remediation.engine.tally import ids_of_tries, may_be_tried_again
-from opskit.remediation.steps.waiting import WAIT_FOR_JOBS
+from opskit.remediation.steps.wait_for_jobs import WAIT_FOR_JOBS
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
 
@@ -49,7 +49,9 @@ def actions(cluster: Cluster) -> pd.DataFrame:
     rows = [
         _row(cluster, record, config_map)
         for record in (Journal, Rollout)
-        for config_map in cluster.require(kind_of(record), cluster.lock_namespace, fresh=True).all()
+        for config_map in cluster.require(
+            record_kind(record), cluster.lock_namespace, fresh=True
+        ).all()
     ]
     table = frame(rows, _COLUMNS, times="started finished")
     return table.sort_values(
@@ -102,9 +104,9 @@ def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFr
     cordoned until its jobs end is "waiting for jobs". `action` is the last of its `tries`.
     Without `fresh`, it is read from the connection's watch and costs no request.
     """
-    found = cluster.require(kind_of(Rollout), cluster.lock_namespace, fresh=fresh).all()
+    found = cluster.require(record_kind(Rollout), cluster.lock_namespace, fresh=fresh).all()
     rollouts = {config_map.name: config_map for config_map in found}
-    found = cluster.require(kind_of(Journal), cluster.lock_namespace, fresh=fresh).all()
+    found = cluster.require(record_kind(Journal), cluster.lock_namespace, fresh=fresh).all()
     journals = {config_map.name: config_map for config_map in found}
     if id not in rollouts:
         hint = " That is a single action." if id in journals else did_you_mean(id, rollouts)
@@ -112,7 +114,7 @@ def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFr
     rollout = seen_rollout(cluster, rollouts[id], fresh)
     done = set(rollout.done)
 
-    def row(machine: Machine) -> Row:
+    def row(machine: PlannedNode) -> Row:
         tries = ids_of_tries(rollout, machine, journals)
         known = _of_a_try(cluster, rollout, journals[tries[-1]]) if tries else {}
         if not tries or known["state"] in (_HELD_UP, _WAITING):
@@ -140,7 +142,9 @@ def _of_a_try(cluster: Cluster, rollout: Rollout, stored: ConfigMap) -> dict[str
     return known
 
 
-def _unbegun(rollout: Rollout, machine: Machine, is_done: bool, last_try: Row) -> dict[str, Any]:
+def _unbegun(
+    rollout: Rollout, machine: PlannedNode, is_done: bool, last_try: Row
+) -> dict[str, Any]:
     if is_done:
         return {"state": str(State.SUCCEEDED), "why": "Its journal has been pruned."}
     if why := rollout.details.skipped.get(machine.uid):
@@ -164,7 +168,7 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
     going |= {each.config_map.name for each in rollouts.unreadable}
     pruned = []
     for record in (Journal, Rollout):
-        for config_map in api.all(kind_of(record), namespace):
+        for config_map in api.all(record_kind(record), namespace):
             end = _row(cluster, record, config_map).get("finished")
             journal = readable_journal(config_map) if record is Journal else None
             is_needed = journal and (
@@ -172,7 +176,7 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
             )
             if end and now - end > older_than and not is_needed:
                 if not dry_run:
-                    api.delete(kind_of(record), config_map, guarded=True)
+                    api.delete(record_kind(record), config_map, guarded=True)
                 pruned.append(config_map.name)
     if not dry_run:
         _prune_pages(live(cluster), pruned)
@@ -183,7 +187,7 @@ def _prune_pages(cluster: LiveCluster, pruned: list[str]) -> None:
     """Also those of a rollout whose submitter died before it had stored its own record."""
     api, namespace = cluster.api, cluster.lock_namespace
     pages = api.all(ROLLOUT_PAGES, namespace)
-    kept = {each.name for each in api.all(kind_of(Rollout), namespace)} if pages else ()
+    kept = {each.name for each in api.all(record_kind(Rollout), namespace)} if pages else ()
     for page in pages:
         rollout, created = page.labels[ROLLOUT_PAGES.label], page.metadata.creation_timestamp
         is_old = created and cluster.now() - created > _TIME_TO_SUBMIT

@@ -25,16 +25,16 @@ from opskit.model.pod import ContainerState, Pod, PodSpec
 from opskit.remediation.assessment import Assessment, assess
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
-from opskit.remediation.engine.ending import INITIALIZING
+from opskit.remediation.engine.final_message import INITIALIZING
 from opskit.remediation.engine.gates import APPROVAL_RECORD, RECHECK_RECORD
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.run import Parent, Recipe, Run
 from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import clean_up_after
 from opskit.remediation.engine.submission import submit
+from opskit.remediation.rechecks import recheck
 from opskit.remediation.request import justified, subject_of
-from opskit.remediation.resuming import recheck
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
 
@@ -120,7 +120,7 @@ class Proposal:
         new = [fate for fate in now.fates if not fate.stays and fate.pod.uid not in known]
         costly = [fate.pod.key for fate in new if fate.objections or workload(config, fate.pod)]
         if now.evicts and costly:
-            yield _stale(f"{some(costly)} arrived")
+            yield _stale(f"{name_list(costly)} arrived")
 
     def _journal(self, rollout: str, user: str) -> Journal:
         cluster, seen, started = self.cluster, self.seen, self.cluster.now()

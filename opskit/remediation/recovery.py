@@ -20,21 +20,21 @@ from opskit.remediation.engine import rollout_ending as rollouts
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.budgets import own_limits
+from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
+from opskit.remediation.engine.pending_taint import remove_everywhere
 from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
 from opskit.remediation.engine.run import Recipe
 from opskit.remediation.engine.runner import carry
-from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.states import state_of
-from opskit.remediation.engine.steering import remove_everywhere
 from opskit.remediation.engine.submission import leave_for_another
-from opskit.remediation.resuming import to_resume
-from opskit.remediation.rolling import drive
+from opskit.remediation.rechecks import to_resume
 from opskit.remediation.routes.leftovers import disarm
+from opskit.remediation.stored_rollout import drive
 from opskit.remediation.terms import in_words
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 
 def resume(
@@ -169,7 +169,7 @@ def preview_resume(cluster: Cluster, id: str) -> list[str]:
     nodes = filter(None, (spec.subject.read(previewing.api, name) for name in names))
     seen = (assess(previewing, spec, node, record.options, for_a_runner=True) for node in nodes)
     return [
-        f"Still to {spec.name}: {some(names, 12) or 'no node'}.",
+        f"Still to {spec.name}: {name_list(names, 12) or 'no node'}.",
         str(Cost.of(cluster.config, seen)),
         *in_words(record.options.policy, isinstance(record, Rollout), cluster.now()),
         *before_binding(cluster),

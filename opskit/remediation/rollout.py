@@ -17,21 +17,21 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, Code, refuse
+from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.occupancy import Occupancy
-from opskit.remediation.engine.paging import store_pages
 from opskit.remediation.engine.records import find, new_id
-from opskit.remediation.engine.running import Running
+from opskit.remediation.engine.rollout_pages import store_pages
 from opskit.remediation.engine.spec import ActionSpec
 from opskit.remediation.engine.submission import leave_for_another, store
 from opskit.remediation.engine.turns import in_order
 from opskit.remediation.forecast import Forecast, forecast
-from opskit.remediation.planning import Asked, propose
+from opskit.remediation.plans import Asked, propose
 from opskit.remediation.proposal import Proposal, require_a_reason, without_the_budgets_override
 from opskit.remediation.request import override_codes
-from opskit.remediation.rolling import drive
+from opskit.remediation.stored_rollout import drive
 from opskit.remediation.terms import Deadline, Terms, in_words, policy_for
 from opskit.support.frames import frame
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _MOST_LINES = 20
 _MAY_PASS = (
@@ -262,7 +262,7 @@ class RolloutPlan:
         notes = [
             note
             if len(names) == len(self._proposals) or note.startswith(names[0])
-            else f"{some(names)}: {note}"
+            else f"{name_list(names)}: {note}"
             for note, names in nodes_by_note.items()
         ]
         passing = (b for each in self._proposals for b in each.blockers if self._is_waited_for(b))

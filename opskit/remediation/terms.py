@@ -14,7 +14,7 @@ from opskit.remediation.engine.spec import BURN_IN, ActionSpec
 from opskit.remediation.engine.tally import MOST_TRIES
 from opskit.remediation.steps.burn_in_job import settings_of
 from opskit.support.durations import parse_duration
-from opskit.support.text import count, span, stamp
+from opskit.support.text import count, duration_text, stamp
 
 _LONGEST_DEADLINE = 30 * 86400
 Deadline = float | str | timedelta | None
@@ -88,7 +88,7 @@ def _seconds(deadline: Deadline) -> float:
     ):
         raise InvalidInput(
             f"{deadline!r} is no deadline. Give seconds, or a time such as 90m or 48h, of up to "
-            f"{span(_LONGEST_DEADLINE)}."
+            f"{duration_text(_LONGEST_DEADLINE)}."
         )
     return seconds
 
@@ -122,7 +122,7 @@ def _burn_in(cluster: LiveCluster, spec: ActionSpec, terms: Terms) -> str:
 
 def in_words(policy: Policy, is_rollout: bool, now: datetime) -> Iterator[str]:
     """A sentence for each way in which it differs from the plain one."""
-    deadline = span(policy.deadline)
+    deadline = duration_text(policy.deadline)
     if policy.jobs is Jobs.WAIT:
         yield f"No job is evicted. A node is cordoned until its jobs finish, {deadline} at most."
     elif policy.jobs is Jobs.EVICT:

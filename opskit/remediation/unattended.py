@@ -13,8 +13,8 @@ from opskit.remediation.engine.records import record_in
 from opskit.remediation.engine.rollout_ending import End, end_as_it_stands
 from opskit.remediation.engine.run import Recipe, Run
 from opskit.remediation.engine.runner import carry
-from opskit.remediation.resuming import to_resume_unattended
-from opskit.remediation.rolling import runner_of
+from opskit.remediation.rechecks import to_resume_unattended
+from opskit.remediation.stored_rollout import runner_of
 
 Claim = Run | Owned[Rollout]
 

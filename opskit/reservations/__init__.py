@@ -1,8 +1,8 @@
 """Koordinator's Reservations, which hold capacity for a pod, and its PodMigrationJobs."""
 
 from opskit.model.holds import Reservation
-from opskit.reservations.building import owners_for, reservation_options
 from opskit.reservations.interpreter import Interpreter, Koordinator, Preemption
+from opskit.reservations.manifests import owners_for, reservation_options
 from opskit.reservations.predicates import (
     find_condition,
     is_available,

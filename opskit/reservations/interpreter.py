@@ -9,7 +9,7 @@ from opskit.errors import Conflict, InvalidInput, NotFound
 from opskit.model.base import Reference
 from opskit.model.holds import Reservation
 from opskit.model.kinds import RESERVATIONS
-from opskit.reservations.building import CREATED_BY
+from opskit.reservations.manifests import CREATED_BY
 
 
 class Preemption(Protocol):

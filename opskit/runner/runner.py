@@ -21,12 +21,12 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks import connection
 from opskit.remediation.custody import check_approval_rules
 from opskit.remediation.engine.blocker import Code, refuse
-from opskit.remediation.engine.ending import describe
+from opskit.remediation.engine.final_message import describe
+from opskit.remediation.engine.handle import in_background
 from opskit.remediation.engine.handover import be_present, is_unclaimed
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.owned import HandedOver
 from opskit.remediation.engine.records import OPEN, record_in
-from opskit.remediation.engine.running import in_background
 from opskit.remediation.engine.states import state_of
 from opskit.remediation.steps.burn_in_job import problems_with
 from opskit.runner.meters import Meters

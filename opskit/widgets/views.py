@@ -27,7 +27,7 @@ from opskit.widgets.pages.table import TablePage
 from opskit.widgets.pages.triage import TriagePage
 from opskit.widgets.pages.workbench import WorkbenchPage
 from opskit.widgets.panel import Panel
-from opskit.widgets.selecting import Selecting, follow
+from opskit.widgets.selection import Selecting, follow
 
 FilePath = str | os.PathLike[str]
 

@@ -10,7 +10,7 @@ import urllib3
 
 import opskit
 from opskit.errors import Expired, Forbidden, NotFound, StaleDataWarning
-from opskit.kube import paging
+from opskit.kube import paged_list
 from opskit.model.kinds import NODES, PODS
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
@@ -245,8 +245,8 @@ def test_a_410_as_the_status_of_the_watch_relists(bed, monkeypatch):
 
 def test_lists_are_paged_and_an_expired_token_starts_over(bed, monkeypatch):
     nodes, api, seen = sorted(bed.node() for _ in range(7)), bed.connect()._api, []
-    monkeypatch.setattr(paging, "PAGE_SIZE", 2)
-    monkeypatch.setattr(paging, "_PAGE_SECONDS", 600)
+    monkeypatch.setattr(paged_list, "PAGE_SIZE", 2)
+    monkeypatch.setattr(paged_list, "_PAGE_SECONDS", 600)
     listing = api.listing(NODES, progress=lambda *done: seen.append(done))
     assert ([node.name for node in listing.items], seen) == (nodes, [(2, 7), (6, 7)])
 
@@ -255,7 +255,7 @@ def test_lists_are_paged_and_an_expired_token_starts_over(bed, monkeypatch):
             raise Expired("compacted", 410)
         return api.transport.request("GET", api.path(NODES), {"limit": limit})
 
-    assert [node.name for node in paging.list_all(NODES.record, fetch, None).items] == nodes
+    assert [node.name for node in paged_list.list_all(NODES.record, fetch, None).items] == nodes
 
 
 def test_a_snapshot_gives_the_same_answers(cluster, tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from opskit.evidence import unpickling
+from opskit.evidence import pickles
 from tests.evidence.test_attached import N1, OFF_THE_BUS, TWO, kernel
 from tests.support.incidents import STEPS, TIMEOUT, Rank, answer, stamped, why
 from tests.support.objects import at
@@ -178,7 +178,7 @@ def doubled(times):
     ],
 )
 def test_a_pickle_that_would_end_the_process_is_only_a_gap(monkeypatch, body):
-    monkeypatch.setattr(unpickling, "MOST_SECONDS", 1)
+    monkeypatch.setattr(pickles, "MOST_SECONDS", 1)
     files = {"trace_rank_0": b"\x80\x02" + body + b"."}
     found = why(FOUR, files=dumps(WAITS, WAITS, WAITS, []) | files)
     assert answer(found) == ("hung", "n3", [])

@@ -6,8 +6,8 @@ from opskit.model.journal import (
     BurnIn,
     Details,
     Journal,
-    Machine,
     Options,
+    PlannedNode,
     State,
     as_data,
 )
@@ -32,7 +32,7 @@ def burn_in(node, result, peer="good", seconds=1800):
         start_time=at(seconds - 60),
         completion_time=at(seconds),
         state=State.SUCCEEDED if result == "passed" else State.FAILED,
-        node=Machine(node, node),
+        node=PlannedNode(node, node),
         steps=(),
         details=Details(1, burn_in=test),
     )

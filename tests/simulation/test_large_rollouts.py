@@ -9,7 +9,7 @@ import pytest
 from msgspec.structs import replace
 
 import opskit
-from opskit.model.journal import Machine, Options, Rollout, State
+from opskit.model.journal import Options, PlannedNode, Rollout, State
 from opskit.remediation import abort, prune, resume, rollout_nodes
 from opskit.remediation.engine.budgets import Budgets
 from opskit.remediation.engine.occupancy import Occupancy
@@ -156,10 +156,10 @@ def test_a_record_that_the_first_release_filled_to_the_brim_can_be_ended(world, 
 
     def as_first_released(number):
         done = [
-            Machine(eks_name(n), m.stable_id(eks_name(n)), m.stable_id("boot"))
+            PlannedNode(eks_name(n), m.stable_id(eks_name(n)), m.stable_id("boot"))
             for n in range(number)
         ]
-        nodes = (*done, Machine("n1", node.uid, node.boot_id, gpus=8))
+        nodes = (*done, PlannedNode("n1", node.uid, node.boot_id, gpus=8))
         return Rollout(
             format=1,
             id="opskit-rollout-0123456789",

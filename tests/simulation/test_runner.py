@@ -5,7 +5,7 @@ import json
 import pytest
 
 import opskit
-from opskit.config import BurnIn, Context, Guards
+from opskit.config import BurnIn, ContextSettings, Guards
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.remediation import abort, pause, resume, runners
 from opskit.sandbox import manifests as m
@@ -260,7 +260,7 @@ def test_what_a_runner_cannot_take_up_again_is_ended_and_not_left_locked(world):
 
 
 def test_the_provider_and_the_image_are_the_runners_own(world):
-    bare = {"contexts": {"simulated": Context(True, lock_namespace=LOCKS)}, "burn_in": {}}
+    bare = {"contexts": {"simulated": ContextSettings(True, lock_namespace=LOCKS)}, "burn_in": {}}
     started(world, settings={"burn_in": {"dcgm": BurnIn("the-runners")}})
     unknown = outcome_of(world, detach("reboot", burn_in="nccl"), settings=bare)
     assert "The runner's settings have no burn-in 'nccl'. They have: dcgm" in str(unknown)

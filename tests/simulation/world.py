@@ -11,7 +11,7 @@ from unittest import mock
 from greenlet import getcurrent
 
 from opskit.cluster.live import LiveCluster
-from opskit.config import BurnIn, Config, Context, Csp, GpuReset, Guards, Timeouts
+from opskit.config import BurnIn, Config, ContextSettings, Csp, GpuReset, Guards, Timeouts
 from opskit.errors import Unavailable
 from opskit.model.kinds import JANITOR_REQUESTS, NODES
 from opskit.runner.runner import Runner
@@ -113,7 +113,7 @@ class World(contextlib.ExitStack):
         """A process that runs `script(cluster)`, once it has connected."""
         process = Process(self.scheduler, name, skew)
         wire = self._wires[process] = Wire(self, process, faults or Faults())
-        context = Context(True, lock_namespace=LOCKS, route="csp", csp=Csp("127.0.0.1:1"))
+        context = ContextSettings(True, lock_namespace=LOCKS, route="csp", csp=Csp("127.0.0.1:1"))
         sections = {
             "contexts": {"simulated": context},
             "guards": Guards(fleet_budget=self.referee.budget),

@@ -6,7 +6,7 @@ import opskit
 from opskit import widgets
 from opskit.errors import Forbidden, Unreachable
 from opskit.sandbox.process import until
-from opskit.widgets.acting.board import board
+from opskit.widgets.actions.board import board
 from opskit.widgets.kit.elements import h
 from opskit.widgets.kit.links import Place, Target
 from tests.remediation.test_endings import store

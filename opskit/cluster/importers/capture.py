@@ -19,7 +19,7 @@ from opskit.model.node import Node, last_heartbeat
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
 from opskit.model.workloads import Workload
-from opskit.support.text import some, utcnow
+from opskit.support.text import name_list, utcnow
 
 SNAPSHOT_FORMAT = 1
 SNAPSHOT_KIND = "OpskitSnapshot"
@@ -262,12 +262,12 @@ class Capture:
                 self.note(f"It is a case file, and holds only {header.job} and its nodes.")
             for name, coverage in () if header.job else header.coverage.items():
                 if coverage.namespaces:
-                    self.note(f"It holds {name} only of {some(coverage.namespaces)}.")
+                    self.note(f"It holds {name} only of {name_list(coverage.namespaces)}.")
                 elif coverage.missing and coverage.installed:
                     self.note(f"It holds no {name}. {coverage.missing}")
             return
         if not self.objects:
-            found = f"only {some(self._others)}" if self._others else "no Kubernetes objects"
+            found = f"only {name_list(self._others)}" if self._others else "no Kubernetes objects"
             notes = (f"{note.removesuffix('.')}." for note in self.notes[:3])
             raise InvalidInput(" ".join([f"{self.source} holds {found}.", *notes, GET_OBJECTS]))
         # A dump does not say when it was made, but it was no earlier than anything in it.
@@ -318,7 +318,7 @@ class Capture:
             raise NotCaptured(f"{self.source} did not capture {kind}. {coverage.missing}")
         if namespace and coverage.namespaces and namespace not in coverage.namespaces:
             raise NotCaptured(
-                f"{self.source} captured {kind} only in {some(coverage.namespaces)}. "
+                f"{self.source} captured {kind} only in {name_list(coverage.namespaces)}. "
                 f"Take a snapshot that includes {namespace!r}."
             )
 

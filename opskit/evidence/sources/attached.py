@@ -16,9 +16,9 @@ from opskit.evidence.kernel_log import HostLog, by_host, is_only_a_message, read
 from opskit.evidence.log_scan import LogScanner
 from opskit.evidence.log_times import Lifetime
 from opskit.evidence.observations import Meaning, Observation, Window
+from opskit.evidence.pickles import PickleReader
 from opskit.evidence.saved_logs import by_pod, journal_as_text
 from opskit.evidence.signatures import Vocabulary, Where
-from opskit.evidence.unpickling import PickleReader
 from opskit.model.base import Metadata
 from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES
@@ -26,7 +26,7 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.archives import Data, walk
 from opskit.support.redaction import redact
-from opskit.support.text import as_utf8, past_the_hole, some
+from opskit.support.text import as_utf8, name_list, past_the_hole
 
 T = TypeVar("T")
 MOST_FILE_BYTES = 256 * 2**20
@@ -125,7 +125,7 @@ class _Files:
             return self._add_kernel_log(name, path, text)
         logs, elsewhere = by_pod(text, self._attempt.namespace, self._members)
         if elsewhere:
-            detail = f"{name} has pods of the same names in {some(sorted(elsewhere))}."
+            detail = f"{name} has pods of the same names in {name_list(sorted(elsewhere))}."
             self.found.append(Gap(name, Cause.PARTIAL, f"{detail} Their lines were left out."))
         if elsewhere and not logs:
             return None
@@ -159,7 +159,8 @@ class _Files:
         }
         if strangers := [host or "no name" for host, node in nodes.items() if node is None]:
             detail = (
-                f"{name} has lines of a host that is no known node ({some(strangers)}). They were "
+                f"{name} has lines of a host that is no known node ({name_list(strangers)}). "
+                "They were "
                 "left out. If it is one, save its `dmesg --time-format iso` as NODE.dmesg."
             )
             self.found.append(Gap(name, Cause.UNREADABLE, redact(detail)))
@@ -167,7 +168,7 @@ class _Files:
         anywhere = bool(self._attempt.unplaced)
         ours = {host: n for host, n in known.items() if anywhere or n in self._attempt.nodes}
         if known and not ours:
-            elsewhere = some(dict.fromkeys(known.values()))
+            elsewhere = name_list(dict.fromkeys(known.values()))
             raise InvalidInput(f"{name} is the log of {elsewhere}, where this attempt did not run.")
         for host, node in ours.items():
             self._add_host_log(name, node, logs[host])

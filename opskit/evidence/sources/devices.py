@@ -21,7 +21,7 @@ from opskit.metrics.series import PROMETHEUS, Series, Topic, moment
 from opskit.metrics.signals import RISES, Grade, Signal
 from opskit.metrics.troubles import Trouble, next_user, troubles
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _MOST_FOLLOWED = 32
 _VANISHED_WITHIN = timedelta(minutes=15)
@@ -35,7 +35,7 @@ def device_faults(gpus: GpuSeries, anchor: datetime) -> Iterator[Observation | G
     needy = (each for each in troubles(around.series) if _needs_a_past(each, start))
     suspect = sorted({each.series.node for each in needy})
     if len(suspect) > _MOST_FOLLOWED:
-        detail = f"The older and later Xids of {some(suspect[_MOST_FOLLOWED:])} were not read."
+        detail = f"The older and later Xids of {name_list(suspect[_MOST_FOLLOWED:])} were not read."
         yield Gap(PROMETHEUS, Cause.PARTIAL, detail)
     sequel = gpus.read(Topic.SEQUEL, suspect[:_MOST_FOLLOWED], anchor - gpus.lookback, gpus.now)
     series = [*around.series, *gpus.recent.of(Signal.UTILISATION, Signal.HOLDER), *sequel.series]

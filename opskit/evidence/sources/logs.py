@@ -19,7 +19,7 @@ from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES
 from opskit.model.pod import ContainerStatus
 from opskit.model.quantity import is_gpu
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 NAME = "logs"
 MOST_BYTES = 2**30
@@ -114,7 +114,7 @@ def _gaps(missing: dict[Gap, list[str]], left: list[str]) -> Iterator[Gap]:
         by_cause[gap.cause].append(gap)
     for cause, gaps in by_cause.items():
         pods = sorted({pod for gap in gaps for pod in missing[gap]})
-        yield Gap(NAME, cause, f"No log of {some(pods, 3)}. {gaps[0].detail}")
+        yield Gap(NAME, cause, f"No log of {name_list(pods, 3)}. {gaps[0].detail}")
     if left:
         yield Gap(
             NAME,

@@ -10,7 +10,7 @@ from opskit.discovery.attempts import Attempt
 from opskit.evidence.observations import SERIES_UNREAD, Meaning, Observation, Window
 from opskit.metrics.series import PROMETHEUS, moment
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 if TYPE_CHECKING:
     from opskit.evidence.gpu_series import GpuSeries
@@ -84,5 +84,5 @@ class CaseFiles:
         pods = {member.pod.uid for member in attempt.members}
         files = reader.case_files.items()
         if names := [path.name for path, case in files if not pods.isdisjoint(case.pod_uids)]:
-            text = f"Also read what the recorder kept: {some(names, 2)}"
+            text = f"Also read what the recorder kept: {name_list(names, 2)}"
             yield Observation(CASE_FILES, "case-file", Meaning.NOTE, text)

@@ -12,7 +12,7 @@ from opskit.evidence.node_history import NodeHistory, node_history
 from opskit.evidence.observations import NODE_REPLACED, NOT_MONITORED, Meaning, Observation, Window
 from opskit.evidence.signatures import Vocabulary
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 NAME = "nodes"
 
@@ -64,7 +64,7 @@ def _missing(history: NodeHistory, attempt: Attempt) -> Iterator[Observation | G
     absent = [name for name in attempt.nodes if name not in history.nodes]
     # A dump that lacks most of the job's nodes is more likely partial than apocalyptic.
     if 2 * len(absent) > max(len(attempt.nodes), 2):
-        yield Gap(NAME, Cause.PARTIAL, f"There is no Node for {some(absent)}.")
+        yield Gap(NAME, Cause.PARTIAL, f"There is no Node for {name_list(absent)}.")
         return
     for name in absent:
         yield Observation(NAME, "node-gone", Meaning.GONE, "Its Node is gone", node=name)

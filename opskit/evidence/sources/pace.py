@@ -17,7 +17,7 @@ from opskit.metrics.stalls import Stall
 from opskit.metrics.stragglers import FEWEST_PEERS, Straggler
 from opskit.metrics.troubles import Trouble, troubles
 from opskit.model.gaps import Cause, Gap
-from opskit.support.text import count, some, span, stamp
+from opskit.support.text import count, duration_text, name_list, stamp
 
 # Their GPUs rest between requests or tasks, and each goes at its own pace.
 _NOT_IN_LOCK_STEP = ("Deployment", "StatefulSet", "LeaderWorkerSet", "Ray", "Spark", "Argo", "Pod")
@@ -119,7 +119,7 @@ def _left_out(gpus: GpuSeries, activity: Activity) -> Iterator[Gap]:
     reporting = {gpu.node for gpu, heard in zip(activity.gpus, lately, strict=True) if heard.any()}
     holding = {pod.node_name for pod in gpus.attempt.pods if pod.gpus and pod.phase == "Running"}
     if reporting and (missing := sorted(holding - reporting)):
-        detail = f"Prometheus has no recent series of the job's GPUs on {some(missing)}."
+        detail = f"Prometheus has no recent series of the job's GPUs on {name_list(missing)}."
         yield Gap(PROMETHEUS, Cause.PARTIAL, f"{detail} They could not be compared.")
 
 
@@ -176,7 +176,7 @@ def _why_not(activity: Activity, stall: Stall | None, in_lock_step: bool) -> Ite
         again = stamp(moment(stall.since + stall.needs))
         yield _note(
             f"Its GPUs have done no work since {stamp(moment(stall.since))}, as in a checkpoint. "
-            f"A pause of {span(stall.needs)} would count as a hang",
+            f"A pause of {duration_text(stall.needs)} would count as a hang",
             f"Look again at {again}. If its owner says that it never pauses so long, it has hung.",
         )
     elif len(activity.gpus) < FEWEST_PEERS:

@@ -11,7 +11,7 @@ from opskit.model.objects import DisruptionBudget
 from opskit.model.pod import Pod
 from opskit.nodeclaims.blockers.blocker import Blocker, By
 from opskit.support.durations import parse_duration
-from opskit.support.text import some, stamp
+from opskit.support.text import name_list, stamp
 
 _DO_NOT_EVICT = "karpenter.sh/do-not-evict"
 _DISRUPTED = Taint("karpenter.sh/disrupted", effect="NoSchedule")
@@ -35,7 +35,7 @@ def protections(pods: Sequence[Pod], now: datetime, *, is_legacy: bool) -> Itera
     for key in (DO_NOT_DISRUPT, _DO_NOT_EVICT) if is_legacy else (DO_NOT_DISRUPT,):
         protected = (_protected(pod, pod.annotations.get(key, ""), now) for pod in pods)
         if names := [name for name in protected if name]:
-            yield Blocker(By.DO_NOT_DISRUPT, f"{key} is set on {some(names)}.")
+            yield Blocker(By.DO_NOT_DISRUPT, f"{key} is set on {name_list(names)}.")
 
 
 def refusals(pods: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> Iterator[Blocker]:
@@ -43,13 +43,13 @@ def refusals(pods: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> Iterat
     refused = defaultdict(list)
     for pod in filter(is_drained, pods):
         covering = sorted((each for each in budgets if each.covers(pod)), key=lambda b: b.key)
-        names = some(each.key for each in covering)
+        names = name_list(each.key for each in covering)
         if len(covering) > 1:
             refused[f"The PodDisruptionBudgets {names} overlap, which bars evicting"].append(pod)
         elif covering and _refuses(covering[0], pod):
             refused[f"The PodDisruptionBudget {names} allows no eviction of"].append(pod)
     for why, held in refused.items():
-        yield Blocker(By.PDB, f"{why} {some(pod.key for pod in held)}.")
+        yield Blocker(By.PDB, f"{why} {name_list(pod.key for pod in held)}.")
 
 
 def _protected(pod: Pod, value: str, now: datetime) -> str:

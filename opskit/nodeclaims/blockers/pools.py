@@ -14,7 +14,7 @@ from opskit.model.quantity import quantity
 from opskit.nodeclaims.blockers.blocker import Blocker, By
 from opskit.nodeclaims.budgets import Budget, budgets_of, next_gap
 from opskit.nodeclaims.deadlines import removal
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 
 class Member(NamedTuple):
@@ -103,7 +103,7 @@ class Pool:
         allowed = tightest.allows(self._size)
         why = f"Its pool's budget ({tightest}) allows {count(allowed, 'node')} out"
         if allowed:
-            why += f", and that is spent on {some(self._out)}, not Ready or being removed"
+            why += f", and that is spent on {name_list(self._out)}, not Ready or being removed"
         if gap := next_gap(spent, self._now):
             return f"{why}. That lasts until {stamp(gap)}."
         if all(budget.schedule for budget in spent):

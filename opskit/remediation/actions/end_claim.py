@@ -9,17 +9,17 @@ from opskit.model.journal import State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node, NodeSpec
 from opskit.nodeclaims.relations import is_same_machine
-from opskit.nodeclaims.storage import as_claim, kind_of
+from opskit.nodeclaims.storage import as_claim, claim_kind
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import THE_ROUTE, ActionSpec, Done, Step, Stop, Subject
 from opskit.remediation.routes import karpenter
-from opskit.support.text import some, span
+from opskit.support.text import duration_text, name_list
 
 
 def _claim(api: Api, name: str) -> NodeClaim | None:
-    found = (api.get(kind_of(old), name) for old in (False, True) if api.serves(kind_of(old)))
+    found = (api.get(claim_kind(old), name) for old in (False, True) if api.serves(claim_kind(old)))
     return next(map(as_claim, filter(None, found)), None)
 
 
@@ -34,7 +34,8 @@ def _has_a_node(api: Api, claim: Node) -> str:
     if not names:
         return ""
     return (
-        f"{claim.name} is the claim of {some(names)}. Terminate that node, which drains it first."
+        f"{claim.name} is the claim of {name_list(names)}. "
+        "Terminate that node, which drains it first."
     )
 
 
@@ -45,7 +46,7 @@ def _check(draft: Draft) -> Iterator[Blocker | Note]:
     stage = find_condition(draft.claim.status.conditions, "Registered") if draft.claim else None
     since = (stage and stage.last_transition_time) or draft.node.metadata.creation_timestamp
     if since and not (stage and stage.status == "True"):
-        waited = span((draft.cluster.now() - since).total_seconds())
+        waited = duration_text((draft.cluster.now() - since).total_seconds())
         yield Note(f"It has had {waited} to join. Karpenter allows 15 min, then ends it itself.")
 
 

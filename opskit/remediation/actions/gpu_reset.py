@@ -23,7 +23,7 @@ from opskit.remediation.steps.health import SOAK, count_gpus, daemons_not_back, 
 from opskit.remediation.steps.protect import PROTECT
 from opskit.remediation.steps.services import RESUME_SERVICES, pods_of_services
 from opskit.remediation.steps.verify import VERIFY
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 def _choose_gpus(node: Node, named: Iterable[str]) -> tuple[str, ...]:
@@ -35,7 +35,7 @@ def _choose_gpus(node: Node, named: Iterable[str]) -> tuple[str, ...]:
     }
     gpus = {uuids.get(gpu, gpu) for gpu in map(_one_gpu, named)}
     if not gpus:
-        hint = f" Its conditions name {some(uuids.values())}." if uuids else ""
+        hint = f" Its conditions name {name_list(uuids.values())}." if uuids else ""
         raise InvalidInput(
             f'Name the GPUs to reset by UUID or PCI id, or say "all" explicitly (--gpus).{hint}'
         )
@@ -62,7 +62,9 @@ def _what_it_resets(draft: Draft) -> Iterator[Note]:
     for fault in (read_fault(each.message) for each in draft.node.status.conditions):
         named = (*fault.uuids, *fault.pci_ids)
         if gpus and fault.hardware and named and set(gpus).isdisjoint(named):
-            yield Note(f"The fault is on {some(fault.uuids or named)}, which this does not reset.")
+            yield Note(
+                f"The fault is on {name_list(fault.uuids or named)}, which this does not reset."
+            )
     if not all(map(GPU_UUID.fullmatch, gpus)):
         yield Note("NVSentinel clears no fault for a reset by PCI id. Give the UUID if you can.")
 
@@ -88,7 +90,7 @@ def _gpus_are_back(run: Run) -> Done | Wait:
     node = run.node()
     now = pods_of_services(run, run.api.pods_on(node.name))
     missing = daemons_not_back(pods_of_services(run, run.journal.pods), now)
-    why = f"{some(missing)} not Ready" if missing else shortfall(run, node)
+    why = f"{name_list(missing)} not Ready" if missing else shortfall(run, node)
     if not why:
         return Done(str(count_gpus(run, node)))
     late = Stop(f"The reset ran, but {why}. Try a reboot.")

@@ -11,7 +11,7 @@ from opskit.remediation.steps.drain import DRAIN
 from opskit.remediation.steps.health import SOAK, count_gpus, shortfall
 from opskit.remediation.steps.protect import PROTECT
 from opskit.remediation.steps.verify import VERIFY
-from opskit.remediation.steps.waiting import WAIT_FOR_JOBS
+from opskit.remediation.steps.wait_for_jobs import WAIT_FOR_JOBS
 
 
 def _is_back(run: Run) -> Done | Wait:

@@ -13,7 +13,7 @@ from opskit.kube.api import Api
 from opskit.model.base import Time
 from opskit.model.kinds import DAEMON_SETS, JANITOR_REQUESTS, LEASES, Kind
 from opskit.model.node import Node
-from opskit.model.objects import Task
+from opskit.model.objects import JobLike
 from opskit.model.pod import Pod
 from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.support.packaged import packaged
@@ -75,7 +75,7 @@ def janitor_requests(api: Api, node: str, ours: str = "") -> Iterator[Blocker | 
                 yield Blocker(Code.OTHER_ACTOR, f"{name} is unfinished. Let it finish.", name)
 
 
-def _requests(api: Api, kind: Kind[Task], node: str) -> list[Task]:
+def _requests(api: Api, kind: Kind[JobLike], node: str) -> list[JobLike]:
     """Without opskit's own for other nodes, of which a rollout leaves one for each."""
     return [
         each for labels in on_or_unlabelled(node) for each in api.listing(kind, labels=labels).items

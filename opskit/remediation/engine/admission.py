@@ -33,7 +33,7 @@ from opskit.remediation.engine.records import (
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import LOCK, UNLOCK, Done, Step
 from opskit.support.retry import compare_and_swap
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 LEDGER = "opskit-admitted"
 Count = Callable[["_Others"], Budgets]
@@ -145,7 +145,7 @@ def _stale(run: Run) -> Iterator[Blocker]:
     if (known := journal.details.known_actions) is not None:
         ran = {each.id for each in past_actions(run.cluster, journal.node.uid)}
         if since := sorted(ran - {*known, journal.id}):
-            message = f"Since the plan was made, {some(since)} ran on it. Plan again."
+            message = f"Since the plan was made, {name_list(since)} ran on it. Plan again."
             yield Blocker(Code.STALE, message)
     rollout = run.api.get(ROLLOUTS, journal.rollout, run.namespace) if journal.rollout else None
     if rollout and is_finished(rollout):

@@ -16,7 +16,7 @@ from opskit import config
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ApiError
 from opskit.model.base import Time
-from opskit.model.journal import Approval, Journal, Machine, Options, Rollout, S, State
+from opskit.model.journal import Approval, Journal, Options, PlannedNode, Rollout, S, State
 from opskit.model.kinds import CONFIG_MAPS, NODES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.handover import Presence
@@ -25,7 +25,7 @@ from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import REQUESTED_BY
 from opskit.remediation.engine.spec import GATES, ActionSpec, Stop
-from opskit.support.text import count, span
+from opskit.support.text import count, duration_text
 
 APPROVED_BY = "opskit.dev/approved-by"
 APPROVED_PLAN = "opskit.dev/approved-plan"
@@ -47,7 +47,7 @@ def why_needed(rules: config.Approval | Presence, spec: ActionSpec, nodes: int, 
     return ""
 
 
-def gpus_touched(cluster: LiveCluster, machines: Sequence[Machine], lost: int) -> int:
+def gpus_touched(cluster: LiveCluster, machines: Sequence[PlannedNode], lost: int) -> int:
     """Those of its nodes or, if that is more, those whose work it stops."""
     fleet = cluster.read(NODES)
     nodes = ((machine, fleet.get(machine.name)) for machine in machines)
@@ -71,7 +71,7 @@ def why_unapproved(
     return why and f"It would now need approval, since {why}. Plan it again."
 
 
-def _machines(record: Journal | Rollout) -> Sequence[Machine]:
+def _machines(record: Journal | Rollout) -> Sequence[PlannedNode]:
     return (record.node,) if isinstance(record, Journal) else record.nodes
 
 
@@ -121,7 +121,7 @@ def answer_in(
     except msgspec.ValidationError:
         return Answer(void=f"{void}: it has no date.")
     if not -_SKEW <= age <= valid_for:
-        return Answer(void=f"{void}: it was not used within {span(valid_for)}.")
+        return Answer(void=f"{void}: it was not used within {duration_text(valid_for)}.")
     return Answer(by)
 
 
@@ -151,7 +151,9 @@ def pending(cluster: LiveCluster, owned: Owned[Journal] | Owned[Rollout], why: s
     answer = answer_in(stored or owned.config_map, record, now, valid_for)
     asked = None if answer.by or not known else known.asked
     if asked and (now - asked).total_seconds() > rules.wait:
-        raise Stop(f"Nobody approved it within {span(rules.wait)}. Plan again.", State.REFUSED)
+        raise Stop(
+            f"Nobody approved it within {duration_text(rules.wait)}. Plan again.", State.REFUSED
+        )
     if not asked and not (in_use and answer.by):
         advisory = not is_enforced(cluster)
         state = Approval(why, advisory, answer.by, None if answer.by else now)

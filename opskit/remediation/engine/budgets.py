@@ -12,7 +12,7 @@ from opskit.config import Config, Guards, Topology, allowance
 from opskit.model.node import Node
 from opskit.model.policy import Limits, Policy
 from opskit.remediation.engine.blocker import Blocker, Code
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _FLEET = "the fleet"
 Fresher = Mapping[str, Node | None]
@@ -129,7 +129,8 @@ class Budgets:
                 yield Blocker(
                     Code.BUDGET,
                     f"The budget of {scope} is {self.allowed(scope)} out of service, and "
-                    f"{len(out)} already are ({some(out) or 'none'}). Wait for them, or repair or "
+                    f"{len(out)} already are ({name_list(out) or 'none'}). "
+                    "Wait for them, or repair or "
                     "uncordon them.",
                 )
 

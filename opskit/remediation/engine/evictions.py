@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from opskit.model.journal import Journal
 from opskit.model.pod import Pod
 from opskit.remediation.engine.run import Run
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 
 def intend(run: Run, pods: Iterable[Pod]) -> None:
@@ -33,5 +33,5 @@ def settle(run: Run, pods: Iterable[Pod]) -> None:
 
 def in_words(journal: Journal) -> str:
     names = [pod.key for pod in journal.pods if pod.uid in journal.evicted]
-    which = f" ({some(names)})" if names else ""
+    which = f" ({name_list(names)})" if names else ""
     return f"Evicted {count(len(journal.evicted), 'pod')}{which}." if journal.evicted else ""

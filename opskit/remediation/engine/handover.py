@@ -12,7 +12,7 @@ from opskit.model.base import Record, Time
 from opskit.model.journal import Handover, S, Stored
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.support.retry import compare_and_swap
-from opskit.support.text import span, stamp
+from opskit.support.text import duration_text, stamp
 
 RUNNERS = "opskit-runners"
 """The ConfigMap in which each runner says that it is alive."""
@@ -76,7 +76,7 @@ def nobody_to_claim(cluster: LiveCluster) -> str:
         return ""
     return (
         "No runner is alive. Nothing happens unless `opskit runner` starts within "
-        f"{span(cluster.config.timeouts.claim)}, and then this expires."
+        f"{duration_text(cluster.config.timeouts.claim)}, and then this expires."
     )
 
 

@@ -8,7 +8,7 @@ from enum import StrEnum
 from opskit.cluster.live import LiveCluster
 from opskit.model.journal import AWAITING_APPROVAL, Journal, Rollout, State
 from opskit.support.redaction import redact
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _MOST_NAMES = 20
 _FORMAT = 1
@@ -29,7 +29,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
     where = cluster.webhook.settings.name or cluster.context
     names = [record.node.name] if isinstance(record, Journal) else [m.name for m in record.nodes]
     size = 1 if isinstance(record, Journal) else record.size
-    what = some(names) if isinstance(record, Journal) else f"of {count(size, 'node')}"
+    what = name_list(names) if isinstance(record, Journal) else f"of {count(size, 'node')}"
     reason = redact(record.options.reason)
     happened, command = {
         News.STARTED: ("has started", "actions"),

@@ -29,7 +29,7 @@ from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.outages import patiently
-from opskit.remediation.engine.records import REQUESTED_BY, body_of, kind_of
+from opskit.remediation.engine.records import REQUESTED_BY, body_of, record_kind
 from opskit.support.retry import compare_and_swap
 from opskit.support.text import stamp
 
@@ -70,7 +70,7 @@ class Owned(Generic[S]):
         self._config = cluster.config
         self._clock = cluster.api.clock
         self._me = record.runner
-        self._kind = kind_of(type(record))
+        self._kind = record_kind(type(record))
         self._mutex = self._clock.mutex()
         self._since_heartbeat: Callable[[], float] = _never
         self._lost: Lost | None = None
@@ -79,7 +79,7 @@ class Owned(Generic[S]):
     def create(cls, cluster: LiveCluster, record: S) -> Self:
         api, namespace = cluster.api, cluster.lock_namespace
         record = replace(record, runner=_new_runner(), lease_seconds=cluster.config.timeouts.lease)
-        kind, body = kind_of(type(record)), body_of(record, cluster.config)
+        kind, body = record_kind(type(record)), body_of(record, cluster.config)
         body["metadata"] |= {"name": record.id, "namespace": namespace}
         if cluster.identity != "unknown":
             body["metadata"]["annotations"] = {REQUESTED_BY: cluster.identity}
@@ -106,7 +106,7 @@ class Owned(Generic[S]):
         `held` is what `seen` says, and `change` is stored with the claim.
         """
         api, record = cluster.api, type(held)
-        kind = kind_of(record)
+        kind = record_kind(record)
         if not held.open:
             raise ActionRefused(f"{held.id} has already ended. {held!r}", [Code.FINISHED])
         alive = ActionRefused(

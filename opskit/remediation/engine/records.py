@@ -52,7 +52,7 @@ def new_id(kind: str) -> str:
     return f"opskit-{kind}-{secrets.token_hex(5)}"
 
 
-def kind_of(record: type[Stored]) -> Kind[ConfigMap]:
+def record_kind(record: type[Stored]) -> Kind[ConfigMap]:
     return JOURNALS if record is Journal else ROLLOUTS
 
 
@@ -62,11 +62,11 @@ def record_in(config_map: ConfigMap) -> type[Journal | Rollout]:
 
 def is_finished(config_map: ConfigMap) -> bool:
     """By its label, which every format keeps."""
-    return config_map.labels.get(kind_of(record_in(config_map)).label) == FINISHED
+    return config_map.labels.get(record_kind(record_in(config_map)).label) == FINISHED
 
 
 def body_of(record: Stored, config: Config) -> Json:
-    labels = {kind_of(type(record)).label: OPEN if record.open else FINISHED}
+    labels = {record_kind(type(record)).label: OPEN if record.open else FINISHED}
     if isinstance(record, Journal):
         jobs = (job for pod in record.pods for job in frameworks(config.jobs).names(pod))
         labels |= labels_for(config, record.node.name, jobs)
@@ -76,7 +76,7 @@ def body_of(record: Stored, config: Config) -> Json:
 
 def list_stored(cluster: LiveCluster, record: type[S], selector: str = "") -> Listed[S]:
     """Fresh from the server. `selector` continues the kind's own label, as in `=open`."""
-    kind = kind_of(record)
+    kind = record_kind(record)
     narrowed = dataclasses.replace(kind, label=kind.label + selector)
     listed = Listed[S]([], [])
     for config_map in cluster.api.all(narrowed, cluster.lock_namespace):

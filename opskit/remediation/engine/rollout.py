@@ -18,23 +18,23 @@ from opskit.model.policy import Jobs
 from opskit.model.windows import next_opening
 from opskit.remediation.engine import admission, approval
 from opskit.remediation.engine.budgets import Budgets
-from opskit.remediation.engine.ending import describe
+from opskit.remediation.engine.final_message import describe
 from opskit.remediation.engine.fleet import WatchedFleet
 from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import HandedOver, Lost, Owned
-from opskit.remediation.engine.paging import Pages
+from opskit.remediation.engine.pending_taint import Steering
 from opskit.remediation.engine.rollout_ending import End, close
+from opskit.remediation.engine.rollout_pages import Pages
 from opskit.remediation.engine.run import Parent
 from opskit.remediation.engine.spec import ActionSpec, Stop
-from opskit.remediation.engine.steering import Steering
 from opskit.remediation.engine.takeover import Lookup
 from opskit.remediation.engine.tally import Standing, Tally
 from opskit.remediation.engine.turns import WIDEST_WAVE, Queue, idle_instead, next_turn
 from opskit.remediation.engine.underway import Submit, Underway
-from opskit.support.text import some, span, stamp
+from opskit.support.text import duration_text, name_list, stamp
 
 _IDLE = "idle"
 """Under this name, a rollout's record says since when no node has been able to begin."""
@@ -239,7 +239,9 @@ class RolloutRunner:
             return End(State.PAUSED, f"{why}\n{self._resume} once that is settled.")
         for machine in tally.among(Standing.TO_DO):
             reason = tally.held_up.get(machine.uid, why)
-            tally.skip(machine, f"It could not begin within {span(policy.deadline)}. {reason}")
+            tally.skip(
+                machine, f"It could not begin within {duration_text(policy.deadline)}. {reason}"
+            )
         return End(State.INCOMPLETE)
 
     def _explain(self) -> str:
@@ -256,7 +258,7 @@ class RolloutRunner:
         waited = self._seconds_since(idle.since)
         if idle.count or waited < min(_STALLED_AFTER, self._policy.deadline / 2):
             return idle
-        detail = f"No node has been able to begin for {span(waited)}."
+        detail = f"No node has been able to begin for {duration_text(waited)}."
         tell(self._cluster, News.STALLED, self._owned.record, detail)
         return replace(idle, count=1)
 
@@ -266,11 +268,11 @@ class RolloutRunner:
     def _report(self, waiting: str = "", idle: Progress | None = None) -> None:
         owned, names = self._owned, self._underway.names
         was = owned.record
-        now = f"; now {some(names)}" if names else ""
+        now = f"; now {name_list(names)}" if names else ""
         if waiting and waiting not in was.message:
             _log.info("waiting", extra={"facts": {"id": was.id, "why": waiting}})
         if not waiting and (busy := self._waiting_for_jobs()):
-            waiting = f"Waiting for the jobs on {some(busy)}."
+            waiting = f"Waiting for the jobs on {name_list(busy)}."
         message = (
             f"{self._tally.count(Standing.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
         )

@@ -13,18 +13,18 @@ from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
 from opskit.model.journal import Journal, Rollout, State, read_stored
 from opskit.model.node import Node
-from opskit.remediation.engine import ending, steering
+from opskit.remediation.engine import final_message, pending_taint
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.fleet import cordoned_nodes
+from opskit.remediation.engine.handle import in_background
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
-from opskit.remediation.engine.paging import Pages
 from opskit.remediation.engine.records import list_open, locate, read_rollout
-from opskit.remediation.engine.running import in_background
+from opskit.remediation.engine.rollout_pages import Pages
 from opskit.remediation.engine.takeover import Lookup, claim_rollout, follow, request_stop
 from opskit.remediation.engine.tally import Standing, Tally
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 _MOST_NAMED = 12
 _MOST_QUOTED = 5
@@ -42,24 +42,26 @@ def close(
     owned.amend(tally.applied_to)
     pages.store(with_done=True)
     journals = tally.journals
-    counts = ending.sentences(_counts(owned.record, tally, end))
+    counts = final_message.sentences(_counts(owned.record, tally, end))
     parts = [counts, end.why, *_skipped(tally), *tally.unreadable[:_MOST_QUOTED]]
     parts += [each for each in _remarks(journals) if each not in end.why][:_MOST_QUOTED]
     if evicted := sum(len(journal.evicted) for journal in journals):
         parts.append(f"In all it evicted {count(evicted, 'pod')}.")
     nodes = patiently(cluster, lambda: cordoned_nodes(cluster.api))
     if cordoned := [node.name for node in nodes if _has_cordoned(journals, node)]:
-        left = ending.sentences((left, f"Left cordoned: {some(cordoned, _MOST_NAMED)}."))
+        left = final_message.sentences(
+            (left, f"Left cordoned: {name_list(cordoned, _MOST_NAMED)}.")
+        )
     is_paused = end.state is State.PAUSED
     ended = {
         "state": end.state,
-        "message": ending.sentences((*parts, left)),
+        "message": final_message.sentences((*parts, left)),
         "completion_time": None if is_paused else cluster.now(),
         "details": replace(owned.record.details, progress={}),
     }
     patiently(cluster, lambda: owned.update(None, **ended))
     news, why = _news_of(owned.record)
-    tell(cluster, news, owned.record, ending.sentences((why, counts, left)))
+    tell(cluster, news, owned.record, final_message.sentences((why, counts, left)))
     if is_paused:
         with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
             owned.let_go()
@@ -87,9 +89,9 @@ def _counts(rollout: Rollout, tally: Tally, end: End) -> Iterator[str]:
     yield f"{tally.count(Standing.DONE):,} of {count(rollout.size, 'node')} done."
     failed = [machine.name for machine in tally.among(Standing.FAILED)]
     if failed and (end.state is State.INCOMPLETE or rollout.options.policy.max_failures):
-        yield f"Failed: {some(failed, _MOST_NAMED)}."
+        yield f"Failed: {name_list(failed, _MOST_NAMED)}."
     if skipped := [machine.name for machine in tally.among(Standing.SKIPPED)]:
-        yield f"Skipped: {some(skipped, _MOST_NAMED)}."
+        yield f"Skipped: {name_list(skipped, _MOST_NAMED)}."
 
 
 def _skipped(tally: Tally) -> list[str]:
@@ -129,9 +131,9 @@ def end_as_it_stands(cluster: LiveCluster, owned: Owned[Rollout], end: End) -> N
     rollout = owned.record
     tally = patiently(cluster, lambda: Tally(cluster, rollout))
     if rollout.nodes:
-        left = steering.Steering(cluster, owned).end(rollout)
+        left = pending_taint.Steering(cluster, owned).end(rollout)
     else:  # A page is lost.
-        left = steering.remove_everywhere(cluster, rollout.id)
+        left = pending_taint.remove_everywhere(cluster, rollout.id)
     close(cluster, owned, tally, Pages(cluster, owned), end, left)
 
 

@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 from opskit.errors import ActionFailed, ActionRefused, ApiError, InvalidInput, OpskitError
 from opskit.model.journal import Journal, Progress, State, StepRecord
-from opskit.remediation.engine import ending
+from opskit.remediation.engine import final_message
 from opskit.remediation.engine.admission import RELEASE_LOCK, TAKE_LOCK
 from opskit.remediation.engine.gates import gates_of
 from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.late_writes import after_losing
 from opskit.remediation.engine.lock import NodeLock
-from opskit.remediation.engine.losing import after_losing
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import HandedOver, Lost
 from opskit.remediation.engine.run import Run, with_step
 from opskit.remediation.engine.spec import LOCK, Done, Step, Stop, Wait, clean_up_after
-from opskit.support.text import span
+from opskit.support.text import duration_text
 
 _TOUCH = "opskit.dev/taken-over"
 _log = logging.getLogger("opskit.actions")
@@ -38,7 +38,7 @@ def carry(run: Run) -> Journal:
             undoing = clean_up_after(work if run.journal.done(LOCK) else [TAKE_LOCK])
             for step in _in_journal(run, undoing):
                 _clean_up(run, step)
-            ending.close(run)
+            final_message.close(run)
     except HandedOver:
         raise
     except Lost as lost:
@@ -79,13 +79,13 @@ def _begin_or_go_on(run: Run, steps: list[Step]) -> None:
             return run.owned.amend(outcome=State.REFUSED, message=expired)
         _work(run, patiently(run.cluster, lambda: gates_of(run)))
     if run.journal.outcome is None and not run.is_told_to_stop:
-        ending.announce(run, "Started", run.options.reason)
+        final_message.announce(run, "Started", run.options.reason)
         if not any(_record(run, step).started for step in steps if step is not TAKE_LOCK):
             tell(run.cluster, News.STARTED, run.journal)
     if run.journal.outcome is None:
         _work(run, steps)
     if run.journal.outcome is None:
-        message, keep_cordon = ending.success(run), not run.spec.repair
+        message, keep_cordon = final_message.success(run), not run.spec.repair
         run.owned.amend(outcome=State.SUCCEEDED, message=message, keep_cordon=keep_cordon)
     return None
 
@@ -127,7 +127,7 @@ def _clean_up(run: Run, step: Step) -> None:
     except Exception as error:
         if isinstance(error, Lost) or is_outage(error) or step is RELEASE_LOCK:
             raise
-        note, outcome = ending.describe(error), run.journal.outcome
+        note, outcome = final_message.describe(error), run.journal.outcome
         run.remark(f"Left for you to do: {step.title.lower()}. {note}")
         run.owned.amend(
             lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=note),
@@ -182,7 +182,10 @@ def _wait(run: Run, step: Step, wait: Wait, afresh: bool) -> Done | Wait:
     left = wait.timeout - (run.now() - last.since).total_seconds()
     if left <= 0:
         if wait.expired is None:
-            raise Stop(f"{step.title}: gave up after {span(wait.timeout)}. {wait.why.rstrip('.')}.")
+            raise Stop(
+                f"{step.title}: gave up after {duration_text(wait.timeout)}. "
+                f"{wait.why.rstrip('.')}."
+            )
         if isinstance(wait.expired, Stop):
             raise wait.expired
         return patiently(run.cluster, wait.expired)
@@ -203,7 +206,7 @@ def _store(run: Run, step: Step, **fields: object) -> None:
 
 
 def _interrupted(run: Run, error: Exception) -> ActionFailed:
-    journal, detail = run.journal, ending.describe(error)
+    journal, detail = run.journal, final_message.describe(error)
     step = next((each.name for each in journal.steps if not each.finished), "the end")
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
@@ -211,11 +214,11 @@ def _interrupted(run: Run, error: Exception) -> ActionFailed:
     if not (journal.details.handover or journal.rollout):  # Those are told of as a whole.
         tell(run.cluster, News.STALLED, journal, "Its runner was interrupted.")
     return ActionFailed(
-        ending.sentences(
+        final_message.sentences(
             (
                 f"{journal.id} stopped at {step!r} and is still open, so {journal.node.name} "
                 f"stays locked. {detail}",
-                ending.so_far(run),
+                final_message.so_far(run),
                 f"Run `opskit resume {journal.id}` to go on, or `opskit abort {journal.id}`.",
             )
         )

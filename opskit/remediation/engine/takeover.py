@@ -12,8 +12,8 @@ from opskit.model.journal import (
     FORMAT,
     POLICY_KEY,
     Journal,
-    Machine,
     Options,
+    PlannedNode,
     Rollout,
     S,
     State,
@@ -23,13 +23,13 @@ from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import after_a_standstill
 from opskit.remediation.engine.blocker import Code
-from opskit.remediation.engine.ending import sentences
+from opskit.remediation.engine.final_message import sentences
 from opskit.remediation.engine.handover import claimed
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import HandedOver, Owned, stays_silent
-from opskit.remediation.engine.paging import store_pages
 from opskit.remediation.engine.records import Unreadable, body_of, locate, read_rollout, record_in
+from opskit.remediation.engine.rollout_pages import store_pages
 from opskit.remediation.engine.run import Parent, Recipe, Run
 from opskit.remediation.engine.runner import carry
 from opskit.support.retry import compare_and_swap
@@ -156,7 +156,7 @@ def close_damaged(
         "completion_time": cluster.now(),
         "message": message,
     }
-    node = Machine(name or "unknown", seen.labels.get(NODE_UID, ""))
+    node = PlannedNode(name or "unknown", seen.labels.get(NODE_UID, ""))
     own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}
     closed = record_in(seen)(**common, **own)  # type: ignore[arg-type]
     body = body_of(closed, cluster.config)

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
-from opskit.model.journal import Journal, Machine, Rollout, State
+from opskit.model.journal import Journal, PlannedNode, Rollout, State
 from opskit.model.policy import Policy
 from opskit.remediation.engine.records import list_stored
 
@@ -26,7 +26,7 @@ class Standing(Enum):
     SKIPPED = auto()
 
 
-def action_id(rollout: Rollout, machine: Machine, earlier_tries: int) -> str:
+def action_id(rollout: Rollout, machine: PlannedNode, earlier_tries: int) -> str:
     """Fixed beforehand, so that two runners cannot both begin the same try."""
     first = rollout.actions[machine.uid]
     if not earlier_tries:
@@ -35,7 +35,7 @@ def action_id(rollout: Rollout, machine: Machine, earlier_tries: int) -> str:
     return first[:-_RANDOM_PART] + digest[:_RANDOM_PART]
 
 
-def ids_of_tries(rollout: Rollout, machine: Machine, stored: Container[str]) -> list[str]:
+def ids_of_tries(rollout: Rollout, machine: PlannedNode, stored: Container[str]) -> list[str]:
     ids = (action_id(rollout, machine, number) for number in itertools.count())
     return list(itertools.takewhile(stored.__contains__, ids))
 
@@ -66,7 +66,7 @@ class Tally:
         self.skipped = dict(rollout.details.skipped)
         self.unreadable: list[str] = []
         self.tries: dict[str, list[Journal]] = {}
-        self.nodes: dict[Standing, dict[str, Machine]] = {each: {} for each in Standing}
+        self.nodes: dict[Standing, dict[str, PlannedNode]] = {each: {} for each in Standing}
         """By UID."""
         self._strays = [each for each in listed.records if each.rollout == rollout.id]
         self.has_a_canary = False
@@ -87,31 +87,31 @@ class Tally:
         tries = (journal for each in self.tries.values() for journal in each)
         return [*tries, *(each for each in self._strays if each.node.uid not in self.tries)]
 
-    def among(self, standing: Standing) -> list[Machine]:
+    def among(self, standing: Standing) -> list[PlannedNode]:
         return list(self.nodes[standing].values())
 
     def count(self, standing: Standing) -> int:
         return len(self.nodes[standing])
 
-    def next_id(self, machine: Machine) -> str:
+    def next_id(self, machine: PlannedNode) -> str:
         return action_id(self._rollout, machine, len(self.tries[machine.uid]))
 
-    def note(self, machine: Machine, journal: Journal) -> Standing:
+    def note(self, machine: PlannedNode, journal: Journal) -> Standing:
         """Take in a try that has begun or ended."""
         earlier = [each for each in self.tries[machine.uid] if each.id != journal.id]
         self.tries[machine.uid] = [*earlier, journal]
         self.held_up.pop(machine.uid, None)
         return self._move(machine, self._judge(machine))
 
-    def forget(self, machine: Machine) -> None:
+    def forget(self, machine: PlannedNode) -> None:
         """Its last try was withdrawn before it had acted."""
         self.tries[machine.uid].pop()
         self._move(machine, self._judge(machine))
 
-    def hold(self, machine: Machine, why: str) -> None:
+    def hold(self, machine: PlannedNode, why: str) -> None:
         self.held_up[machine.uid] = why[:_LONGEST_REASON]
 
-    def skip(self, machine: Machine, why: str) -> None:
+    def skip(self, machine: PlannedNode, why: str) -> None:
         self.skipped[machine.uid] = why[:_LONGEST_REASON]
         self._move(machine, Standing.SKIPPED)
 
@@ -119,7 +119,7 @@ class Tally:
         details = replace(rollout.details, held_up=dict(self.held_up), skipped=dict(self.skipped))
         return replace(rollout, done=tuple(self.nodes[Standing.DONE]), details=details)
 
-    def _judge(self, machine: Machine) -> Standing:
+    def _judge(self, machine: PlannedNode) -> Standing:
         tries, policy = self.tries[machine.uid], self._rollout.options.policy
         if tries and tries[-1].open:
             return Standing.UNDERWAY
@@ -133,7 +133,7 @@ class Tally:
             self.hold(machine, tries[-1].message)
         return Standing.SKIPPED if machine.uid in self.skipped else Standing.TO_DO
 
-    def _move(self, machine: Machine, standing: Standing) -> Standing:
+    def _move(self, machine: PlannedNode, standing: Standing) -> Standing:
         for each in self.nodes.values():
             each.pop(machine.uid, None)
         self.nodes[standing][machine.uid] = machine

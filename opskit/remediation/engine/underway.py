@@ -10,21 +10,21 @@ from concurrent.futures import Future
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionFailed, ActionRefused, NotFound, OpskitError
-from opskit.model.journal import Journal, Machine, State, read_stored
+from opskit.model.journal import Journal, PlannedNode, State, read_stored
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.handle import in_background
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import HandedOver, Lost
 from opskit.remediation.engine.records import locate
 from opskit.remediation.engine.rollout_ending import await_all
 from opskit.remediation.engine.run import Parent, Run
 from opskit.remediation.engine.runner import carry
-from opskit.remediation.engine.running import in_background
 from opskit.remediation.engine.spec import LOCK
 from opskit.remediation.engine.submission import withdraw
 from opskit.remediation.engine.takeover import Lookup, follow
 from opskit.remediation.engine.tally import Standing, Tally
 
-Submit = Callable[[Parent, Machine, str], Run]
+Submit = Callable[[Parent, PlannedNode, str], Run]
 """Plans one node afresh and submits its action with that id, or raises `ActionRefused`."""
 
 _ABOUT_EVERY_NODE = {
@@ -57,7 +57,7 @@ class Underway:
         self._cluster, self._parent, self._tally = cluster, parent, tally
         self._submit, self._lookup = submit, lookup
         self._clock = cluster.api.clock
-        self._futures: dict[Machine, Future[Journal]] = {}
+        self._futures: dict[PlannedNode, Future[Journal]] = {}
         self._resting: dict[str, float] = {}
         """By UID, until when."""
         self._rests = Counter[str]()
@@ -67,7 +67,7 @@ class Underway:
     def names(self) -> list[str]:
         return [machine.name for machine in self._futures]
 
-    def due(self) -> list[Machine]:
+    def due(self) -> list[PlannedNode]:
         now = self._clock.monotonic()
         return [
             m for m in self._tally.among(Standing.TO_DO) if self._resting.get(m.uid, now) <= now
@@ -81,7 +81,7 @@ class Underway:
             journal = self._tally.tries[machine.uid][-1]
             self._launch(machine, journal, functools.partial(self._follow, journal.id))
 
-    def collect(self) -> list[Machine]:
+    def collect(self) -> list[PlannedNode]:
         """Those whose action has ended since. Raises what kept one from its end."""
         ended = [machine for machine, future in self._futures.items() if future.done()]
         for machine in ended:
@@ -96,9 +96,9 @@ class Underway:
                     self._rest(machine)
         return ended
 
-    def begin(self, group: Sequence[Machine]) -> bool:
+    def begin(self, group: Sequence[PlannedNode]) -> bool:
         """Whether all of them began. All are locked before any acts, since they share a job."""
-        runs: dict[Machine, Run] = {}
+        runs: dict[PlannedNode, Run] = {}
         try:
             for machine in group:
                 if not (self.refusal_for_all or self._is_halted()) and (run := self._try(machine)):
@@ -119,7 +119,7 @@ class Underway:
     def _is_halted(self) -> bool:
         return bool(self._parent.why_stop()) or self._parent.is_leaving() or self.has_a_failure()
 
-    def _try(self, machine: Machine) -> Run | None:
+    def _try(self, machine: PlannedNode) -> Run | None:
         id = self._tally.next_id(machine)
         try:
             run = patiently(self._cluster, lambda: self._submit(self._parent, machine, id))
@@ -139,14 +139,14 @@ class Underway:
         self._doubts = 0
         return run if self._may_go_on(run) else None
 
-    def _put_off(self, machine: Machine, refusal: ActionRefused) -> None:
+    def _put_off(self, machine: PlannedNode, refusal: ActionRefused) -> None:
         self._tally.hold(machine, str(refusal))
         self._rest(machine)
         self._doubts = self._doubts + 1 if refusal.codes & _PERHAPS_ABOUT_EVERY_NODE else 0
         if refusal.codes & _ABOUT_EVERY_NODE or self._doubts >= _MOST_DOUBTS:
             self.refusal_for_all = str(refusal)
 
-    def _rest(self, machine: Machine) -> None:
+    def _rest(self, machine: PlannedNode) -> None:
         """A rollout that is not patient comes back to it once the others are through."""
         polls = min(_FIRST_REST * 2 ** min(self._rests[machine.uid], 10), _LONGEST_REST)
         self._rests[machine.uid] += 1
@@ -177,18 +177,18 @@ class Underway:
     def _follow(self, id: str) -> Journal:
         return follow(self._cluster, id, self._lookup, self._parent)
 
-    def _follow_late(self, machine: Machine, id: str) -> None:
+    def _follow_late(self, machine: PlannedNode, id: str) -> None:
         with contextlib.suppress(NotFound):  # It has been withdrawn again.
             journal = read_stored(
                 Journal, patiently(self._cluster, lambda: locate(self._cluster, id))
             )
             self._launch(machine, journal, functools.partial(self._follow, id))
 
-    def _was_withdrawn(self, machine: Machine) -> bool:
+    def _was_withdrawn(self, machine: PlannedNode) -> bool:
         steps = self._tally.tries[machine.uid][-1].steps
         return not any(step.started for step in steps if step.name != LOCK)
 
-    def _launch(self, machine: Machine, journal: Journal, work: Callable[[], Journal]) -> None:
+    def _launch(self, machine: PlannedNode, journal: Journal, work: Callable[[], Journal]) -> None:
         self._tally.note(machine, journal)
         future = self._futures[machine] = in_background(self._clock, f"opskit-{machine.name}", work)
         future.add_done_callback(lambda _: self._wake.set())

@@ -16,9 +16,9 @@ from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.routes import movable
 from opskit.remediation.steps.drain import evict
 from opskit.reservations import is_available, is_failed, is_succeeded
-from opskit.reservations.building import ALLOCATED, reservation_options
+from opskit.reservations.manifests import ALLOCATED, reservation_options
 from opskit.reservations.tables import explain_hold
-from opskit.support.text import count, some, span
+from opskit.support.text import count, duration_text, name_list
 
 
 def _check(draft: Draft) -> Iterator[Remark]:
@@ -63,7 +63,7 @@ def _reserve(run: Run) -> Done | Wait:
     holds = _holds(run).values()
     waiting = [hold for hold in holds if not _is_usable(run, hold)]
     if not waiting:
-        return Done(f"Held on {some(sorted({hold.node_name for hold in holds}))}")
+        return Done(f"Held on {name_list(sorted({hold.node_name for hold in holds}))}")
     reasons = (explain_hold(h, run.now()) or f"{h.name} is no longer usable." for h in waiting)
     why = " ".join(dict.fromkeys(reasons))
     message = f"Capacity could not be reserved, so nothing was evicted. {why}"
@@ -94,7 +94,7 @@ def _move(run: Run) -> Done | Wait:
     landed = [hold for hold in holds.values() if _has_landed(run, hold)]
     all_landed = len(landed) >= gone
     if all_landed and not here:
-        nodes = some(sorted({hold.node_name for hold in landed}))
+        nodes = name_list(sorted({hold.node_name for hold in landed}))
         return Done(f"Moved {count(gone, 'pod')} to {nodes}" if gone else "No pod had to move")
     tally = f"{gone} evicted, {len(landed)} Ready on a hold, {len(unmoved)} not moved"
     if not all_landed and any(map(is_failed, holds.values())):
@@ -103,7 +103,7 @@ def _move(run: Run) -> Done | Wait:
     if all_landed and len(unmoved) == len(here):
         status = _evict_next(run, unmoved[0], list(holds.values()), any_gone=gone > 0)
     seconds = (run.options.drain_timeout or run.timeouts.drain) + run.timeouts.replacement
-    late = Stop(f"Stalled for {span(seconds)}: {status}. {tally}.", State.BLOCKED)
+    late = Stop(f"Stalled for {duration_text(seconds)}: {status}. {tally}.", State.BLOCKED)
     return Wait(f"{status} ({tally})", seconds, expired=late, progress=len(landed))
 
 
@@ -113,7 +113,7 @@ def _evict_next(run: Run, fate: Fate, holds: list[Reservation], any_gone: bool) 
     if not any(_is_usable(run, hold) for hold in its):
         message = f"{pod.key} stays: its hold has expired, or another pod has taken it. Plan again."
         raise Stop(message, State.BLOCKED, keep_cordon=any_gone)
-    return some(evict(run, [fate])) or f"Evicted {pod.key}"
+    return name_list(evict(run, [fate])) or f"Evicted {pod.key}"
 
 
 def _release(run: Run) -> Done:

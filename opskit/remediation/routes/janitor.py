@@ -22,7 +22,7 @@ from opskit.remediation.routes.janitor_requests import Request, RequestKind, del
 from opskit.remediation.steps import signal
 from opskit.remediation.steps.health import unchanged_and_healthy
 from opskit.remediation.steps.verify import stop_if_back_in_service
-from opskit.support.text import span
+from opskit.support.text import duration_text
 
 
 def _manifest(what: RequestKind, metadata: Json, node: str, options: Options) -> Json:
@@ -104,7 +104,7 @@ def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
         if node is None or node.boot_id != run.machine.boot_id:
             delete(what, run, request)  # It was done by hand, and must not be done again.
         stop_if_back_in_service(run)
-    late = Stop(f"{what.name(run)} is unfinished after {span(seconds)}: {why}.")
+    late = Stop(f"{what.name(run)} is unfinished after {duration_text(seconds)}: {why}.")
     # The janitor's own limits are about the same; leave it time to report them.
     return Wait(f"Waiting: {why}", seconds + run.timeouts.janitor_pickup, expired=late)
 

@@ -10,14 +10,14 @@ from opskit.model.base import is_true
 from opskit.model.decoding import Json
 from opskit.model.journal import Options, SignalOutcome, State
 from opskit.model.kinds import Kind
-from opskit.model.objects import Task
+from opskit.model.objects import JobLike
 from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Stop, Wait
 from opskit.remediation.steps import signal
 from opskit.support.retry import compare_and_swap
 
-Request = Task
+Request = JobLike
 
 
 @dataclass(frozen=True)

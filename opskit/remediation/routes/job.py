@@ -19,7 +19,7 @@ from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.steps import jobs, services, signal
 from opskit.remediation.steps.health import unchanged_and_healthy
-from opskit.support.text import span
+from opskit.support.text import duration_text
 
 
 def job_spec(settings: GpuReset, node: str, options: Options) -> Json:
@@ -92,7 +92,7 @@ def _await(run: Run) -> Done | Wait:
         raise Stop(f"The reset Job failed ({failure.reason}). {advice}{then}")
     if jobs.has_ended(job):
         return Done("The Job succeeded")
-    late = Stop(f"The reset Job did not finish in {span(seconds)}. {advice}")
+    late = Stop(f"The reset Job did not finish in {duration_text(seconds)}. {advice}")
     return Wait(
         advice if no_pod else "Waiting: the reset Job has not finished", seconds, expired=late
     )

@@ -8,7 +8,7 @@ from opskit.model.journal import SignalOutcome, State
 from opskit.model.kinds import MACHINES, NODE_CLAIMS
 from opskit.model.node import Node
 from opskit.nodeclaims.relations import nodes_for
-from opskit.nodeclaims.storage import kind_of
+from opskit.nodeclaims.storage import claim_kind
 from opskit.remediation.checks.karpenter import manages
 from opskit.remediation.checks.twins import REMOVE_THE_OTHER
 from opskit.remediation.engine.blocker import Blocker, Code, Note
@@ -19,7 +19,7 @@ from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.steps import signal
 from opskit.remediation.steps.protect import planned_claim
 from opskit.remediation.steps.verify import VERIFY, proved
-from opskit.support.text import some, span
+from opskit.support.text import duration_text, name_list
 
 
 def _is_its_owner(cluster: LiveCluster, node: Node) -> bool:
@@ -29,14 +29,14 @@ def _is_its_owner(cluster: LiveCluster, node: Node) -> bool:
 def _check(draft: Draft) -> Iterator[Remark]:
     claim, node = draft.claim, draft.node
     if claim is None:
-        names = some(each.name for each in draft.claims) or "none"
+        names = name_list(each.name for each in draft.claims) or "none"
         message = f"{node.name} must have exactly one claim, and has: {names}. See the audit."
         yield Blocker(Code.ROUTE, message)
         return
-    yield from needs("get delete", kind_of(claim.is_machine))
+    yield from needs("get delete", claim_kind(claim.is_machine))
     others = [each.name for each in nodes_for(draft.cluster, claim) if each.name != node.name]
     if others and draft.spec.subject.is_node:
-        message = f"{claim.name} is also the claim of {some(others)}, which would go with it."
+        message = f"{claim.name} is also the claim of {name_list(others)}, which would go with it."
         yield Blocker(Code.DUPLICATE_NODE, f"{message} {REMOVE_THE_OTHER}")
     else:
         yield Note(f"Deletes {claim.kind} {claim.name}, which cannot be cancelled.")
@@ -53,7 +53,7 @@ def _delete_claim(run: Run) -> Done:
     if claim and not (sent and claim.terminating):
         signal.intend(run)
         try:
-            run.api.delete(kind_of(claim.is_machine), claim)
+            run.api.delete(claim_kind(claim.is_machine), claim)
         except Conflict:
             pass  # It has gone, and another has its name.
         except ApiError as error:
@@ -80,7 +80,8 @@ def _gone(run: Run) -> Done | Wait:
     def give_up() -> Done:
         run.set_condition("NodeTerminated", "False", "Timeout", why)
         raise Stop(
-            f"After {span(run.timeouts.terminate)}, {why}. It will go on trying, and cannot be "
+            f"After {duration_text(run.timeouts.terminate)}, {why}. "
+            "It will go on trying, and cannot be "
             "stopped. Read its log, and leave the finalizers alone."
         )
 

@@ -17,9 +17,9 @@ from opskit.remediation.engine.draft import Draft, Fate, Remark, needs
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.routes import movable
-from opskit.reservations.building import reservation_options
+from opskit.reservations.manifests import reservation_options
 from opskit.reservations.tables import explain_job
-from opskit.support.text import count, some, span
+from opskit.support.text import count, duration_text, name_list
 
 _EXEMPT = "descheduler.alpha.kubernetes.io/evict"
 _SYSTEM_CRITICAL = 2_000_000_000
@@ -103,15 +103,17 @@ def _follow(run: Run) -> Done | Wait:
     waits = [explain_job(job) or "Koordinator is at work." for job in jobs if not job.finished]
     if failed and not waits:
         reasons = (f"Koordinator gave up on {job.name}. {explain_job(job)}" for job in failed)
-        raise Stop(some(reasons, 2))
+        raise Stop(name_list(reasons, 2))
     waits = waits or _unready_replacements(run, jobs)
     waits = waits or [f"{fate.pod.key} is still here." for fate in here]
     if not waits:
-        nodes = some(sorted({job.status.node_name for job in jobs}))
+        nodes = name_list(sorted({job.status.node_name for job in jobs}))
         return Done(f"Moved {count(len(jobs), 'pod')} to {nodes}" if jobs else "No pod had to move")
     why, moved = " ".join(dict.fromkeys(waits)), len(run.journal.moving) - len(here)
     seconds = run.options.drain_timeout or run.timeouts.drain
-    message = f"Koordinator has moved {count(moved, 'pod')}, and none for {span(seconds)}. {why}"
+    message = (
+        f"Koordinator has moved {count(moved, 'pod')}, and none for {duration_text(seconds)}. {why}"
+    )
     late = Stop(message, State.BLOCKED, keep_cordon=moved > 0)
     # It paces itself: a small workload loses one pod in five minutes.
     progress = moved + sum(job.finished for job in jobs)

@@ -21,7 +21,7 @@ from opskit.remediation.steps import burn_in_job, jobs
 from opskit.remediation.steps.cordon import still_cordoned
 from opskit.remediation.steps.health import SOAK
 from opskit.support.redaction import redact
-from opskit.support.text import some, span
+from opskit.support.text import duration_text, name_list
 
 _LOG_LINES = 200
 _LOG_BYTES = 2**20
@@ -125,9 +125,9 @@ def _judge(run: Run, sides: list[_Side]) -> Done | Wait:
     seconds = burn_in_job.settings_of(run.config, run.policy.burn_in).timeout
     late = Tested.TIMED_OUT if all_began else Tested.NOT_RUN
     return Wait(
-        held_up or f"Running, for {span(seconds)} at most",
+        held_up or f"Running, for {duration_text(seconds)} at most",
         seconds,
-        expired=lambda: end(late, f"It was given {span(seconds)}. {held_up}".strip()),
+        expired=lambda: end(late, f"It was given {duration_text(seconds)}. {held_up}".strip()),
         progress=len(sides),
     )
 
@@ -165,7 +165,7 @@ def _why_not_started(run: Run, side: _Side) -> str:
         why = jobs.why_no_pod(run, side.job.name)
     else:
         states = (each.state.waiting for each in side.pod.status.containers)
-        why = some(state.reason for state in states if state)
+        why = name_list(state.reason for state in states if state)
     return f"Its pod on {side.node} has not started" + (f": {why.rstrip('.')}." if why else ".")
 
 
@@ -211,7 +211,7 @@ def _stop(run: Run) -> Done | Wait:
         if job and not jobs.has_ended(job) and not _has_a_finished_pod(run, job):
             run.api.delete(BATCH_JOBS, job)
     if running := [pod.key for pod in _pods(run) if not pod.finished]:
-        return Wait(f"Waiting for {some(running)} to stop", _SECONDS_TO_STOP)
+        return Wait(f"Waiting for {name_list(running)} to stop", _SECONDS_TO_STOP)
     return Done()
 
 

@@ -22,7 +22,7 @@ from opskit.remediation.engine.blocker import Blocker, Code, Note
 from opskit.remediation.engine.draft import Draft, Need, Remark, needs
 from opskit.remediation.engine.records import past_actions
 from opskit.remediation.steps import jobs
-from opskit.support.text import some, span, stamp
+from opskit.support.text import duration_text, name_list, stamp
 
 ACTION = "opskit.dev/burn-in"
 """On its Jobs and their pods, with the action's id."""
@@ -113,7 +113,7 @@ def check(draft: Draft) -> Iterator[Remark]:
     found = list(jobs.try_out(draft, spec, "burn-in", f"burn_in.{policy.burn_in}.template"))
     yield from found
     if not any(isinstance(each, Blocker) for each in found):
-        limit = span(settings_of(draft.config, policy.burn_in).timeout)
+        limit = duration_text(settings_of(draft.config, policy.burn_in).timeout)
         yield Note(f"It stays cordoned unless the {policy.burn_in} burn-in passes within {limit}.")
 
 
@@ -145,8 +145,8 @@ def why_unfit(settings: config.Config, api: Api, peer: Node | None, node: Node) 
     if not peer.ready or peer.cordoned:
         return "it is cordoned" if peer.ready else "it is not Ready"
     if faults := faults_of(settings, peer):
-        return f"it has a fault ({some(each.detector for each in faults)})"
+        return f"it has a fault ({name_list(each.detector for each in faults)})"
     if peer.gpus != max(node.gpus, node.gpu_capacity):
         return f"it has {peer.gpus} GPUs, and {node.name} has {node.gpu_capacity}"
     busy = [pod.key for pod in api.pods_on(peer.name) if pod.gpus and not pod.finished]
-    return f"{some(busy)} has its GPUs" if busy else ""
+    return f"{name_list(busy)} has its GPUs" if busy else ""

@@ -23,7 +23,7 @@ from opskit.remediation.steps.cordon_marks import (
     quarantined,
 )
 from opskit.remediation.steps.health import unchanged_and_healthy
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 def _check(draft: Draft) -> Iterator[Blocker | Note]:
@@ -56,7 +56,7 @@ def _about_certification(draft: Draft) -> Iterator[Note]:
     jobs = {f"{pod.namespace}/{its.job}" for pod, its in found if its and its.framework == "NVCRE"}
     if jobs:
         yield Note(
-            f"NVCRE records a cordon as a hardware failure, which fails {some(sorted(jobs))}."
+            f"NVCRE records a cordon as a hardware failure, which fails {name_list(sorted(jobs))}."
         )
 
 

@@ -19,8 +19,8 @@ from opskit.remediation.engine.draft import Draft, Fate, Remark
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
-from opskit.remediation.steps.waiting import WAIT_FOR_JOBS, or_awaited
-from opskit.support.text import count, some, span
+from opskit.remediation.steps.wait_for_jobs import WAIT_FOR_JOBS, or_awaited
+from opskit.support.text import count, duration_text, name_list
 
 
 def _kubelet_is_gone(node: Node) -> bool:
@@ -53,7 +53,8 @@ def about_evictions(draft: Draft) -> Iterator[Remark]:
     objections = (each for fate in draft.leaving for each in fate.objections)
     if any(each.code == Code.WAIT_FOR_PDB for each in objections):
         yield Note(
-            f"The deadline for evictions is {span(deadline)}. Past it the action ends as blocked, "
+            f"The deadline for evictions is {duration_text(deadline)}. "
+            "Past it the action ends as blocked, "
             "and the node stays cordoned."
         )
     for fate in draft.leaving:
@@ -61,8 +62,10 @@ def about_evictions(draft: Draft) -> Iterator[Remark]:
         grace = fate.pod.spec.termination_grace_period_seconds
         if grace > max(deadline, USUAL_GRACE):
             yield Note(
-                f"{fate.pod.key} has a grace period of {span(grace)}, and the drain gives up after "
-                f"{span(deadline)}. If it needs that long, give a drain timeout above {grace}."
+                f"{fate.pod.key} has a grace period of {duration_text(grace)}, and the drain gives "
+                "up after "
+                f"{duration_text(deadline)}. "
+                f"If it needs that long, give a drain timeout above {grace}."
             )
 
 
@@ -173,7 +176,7 @@ def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
     if not leaving:
         evicted = len(run.journal.evicted)
         return Done(f"Evicted {count(evicted, 'pod')}" if evicted else "No pod had to leave")
-    names = some(fate.pod.key for fate in leaving)
+    names = name_list(fate.pod.key for fate in leaving)
     waiting = [fate for fate in leaving if not fate.pod.terminating]
     unconfirmed = f"The kubelet cannot confirm; {names} may still be running"
     if not waiting and _is_trusting(run, node, may_be_unconfirmed):
@@ -184,14 +187,15 @@ def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
     # Guarded pods first: evicting the easy ones and then stalling kills jobs for nothing.
     refusals = evict(run, [fate for fate in waiting if fate.budget])
     refusals = refusals or evict(run, [fate for fate in waiting if not fate.budget])
-    status = some(refusals, 2) or f"Waiting for {names} to stop"
+    status = name_list(refusals, 2) or f"Waiting for {names} to stop"
     held = [fate.pod.key for fate in leaving if fate.pod.metadata.finalizers]
     if held and not refusals:
-        status += f" ({some(held)} with finalizers)"
+        status += f" ({name_list(held)} with finalizers)"
     seconds = run.options.drain_timeout or run.timeouts.drain
     gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
     message = (
-        f"Blocked after {span(seconds)}: {len(gone)} evicted, {len(leaving)} left. {status}. "
+        f"Blocked after {duration_text(seconds)}: {len(gone)} evicted, {len(leaving)} left. "
+        f"{status}. "
         "Plan again once they can leave, or uncordon the node."
     )
     return Wait(status, seconds, expired=Stop(message, State.BLOCKED))
@@ -202,7 +206,7 @@ def _still_drained(run: Run, node: Node, may_be_unconfirmed: bool) -> None:
     trusting = _is_trusting(run, node, may_be_unconfirmed)
     late = [f.pod.key for f in leaving_pods(run) if not (trusting and f.pod.terminating)]
     if late:
-        raise Stop(f"{some(late)} arrived after the drain. Plan again.", State.BLOCKED)
+        raise Stop(f"{name_list(late)} arrived after the drain. Plan again.", State.BLOCKED)
 
 
 def _step(may_be_unconfirmed: bool) -> Step:

@@ -29,7 +29,7 @@ from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
 from opskit.remediation.steps.cordon_marks import QUARANTINE
 from opskit.remediation.steps.services import left_off
-from opskit.support.text import some, span
+from opskit.support.text import duration_text, name_list
 
 
 class _Problem(NamedTuple):
@@ -128,13 +128,15 @@ def _problem(run: Run, node: Node) -> _Problem | None:
     if faults := [f"{f.detector}: {f.message}" for f in found if f.outcome != "warning"]:
         return _Problem("; ".join(faults))
     if rules := _tainted_as_faulty(run, node):
-        return _Problem(some(rules), "If the GPU is mended, delete the rule and uncordon the node.")
+        return _Problem(
+            name_list(rules), "If the GPU is mended, delete the rule and uncordon the node."
+        )
     silent = sorted(set(run.journal.details.monitors) - set(gpu_conditions(node)))
     if run.machine.gpus:
         pods = filter(is_monitor, run.api.pods_on(node.name))
         silent += daemons_not_back(filter(is_monitor, run.journal.pods), pods)
     if silent or any(finding.reason == MONITOR_DOWN for finding in found):
-        which = f" ({some(silent)})" if silent else ""
+        which = f" ({name_list(silent)})" if silent else ""
         what = f"its GPU monitor is down{which}, so GPU health is unknown"
         return _Problem(what, "See to the monitor, then uncordon the node if it finds no fault.")
     if QUARANTINE in node.annotations:
@@ -153,12 +155,16 @@ def _soak(run: Run) -> Done | Wait:
         late = Stop(f"{happened}: {problem.what}. {problem.advice}")
         return Wait(f"Waiting: {problem.what}", timeouts.fault_clear + timeouts.soak, expired=late)
     if healthy_for < timeouts.soak:  # This ends by itself: in success, or in a problem.
-        return Wait(f"Waiting: it has to stay healthy for {span(max(timeouts.soak, 1))}", math.inf)
+        return Wait(
+            f"Waiting: it has to stay healthy for {duration_text(max(timeouts.soak, 1))}", math.inf
+        )
     if run.machine.gpus and not gpu_conditions(node):
         run.remark("GPU health was not checked: no GPU monitor reports on this node.")
     # The kubelet keeps a resource at 0 for good, so one that is 0 may never have been wanted.
     if lacking := [name for name, number in adapters(node.status.capacity).items() if not number]:
-        run.remark(f"It offers no {some(lacking)} devices. Check them before RDMA jobs run there.")
+        run.remark(
+            f"It offers no {name_list(lacking)} devices. Check them before RDMA jobs run there."
+        )
     return Done("No fault is reported")
 
 

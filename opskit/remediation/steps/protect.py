@@ -6,7 +6,7 @@ from opskit.model.decoding import Json
 from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.nodeclaims.deadlines import removal
-from opskit.nodeclaims.storage import as_claim, kind_of
+from opskit.nodeclaims.storage import as_claim, claim_kind
 from opskit.remediation.checks import karpenter
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import LOCK, Done, Step, Stop
@@ -24,7 +24,7 @@ def planned_claim(run: Run) -> NodeClaim | None:
     if not (planned := run.machine.claim):
         return None
     try:
-        found = run.api.get(kind_of(planned.kind == "Machine"), planned.name)
+        found = run.api.get(claim_kind(planned.kind == "Machine"), planned.name)
     except NotInstalled:
         return None
     return as_claim(found) if found and found.uid == planned.uid else None

@@ -15,7 +15,7 @@ from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
 from opskit.remediation.steps.jobs import has_ended
 from opskit.remediation.steps.switches import GPU_SERVICES
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 def switched_on(config: Config, node: Node) -> list[str]:
@@ -53,10 +53,10 @@ def stop_services(run: Run) -> Done | Wait:
 
     run.edit_node(switch_off)
     if running := pods_of_services(run, run.api.pods_on(node.name)):
-        why = f"{some(pod.name for pod in running)} still running"
+        why = f"{name_list(pod.name for pod in running)} still running"
         late = Stop(f"The GPU services did not stop, so nothing was reset: {why}.")
         return Wait(f"Waiting: {why}", run.timeouts.gpu_services, expired=late)
-    names = some(key.rpartition(".")[2] for key in keys)
+    names = name_list(key.rpartition(".")[2] for key in keys)
     return Done(f"Stopped {names}" if keys else "None run here")
 
 

@@ -15,7 +15,7 @@ from opskit.model.node import Node
 from opskit.remediation.checks import guards
 from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.engine.draft import Check
-from opskit.remediation.engine.ending import describe
+from opskit.remediation.engine.final_message import describe
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import Lost
 from opskit.remediation.engine.run import Run

@@ -6,7 +6,7 @@ from opskit.remediation.engine.spec import Done, Stop, Wait
 from opskit.remediation.steps.cordon import still_cordoned
 from opskit.remediation.steps.health import unchanged_and_healthy
 from opskit.remediation.steps.signal import UNKNOWN, signal_of
-from opskit.support.text import span
+from opskit.support.text import duration_text
 
 VERIFY = "verify"
 
@@ -33,7 +33,7 @@ def not_yet(run: Run, condition: str, why: str, seconds: float, *, happened: boo
 
     def give_up() -> Done:
         run.set_condition(condition, "False", "Timeout", why)
-        message = f"The {kind} is not confirmed after {span(seconds)}: {why}."
+        message = f"The {kind} is not confirmed after {duration_text(seconds)}: {why}."
         if happened:
             raise Stop(f"{message} It did happen. It needs a stronger repair, or inspection.")
         if signal_of(run).outcome is not SignalOutcome.UNKNOWN:

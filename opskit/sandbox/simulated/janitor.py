@@ -7,7 +7,7 @@ from opskit.model.base import find_condition, is_true
 from opskit.model.decoding import Json
 from opskit.model.kinds import GPU_RESETS, JANITOR_REQUESTS, LEASES, NODES, PODS, REBOOT_NODES, Kind
 from opskit.model.node import Node
-from opskit.model.objects import Task
+from opskit.model.objects import JobLike
 from opskit.sandbox.manifests import at, condition, metadata
 from opskit.sandbox.simulated.cloud import INCURABLE, QUARANTINE, Cloud
 from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
@@ -47,7 +47,7 @@ class Janitor:
                     with next_pass_on_error():
                         self._reconcile(kind, seen.name)
 
-    def _reconcile(self, kind: Kind[Task], name: str) -> None:
+    def _reconcile(self, kind: Kind[JobLike], name: str) -> None:
         if not (request := self._api.get(kind, name)):
             return
         node = request.spec.node_name
@@ -72,7 +72,7 @@ class Janitor:
         elif ours and (status := self._advance(kind, request, node)):
             self._api.patch(kind, request, {"status": status}, "status", guarded=False)
 
-    def _begun(self, kind: Kind[Task]) -> Json:
+    def _begun(self, kind: Kind[JobLike]) -> Json:
         if kind is GPU_RESETS:
             conditions = [condition("Ready", "True", "ReadyForReset")]
         else:
@@ -81,7 +81,7 @@ class Janitor:
             ]
         return {"startTime": at(self._api.clock.now()), "conditions": conditions}
 
-    def _advance(self, kind: Kind[Task], request: Task, name: str) -> Json | None:
+    def _advance(self, kind: Kind[JobLike], request: JobLike, name: str) -> Json | None:
         node = self._api.get(NODES, name)
         if kind is GPU_RESETS:
             return self._reset(request, node)
@@ -93,7 +93,7 @@ class Janitor:
             return self._ended(request, condition(_end(kind), "False", "Timeout", "Timed out"))
         return None
 
-    def _signal(self, kind: Kind[Task], request: Task, node: Node) -> Json | None:
+    def _signal(self, kind: Kind[JobLike], request: JobLike, node: Node) -> Json | None:
         """Until the signal is sent, it keeps the Lease and never looks at its timeout."""
         if not (node.cordoned or QUARANTINE in node.annotations):
             return self._ended(request, condition("SignalSent", "False", "NodeInService"))
@@ -106,7 +106,7 @@ class Janitor:
         send = self._cloud.reboot if kind is REBOOT_NODES else self._cloud.terminate
         return _with(request, condition("SignalSent", "True", "Succeeded", send(node.name)))
 
-    def _has_happened(self, kind: Kind[Task], request: Task, node: Node | None) -> bool:
+    def _has_happened(self, kind: Kind[JobLike], request: JobLike, node: Node | None) -> bool:
         if kind is REBOOT_NODES:
             sent = find_condition(request.status.conditions, "SignalSent")
             return bool(node and sent and self._cloud.is_ready(node.name, sent.message))
@@ -114,7 +114,7 @@ class Janitor:
             self._api.delete(NODES, node)
         return not (node and node.ready)
 
-    def _reset(self, request: Task, node: Node | None) -> Json | None:
+    def _reset(self, request: JobLike, node: Node | None) -> Json | None:
         if node is None:
             return self._ended(request, condition("Complete", "True", "NodeNotFound"))
         if not find_condition(request.status.conditions, "ServicesTornDown"):
@@ -135,7 +135,7 @@ class Janitor:
         reason = "ResetJobFailed" if INCURABLE in node.annotations else "GPUResetSucceeded"
         return self._ended(request, stopped, condition("Complete", "True", reason))
 
-    def _switch_on(self, request: Task) -> None:
+    def _switch_on(self, request: JobLike) -> None:
         if self._api.get(NODES, request.spec.node_name):
             self._label(request.spec.node_name, self._switched_off.get(request.uid, []), "true")
         self._switched_off.pop(request.uid, None)
@@ -146,20 +146,20 @@ class Janitor:
                 "Node", node, {"metadata": {"labels": dict.fromkeys(keys, value)}}
             )
 
-    def _is_overdue(self, request: Task, node: Node) -> bool:
+    def _is_overdue(self, request: JobLike, node: Node) -> bool:
         now = self._api.clock.now()
         waited = (now - (request.status.start_time or now)).total_seconds()
         return waited > float(node.annotations.get(TIMEOUT, _USUAL_TIMEOUT))
 
-    def _ended(self, request: Task, *conditions: Json) -> Json:
+    def _ended(self, request: JobLike, *conditions: Json) -> Json:
         return _with(request, *conditions) | {"completionTime": at(self._api.clock.now())}
 
 
-def _end(kind: Kind[Task]) -> str:
+def _end(kind: Kind[JobLike]) -> str:
     return "NodeReady" if kind is REBOOT_NODES else "NodeTerminated"
 
 
-def _with(request: Task, *conditions: Json) -> Json:
+def _with(request: JobLike, *conditions: Json) -> Json:
     changed = {each["type"] for each in conditions}
     kept = (each for each in request.status.conditions if each.type not in changed)
     return {"conditions": [*kept, *conditions]}

@@ -13,7 +13,7 @@ from opskit.model.holds import Reservation
 from opskit.model.kinds import MIGRATION_JOBS, NODES, PODS, RESERVATIONS
 from opskit.model.pod import Pod
 from opskit.reservations import is_available, is_pending, unschedulable_condition
-from opskit.reservations.building import ALLOCATED
+from opskit.reservations.manifests import ALLOCATED
 from opskit.sandbox.manifests import condition
 from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from opskit.cluster.base import Cluster
-from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.actions.bar import ActionBar
 from opskit.widgets.kit.elements import Child
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import Host, Section

@@ -16,7 +16,7 @@ from opskit.nodeclaims import (
 )
 from opskit.support.frames import texts
 from opskit.support.text import count, stamp
-from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.actions.bar import ActionBar
 from opskit.widgets.kit.elements import Child, Tone, fold, h, listing, notice, state, worst_first
 from opskit.widgets.kit.figures import Figure, bars
 from opskit.widgets.kit.grid import Column, Grid, node_column

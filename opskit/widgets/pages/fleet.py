@@ -11,8 +11,8 @@ from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.investigation import Investigation, fleet
 from opskit.model.selectors import parse_selector
 from opskit.support.text import count
-from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.locks import Locks
+from opskit.widgets.actions.bar import ActionBar
+from opskit.widgets.actions.locks import Locks
 from opskit.widgets.kit.controls import Values, field, form, submit
 from opskit.widgets.kit.elements import (
     Child,

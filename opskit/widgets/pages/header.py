@@ -9,7 +9,7 @@ from opskit.cachedebug import CacheDebugger, OwnCache
 from opskit.cluster.base import Change, Cluster
 from opskit.model.kinds import NODES
 from opskit.support.frames import texts
-from opskit.support.text import count, some, stamp, utcnow
+from opskit.support.text import count, name_list, stamp, utcnow
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import Child, Tone, at_most, chip, h, listing, notice
 from opskit.widgets.kit.page import Page, mode_chips
@@ -78,7 +78,7 @@ def save_snapshot(answer: Slot, cluster: Cluster, *, logs: bool) -> None:
         path = Path("snapshots", f"{utcnow():%Y%m%dT%H%M%SZ}.json.gz")
         path.parent.mkdir(exist_ok=True)
         missing = snapshot(cluster, path, logs=logs)
-        lacks = f" It lacks some or all {some(missing)}." if missing else ""
+        lacks = f" It lacks some or all {name_list(missing)}." if missing else ""
         yield notice(Tone.WARN if missing else Tone.GOOD, f"Saved {path}.{lacks}")
 
     answer.run("Saving", save)

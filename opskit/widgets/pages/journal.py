@@ -8,9 +8,9 @@ from opskit.cluster.base import Change, Cluster
 from opskit.remediation import Status, statuses
 from opskit.support.frames import Row, frame
 from opskit.support.text import count
-from opskit.widgets.acting import runs
-from opskit.widgets.acting.progress import ProgressCard
-from opskit.widgets.acting.titles import is_a_journal
+from opskit.widgets.actions import runs
+from opskit.widgets.actions.progress import ProgressCard
+from opskit.widgets.actions.titles import is_a_journal
 from opskit.widgets.kit.controls import checkbox
 from opskit.widgets.kit.elements import Child, h, row
 from opskit.widgets.kit.grid import Column, Grid, node_column

@@ -7,7 +7,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.investigation import repeat_offenders
 from opskit.model.kinds import NODES
 from opskit.support.text import count, stamp
-from opskit.widgets.acting.bar import ActionBar
+from opskit.widgets.actions.bar import ActionBar
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import Child, Tone, at_most, h, notice
 from opskit.widgets.kit.grid import Column, Grid, node_column

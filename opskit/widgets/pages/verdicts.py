@@ -7,7 +7,7 @@ from opskit.investigation import Investigation, Verdict
 from opskit.model.gaps import Cause
 from opskit.model.node import Node
 from opskit.model.objects import Event
-from opskit.widgets.acting.titles import begins_or_ends, is_a_journal
+from opskit.widgets.actions.titles import begins_or_ends, is_a_journal
 
 _SECONDS = 30
 _LASTING = (Cause.FORBIDDEN, Cause.NOT_CAPTURED)

@@ -8,7 +8,7 @@ from opskit.cluster.base import Change, Cluster
 from opskit.detection import CelDetector, scan
 from opskit.errors import InvalidRule
 from opskit.model.kinds import NODES
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 from opskit.widgets.kit.controls import editor, field
 from opskit.widgets.kit.elements import Child, Tone, fold, h, notice, row
 from opskit.widgets.kit.grid import Grid, node_column
@@ -103,7 +103,7 @@ class WorkbenchPage(Page):
 
     def _how_to_keep(self) -> str:
         if files := self.cluster.config.rules:
-            return f"Add the rule to {some(files)}, and run the notebook again."
+            return f"Add the rule to {name_list(files)}, and run the notebook again."
         return (
             "These settings name no rule file. Save this as rules.yaml beside opskit.toml, add "
             'rules = ["rules.yaml"] at the top of that, and run the notebook again.'

@@ -16,9 +16,9 @@ from opskit.model.quantity import adapters
 from opskit.remediation import Status, cordoned_by, statuses
 from opskit.support.frames import cell_text, texts
 from opskit.support.text import count
-from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.locks import Locks
-from opskit.widgets.acting.titles import action_link
+from opskit.widgets.actions.bar import ActionBar
+from opskit.widgets.actions.locks import Locks
+from opskit.widgets.actions.titles import action_link
 from opskit.widgets.kit.controls import field
 from opskit.widgets.kit.elements import (
     Child,

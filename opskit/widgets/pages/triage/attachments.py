@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from opskit.errors import did_you_mean
-from opskit.support.text import some
+from opskit.support.text import name_list
 from opskit.widgets.kit.controls import Chunk, button, field, upload
 from opskit.widgets.kit.elements import Child, Tone, h, muted, notice, row
 from opskit.widgets.kit.section import new_key
@@ -79,7 +79,7 @@ class Attachments:
         self._on_change()
 
     def draw(self) -> Iterator[Child]:
-        names = some(
+        names = name_list(
             each.name if each.parent == self._uploads else str(each) for each in self.paths
         )
         yield h(

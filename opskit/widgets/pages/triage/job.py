@@ -14,9 +14,9 @@ from opskit.errors import Unavailable
 from opskit.investigation import Investigation, Verdict, fleet, investigate
 from opskit.model.kinds import NODES
 from opskit.support.text import count, utcnow
-from opskit.widgets.acting.bar import ActionBar
-from opskit.widgets.acting.locks import Locks
-from opskit.widgets.acting.titles import action_link, titled
+from opskit.widgets.actions.bar import ActionBar
+from opskit.widgets.actions.locks import Locks
+from opskit.widgets.actions.titles import action_link, titled
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,

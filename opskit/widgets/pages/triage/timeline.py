@@ -8,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from opskit.support.frames import texts
-from opskit.support.text import count, span
+from opskit.support.text import count, duration_text
 from opskit.widgets.kit.elements import (
     Child,
     Element,
@@ -32,7 +32,7 @@ _MOST_ROWS, _MOST_IN_A_FOLD, _MOST_MARKS, _MOST_LINES = 8, 64, 60, 4
 _MOST_IN_ALL = 256
 
 
-class Mark(NamedTuple):
+class Marker(NamedTuple):
     offset: int | None
     """Seconds from the first failure."""
     kind: str
@@ -44,7 +44,7 @@ class Lane:
     node: str
     pods: list[str] = field(default_factory=list)
     ranks: list[str] = field(default_factory=list)
-    marks: list[Mark] = field(default_factory=list)
+    marks: list[Marker] = field(default_factory=list)
 
     @property
     def story(self) -> frozenset[tuple[str, str]]:
@@ -66,7 +66,7 @@ def lanes_of(
         known = event["pod"] and lane_of_pod.get(event["pod"])
         lane = known or lanes.setdefault(event["node"], Lane(event["node"]))
         offset = int(event["offset"]) if event["offset"] else None
-        lane.marks.append(Mark(offset, event["kind"], event["what"]))
+        lane.marks.append(Marker(offset, event["kind"], event["what"]))
     alone = [[lanes.pop(name)] for name in suspects if name in lanes]
     groups: dict[object, list[Lane]] = {}
     for lane in lanes.values():
@@ -79,7 +79,7 @@ def _first(group: Sequence[Lane]) -> int:
 
 
 class _Axis:
-    def __init__(self, marks: Collection[Mark]) -> None:
+    def __init__(self, marks: Collection[Marker]) -> None:
         last = max((m.offset or 0 for m in marks if m.kind in _ENDINGS), default=0)
         near = [m.offset for m in marks if m.offset and -_BEFORE <= m.offset <= last + _AFTER]
         first, last = min([0, *near]), max([0, *near])
@@ -102,7 +102,7 @@ class _Axis:
 def signed(offset: int | None) -> str:
     if offset is None:
         return "undated"
-    return f"{'+' if offset > 0 else '-'}{span(offset)}" if offset else "0 s"
+    return f"{'+' if offset > 0 else '-'}{duration_text(offset)}" if offset else "0 s"
 
 
 def timeline(
@@ -169,7 +169,7 @@ def _label(lane: Lane) -> Element:
     return h("span", name, h("span.muted.small.ranks", ranks) if ranks else None)
 
 
-def _lane(label: Element, marks: list[Mark], axis: _Axis, *, live: bool = False) -> Element:
+def _lane(label: Element, marks: list[Marker], axis: _Axis, *, live: bool = False) -> Element:
     dated = [mark for mark in marks if mark.offset is not None]
     ended = [mark.offset or 0 for mark in dated if mark.kind in _ENDINGS]
     alive = bool(ended) and h("span.alive", style=f"width:{axis.place(max(ended))}%")
@@ -185,7 +185,7 @@ def _lane(label: Element, marks: list[Mark], axis: _Axis, *, live: bool = False)
     return h(".lane" + ".live" * live, label, track, h(".small", *_words(marks)))
 
 
-def _mark(mark: Mark, axis: _Axis) -> Element:
+def _mark(mark: Marker, axis: _Axis) -> Element:
     offset = mark.offset or 0
     return h(
         f"span.mark.{_TONES.get(mark.kind, Tone.IDLE)}.{axis.beyond(offset)}",
@@ -194,7 +194,7 @@ def _mark(mark: Mark, axis: _Axis) -> Element:
     )
 
 
-def _words(marks: list[Mark]) -> list[Child]:
+def _words(marks: list[Marker]) -> list[Child]:
     when: dict[tuple[str, str], list[int | None]] = {}
     for mark in marks:
         when.setdefault((mark.kind, mark.what), []).append(mark.offset)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from opskit.remediation import Blocker, Plan, RolloutPlan
 from opskit.support.frames import texts
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 from opskit.widgets.kit.controls import checkbox
 from opskit.widgets.kit.elements import (
     Child,
@@ -90,6 +90,6 @@ def _rollout(plan: RolloutPlan) -> Iterator[Child]:
         for number, wave in enumerate(forecast.waves)
     )
     yield listing(("Turn", "Nodes"), waves, most=6)
-    yield bool(forecast.budgets) and h("p", f"Budgets: {some(forecast.budgets, 4)}.")
+    yield bool(forecast.budgets) and h("p", f"Budgets: {name_list(forecast.budgets, 4)}.")
     if len(forecast.budgets) > 4:
         yield fold("budgets", "Every budget", *(h("p", each) for each in forecast.budgets))

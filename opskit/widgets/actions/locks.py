@@ -7,8 +7,8 @@ from opskit.errors import Unavailable
 from opskit.model.kinds import JANITOR_REQUESTS, LEASES
 from opskit.remediation import statuses
 from opskit.support.text import stamp
-from opskit.widgets.acting import runs
-from opskit.widgets.acting.titles import begins_or_ends, is_a_journal
+from opskit.widgets.actions import runs
+from opskit.widgets.actions.titles import begins_or_ends, is_a_journal
 from opskit.widgets.kit.section import Host, Section
 
 

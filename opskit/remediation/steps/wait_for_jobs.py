@@ -11,7 +11,7 @@ from opskit.remediation.engine.draft import Draft, Fate
 from opskit.remediation.engine.occupancy import runs_for_ever, workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
-from opskit.support.text import some, span, stamp
+from opskit.support.text import duration_text, name_list, stamp
 
 _NAME = "wait-for-jobs"
 
@@ -27,7 +27,9 @@ def or_awaited(draft: Draft, fate: Fate) -> Fate:
 def _check(draft: Draft) -> Iterator[Note]:
     awaited = [fate.pod for fate in draft.fates if fate.awaited]
     if endless := sorted({workload(draft.config, pod) for pod in awaited if runs_for_ever(pod)}):
-        yield Note(f"{some(endless)} will not finish by itself. Move it, or the wait is in vain.")
+        yield Note(
+            f"{name_list(endless)} will not finish by itself. Move it, or the wait is in vain."
+        )
     if awaited and not draft.node.ready:
         yield Note("It is not Ready, so its jobs cannot be seen to finish.")
 
@@ -36,9 +38,9 @@ def _wait(run: Run) -> Done | Wait:
     node, deadline = run.before_harm(), run.policy.deadline
     pods = [pod for pod in run.api.pods_on(node.name) if workload(run.config, pod)]
     going_on = (fate.pod for fate in read_fates(run.api, pods) if not fate.stays)
-    if not (jobs := some(sorted({workload(run.config, pod) for pod in going_on}))):
+    if not (jobs := name_list(sorted({workload(run.config, pod) for pod in going_on}))):
         return Done("No job is left")
-    message = f"{jobs} had not finished after {span(deadline)}, and was left running."
+    message = f"{jobs} had not finished after {duration_text(deadline)}, and was left running."
     late = Stop(message, State.BLOCKED, keep_cordon=False)
     step = run.journal.step(_NAME)
     until = ((step and step.started) or run.now()) + timedelta(seconds=deadline)

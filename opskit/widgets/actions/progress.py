@@ -19,14 +19,14 @@ from opskit.remediation import (
     statuses,
 )
 from opskit.support.frames import texts
-from opskit.support.text import span, stamp
-from opskit.widgets.acting import runs
-from opskit.widgets.acting.basis import Basis
-from opskit.widgets.acting.board import Nodes, board, what_an_abort_leaves, what_is_left
-from opskit.widgets.acting.plan_card import PlanCard
-from opskit.widgets.acting.question import Question
-from opskit.widgets.acting.steps import burn_in_log, step_list
-from opskit.widgets.acting.titles import is_a_journal, title_of
+from opskit.support.text import duration_text, stamp
+from opskit.widgets.actions import runs
+from opskit.widgets.actions.basis import Basis
+from opskit.widgets.actions.board import Nodes, board, what_an_abort_leaves, what_is_left
+from opskit.widgets.actions.plan_card import PlanCard
+from opskit.widgets.actions.question import Question
+from opskit.widgets.actions.steps import burn_in_log, step_list
+from opskit.widgets.actions.titles import is_a_journal, title_of
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
@@ -307,7 +307,7 @@ class ProgressCard(Section):
             self._answer.run("Approving", act)
             return
         self._taking_over = "resuming" if asked.verb == "Resume" else "aborting"
-        lease = span(self._cluster.config.timeouts.lease)
+        lease = duration_text(self._cluster.config.timeouts.lease)
         doing = (
             f"{self._taking_over.capitalize()}. A silent runner is first given {lease} to answer"
         )

@@ -12,7 +12,7 @@ from opskit.remediation.engine.records import REQUESTED_BY, locate, read_record
 from opskit.remediation.engine.spec import GATES
 from opskit.remediation.terms import in_words
 from opskit.support.retry import compare_and_swap
-from opskit.support.text import count, some, stamp
+from opskit.support.text import count, name_list, stamp
 
 _MOST_NAMED = 50
 
@@ -111,7 +111,9 @@ class Review:
 def _facts(cluster: LiveCluster, record: Journal | Rollout) -> list[str]:
     options = record.options
     names = [record.node.name] if isinstance(record, Journal) else [m.name for m in record.nodes]
-    nodes = f"{count(len(names), 'node')} ({some(names, _MOST_NAMED)})" if names[1:] else names[0]
+    nodes = (
+        f"{count(len(names), 'node')} ({name_list(names, _MOST_NAMED)})" if names[1:] else names[0]
+    )
     facts = [
         f"{record.user} asks to {record.kind} {nodes} in {cluster.context}.",
         f"Reason, at {stamp(record.start_time)}: {options.reason}",

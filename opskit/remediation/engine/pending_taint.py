@@ -11,13 +11,13 @@ import msgspec
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ApiError, OpskitError
 from opskit.kube.api import Api
-from opskit.model.journal import Machine, Rollout
+from opskit.model.journal import PlannedNode, Rollout
 from opskit.model.kinds import NODES
 from opskit.model.policy import Jobs
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import Owned
 from opskit.support.retry import compare_and_swap
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 
 def taint_of(rollout: str) -> str:
@@ -36,7 +36,7 @@ class Steering:
         """By name, whether it has the taint. An earlier runner may have left one on any."""
         self._last = ""
 
-    def away_from(self, machines: Iterable[Machine], until: Callable[[], object]) -> None:
+    def away_from(self, machines: Iterable[PlannedNode], until: Callable[[], object]) -> None:
         """It is only a preference, so a refusal stops nothing."""
         for name in (
             each.name for each in machines if self._known.get(each.name, True) is not True
@@ -47,7 +47,7 @@ class Steering:
             self._set(name, True)
             self._known[name] = True
 
-    def back_to(self, machines: Iterable[Machine]) -> None:
+    def back_to(self, machines: Iterable[PlannedNode]) -> None:
         for name in (
             each.name for each in machines if self._known.get(each.name, False) is not False
         ):
@@ -80,7 +80,7 @@ def remove_everywhere(cluster: LiveCluster, rollout: str) -> str:
 def _advice(key: str, names: list[str]) -> str:
     if not names:
         return ""
-    return f"Left for you to do: `kubectl taint nodes --all {key}-`, for {some(names)}."
+    return f"Left for you to do: `kubectl taint nodes --all {key}-`, for {name_list(names)}."
 
 
 def _write(cluster: LiveCluster, api: Api, key: str, name: str, wanted: bool) -> bool:

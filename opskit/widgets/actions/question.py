@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from opskit.remediation import Status
-from opskit.widgets.acting.basis import Basis
-from opskit.widgets.acting.titles import title_of
+from opskit.widgets.actions.basis import Basis
+from opskit.widgets.actions.titles import title_of
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import Child, Tone, h, notice, row
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused
-from opskit.model.journal import Machine, Rollout
+from opskit.model.journal import PlannedNode, Rollout
 from opskit.model.node import Node
 from opskit.model.policy import Jobs
 from opskit.remediation.assessment import assess
@@ -16,14 +16,14 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.engine.approval import why_unapproved
 from opskit.remediation.engine.blocker import Code, Consent, refuse
+from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.rollout import RolloutRunner
 from opskit.remediation.engine.run import Parent, Run
-from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.spec import ActionSpec
 from opskit.remediation.proposal import Proposal
-from opskit.remediation.resuming import to_resume, to_resume_unattended
-from opskit.support.text import some
+from opskit.remediation.rechecks import to_resume, to_resume_unattended
+from opskit.support.text import name_list
 
 
 def drive(
@@ -43,7 +43,7 @@ def runner_of(cluster: LiveCluster, owned: Owned[Rollout]) -> RolloutRunner:
 
 
 def _submit_one(
-    cluster: LiveCluster, spec: ActionSpec, parent: Parent, machine: Machine, id: str
+    cluster: LiveCluster, spec: ActionSpec, parent: Parent, machine: PlannedNode, id: str
 ) -> Run:
     rollout = parent.owned.record
     spec, node = _as_it_is_now(cluster, spec, rollout, machine)
@@ -65,7 +65,8 @@ def _submit_one(
     unseen = sorted(proposal.workloads.difference(rollout.workloads))
     if unseen and options.policy.jobs is not Jobs.EVICT:
         raise ActionRefused(
-            f"{some(unseen)} arrived on {machine.name} after the rollout was planned. Wait for "
+            f"{name_list(unseen)} arrived on {machine.name} after the rollout was planned. "
+            "Wait for "
             "that to end, or plan another rollout that waits for jobs or evicts them."
         )
     if why := why_unapproved(cluster, rollout, spec, Cost.of(cluster.config, [seen]).gpus):
@@ -74,7 +75,7 @@ def _submit_one(
 
 
 def _as_it_is_now(
-    cluster: LiveCluster, spec: ActionSpec, rollout: Rollout, machine: Machine
+    cluster: LiveCluster, spec: ActionSpec, rollout: Rollout, machine: PlannedNode
 ) -> tuple[ActionSpec, Node]:
     node = spec.subject.read(cluster.api, machine.name)
     if node is None or node.uid != machine.uid:
@@ -86,5 +87,5 @@ def _as_it_is_now(
     raise _changed(machine, "rebooted by someone else")
 
 
-def _changed(machine: Machine, how: str) -> ActionRefused:
+def _changed(machine: PlannedNode, how: str) -> ActionRefused:
     return ActionRefused(f"{machine.name} was {how} after the rollout was planned.", [Code.CHANGED])

@@ -18,7 +18,7 @@ from opskit.remediation.engine.run import Recipe, Run
 from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import GATES, LOCK, RECHECK, ActionSpec, Done, Stop
 from opskit.remediation.steps.protect import PROTECT
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 # The steps look for the rest themselves, and know which of it is the action's own doing.
 _FOUND_TOO_LATE = (
@@ -84,7 +84,7 @@ def _changes(run: Run, now: Assessment) -> list[Blocker]:
         return [Blocker(Code.STALE, _OTHER_STEPS)]
     known = {pod.uid for pod in journal.pods}
     new = [p.key for p in now.leaving if p.uid not in known and workload(run.config, p)]
-    message = f"Since the plan was made, {some(new)} arrived. Plan again."
+    message = f"Since the plan was made, {name_list(new)} arrived. Plan again."
     return [Blocker(Code.STALE, message)] if new else []
 
 

@@ -7,7 +7,7 @@ from datetime import timedelta
 from opskit.errors import OpskitError
 from opskit.model.journal import Journal, readable_journal
 from opskit.model.kinds import JOURNALS
-from opskit.remediation.engine import ending
+from opskit.remediation.engine import final_message
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Lost
@@ -35,8 +35,8 @@ def after_losing(run: Run, lost: Lost) -> Lost:
         patiently(run.cluster, tidy)
     if lost.abandoned:
         undo = f"`opskit act uncordon {run.machine.name}` restores what it switched off."
-        said += ending.so_far(run), undo
-    return Lost(ending.sentences(said), lost.abandoned)
+        said += final_message.so_far(run), undo
+    return Lost(final_message.sentences(said), lost.abandoned)
 
 
 def _is_unlocking(journal: Journal) -> bool:

@@ -21,7 +21,7 @@ from opskit.cli.options import (
 )
 from opskit.cli.output import say, show, show_rows
 from opskit.errors import InvalidInput
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,7 +145,7 @@ def scan(
 def _naming_the_check(message: str, raw: str) -> str:
     """One rule covers many conditions, and the table has no room for their whole text."""
     unnamed = [check for check in dict.fromkeys(_CONDITION.findall(raw)) if check not in message]
-    return f"{message}: {some(unnamed)}" if unnamed else message
+    return f"{message}: {name_list(unnamed)}" if unnamed else message
 
 
 @app.command(context_settings={"allow_extra_args": True})

@@ -3,7 +3,7 @@
 from opskit.cluster.base import Change
 from opskit.model.kinds import JOURNALS, ROLLOUT_PAGES, ROLLOUTS
 from opskit.remediation import Status
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 from opskit.widgets.kit.elements import Element
 from opskit.widgets.kit.links import Place, Target, link
 
@@ -15,7 +15,7 @@ def titled(label: str, what: str) -> str:
 
 
 def title_of(status: Status) -> str:
-    what = count(len(status.nodes), "node") if status.is_rollout else some(status.nodes)
+    what = count(len(status.nodes), "node") if status.is_rollout else name_list(status.nodes)
     return titled(status.label or "An action", what or "an unknown node")
 
 

@@ -15,11 +15,11 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, refuse
+from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.owned import used
 from opskit.remediation.engine.records import new_id
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.runner import carry, every_step
-from opskit.remediation.engine.running import Running
 from opskit.remediation.engine.spec import ActionSpec
 from opskit.remediation.engine.submission import leave_for_another
 from opskit.remediation.proposal import Proposal, require_a_reason

@@ -8,11 +8,11 @@ from opskit.cluster.base import Change, Cluster
 from opskit.errors import ActionRefused
 from opskit.remediation import ActionSpec, Plan, RolloutPlan, Status, plan, plan_retry, plan_rollout
 from opskit.support.text import count
-from opskit.widgets.acting import runs
-from opskit.widgets.acting.basis import Basis, is_locked
-from opskit.widgets.acting.choices import NAMES, Choices, Options, with_option
-from opskit.widgets.acting.preview import OVERRIDE, preview
-from opskit.widgets.acting.titles import is_a_journal, titled
+from opskit.widgets.actions import runs
+from opskit.widgets.actions.basis import Basis, is_locked
+from opskit.widgets.actions.choices import NAMES, Choices, Options, with_option
+from opskit.widgets.actions.preview import OVERRIDE, preview
+from opskit.widgets.actions.titles import is_a_journal, titled
 from opskit.widgets.kit import controls
 from opskit.widgets.kit.controls import Values, button
 from opskit.widgets.kit.elements import Child, Tone, fold, h, muted, notice, row

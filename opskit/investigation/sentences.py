@@ -1,7 +1,7 @@
 """Observations as sentences. These are made last, and nothing is decided by them."""
 
 from opskit.evidence.observations import Observation
-from opskit.support.text import span
+from opskit.support.text import duration_text
 
 
 def who(seen: Observation) -> str:
@@ -29,4 +29,8 @@ def sentence(seen: Observation) -> str:
 
 def relative(offset: float) -> str:
     side = "before" if offset < 0 else "after"
-    return f"{span(offset)} {side} the first failure" if round(offset) else "with the first failure"
+    return (
+        f"{duration_text(offset)} {side} the first failure"
+        if round(offset)
+        else "with the first failure"
+    )

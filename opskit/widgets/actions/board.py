@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from opskit.cluster.base import Cluster
 from opskit.model.kinds import NODES
-from opskit.support.text import count, some
+from opskit.support.text import count, name_list
 from opskit.widgets.kit.elements import (
     Child,
     Element,
@@ -66,7 +66,7 @@ def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
     yield notice(
         Tone.WARN,
         f"{done:,} of {count(len(nodes), 'node')} done. Cut short, and not verified: "
-        f"{some(cut, 12)}. A signal that was sent to one may still take effect.",
+        f"{name_list(cut, 12)}. A signal that was sent to one may still take effect.",
     )
     known = cluster.read(NODES)
     if cordoned := [name for name in cut if (node := known.get(name)) and node.cordoned]:
@@ -81,11 +81,11 @@ def what_an_abort_leaves(nodes: Nodes) -> Iterator[str]:
         return [each["node"] for each in nodes if each["state"] in states]
 
     if busy := among("running", "stalled", "submitted"):
-        yield f"Stopped in mid-action, and perhaps left cordoned: {some(busy, 12)}."
+        yield f"Stopped in mid-action, and perhaps left cordoned: {name_list(busy, 12)}."
     if waiting := among("waiting for jobs"):
-        yield f"Uncordoned, with their jobs left running: {some(waiting, 12)}."
+        yield f"Uncordoned, with their jobs left running: {name_list(waiting, 12)}."
     if unbegun := among("waiting", "held up"):
-        yield f"Never begun: {some(unbegun, 12)}."
+        yield f"Never begun: {name_list(unbegun, 12)}."
 
 
 def _tile(node: dict[str, str]) -> Element:

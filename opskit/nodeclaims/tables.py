@@ -20,7 +20,7 @@ from opskit.nodeclaims.relations import nodes_for, owner_key
 from opskit.nodeclaims.start_up import durations, stage_of, why_stuck
 from opskit.nodeclaims.storage import list_claims
 from opskit.support.frames import Row, frame
-from opskit.support.text import some, stamp
+from opskit.support.text import name_list, stamp
 
 _NEAR_EXPIRY = timedelta(hours=24)
 _COLUMNS = "claim kind pool node stage problem detail expires provider_id uid blocked_by"
@@ -111,7 +111,7 @@ def _unclaimed(node: Node) -> Row:
 
 def _duplicates(nodes: Sequence[Node], holders: int) -> Iterator[_Problem]:
     if len(nodes) > 1:
-        names = some(node.name for node in nodes)
+        names = name_list(node.name for node in nodes)
         yield _Problem("duplicate nodes", f"{names} have one provider ID.")
     if holders > 1:
         yield _Problem("duplicate claims", f"{holders} claims have this provider ID.")
@@ -189,7 +189,7 @@ def _removal(claim: NodeClaim, sign: str, outlook: Outlook) -> Iterator[str]:
 
 def _unread(outlook: Outlook) -> Iterator[str]:
     if sources := dict.fromkeys(gap.source for gap in outlook.gaps):
-        yield f"Not checked, since they could not be read: {some(sources)}."
+        yield f"Not checked, since they could not be read: {name_list(sources)}."
 
 
 def stages(cluster: Cluster) -> pd.DataFrame:

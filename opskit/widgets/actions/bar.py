@@ -9,10 +9,10 @@ from opskit.errors import Unavailable
 from opskit.investigation import suggested_repair
 from opskit.model.kinds import NODES
 from opskit.remediation import Catalog, Status, statuses
-from opskit.widgets.acting import runs
-from opskit.widgets.acting.plan_card import PlanCard
-from opskit.widgets.acting.progress import ProgressCard
-from opskit.widgets.acting.titles import action_link, is_a_journal
+from opskit.widgets.actions import runs
+from opskit.widgets.actions.plan_card import PlanCard
+from opskit.widgets.actions.progress import ProgressCard
+from opskit.widgets.actions.titles import action_link, is_a_journal
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import Child, Tone, at_most, h, muted, notice, row, state
 from opskit.widgets.kit.links import node_links

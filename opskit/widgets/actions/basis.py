@@ -8,7 +8,7 @@ from opskit.cluster.base import Cluster
 from opskit.errors import Unavailable
 from opskit.model.kinds import LEASES, NODES, PODS
 from opskit.remediation import statuses
-from opskit.support.text import some
+from opskit.support.text import name_list
 
 _MOST_ASKED_ONE_BY_ONE = 8
 
@@ -40,7 +40,7 @@ class Basis:
         if now.actions != self.actions:
             return "an action has begun or ended here"
         arrived = sorted(name for uid, name in now.gpu_pods.items() if uid not in self.gpu_pods)
-        return f"{some(arrived)} arrived" if arrived else ""
+        return f"{name_list(arrived)} arrived" if arrived else ""
 
 
 def _gpu_pods(cluster: Cluster, nodes: set[str]) -> dict[str, str]:
