@@ -315,10 +315,8 @@ def _check_prometheus(store: Prometheus | None) -> None:
 
 def _anchored(path: Path, context: ContextSettings) -> ContextSettings:
     def with_files(section: _WithFiles) -> _WithFiles:
-        ca_file, token_file = (
-            relative_to_file(path, section.ca_file),
-            relative_to_file(path, section.token_file),
-        )
+        ca_file = relative_to_file(path, section.ca_file)
+        token_file = relative_to_file(path, section.token_file)
         return replace(section, ca_file=ca_file, token_file=token_file)
 
     hook = context.webhook

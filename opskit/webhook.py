@@ -112,10 +112,8 @@ class Webhook:
         except (urllib3.exceptions.HTTPError, OSError) as error:
             raise Unreachable(f"It did not answer ({type(error).__name__}).") from None
         if response.status == 429 or response.status >= 500:
-            busy, hint = (
-                _Busy(f"It answered {response.status}."),
-                response.headers.get("Retry-After"),
-            )
+            busy = _Busy(f"It answered {response.status}.")
+            hint = response.headers.get("Retry-After")
             busy.retry_after = min(float(hint), _LONGEST_PAUSE) if hint and hint.isdigit() else 0
             raise busy
         if response.status >= 300:

@@ -117,7 +117,8 @@ def read_truth(cluster: Reader) -> Truth:
 
 def read_cached_scopes(cluster: LiveCluster) -> Truth:
     """Consistent lists of just the scopes that the connection caches."""
-    time, mirrors = cluster.now(), cluster.cache.mirrors()
+    time = cluster.now()
+    mirrors = cluster.cache.mirrors()
     nodes = [node for m in mirrors if m.kind is NODES for node in cluster.api.all(NODES)]
     pods = [pod for m in mirrors if m.kind is PODS for pod in cluster.api.all(PODS, m.namespace)]
     return Truth(time, {node.name: node for node in nodes}, {pod.uid: pod for pod in pods})

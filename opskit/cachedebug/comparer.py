@@ -17,7 +17,8 @@ class Mismatch(NamedTuple):
 
 
 def _compare(actual: Iterable[str], cached: Iterable[str]) -> Mismatch:
-    real, held = Counter(actual), Counter(cached)
+    real = Counter(actual)
+    held = Counter(cached)
     return Mismatch(sorted((real - held).elements()), sorted((held - real).elements()))
 
 

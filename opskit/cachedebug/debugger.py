@@ -29,7 +29,8 @@ class CacheDebugger:
     """Holds a cache against the API server. With no `cache`, it is the connection's own."""
 
     def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
-        self._cluster, self._cache = cluster, cache or OwnCache(cluster)
+        self._cluster = cluster
+        self._cache = cache or OwnCache(cluster)
         self._earlier: dict[tuple[str, ...], datetime] = {}
 
     def dump(self) -> Dump:
@@ -37,7 +38,8 @@ class CacheDebugger:
 
     def compare(self) -> tuple[Mismatch, Mismatch]:
         """For nodes and for pods, as upstream: timing differences are not filtered out."""
-        dump, truth = self.dump(), self._truth()
+        dump = self.dump()
+        truth = self._truth()
         if dump.incomplete:
             raise InvalidInput(f"The dump is incomplete. {dump.incomplete} Take it again.")
         own = isinstance(self._cache, OwnCache)
@@ -90,11 +92,9 @@ class CacheDebugger:
 
     def _settled(self, found: list[Difference], seconds: float) -> list[Difference]:
         """Only what is wrong in every check, for the whole time, is confirmed."""
-        lasting, pause, deadline = (
-            {each.identity for each in found},
-            0.1,
-            time.monotonic() + seconds,
-        )
+        lasting = {each.identity for each in found}
+        pause = 0.1
+        deadline = time.monotonic() + seconds
         while lasting:
             time.sleep(max(min(pause := 2 * pause, deadline - time.monotonic()), 0))
             found = self._check()
@@ -109,7 +109,8 @@ class CacheDebugger:
         return read_truth(self._cluster)
 
     def _check(self) -> list[Difference]:
-        dump, truth = self.dump(), self._truth()
+        dump = self.dump()
+        truth = self._truth()
         known = len(dump.nodes.keys() & truth.nodes.keys())
         if (
             dump.complete

@@ -14,7 +14,9 @@ from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.text import count, name_list
 
-CONFIRMED, TRANSIENT, EXPLAINED = "confirmed", "transient", "explained"
+CONFIRMED = "confirmed"
+TRANSIENT = "transient"
+EXPLAINED = "explained"
 _SETTLED = timedelta(seconds=15)  # Watch lag, and the difference between two clocks.
 
 
@@ -69,7 +71,8 @@ class Comparison:
         )
 
     def _cached_pod(self, node: CachedNode | None, pod: CachedPod) -> Iterator[Difference]:
-        real, place = self.truth.pods.get(pod.uid), node.name if node else ""
+        real = self.truth.pods.get(pod.uid)
+        place = node.name if node else ""
 
         def found(status: str, problem: str, harm: str) -> Difference:
             return Difference(status, problem, pod.key, place, pod.uid, harm, pod.version)
@@ -139,7 +142,8 @@ class Comparison:
         """Pods that are still refused for lack of GPUs, and that really fit here."""
         if not (real := self.truth.nodes.get(node.name)):
             return []
-        free, believed = real.gpus - self._used[node.name], node.gpus - node.gpus_requested
+        free = real.gpus - self._used[node.name]
+        believed = node.gpus - node.gpus_requested
         return sorted(
             pod.key
             for waiting in self.dump.queue

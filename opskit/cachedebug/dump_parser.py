@@ -101,7 +101,8 @@ class _Parser:
         return self._dump
 
     def _begin_queue(self, dump: Dump, text: str, line: Line) -> None:
-        self._node, self._into = None, dump.queue
+        self._node = None
+        self._into = dump.queue
         self._queue = "bare" if text.startswith(f"{_QUEUE[0]}:") else "open"
         if not text.startswith(_QUEUE[0]):
             dump.source = "godel-binder" if "binder" in text else "godel-scheduler"
@@ -138,7 +139,8 @@ class _Parser:
         if text.startswith("Node name: "):
             if self._dump is None or self._queue:
                 self._begin(line, "Its beginning is missing.")
-            self._node, self._into = CachedNode(text.removeprefix("Node name: ")), None
+            self._node = CachedNode(text.removeprefix("Node name: "))
+            self._into = None
             self._named.append(self._node)
         elif text.startswith("name: ") and self._into is not None:
             if pod := _POD.fullmatch(text):

@@ -44,16 +44,20 @@ def lines(log: str) -> Iterator[Line]:
             record = line
         elif line.open_block:
             yield from (_filled(record, block), *passing)
-            record, block, passing = line, [], []
+            record = line
+            block = []
+            passing = []
         elif line.starts_record:
             passing.append(line)
         elif end := _BLOCK_END.match(line.text):
-            record, block = _with_values(_filled(record, block), line.text[end.end() :]), []
+            record = _with_values(_filled(record, block), line.text[end.end() :])
+            block = []
         else:
             block.append(line.text.removeprefix("\t"))
         if not record.open_block:
             yield from (record, *passing)
-            record, passing = None, []
+            record = None
+            passing = []
     if record:
         yield from (_filled(record, block), *passing)
 
@@ -79,9 +83,12 @@ def _unwrapped(log: str) -> Iterator[tuple[str, datetime | None]]:
     for raw in _COLOUR.sub("", log).split("\n"):
         prefix = _PREFIX.match(raw)
         assert prefix is not None
-        text, stamp, partial = raw[prefix.end() :].removesuffix("\r"), prefix[1], prefix[2] == "P"
+        text = raw[prefix.end() :].removesuffix("\r")
+        stamp = prefix[1]
+        partial = prefix[2] == "P"
         if text.startswith('{"log":') and isinstance((docker := _json(text)).get("log"), str):
-            text, stamp = docker["log"].rstrip("\r\n"), docker.get("time")
+            text = docker["log"].rstrip("\r\n")
+            stamp = docker.get("time")
             partial = not docker["log"].endswith("\n")
         pieces.append(text)
         if not partial:

@@ -133,7 +133,8 @@ def _placed(pods: Sequence[Pod]) -> str:
 
 
 def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Iterator[str]:
-    pod, waiting = placement.pod, len(placement.gang)
+    pod = placement.pod
+    waiting = len(placement.gang)
     yield f"Waiting: {count(waiting, 'pod')} of {count(pod.gpus, 'GPU')}."
     if pod.gpus:
         free = count(int(table["free"].sum()), "GPU")

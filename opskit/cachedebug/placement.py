@@ -87,7 +87,8 @@ class Placement:
             groups[affinity.group_of(node)] += self.verdict(node).pods
         # Pods that want one another follow the first, so it goes where most can follow.
         nodes = sorted(self.nodes, key=lambda node: -groups[affinity.group_of(node)])
-        placed, before = 0, -1
+        placed = 0
+        before = -1
         while before < placed < len(self.gang):
             before = placed
             nodes = [node for node in nodes if room[node.name]]

@@ -254,7 +254,8 @@ def prune(
     """Delete the journals of actions that finished long ago."""
     from opskit.remediation import history
 
-    cluster, age = opskit.connect(kubeconfig, context), timedelta(days)
+    cluster = opskit.connect(kubeconfig, context)
+    age = timedelta(days)
     due = history.prune(cluster, age, dry_run=True)
     say(f"Older than {count(days, 'day')} in {cluster.context}: {count(len(due), 'journal')}.")
     if due:

@@ -108,7 +108,8 @@ def _may_write(cluster: LiveCluster) -> tuple[str, str]:
 
 
 def _live(cluster: LiveCluster, namespace: str) -> Iterator[Line]:
-    api, locks = cluster.api, cluster.lock_namespace
+    api = cluster.api
+    locks = cluster.lock_namespace
     yield "connection", "ok", f"{cluster.context} at {cluster.server}"
     if cluster.identity == "unknown":
         yield "identity", "warning", "Journals will name no user. That needs Kubernetes 1.28."
@@ -171,7 +172,8 @@ def _unattended(cluster: LiveCluster) -> Iterator[Line]:
             check_approval_rules(cluster)
             return "Enforced by its admission policy" if approval.is_enforced(cluster) else ""
 
-        line, fix = _try("approval", enforced), "Apply deploy/approval.yaml."
+        line = _try("approval", enforced)
+        fix = "Apply deploy/approval.yaml."
         yield line if line[2] else ("approval", "warning", f"{approval.ADVISORY} {fix}")
     if problems := list(problems_with(cluster.config)):
         yield from (("burn-in", "failed", problem) for problem in problems)

@@ -37,7 +37,8 @@ def history_checks(cluster: LiveCluster) -> Iterator[Line]:
 
 
 def _prometheus(cluster: LiveCluster) -> Iterator[Line]:
-    check, settings = "Prometheus", cluster.settings.prometheus
+    check = "Prometheus"
+    settings = cluster.settings.prometheus
     if cluster.store is None or settings is None:
         where = f'[contexts."{cluster.context}".prometheus]'
         advice = f"Optional. Set `url` under {where} for old jobs, hangs and stragglers."
@@ -113,7 +114,9 @@ def _exporter(exporter: Exporter, found: Survey, with_gpus: set[str]) -> Iterato
 
 
 def _case_files(cluster: LiveCluster) -> Line:
-    check, folder, cases = "case files", cluster.settings.cases, cluster.cases()
+    check = "case files"
+    folder = cluster.settings.cases
+    cases = cluster.cases()
     if cases is None:
         return check, "absent", "Optional. Run `opskit record DIR`, and set `cases` to that folder."
     try:

@@ -19,7 +19,8 @@ def copy_missing(sources: Iterable[Path], folder: Path) -> list[tuple[Path, bool
     """Each file's new path, and whether it was written."""
     copied = []
     for source in sources:
-        target, content = folder / source.name, source.read_bytes()
+        target = folder / source.name
+        content = source.read_bytes()
         try:
             folder.mkdir(parents=True, exist_ok=True)
             if missing := not (target.exists() or target.is_symlink()):

@@ -110,7 +110,8 @@ def record(
 
     stop = _as_a_service()
     warnings.simplefilter("ignore", StaleDataWarning)  # /readyz says so.
-    cluster, meters = live(opskit.connect(kubeconfig, context, writable=False)), Meters()
+    cluster = live(opskit.connect(kubeconfig, context, writable=False))
+    meters = Meters()
     limits = Limits(round(max_gib * 2**30), timedelta(days=max_days))
     recorder = Recorder(cluster, CaseFolder(folder.expanduser(), limits, meters), meters)
     port = serve(listen, meters.registry, recorder.why_not_alive, recorder.why_not_ready)

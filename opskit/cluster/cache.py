@@ -18,7 +18,8 @@ from opskit.model.kinds import Kind, R
 
 class Cache:
     def __init__(self, api: Api, watch_seconds: float) -> None:
-        self._api, self._watch_seconds = api, watch_seconds
+        self._api = api
+        self._watch_seconds = watch_seconds
         self.history = History()
         self._mirrors: dict[Scope, Mirror[Any]] = {}
         self._starting: dict[Scope, threading.Lock] = {}

@@ -128,7 +128,9 @@ def objects_of(path: Path) -> Capture:
 @cachetools.cached(cachetools.LRUCache(_MOST_KEPT, lambda kept: kept[1]), lock=threading.Lock())
 def _objects_of(path: Path, *_: int) -> tuple[Capture, int]:
     """With its size. A case keeps its logs in a second gzip member, which a listing skips."""
-    capture, unpacker, text = Capture(path.name), zlib.decompressobj(_GZIP), bytearray()
+    capture = Capture(path.name)
+    unpacker = zlib.decompressobj(_GZIP)
+    text = bytearray()
     try:
         with path.open("rb") as file:
             while not unpacker.eof and len(text) < _MOST_BYTES and (chunk := file.read(2**14)):

@@ -26,7 +26,8 @@ from opskit.support.redaction import redact_log
 
 
 def as_saved(log: Log) -> SavedLog:
-    request, text = log.request, redact_log(log.text).decode(errors="replace")
+    request = log.request
+    text = redact_log(log.text).decode(errors="replace")
     pod = request.pod
     return SavedLog(pod.namespace, pod.name, pod.uid, request.container, text, request.previous)
 

@@ -55,9 +55,14 @@ class Focused(Cluster):
     live = True
 
     def __init__(self, cluster: Cluster, api: Api, cache: Cache) -> None:
-        self.context, self.server, self.config = cluster.context, cluster.server, cluster.config
-        self.identity, self.namespace = cluster.identity, cluster.namespace
-        self._cluster, self._api, self._cache = cluster, api, cache
+        self.context = cluster.context
+        self.server = cluster.server
+        self.config = cluster.config
+        self.identity = cluster.identity
+        self.namespace = cluster.namespace
+        self._cluster = cluster
+        self._api = api
+        self._cache = cache
         self._parts: dict[Scope, _Part[Any]] = {}
         self._outage: Unreachable | None = None
 

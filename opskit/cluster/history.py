@@ -36,7 +36,8 @@ class History:
         if kind not in MOST_KEPT or not _is_lost(old, new):
             return
         with self._lock:
-            order, store = self._order[kind], self._stores[kind]
+            order = self._order[kind]
+            store = self._stores[kind]
             order[_state_key(old)] = None
             store.put(old)
             while len(order) > MOST_KEPT[kind]:

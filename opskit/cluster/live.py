@@ -88,7 +88,9 @@ class LiveCluster(Cluster):
         settings_file: Path | None = None,
     ) -> None:
         target = transport.target
-        self.context, self.server, self.config = target.context, transport.server, config
+        self.context = target.context
+        self.server = transport.server
+        self.config = config
         self.namespace = target.namespace
         self._settings = config.contexts.get(target.context, ContextSettings())
         if self._settings.server.rstrip("/") not in ("", self.server):
@@ -106,7 +108,8 @@ class LiveCluster(Cluster):
         self.binding.require_pinned()
         self._refusals: dict[Scope | None, tuple[float, Unavailable]] = {}
         self._logs = KubeletLogs(self._api)
-        store, folder = self._settings.prometheus, self._settings.cases
+        store = self._settings.prometheus
+        folder = self._settings.cases
         self.store = MetricStore(store) if store else None
         hook = self._settings.webhook
         self.webhook = Webhook(hook) if hook else None

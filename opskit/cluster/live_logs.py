@@ -89,7 +89,8 @@ class KubeletLogs:
         return Log(request, text)
 
     def _tail(self, request: LogRequest, lines: int, seconds: float) -> bytes:
-        pod, container = request.pod, request.container
+        pod = request.pod
+        container = request.container
         return self._api.log_tail(pod, container, request.previous, lines, MOST_LOG_BYTES, seconds)
 
     def _keep(self, request: LogRequest, text: bytes) -> None:

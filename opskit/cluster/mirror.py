@@ -31,9 +31,11 @@ class Mirror(Generic[R]):
         notify: Callable[[Change], None],
         history: History,
     ) -> None:
-        self.kind, self.namespace = kind, namespace
+        self.kind = kind
+        self.namespace = namespace
         self.store: Store[R] = Store()
-        self._api, self._notify = api, notify
+        self._api = api
+        self._notify = notify
         self._history = history
         self._seconds = math.ceil(watch_seconds)
         self._version = self._trouble = ""

@@ -149,7 +149,8 @@ def read_journals(
 ) -> tuple[list[Journal], tuple[Gap, ...]]:
     """Past actions, oldest first, and a gap for whatever of them cannot be read."""
     found = reader.read(JOURNALS, reader.lock_namespace, only=only)
-    journals, gaps = [], list(found.gaps)
+    journals = []
+    gaps = list(found.gaps)
     # An index reads each journal once, however many questions follow.
     keys = () if nodes is None else (_UNREADABLE, *nodes)
     chosen = (each for key in keys for each in found.lookup(_by_node_name, key))
@@ -196,7 +197,8 @@ def _by_gpus_held(pod: Pod) -> tuple[int, ...]:
 
 def is_still_rebooting(reader: Reader, journal: Journal) -> bool:
     """It was called off after its signal, and the machine has yet to come back, in good time."""
-    signal, name = journal.signal, journal.node.name
+    signal = journal.signal
+    name = journal.node.name
     if not (signal and journal.kind == "reboot" and journal.state is State.CANCELLED):
         return False
     if (node := reader.read(NODES, only=named([name])).get(name)) is None:

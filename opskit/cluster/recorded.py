@@ -42,8 +42,10 @@ def load(path: str | os.PathLike[str], *, config: str | os.PathLike[str] | None 
 
 class RecordedCluster(Cluster):
     def __init__(self, capture: Capture, config: Config) -> None:
-        self.context, self.server = capture.context or capture.source, capture.server
-        self.identity, self.config = "", config
+        self.context = capture.context or capture.source
+        self.server = capture.server
+        self.identity = ""
+        self.config = config
         self.notes = tuple(capture.notes)
         self._capture = capture
         self._derived: dict[object, tuple[Config, Any]] = {}

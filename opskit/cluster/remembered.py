@@ -57,13 +57,17 @@ class Remembered(Cluster):
     ) -> None:
         """`as_of` is for writing a recording, which will have that present and no case files."""
         self._as_of = as_of
-        self.context, self.server, self.config = cluster.context, cluster.server, cluster.config
-        self.identity, self.namespace = cluster.identity, cluster.namespace
+        self.context = cluster.context
+        self.server = cluster.server
+        self.config = cluster.config
+        self.identity = cluster.identity
+        self.namespace = cluster.namespace
         self.live = cluster.live
         self.gaps: list[Gap] = []
         self.case_files: dict[Path, Capture] = {}
         """Those that have been taken in."""
-        self._cluster, self._metrics = cluster, metrics
+        self._cluster = cluster
+        self._metrics = metrics
         self._kept: dict[Kind[Any], list[Any]] = {}
         self._merged: dict[object, Store[Any]] = {}
         self._logs: dict[Path, RecordedLogs] = {}
@@ -75,7 +79,8 @@ class Remembered(Cluster):
 
     def take_cases(self, wanted: Callable[[CaseName], bool]) -> bool:
         """Says whether any was new."""
-        folder, before = self.cases(), len(self.case_files)
+        folder = self.cases()
+        before = len(self.case_files)
         for each in reversed(list(folder.read(wanted))) if folder else ():
             if isinstance(each, Gap):
                 self.gaps.append(each)

@@ -53,6 +53,7 @@ def _batches(values: Iterable[str]) -> Iterator[list[str]]:
         length += len(value) + len("%2C")
         if length >= _LONGEST_SET:
             yield batch
-            batch, length = [], 0
+            batch = []
+            length = 0
     if batch:
         yield batch

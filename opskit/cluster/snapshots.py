@@ -129,6 +129,7 @@ def _changes(name: str, old: dict[str, str] | None, new: dict[str, str] | None) 
     if old is None or new is None:
         old, new = ({"Node": "present"} if facts else {} for facts in (old, new))
     for fact in old | new:
-        before, after = old.get(fact, "absent"), new.get(fact, "absent")
+        before = old.get(fact, "absent")
+        after = new.get(fact, "absent")
         if before != after:
             yield {"node": name, "change": fact, "before": before, "after": after}

@@ -60,7 +60,8 @@ class Store(Generic[R]):
         """Swap in a whole list, so that nobody sees half of one."""
         fresh = {self._key(item): item for item in items}
         with self._lock:
-            self._items, self._indexes = fresh, {}
+            self._items = fresh
+            self._indexes = {}
 
     def put(self, item: R) -> R | None:
         """Add or update an object, and return the one that it displaces."""

@@ -38,7 +38,8 @@ class CspError(OpskitError):
 
     def __init__(self, message: str, code: grpc.StatusCode, refused: bool) -> None:
         super().__init__(message)
-        self.code, self.refused = code, refused
+        self.code = code
+        self.refused = refused
 
 
 class CspClient:
@@ -64,7 +65,9 @@ class CspClient:
                 f"A token will not be sent to {address} in plaintext. Turn `tls` on, "
                 "or reach the provider through a port-forward on loopback."
             )
-        self.address, self._token_file, self._timeout = address, token_file, timeout
+        self.address = address
+        self._token_file = token_file
+        self._timeout = timeout
         options: list[tuple[str, Any]] = [
             ("grpc.enable_retries", 0),
             ("grpc.use_local_subchannel_pool", 1),  # A new client must not inherit old backoff.
@@ -168,7 +171,8 @@ class CspClient:
                 request, timeout=seconds or self._timeout, metadata=metadata
             )
         except grpc.RpcError as error:
-            code, details = error.code(), error.details() or ""
+            code = error.code()
+            details = error.details() or ""
             for _, secret in token:
                 details = details.replace(secret.removeprefix("Bearer "), "<token>")
             refused = code in _REFUSALS or (

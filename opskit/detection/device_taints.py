@@ -91,7 +91,8 @@ def _is_certain(selector: DeviceSelector) -> bool:
 
 def _by_rules(spec: ResourceSliceSpec, rules: _Rules) -> Iterator[DetectionResult]:
     for rule, selector in _matching(spec, rules):
-        taint, which = rule.spec.taint, selector.device or name_list(d.name for d in spec.devices)
+        taint = rule.spec.taint
+        which = selector.device or name_list(d.name for d in spec.devices)
         verb = "taints" if _is_certain(selector) else "may taint"
         message = f"DeviceTaintRule {rule.name} {verb} {which}"
         since = taint.time_added or rule.metadata.creation_timestamp

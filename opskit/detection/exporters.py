@@ -40,7 +40,8 @@ class _Since(NamedTuple):
 def exported(reader: Reader, nodes: Sequence[Node], *, is_all: bool) -> Exported:
     if (metrics := reader.metrics()) is None or not nodes:
         return Exported()
-    now, names = reader.now(), tuple(sorted(node.name for node in nodes))
+    now = reader.now()
+    names = tuple(sorted(node.name for node in nodes))
     reading = metrics.read(Ask(Topic.STANDING, names, now - _NEW, now), nodes)
     is_whole = all(gap.source == SCANNED_SERIES for gap in reading.gaps)
     found = troubles(reading.series, is_whole=is_whole)
@@ -63,7 +64,8 @@ def _repairs(reader: Reader, found: list[Trouble], is_all: bool) -> dict[str, fl
     times = {each.series.node: 0.0 for each in found}
     times |= {each.series.node: each.seen for each in found if each.signal is Signal.BOOT}
     for journal in journals_of_nodes(reader, None if is_all else times)[0] if times else ():
-        name, ended = journal.node.name, journal.completion_time
+        name = journal.node.name
+        ended = journal.completion_time
         if name in times and ended and journal.signal and journal.state is State.SUCCEEDED:
             times[name] = max(times[name], ended.timestamp())
     return times
@@ -122,7 +124,8 @@ def _fault(trouble: Trouble, since: _Since, text: str, repair: str) -> Detection
 def _result(trouble: Trouble, text: str, repair: str = "", why: str = "") -> DetectionResult:
     """With a repair it is a failure, and otherwise a warning."""
     failed = repair not in ("", "none")
-    series, since = trouble.series, moment(trouble.seen) if trouble.is_dated else None
+    series = trouble.series
+    since = moment(trouble.seen) if trouble.is_dated else None
     # In the words of a monitor's message, from which a finding takes its XID and its GPU.
     xid = f"Xid {trouble.value:.0f}: " if trouble.signal is Signal.XID else ""
     reason = "".join(word.title() for word in trouble.signal.split("-"))

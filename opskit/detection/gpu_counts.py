@@ -15,7 +15,8 @@ from opskit.model.quantity import is_gpu, quantity
 CARD_PRESENT = "nvidia.com/gpu.present"
 _WHOLE = "nvidia.com/gpu"
 _SHARED = (f"{_WHOLE}.shared", "volcano.sh/vgpu-number")
-_GAUDI, _GAUDI_COUNT = "habana.ai/gaudi", "habana.ai/device.count"
+_GAUDI = "habana.ai/gaudi"
+_GAUDI_COUNT = "habana.ai/device.count"
 GPU_DRIVERS = frozenset(
     {"gpu.nvidia.com", "gpu.amd.com", "neuron.aws.com", "tpu.google.com", "gaudi.intel.com"}
 )
@@ -116,13 +117,15 @@ class Peers:
 
 
 def _by_shape_and_capacity(node: Node) -> list[tuple[tuple[str, ...], int]]:
-    shape, capacity = _shape(node), node.gpu_capacity
+    shape = _shape(node)
+    capacity = node.gpu_capacity
     return [(shape, capacity), (shape[:1], capacity)] if capacity else []
 
 
 def _shape(node: Node) -> tuple[str, ...]:
     """Its type first, and then whatever changes how many GPUs one card counts as."""
-    labels, sharer = node.labels, sharer_of(node)
+    labels = node.labels
+    sharer = sharer_of(node)
     divided = (labels.get(key, "") for key in _DIVISIONS)
     return (labels.get(_INSTANCE_TYPE, ""), sharer.name if sharer else "", *divided)
 

@@ -60,7 +60,8 @@ def monitored(cluster: Reader, nodes: Iterable[Node]) -> dict[str, bool]:
 
     It goes by the Node, and not by an agent's pod: one that publishes nothing is of no use here.
     """
-    found, others = {}, []
+    found = {}
+    others = []
     for node in nodes:
         if once_had_gpus(node) or has_a_card(node) or expected_gpus(node) or shared_cards(node):
             found[node.name] = _is_reported_on(node)

@@ -58,7 +58,8 @@ class Rule(Strict, frozen=True):
         if not self._program().matches(node.json):
             return DetectionResult(False, node.name)
         evidence = self._evidence(node)
-        failed, action = self.severity == "failed", str(self.action)
+        failed = self.severity == "failed"
+        action = str(self.action)
         message = self.message or f"Rule {self.name} matches"
         if action == "by-xid":
             faults = [(e, read_fault(e.text)) for e in evidence]
@@ -93,7 +94,8 @@ class Rule(Strict, frozen=True):
     def _evidence(self, node: Node) -> tuple[Evidence, ...]:
         """The conditions and taints that alone make the rule match. They say what, and when."""
         whole = msgspec.json.decode(node.json)
-        status, spec = whole.get("status") or {}, whole.get("spec") or {}
+        status = whole.get("status") or {}
+        spec = whole.get("spec") or {}
 
         def matches(conditions: list[object], taints: list[object]) -> bool:
             parts = {

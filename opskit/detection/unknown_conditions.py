@@ -58,7 +58,8 @@ class UnknownConditions:
     def __init__(self, rules: Sequence[Rule], fleet: Found[Node], nodes: Sequence[Node]) -> None:
         self.results: list[DetectionResult] = []
         self.shared = Counter[str]()
-        self._rules, self._fleet = rules, fleet
+        self._rules = rules
+        self._fleet = fleet
         self._known: dict[tuple[str, str], bool] = {}
         self._spreads: dict[tuple[Sort, str], _Spread] = {}
         types = {c.type for node in nodes for c in node.status.conditions if _may_be_unknown(c)}
@@ -84,7 +85,8 @@ class UnknownConditions:
         status = _status(condition)
         if status not in spread.unusual or self._is_known(condition):
             return
-        label, unlike = f"{condition.type}={status}", spread.peers - spread.holders[status]
+        label = f"{condition.type}={status}"
+        unlike = spread.peers - spread.holders[status]
         if not unlike and spread.peers > 1 and not self._fleet.narrowed:
             self.shared[label] += 1
             return
@@ -107,7 +109,8 @@ class UnknownConditions:
 
 def _may_be_unknown(condition: Condition) -> bool:
     """NVSentinel's checks are an open set, which its rule tells by their reason."""
-    type_, reason = condition.type, condition.reason
+    type_ = condition.type
+    reason = condition.reason
     return not (
         not type_
         or type_ in _KUBELETS

@@ -54,7 +54,8 @@ def _failed_jobs(event: Event) -> tuple[bool]:
 
 class Catalog:
     def __init__(self, reader: Reader, namespace: str | None, *, events: bool = True) -> None:
-        self._reader, self._namespace = reader, namespace
+        self._reader = reader
+        self._namespace = namespace
         self._read: dict[Kind[Any], Found[Any]] = {} if events else {EVENTS: Found()}
         self._gone: dict[Kind[Any], Found[Any]] = {}
 

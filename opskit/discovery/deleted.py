@@ -163,7 +163,8 @@ def _rebuild(catalog: Catalog, runs: list[Run]) -> Iterator[_Rebuilt]:
     ]
     present = catalog.read(kinds.PODS, named(event.subject.name for _, event in strays)).store
     for naming, event in strays:
-        name, uid = event.subject.name, event.subject.uid
+        name = event.subject.name
+        uid = event.subject.uid
         namesake = present.get(f"{namespace}/{name}")
         if namesake and (name not in names or uid in ("", namesake.uid)):
             continue
@@ -209,7 +210,8 @@ def _moulds(runs: list[Run], created: dict[str, Event]) -> dict[str, _Mould]:
     containers = {}
     for run in runs:
         for sighting in run.sightings:
-            pod, labels = sighting.pod, sighting.labels
+            pod = sighting.pod
+            labels = sighting.labels
             containers[labels.role] = pod.spec.containers
             naming, number = _naming_of(pod.name, labels)
             shift = None if labels.index is None or number is None else labels.index - number
@@ -224,7 +226,8 @@ def _moulds(runs: list[Run], created: dict[str, Event]) -> dict[str, _Mould]:
 def _declared(run: Run) -> Iterator[tuple[str, _Mould]]:
     # Innermost first, so that a JobSet's word on roles outranks its Jobs'.
     for owner in reversed(run.owners):
-        workload, roles = owner.workload, owner.workload.roles
+        workload = owner.workload
+        roles = owner.workload.roles
         if isinstance(workload, LeaderWorkerSet):
             roles = workload.roles_of(run.lead.job)
         for role in roles:
@@ -251,20 +254,24 @@ def _naming_of(name: str, labels: JobLabels) -> tuple[str, int | None]:
 def _pod(
     meta: Metadata, mould: _Mould, number: int | None, events: list[Event]
 ) -> Iterator[_Rebuilt]:
-    node, known_from = "", KnownFrom.CONTROLLER
+    node = ""
+    known_from = KnownFrom.CONTROLLER
     for event in events:
         if event.reason == "Scheduled" and (assigned := _ASSIGNED.match(event.text)):
-            node, known_from = assigned[1], KnownFrom.SCHEDULER
+            node = assigned[1]
+            known_from = KnownFrom.SCHEDULER
             break
         if event.kubelet:
-            node, known_from = event.kubelet, KnownFrom.KUBELET
+            node = event.kubelet
+            known_from = KnownFrom.KUBELET
 
     def first(reasons: tuple[str, ...]) -> datetime | None:
         return min(
             filter(None, (e.first_seen for e in events if e.reason in reasons)), default=None
         )
 
-    born, stopped = first((*_STARTING, "SuccessfulCreate")), first(_STOPPING)
+    born = first((*_STARTING, "SuccessfulCreate"))
+    stopped = first(_STOPPING)
     last_seen = stopped or max(filter(None, (event.last_seen for event in events)), default=None)
     was_made = node or stopped or any(event.subject.kind == "Job" for event in events)
     if last_seen is None or not was_made:  # It only ever waited for a node.

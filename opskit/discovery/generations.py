@@ -6,7 +6,8 @@ from statistics import median_low
 
 from opskit.discovery.attempts import Sighting, ended, started
 
-_LONG_AGO, _NEVER = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+_NEVER = datetime.max.replace(tzinfo=UTC)
 _BETWEEN_SCRAPES = timedelta(minutes=2)
 
 Group = list[Sighting]
@@ -17,7 +18,8 @@ def with_generations(runs: Sequence[Group], unowned: Group) -> list[Group]:
     groups = [list(run) for run in runs]
     spans = [(_first_start(run), max(map(_end, run))) for run in runs]
     for generation in _generations(unowned):
-        start, end = _first_start(generation), median_low(map(_end, generation))
+        start = _first_start(generation)
+        end = median_low(map(_end, generation))
         overlapping = (n for n, (since, until) in enumerate(spans) if since < end and start < until)
         if (number := next(overlapping, None)) is None:
             groups.append(generation)
@@ -38,7 +40,8 @@ def _generations(sightings: Group) -> list[Group]:
             -_BETWEEN_SCRAPES / 2 if slot in slots and _is_set(each) else _BETWEEN_SCRAPES
         ):
             groups.append([])
-            slots, over = set(), _LONG_AGO
+            slots = set()
+            over = _LONG_AGO
         groups[-1].append(each)
         slots.add(slot)
         over = max(over, _end(each))

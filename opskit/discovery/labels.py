@@ -158,7 +158,8 @@ def _is(owners: _Owners, values: dict[str, str], framework: Framework) -> bool:
 
 
 def _job_name(values: dict[str, str], framework: Framework) -> str:
-    name, group = _first(values, framework.name), _first(values, framework.group)
+    name = _first(values, framework.name)
+    group = _first(values, framework.group)
     return f"{name}-{group}" if group else name
 
 

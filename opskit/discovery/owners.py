@@ -38,7 +38,8 @@ _NAMED_BY: dict[Kind[Workload], tuple[str, ...]] = {
     kinds.BATCH_JOBS: ("batch.kubernetes.io/job-name", "job-name"),
 }
 _NAMING_LABELS = tuple({key for keys in _NAMED_BY.values() for key in keys})
-_RAY_ORIGIN, _RAY_ORIGIN_KIND = "ray.io/originated-from-cr-name", "ray.io/originated-from-crd"
+_RAY_ORIGIN = "ray.io/originated-from-cr-name"
+_RAY_ORIGIN_KIND = "ray.io/originated-from-crd"
 _KUEUE = "kueue.x-k8s.io/"
 
 
@@ -63,7 +64,8 @@ def join_ray_jobs(catalog: Catalog, sightings: list[Sighting]) -> list[Sighting]
     names = {(namespace, job) for (namespace, _), job in jobs.items() if job}
 
     def joined(sighting: Sighting) -> Sighting:
-        pod, labels = sighting.pod, sighting.labels
+        pod = sighting.pod
+        labels = sighting.labels
         if RAY_CLUSTER in pod.labels and labels.framework == "Ray":
             job = jobs[pod.namespace, pod.labels[RAY_CLUSTER]] or labels.job
             return replace(sighting, labels=replace(labels, job=job))
@@ -131,7 +133,8 @@ def _with_queue(catalog: Catalog, owners: list[Owner], queued: bool = False) -> 
 
 def runs_without_pods(catalog: Catalog, known: Frameworks, owner: Owner) -> list[Run]:
     """One for the job, or for each group of a LeaderWorkerSet."""
-    workload, framework = owner.workload, FRAMEWORKS[owner.kind]
+    workload = owner.workload
+    framework = FRAMEWORKS[owner.kind]
     owners = [owner]
     inner = None
     if owner.kind is kinds.TRAIN_JOBS:

@@ -272,7 +272,8 @@ def _statuses(
     known: _Known, kind: str, phase: str, began: datetime | None, gone: datetime | None
 ) -> Iterator[ContainerStatus]:
     """Only a container's previous run has an exit code on record, and never its last."""
-    now, before = f"{kind}_status_terminated_reason", f"{kind}_status_last_terminated"
+    now = f"{kind}_status_terminated_reason"
+    before = f"{kind}_status_last_terminated"
     for name in sorted(
         {*known.labels(now, "container"), *known.labels(f"{before}_reason", "container")}
     ):

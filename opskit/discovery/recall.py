@@ -26,7 +26,8 @@ Period = tuple[datetime, datetime]
 
 def period(reader: Reader, at: datetime | None = None) -> Period:
     """In which a job is looked for. One that ran at `at` may have ended days later."""
-    back, now = timedelta(days=reader.config.evidence.lookback_days), reader.now()
+    back = timedelta(days=reader.config.evidence.lookback_days)
+    now = reader.now()
     return ((at or now) - back, min(at + back, now) if at else now)
 
 
@@ -177,7 +178,8 @@ def _with_owners(pods: list[Pod], found: list[Attempt]) -> Iterator[Pod]:
     """kube-state-metrics has no owner's UID, but a pod that is younger than an owner is its."""
     owners = {(o.kind.name, o.workload.name): o.workload for a in found for o in a.owners[:1]}
     for pod in pods:
-        owner, made = pod.controller, pod.metadata.creation_timestamp
+        owner = pod.controller
+        made = pod.metadata.creation_timestamp
         known = owners.get((owner.kind, owner.name)) if owner else None
         since = known.metadata.creation_timestamp if known else None
         if owner and known and since and made and made >= since and owner.kind == "Job":

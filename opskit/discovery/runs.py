@@ -52,7 +52,8 @@ def by_job(sightings: Iterable[Sighting]) -> dict[tuple[str, str], list[Run]]:
     }
     jobs: dict[tuple[str, str], list[Sighting]] = defaultdict(list)
     for sighting in sightings:
-        namespace, labels = sighting.pod.metadata.namespace, sighting.labels
+        namespace = sighting.pod.metadata.namespace
+        labels = sighting.labels
         if labels.framework == "JobSet":
             labels = adopters.get((namespace, labels.job), labels)
         jobs[namespace, labels.job].append(sighting)
@@ -70,7 +71,8 @@ def _runs(namespace: str, seen: list[Sighting]) -> list[Run]:
         if not all(map(_is_unowned, run.sightings)):
             continue
         if after and after.restarts:  # A count of restarts says that it was the same job.
-            run.restarts, uid = run.restarts or after.restarts - 1, after.lead.uid
+            run.restarts = run.restarts or after.restarts - 1
+            uid = after.lead.uid
         else:
             uid = run.sightings[0].pod.uid
         run.lead = msgspec.structs.replace(run.lead, uid=uid)
@@ -143,7 +145,8 @@ def _run(namespace: str, sightings: list[Sighting]) -> Run:
 
 
 def _member(seen: Sighting, ranks: Ranks) -> Member:
-    labels, rank = seen.labels, ranks.of(seen.labels)
+    labels = seen.labels
+    rank = ranks.of(seen.labels)
     return Member(seen.pod, labels.role, labels.index, rank, seen.known_from, labels.replica)
 
 

@@ -31,7 +31,8 @@ def observed(trouble: Trouble, now: float) -> Iterator[Observation]:
     """Nothing, for a change that has no known time and is no fault."""
     if (seen := _meaning(trouble)) is None:
         return
-    series, when = trouble.series, moment(min(trouble.seen, now))
+    series = trouble.series
+    when = moment(min(trouble.seen, now))
     quote = "" if trouble.signal is Signal.BOOT else trouble.quote
     seen = replace(seen, node=series.node, gpu=series.gpu, port=series.port, quote=quote)
     if trouble.is_dated:
@@ -91,7 +92,8 @@ def sampled_history(reader: Reader, node: str) -> tuple[list[Observation], list[
     """What one node's series have shown within the look-back."""
     if (metrics := reader.metrics()) is None:
         return [], []
-    now, known = reader.now(), list(filter(None, [reader.read(NODES).get(node)]))
+    now = reader.now()
+    known = list(filter(None, [reader.read(NODES).get(node)]))
     start = now - timedelta(days=reader.config.evidence.lookback_days)
     readings = [metrics.read(Ask(each, (node,), start, now), known) for each in _OF_A_NODE]
     gaps = [gap for each in readings for gap in each.gaps]

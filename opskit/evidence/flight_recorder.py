@@ -125,7 +125,8 @@ def _add(dump: Dump, entry: _Entry) -> None:
         or operation.startswith(("send", "recv", "coalesced"))
     ):
         return
-    group, number = entry.process_group[0], entry.collective_seq_id or entry.seq_id
+    group = entry.process_group[0]
+    number = entry.collective_seq_id or entry.seq_id
     size = (
         "x".join(str(n) for shape in entry.input_sizes for n in shape)
         if _EQUAL_SIZES.search(operation)
@@ -214,7 +215,8 @@ def _compare_group(group: str, ranks: set[int], dumps: dict[int, Dump]) -> Itera
         return Observation(NAME, code, Meaning.STUCK, f"{text}, while {others}", rank=rank)
 
     for rank in sorted(ranks):
-        call, dump = calls.get(rank), dumps.get(rank)
+        call = calls.get(rank)
+        dump = dumps.get(rank)
         if dump is None:
             if few_are_missing:
                 yield stuck(rank, "no-dump", "It left no dump")

@@ -38,7 +38,8 @@ class GpuSeries:
     """Each part is read when it is first needed. `gaps` has what could not be."""
 
     def __init__(self, reader: Reader, metrics: Metrics, attempt: Attempt, window: Window) -> None:
-        self.attempt, self.now = attempt, reader.now()
+        self.attempt = attempt
+        self.now = reader.now()
         self.gaps: list[Gap] = []
         self.lookback = timedelta(days=reader.config.evidence.lookback_days)
         present = reader.read(NODES, only=named(attempt.nodes))
@@ -126,13 +127,15 @@ class GpuSeries:
         gpus = [gpu for gpu in self.gpus if gpu.node in nodes]
         while step > _FINE_STEP:
             # The first step without work may have caught a checkpoint, and not yet the hang.
-            start, end = since - step - _AROUND_AN_ONSET, since + 2 * step + _AROUND_AN_ONSET
+            start = since - step - _AROUND_AN_ONSET
+            end = since + 2 * step + _AROUND_AN_ONSET
             reading = self._activity_since(moment(start), moment(end), nodes)
             closer = Activity.of(gpus, reading.series)
             stall = find_stall(closer) if closer.gpus else None
             if stall is None or closer.step >= step:
                 break
-            since, step = stall.since, closer.step
+            since = stall.since
+            step = closer.step
         return since
 
 
@@ -148,7 +151,8 @@ def _held(members: list[Member], series: list[Series]) -> Iterator[Gpu]:
         with_gpus = [member for member in members if member.pod.gpus] or members
         is_named = any(by_pod.keys() - {""})
         if len(with_gpus) == 1 and (gpus_held(members) >= len(every) and not is_named):
-            holders, by_pod[with_gpus[0].pod.key] = with_gpus, dict(every)
+            holders = with_gpus
+            by_pod[with_gpus[0].pod.key] = dict(every)
     taken: set[object] = set()
     for member in reversed(holders):  # Of a pod and its replacement, the later has the GPU.
         own = sorted(by_pod[member.pod.key].values(), key=lambda each: _number(each.index))

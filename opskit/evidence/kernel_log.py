@@ -39,7 +39,8 @@ class HostLog:
 
 def by_host(text: bytes, signatures: Signatures) -> dict[str, HostLog]:
     """With "" for the lines that nothing in the file ties to a host."""
-    head, tail = text[: 2**18].decode(errors="replace"), text[-(2**16) :].decode(errors="replace")
+    head = text[: 2**18].decode(errors="replace")
+    tail = text[-(2**16) :].decode(errors="replace")
     hits = list(signatures.search(text))
     lines = (*head.splitlines(), *(hit.line for hit in hits), *tail.splitlines())
     hosts = [host for host in dict.fromkeys(map(_host_of, lines)) if host]
@@ -137,7 +138,8 @@ def _time_of(line: str, near: datetime) -> datetime | None:
             return datetime.fromisoformat(iso[0])
         if (clock := _CLOCK.search(head)) is None:
             return None
-        month, rest = _MONTHS.index(clock[1]) + 1, map(int, clock.groups()[1:5])
+        month = _MONTHS.index(clock[1]) + 1
+        rest = map(int, clock.groups()[1:5])
         # journalctl leaves out the year. A December line that is read in January is last year's.
         year = int(clock[6]) if clock[6] else near.year - (month > near.month + 1)
         day, hour, minute, second = rest

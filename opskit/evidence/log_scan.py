@@ -219,5 +219,6 @@ def _far_apart(earlier: datetime | None, later: datetime | None) -> bool:
 
 def _at_start(member: Member, time: datetime | None) -> bool:
     exit_ = member.pod.exit
-    began, time = started(member.pod), time or (exit_.finished_at if exit_ else None)
+    began = started(member.pod)
+    time = time or (exit_.finished_at if exit_ else None)
     return bool(began and time and time - began < _START_UP)

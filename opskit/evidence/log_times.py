@@ -33,7 +33,8 @@ class Lifetime(NamedTuple):
 
     @classmethod
     def of(cls, member: Member, window: Window | None = None) -> Self:
-        pod, began = member.pod, started(member.pod)
+        pod = member.pod
+        began = started(member.pod)
         ends = [datetime.max.replace(tzinfo=UTC)]
         if pod.finished:
             exits = (status.state.terminated for status in pod.status.containers)
@@ -105,7 +106,8 @@ def last_lines(text: bytes, end: int, count: int) -> int:
 
 def first_line_from(text: bytes, time: datetime, end: int) -> int:
     """Where the first line of that time or later begins. A log is in order of time."""
-    low, high = 0, end
+    low = 0
+    high = end
     while low < high:
         line = text.rfind(b"\n", 0, (low + high) // 2) + 1
         if (time_at(text, line) or time) < time:

@@ -21,7 +21,8 @@ from opskit.model.kinds import NODE_EVENTS, NODES
 from opskit.model.node import Node
 from opskit.model.objects import Event
 
-RULES, EVENTS = "rules", "node events"
+RULES = "rules"
+EVENTS = "node events"
 _QUARANTINE = "k8saas.nvidia.com/"
 
 
@@ -45,7 +46,8 @@ def node_history(
     only: Collection[str] | None,
     detectors: Sequence[Detector] = (),
 ) -> NodeHistory:
-    history, signatures = NodeHistory(), vocabulary[Where.NODE]
+    history = NodeHistory()
+    signatures = vocabulary[Where.NODE]
     seen = list(_of_nodes(reader, history, signatures, only, detectors))
     events = reader.read(NODE_EVENTS)
     history.gaps += events.gaps
@@ -107,7 +109,8 @@ def _of_finding(
     for statement in finding.statements:
         # Whatever its message says, nobody knows whether an unknown condition is good or bad.
         words = "" if finding.reason == UNKNOWN_CONDITION else statement.raw
-        fault, match = read_fault(words), signatures.match(f"Finding {words}")
+        fault = read_fault(words)
+        match = signatures.match(f"Finding {words}")
         meaning = Meaning.NOTE
         if match:
             meaning = match.signature.meaning
@@ -181,13 +184,15 @@ def _of_earlier_state(
     yield from (each for each in marks if each.time)
     ready = now.condition("Ready") if now and now.ready else None
     if now and ready and now.uid == earlier.uid and earlier.boot_id not in ("", now.boot_id):
-        time, text = ready.last_transition_time, "The node's boot ID changed"
+        time = ready.last_transition_time
+        text = "The node's boot ID changed"
         yield Observation(RULES, "rebooted", Meaning.REBOOT, text, time=time, node=now.name)
 
 
 def _of_event(event: Event, signatures: Signatures) -> Iterator[Observation]:
     line = f"{event.type} {event.reason}: {event.text}"
-    fault, match = read_fault(line), signatures.match(f"Event {line}")
+    fault = read_fault(line)
+    match = signatures.match(f"Event {line}")
     meaning = match.signature.meaning if match else Meaning.NOTE
     if meaning is Meaning.PROGRESS:
         return

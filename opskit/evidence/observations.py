@@ -90,16 +90,21 @@ SYMPTOMS = frozenset(
 NO_ANSWER = frozenset({Meaning.UNREACHABLE, Meaning.FABRIC})
 UNNAMED_GPU = "unnamed"
 # Codes of notes that the verdict or its wording goes by.
-HELD, NOT_HELD = "gpu-held", "gpu-not-held"
-MONITORED, NOT_MONITORED = "monitored", "not-monitored"
-NODE_REPLACED, SAME_GPUS = "node-replaced", "same-gpus"
+HELD = "gpu-held"
+NOT_HELD = "gpu-not-held"
+MONITORED = "monitored"
+NOT_MONITORED = "not-monitored"
+NODE_REPLACED = "node-replaced"
+SAME_GPUS = "same-gpus"
 OUTLASTED = "outlasted"
 """A machine that is gone was still there half an hour after the failure."""
 USED_SINCE = "used-since"
 PACE = "pace"
 SERIES_UNREAD = "series-unread"
-TEST_PASSED, TEST_FAILED = "burn-in-passed", "burn-in-failed"
-PAIR_PASSED, PAIR_FAILED = "pair-test-passed", "pair-test-failed"
+TEST_PASSED = "burn-in-passed"
+TEST_FAILED = "burn-in-failed"
+PAIR_PASSED = "pair-test-passed"
+PAIR_FAILED = "pair-test-failed"
 
 
 @dataclass(frozen=True, slots=True)

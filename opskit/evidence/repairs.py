@@ -23,7 +23,8 @@ from opskit.model.kinds import JANITOR_REQUESTS, NODE_CLAIMS
 from opskit.model.node import Node
 from opskit.model.objects import JobLike
 
-JOURNALS, JANITOR = "journals", "janitor"
+JOURNALS = "journals"
+JANITOR = "janitor"
 _QUOTED_LINES = 6
 
 
@@ -44,7 +45,8 @@ def repairs(
 
 
 def _of_journal(journal: Journal, signatures: Signatures, rebooting: bool) -> Iterator[Observation]:
-    node, began = journal.node.name, journal.start_time
+    node = journal.node.name
+    began = journal.start_time
     # A repair clears the condition that called for it, so the journal keeps a copy.
     for fault in journal.faults:
         if fault.since:

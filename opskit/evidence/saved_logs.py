@@ -109,7 +109,8 @@ def _in_time_order(records: list[_Record]) -> Iterator[_Lines]:
         text = "".join(f"{stamp}{line}\n".lstrip(" ") for line in message.splitlines())
         # A time with no zone dates no line. As a heading, it still tells one day from another.
         if time and not stamp and hours.get((namespace, pod)) != (hour := f"{time:%F %H}:00:00\n"):
-            hours[namespace, pod], text = hour, hour + text
+            hours[namespace, pod] = hour
+            text = hour + text
         yield _Lines(namespace, pod, text.encode(errors="replace"))
 
 

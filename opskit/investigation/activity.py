@@ -64,7 +64,8 @@ def node_activity(cluster: Cluster, node: str, hours: float = 24) -> "pd.DataFra
     """
     if not 0 < hours <= _MOST_HOURS:
         raise InvalidInput(f"`hours` must be above 0 and at most {_MOST_HOURS:,}.")
-    table, gaps = activity_table(None), tuple[Gap, ...]()
+    table = activity_table(None)
+    gaps = tuple[Gap, ...]()
     if metrics := cluster.metrics():
         from opskit.metrics.activity import Activity, Gpu
 

@@ -64,7 +64,8 @@ def answer(
             raise NotFound(
                 f"{namespace}/{job} had not begun by {stamp(when)}. It began at {first}."
             )
-        chosen, last = latest_failure(reader, collector, begun)[0], begun[-1]
+        chosen = latest_failure(reader, collector, begun)[0]
+        last = begun[-1]
     else:
         numbered = [each for each in attempts if each.number == attempt]
         asked = numbered or require_attempts(reader, namespace, job, attempt, at=when).attempts
@@ -157,7 +158,8 @@ class Answer:
         }
 
     def _events(self) -> Iterator[Observation]:
-        case, deciding = self.case, self._deciding
+        case = self.case
+        deciding = self._deciding
         yield from case.endings
         yield from (seen for seen in deciding if seen.time and seen.source != origin.SOURCE)
         yield from (seen for seen in deciding if seen.meaning is Meaning.STUCK)
@@ -166,7 +168,8 @@ class Answer:
             yield from case.signs.get(node, ())
 
     def _shared_places(self) -> Iterator[str]:
-        topology, judged = self._topology, self.judged
+        topology = self._topology
+        judged = self.judged
         names = list(judged.blamed)
         if judged.verdict is Verdict.NETWORK:
             names = [seen.node for seen in judged.deciding]

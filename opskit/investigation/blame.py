@@ -77,7 +77,8 @@ def beta_intervals(a: "NDArray[floating]", b: "NDArray[floating]") -> list[list[
     if len(a) > _AT_ONCE:  # Small arrays stay in the processor's cache.
         parts = (slice(start, start + _AT_ONCE) for start in range(0, len(a), _AT_ONCE))
         return [interval for part in parts for interval in beta_intervals(a[part], b[part])]
-    a, b = a[:, None], b[:, None]
+    a = a[:, None]
+    b = b[:, None]
     log_odds = np.log(a / b) + np.sqrt(1 / a + 1 / b) * np.linspace(-10, 10, 201)
     log_density = a * log_odds - (a + b) * np.log1p(np.exp(log_odds))
     density = np.exp(log_density - log_density.max(axis=1, keepdims=True))

@@ -49,7 +49,8 @@ def _doubt(case: Case, failed: Observation) -> str:
     """A lone failure is the node's, on the user's word for the peer. Several need a control."""
     if _has_passed_unrepaired(case, failed):
         return "It has also passed one."
-    passes, failures = _all(case, PAIR_PASSED), _all(case, PAIR_FAILED)
+    passes = _all(case, PAIR_PASSED)
+    failures = _all(case, PAIR_FAILED)
     others = sorted({seen.node for seen in failures} - {failed.node})
     peer_is_proved = any(failed.port in (seen.port, seen.node) for seen in passes)
     its_peers = {seen.port for seen in failures if seen.node == failed.node}

@@ -181,7 +181,8 @@ class Case:
         return node not in self.ended_on and any(alive)
 
     def _since_start(self, sign: Observation) -> bool:
-        offset, start = self.offset(sign.time), self.start_on(sign.node)
+        offset = self.offset(sign.time)
+        start = self.start_on(sign.node)
         return offset is None or start is None or offset >= start
 
     def order(self, seen: Observation) -> tuple[bool, float]:

@@ -103,7 +103,8 @@ def outside_stop(case: Case) -> Observation | None:
     if not stops or unknown or attempt.unplaced:  # The pod that failed first may be among those.
         return None
     stop = min(stops, key=lambda seen: case.moment(seen) or 0)
-    stopped, moment = {seen.pod for seen in stops}, case.moment(stop) or 0
+    stopped = {seen.pod for seen in stops}
+    moment = case.moment(stop) or 0
     exact = stop.time is not None
 
     def came_first(seen: Observation) -> bool:

@@ -17,7 +17,8 @@ _SAME_SECOND = "Times are UTC. Clocks differ, so the order within one second pro
 
 
 def evidence(table: "pd.DataFrame") -> Chapter:
-    quotes, unquoted = [], []
+    quotes = []
+    unquoted = []
     for row in texts(table):
         rank = row["rank"] and f"rank {row['rank']}"
         about = ", ".join(filter(None, (row["pod"], rank, row["node"]))) or "the job"

@@ -112,15 +112,19 @@ class Clues:
 
     def _doubted(self, sign: Observation, offset: float, said: str) -> Clue | None:
         """It came around the failure, but the order of events speaks against it."""
-        case, node = self._case, sign.node
-        down, after = sign.meaning is Meaning.DOWN, case.came_after_the_exit(sign)
+        case = self._case
+        node = sign.node
+        down = sign.meaning is Meaning.DOWN
+        after = case.came_after_the_exit(sign)
         tied = node in self._origin or self._was_first(node)
         if down and offset > 0 and self._was_cleared_away(sign):
-            why, tied = "That was meant, and the job had left.", False
+            why = "That was meant, and the job had left."
+            tied = False
         elif after and (down or case.is_from_the_kernel(sign)):
             why = "The job's pod had ended by then."
         elif case.worked_after(sign) and not (down and sign.until):
-            why, tied = "The job went on working.", not down and (tied or case.is_hanging(node))
+            why = "The job went on working."
+            tied = not down and (tied or case.is_hanging(node))
         elif down and node in self._blipped:
             most = len(self._blipped) > max(len(case.attempt.nodes) / 2, 1)
             why = "It came back, as did most of the job's nodes." if most else "It came back."
@@ -131,7 +135,8 @@ class Clues:
 
     def _was_cleared_away(self, down: Observation) -> bool:
         """Autoscalers, kured and our own repairs may stop a node as soon as a job has left it."""
-        case, node = self._case, down.node
+        case = self._case
+        node = down.node
         deleted = node not in case.ended_on and not case.is_hanging(node)
         before = case.near(node, case.offset(down.time) or 0, Meaning.NOTICE, Meaning.ACTION)
         meant = any(s.meaning is Meaning.NOTICE or (case.offset(s.time) or 0) > 0 for s in before)
@@ -225,7 +230,8 @@ class Clues:
         """The condition is cleared by now. An agent asks for its repair once the pods have left."""
         case = self._case
         for sign in case.near(node, RETURN_LAG, Meaning.REPAIR):
-            offset, start = case.offset(sign.time) or 0, case.start_on(node)
+            offset = case.offset(sign.time) or 0
+            start = case.start_on(node)
             if start is not None and offset < start:
                 continue
             drained = any(e.meaning is Meaning.DISRUPTION for e in case.ended_on.get(node, ()))

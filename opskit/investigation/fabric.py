@@ -56,7 +56,8 @@ def _port_clue(
         firm = unanswered or (felt and not crashed)
         counts = felt or bool(down.pod) or (offset or 0) >= -CLOSE
     else:
-        firm, counts = unanswered, unanswered or (felt and outage >= _RETRIES)
+        firm = unanswered
+        counts = unanswered or (felt and outage >= _RETRIES)
     weight = Weight.RETURNED if counts and len(case.attempt.nodes) > 1 else Weight.UNTIED
     back = "" if outage is None else " It came back."
     return Clue(weight, sentence(down) + back, down, offset, circumstantial=not firm)
@@ -69,7 +70,9 @@ def unanswering(case: Case, origin: list[Observation]) -> dict[str, list[Observa
     """
     if len(origin) != 1 or origin[0].meaning is Meaning.AMBIGUOUS:
         return {}
-    pod, node, attempt = origin[0].pod, origin[0].node, case.attempt
+    pod = origin[0].pod
+    node = origin[0].node
+    attempt = case.attempt
     lines = [seen for seen in named_by(case, Meaning.FABRIC).get(pod, ()) if seen.node != node]
     # Under a launcher, a worker's pod runs on when its process has died.
     launched = any(relays(attempt, member) for member in attempt.members)

@@ -89,7 +89,8 @@ def _about_monitors(case: Case) -> Iterator[str]:
 
 def _about_its_nodes(case: Case) -> Iterator[str]:
     """What the rules could not judge there."""
-    ours, down = set(case.attempt.nodes), set()
+    ours = set(case.attempt.nodes)
+    down = set()
     unknown: dict[str, list[Observation]] = defaultdict(list)
     for seen in case.observations:
         if seen.code == MONITOR_DOWN and seen.node in ours:
@@ -99,7 +100,8 @@ def _about_its_nodes(case: Case) -> Iterator[str]:
     if down:
         yield f"A GPU monitor is or was down on {name_list(sorted(down))}, so a fault may not show."
     for text, alike in list(unknown.items())[:_MOST_CONDITIONS]:
-        first, where = alike[0], name_list(seen.node for seen in alike)
+        first = alike[0]
+        where = name_list(seen.node for seen in alike)
         since = f", since {stamp(first.time)}" if first.time else ""
         said = f'{first.node} has "{quotable(first.quote)}"{since}.'
         yield f"On {where}: {quotable(text)}, so it was not weighed. {said}"

@@ -148,7 +148,8 @@ def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
 
 def _in_case_files(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
     """Each is judged by itself, as it was when it was written."""
-    folder, since = cluster.cases(), _history_starts(cluster)
+    folder = cluster.cases()
+    since = _history_starts(cluster)
     for each in folder.read(lambda case: case.time >= since) if folder else ():
         if isinstance(each, Gap):
             tally.note([each])
@@ -207,13 +208,18 @@ def _observed(cluster: Cluster, tally: _Tally, bystanders: Container[str] = ()) 
         if any(member.pod.key in bystanders for member in attempt.members[:1]):
             continue
         following = after if after and after.key == attempt.key else None
-        verdict, failed, guilty = Verdict.NOT_FAILED, False, tuple[str, ...]()
+        verdict = Verdict.NOT_FAILED
+        failed = False
+        guilty = tuple[str, ...]()
         if following or not _plainly_succeeded(attempt):
-            logs, metrics = id(attempt) in with_logs, id(attempt) in with_metrics
+            logs = id(attempt) in with_logs
+            metrics = id(attempt) in with_metrics
             examined = examine(cluster, collector, attempt, following, logs=logs, metrics=metrics)
             tally.note(examined.gaps)
             judged = judge(examined.case)
-            verdict, failed, guilty = judged.verdict, examined.case.failed, judged.blamed
+            verdict = judged.verdict
+            failed = examined.case.failed
+            guilty = judged.blamed
         last = _last_seen(attempt)
         known = {name: _machine(nodes.get(name), last) for name in attempt.nodes}
         known |= {m.pod.node_name: was for m in attempt.members if (was := _machine_then(m))}

@@ -99,13 +99,17 @@ def _silent_among_waiting(case: Case) -> list[Observation]:
     others = f"while {count(len(waited), 'other')} gave up waiting"
     found = []
     for member in silent:
-        pod, ending = member.pod, case.ending_of.get(member.pod.name)
-        meaning, text = Meaning.STUCK, f"It alone logged no timeout, {others}"
+        pod = member.pod
+        ending = case.ending_of.get(member.pod.name)
+        meaning = Meaning.STUCK
+        text = f"It alone logged no timeout, {others}"
         advice = ""
         if pod.phase == "Pending":
-            text, advice = f"It never started, {others}", "Find out why that pod is still Pending."
+            text = f"It never started, {others}"
+            advice = "Find out why that pod is still Pending."
         elif ending and ending.meaning is Meaning.EXIT and case.offset(ending.time) == 0:
-            meaning, text = Meaning.NOTE, f"It exited first, with no known error, {others}"
+            meaning = Meaning.NOTE
+            text = f"It exited first, with no known error, {others}"
         last = case.last_lines.get(pod.name)
         found.append(
             Observation(

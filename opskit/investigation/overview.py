@@ -36,7 +36,8 @@ def fleet(
     `attrs["gaps"]` lists what could not be read.
     """
     result = findings(cluster, only=nodes)
-    found, unchecked = result.by_node(), dict(result.unchecked)
+    found = result.by_node()
+    unchecked = dict(result.unchecked)
     unchecked |= {finding.detector: finding.message for finding in found.pop("*", ())}
     used = None
     try:

@@ -145,7 +145,8 @@ class Investigation:
 
         Where a log cannot be read, its text says why.
         """
-        case, now = self._case, self._cluster.now()
+        case = self._case
+        now = self._cluster.now()
         requests = {m.pod.name: r[0] for m in case.attempt.members if (r := log_requests(m, now))}
         leads = [*self._judged.blamed[:1], *(seen.node for seen in self._judged.deciding[:1])]
         names = [member.pod.name for node in leads for member in case.members.get(node, ())]
@@ -163,7 +164,8 @@ class Investigation:
 
     def room_to_restart(self) -> str:
         """Whether enough healthy nodes have the job's GPUs free. It reads every pod."""
-        attempt, nodes = self._case.attempt, fleet(self._cluster)
+        attempt = self._case.attempt
+        nodes = fleet(self._cluster)
         if unknown := nodes.attrs["unchecked"].get("usage"):
             return f"Free GPUs cannot be counted. {unknown}"
         per_node = Counter[str]()

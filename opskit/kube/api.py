@@ -26,7 +26,8 @@ _MEMORY_SECONDS = 10
 
 class Api:
     def __init__(self, transport: Transport, *, writable: bool, use_protobuf: bool = True) -> None:
-        self.transport, self.writable = transport, writable
+        self.transport = transport
+        self.writable = writable
         self.clock = transport.clock
         self.fence: Callable[[], None] | None = None
         self.on_write: Callable[[], None] = lambda: None

@@ -144,7 +144,8 @@ def _anchored(entry: Json, folder: Path) -> Json:
 
 
 def _in_cluster() -> Target:
-    host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT")
+    host = os.environ["KUBERNETES_SERVICE_HOST"]
+    port = os.environ.get("KUBERNETES_SERVICE_PORT")
     cluster = {
         "server": f"https://{f'[{host}]' if ':' in host else host}:{port or 443}",
         "certificate-authority": str(SERVICE_ACCOUNT / "ca.crt"),

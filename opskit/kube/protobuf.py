@@ -217,7 +217,8 @@ def _state(data: bytes) -> model.ContainerState:
         waiting = model.Waiting(found.waiting.reason, _text(found.waiting.message))
     if found.HasField("terminated"):
         end = found.terminated
-        began, finished = _time(end.started_at), _time(end.finished_at)
+        began = _time(end.started_at)
+        finished = _time(end.finished_at)
         ended = model.Exit(end.exit_code, end.reason, began, finished, _text(end.message))
     return model.ContainerState(waiting, ended)
 

@@ -42,7 +42,8 @@ class Transport:
         clock: Clock | None = None,
         pool: urllib3.PoolManager | None = None,
     ) -> None:
-        self.target, self.timeout = target, timeout
+        self.target = target
+        self.timeout = timeout
         self.clock = clock or Clock()
         try:
             self._url = urllib3.util.parse_url(target.server)._replace(auth=None)
@@ -302,7 +303,8 @@ def _refusal(response: urllib3.BaseHTTPResponse, body: bytes, request: str) -> e
 
 def status_error(status: Json) -> errors.OpskitError:
     """The exception for a Kubernetes Status."""
-    code, message = status.get("code", 0), str(status.get("message", "")).rstrip(".")
+    code = status.get("code", 0)
+    message = str(status.get("message", "")).rstrip(".")
     causes = [cause.get("reason", "") for cause in status.get("details", {}).get("causes") or []]
     if "failed calling webhook" in message:  # The server gives this no reason of its own.
         causes.append(WEBHOOK_DOWN)

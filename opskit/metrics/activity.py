@@ -70,7 +70,8 @@ class Activity:
     ) -> None:
         """GPUs that are `alone` are no one job's, so each may be at work while the others rest."""
         self._alone = alone
-        self.gpus, self.times = gpus, times
+        self.gpus = gpus
+        self.times = times
         self.step = float(times[1] - times[0]) if len(times) > 1 else 60.0
         self._signals = signals
 

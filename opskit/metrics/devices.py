@@ -48,8 +48,11 @@ class Devices:
 
     def __init__(self, session: Session, known: schema.Schema, ask: Ask, hosts: Hosts) -> None:
         self._schema = known
-        self._session, self._topic, self._hosts = session, ask.topic, hosts
-        self._start, self._end = ask.start.timestamp(), ask.end.timestamp()
+        self._session = session
+        self._topic = ask.topic
+        self._hosts = hosts
+        self._start = ask.start.timestamp()
+        self._end = ask.end.timestamp()
         self._names = known.names(self._start, self._end)
         self._spellings: dict[Exporter, schema.Spelling] = {}
 
@@ -180,7 +183,8 @@ class Devices:
 
     def _as_series(self, metric: _Metric, rows: list[Sample], times: Grid) -> Iterator[Series]:
         """One for each device, though its host may have been spelt in two ways."""
-        signal, exporter = metric.signal, SOURCES[metric.signal].exporter
+        signal = metric.signal
+        exporter = SOURCES[metric.signal].exporter
         size = round((times.end - times.start) / times.step) + 1
         merged: dict[Series, list[float | None]] = {}
         for row in rows:
@@ -194,7 +198,9 @@ class Devices:
 
 def _fill(values: list[float | None], signal: Signal, row: Sample, times: Grid) -> None:
     """A large job has half a million values, and `round` would take most of its time."""
-    origin, step, size = times.start - times.step / 2, times.step, len(values)
+    origin = times.start - times.step / 2
+    step = times.step
+    size = len(values)
     most = min(SOURCES[signal].most, _SURELY_NO_BLANK)
     for time, value in row.values:
         place = int((time - origin) // step)

@@ -99,7 +99,8 @@ class _Asks:
     def __init__(
         self, session: Session, start: float, end: float, looks: int = _MOST_LOOKS
     ) -> None:
-        self._session, self._end = session, end
+        self._session = session
+        self._end = end
         self._range = seconds(end - start)
         self._step = seconds(60 * max(math.ceil((end - start) / looks / 60), 1))
         self._queries: dict[str, str] = {}

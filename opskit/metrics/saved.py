@@ -69,7 +69,8 @@ class Keeping:
         self._facts |= {(fact.name, *sorted(fact.labels.items())): fact for fact in facts}
 
     def section(self) -> Section:
-        readings, facts = tuple(self._readings.values()), tuple(self._facts.values())
+        readings = tuple(self._readings.values())
+        facts = tuple(self._facts.values())
         return Section(FORMAT, readings, facts, tuple(dict.fromkeys(self._gaps)))
 
     @property
@@ -80,7 +81,8 @@ class Keeping:
 
 class SavedMetrics:
     def __init__(self, section: Section, source: str) -> None:
-        self._section, self._source = section, source
+        self._section = section
+        self._source = source
 
     def read(self, ask: Ask, known: Iterable[Node]) -> Reading:
         """The nearest reading answers, so that a later opskit may ask a little differently."""

@@ -63,7 +63,9 @@ class Schema:
         if last and hosts.names <= last.hosts.names and last.start <= start and end <= last.end:
             hosts.learn_from(last.hosts)
             return last.spellings
-        gaps, start, end = len(self._session.gaps), start - _MARGIN, end + _MARGIN
+        gaps = len(self._session.gaps)
+        start = start - _MARGIN
+        end = end + _MARGIN
         found = spellings(self._session, names, hosts, start, end)
         is_narrower = last and hosts.names < last.hosts.names
         if len(self._session.gaps) == gaps and not is_narrower:
@@ -73,7 +75,8 @@ class Schema:
 
 def metric_names(session: Session, start: float, end: float) -> frozenset[str]:
     """Those of opskit's series that the store has for this cluster, around that time."""
-    start, end = math.floor(start / _DAY) * _DAY, math.ceil(end / _DAY) * _DAY
+    start = math.floor(start / _DAY) * _DAY
+    end = math.ceil(end / _DAY) * _DAY
     wanted = {POD_INFO, *(name for source in SOURCES.values() for name in source.names)}
 
     def ask() -> frozenset[str]:

@@ -79,7 +79,8 @@ def find_stall(activity: Activity, *, at_least: float = 0) -> Stall | None:
     during = known[known > going[-1]] if len(going) else known[:0]
     if len(going) < 2 or not len(during) or _is_lightly_at_work(activity, during):
         return None
-    onset, times = int(during[0]), activity.times
+    onset = int(during[0])
+    times = activity.times
     sign, rows = _singled_out(activity, during)
     idle = mean(activity.idle[:, during], 1, activity.reported[:, during])[activity.in_use]
     spinning = bool((idle < 0.5).sum() > (idle >= 0.5).sum() - 1)
@@ -126,7 +127,8 @@ def _is_lightly_at_work(activity: Activity, during: np.ndarray) -> bool:
 
 
 def _singled_out(activity: Activity, during: np.ndarray) -> tuple[Sign, tuple[int, ...]]:
-    in_use, columns = activity.in_use, np.arange(len(activity.times))
+    in_use = activity.in_use
+    columns = np.arange(len(activity.times))
     last_work = np.where(activity.working, columns, -1).max(axis=1)
     last_report = np.where(activity.reported, columns, -1).max(axis=1)
     late = during[len(during) // 2 :]
@@ -154,7 +156,8 @@ def _stuck_from_the_start(activity: Activity, known: np.ndarray) -> Stall | None
     if activity.measure is not Signal.POWER or lasted < _SLOW_START:
         return None
     use, power = (mean(activity[s][:, lately], 1) for s in (Signal.UTILISATION, Signal.POWER))
-    idle, pinned = use < IDLE_PERCENT, use >= PINNED_PERCENT
+    idle = use < IDLE_PERCENT
+    pinned = use >= PINNED_PERCENT
     if not 0 < idle.sum() <= pinned.sum() or (use[~idle & ~pinned] >= 0).any():
         return None
     resting = median(power[idle, None], 0)[0]
@@ -181,7 +184,8 @@ def _all_spinning(activity: Activity, known: np.ndarray) -> Stall | None:
     """Its usual level is that of waiting. A few minutes of work, or of loading, show that."""
     if activity.measure is not Signal.POWER or not looks_like_waiting(activity):
         return None
-    power, usual = activity[Signal.POWER], activity.usual(Signal.POWER)
+    power = activity[Signal.POWER]
+    usual = activity.usual(Signal.POWER)
     levels = median(power, 0)[known]
     resting = median(power[activity.idle][:, None], 0)[0]
     if not (usual < WAITING_POWER * np.nanmax(levels) or usual < _NEAR_IDLE_POWER * resting):

@@ -67,7 +67,8 @@ class Session:
     ) -> tuple[T, tuple[Gap, ...]]:
         """The result of `work` and its gaps, or those of a moment ago."""
         if (known := self.store.recall(key)) is None:
-            outer, self.gaps = self.gaps, []
+            outer = self.gaps
+            self.gaps = []
             known = work(), tuple(dict.fromkeys(self.gaps))
             self.gaps = outer
             if all(gap.cause is Cause.PARTIAL for gap in known[1]):

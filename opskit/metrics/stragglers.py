@@ -77,7 +77,8 @@ def _scatter(ratios: Floats) -> float:
 
 def _level(ratios: Floats, scatter: float) -> Floats:
     """By GPU, a mean that a few odd minutes cannot move."""
-    middle, reach = median(ratios, 1)[:, None], 2 * scatter + 0.01
+    middle = median(ratios, 1)[:, None]
+    reach = 2 * scatter + 0.01
     return mean(np.clip(ratios, middle - reach, middle + reach), 1)
 
 
@@ -85,7 +86,8 @@ class _Ratios:
     """One signal of each GPU, over that of the middle GPU of its model."""
 
     def __init__(self, activity: Activity, signal: Signal, steady: np.ndarray) -> None:
-        self.signal, self._times = signal, activity.times[steady]
+        self.signal = signal
+        self._times = activity.times[steady]
         self._step = activity.step
         self._values = np.where(activity.in_use[:, None], activity[signal][:, steady], np.nan)
         self._peers = np.full_like(self._values, np.nan)
@@ -127,7 +129,8 @@ class _Ratios:
 
     def straggler(self, row: int, sign: Sign, level: float) -> Straggler:
         """It began where a step from `level` to its present one fits best."""
-        ratios, now = self._ratios[row], self.now[row]
+        ratios = self._ratios[row]
+        now = self.now[row]
         nearer = np.nan_to_num(np.abs(ratios - level) - np.abs(ratios - now))
         first = int(np.argmax(np.cumsum(nearer[::-1])[::-1]))
         since = float(self._times[first] - self._step) if first > 1 else None
@@ -229,7 +232,8 @@ def _nodes_of(activity: Activity, rows: Flags | None = None) -> int:
 
 def _is_narrow(activity: Activity, odd: Flags, *, changed: bool) -> bool:
     """Whether these GPUs are too few to be a pipeline stage."""
-    gpus, nodes = int(activity.in_use.sum()), _nodes_of(activity)
+    gpus = int(activity.in_use.sum())
+    nodes = _nodes_of(activity)
     if _nodes_of(activity, odd) > max(nodes // (2 * _DEEPEST_PIPELINE), 1):
         return False
     if nodes > _DEEPEST_PIPELINE:
@@ -248,7 +252,8 @@ def find_slump(activity: Activity) -> Slump | None:
         return None
     pace = median(activity.work[activity.in_use][:, steady], 0)
     recent = max(round(SHORTEST / activity.step), 5)
-    before, now = float(np.median(pace[: len(pace) // 3])), float(np.median(pace[-recent:]))
+    before = float(np.median(pace[: len(pace) // 3]))
+    now = float(np.median(pace[-recent:]))
     if now > before * (1 - _JOB_WIDE_DROP):
         return None
     nearer = np.abs(pace - before) - np.abs(pace - now)

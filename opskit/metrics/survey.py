@@ -37,7 +37,8 @@ class Survey:
 
 
 def survey(store: Store, nodes: Sequence[Node], now: datetime) -> Survey:
-    session, end = Session(store, LONG_PATIENCE / 4), now.timestamp()
+    session = Session(store, LONG_PATIENCE / 4)
+    end = now.timestamp()
     names = schema.metric_names(session, end - _LATELY, end)
     requests = {
         SOURCES[signal].exporter: queries.instant(

@@ -89,7 +89,8 @@ def _card(fields: list[str]) -> Card:
         case [id_, slots, memory, cores, type_, _numa, health, *rest]:
             mode = rest[1] if len(rest) > 1 else ""
         case [id_, slots, memory, type_, health, *rest]:  # Volcano's has no cores.
-            cores, mode = "100", "".join(rest)
+            cores = "100"
+            mode = "".join(rest)
         case _:
             raise ValueError(fields)
     if health not in ("true", "false"):

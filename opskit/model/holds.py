@@ -16,7 +16,8 @@ class ReservationOwner(Record, frozen=True):
     label_selector: LabelSelector | None = None
 
     def matches(self, pod: Pod) -> bool:
-        one, boss = self.object, self.controller
+        one = self.object
+        boss = self.controller
         facts = (pod.uid, pod.name, pod.namespace)
         if one and any(w not in ("", f) for w, f in zip(_names(one), facts, strict=True)):
             return False
@@ -87,7 +88,8 @@ class Reservation(Resource, frozen=True):
     @property
     def expiry(self) -> datetime | None:
         """The earlier of `ttl` and `expires`. A TTL of zero turns both off."""
-        ttl, created = parse_duration(self.spec.ttl), self.metadata.creation_timestamp
+        ttl = parse_duration(self.spec.ttl)
+        created = self.metadata.creation_timestamp
         if ttl is not None and not ttl:
             return None
         ends = (self.spec.expires, created + ttl if ttl and created else None)

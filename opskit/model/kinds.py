@@ -65,7 +65,8 @@ class Kind(Generic[R_co]):
 
 
 def _janitor(name: str) -> Kind[JobLike]:
-    group, addon = "janitor.dgxc.nvidia.com", "NVSentinel's janitor"
+    group = "janitor.dgxc.nvidia.com"
+    addon = "NVSentinel's janitor"
     return Kind(name, f"{name.lower()}s", JobLike, group, ("v1alpha1",), False, addon=addon)
 
 

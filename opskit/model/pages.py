@@ -53,7 +53,8 @@ def paginated(rollout: Rollout) -> Rollout:
 
 
 def pages_of(rollout: Rollout) -> list[Page]:
-    details, done = rollout.details, set(rollout.done)
+    details = rollout.details
+    done = set(rollout.done)
 
     def page(number: int) -> Page:
         nodes = rollout.nodes[number * PAGE_SIZE : (number + 1) * PAGE_SIZE]

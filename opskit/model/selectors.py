@@ -8,7 +8,8 @@ from msgspec import field
 from opskit.errors import InvalidInput
 from opskit.model.base import Record
 
-_KEY, _VALUE = r"([A-Za-z0-9][\w./-]*)", r"[\w.-]*"
+_KEY = r"([A-Za-z0-9][\w./-]*)"
+_VALUE = r"[\w.-]*"
 _PRESENCE = re.compile(rf"(!?)\s*{_KEY}")
 _EQUALITY = re.compile(rf"{_KEY}\s*(==?|!=)\s*({_VALUE})")
 _SET = re.compile(rf"{_KEY}\s+(in|notin)\s*\(([\w.,\s-]+)\)")

@@ -62,7 +62,8 @@ def parse_window(text: str) -> Window:
         raise InvalidInput(f"{text[:_LONGEST]!r} is not a window. {_EXAMPLE}")
     if not found[6]:
         raise InvalidInput(f"The window {text!r} has no time zone. Add one, such as UTC.")
-    opens, closes = _since_midnight(found[2], found[3]), _since_midnight(found[4], found[5])
+    opens = _since_midnight(found[2], found[3])
+    closes = _since_midnight(found[4], found[5])
     if opens in (closes, _DAY):
         raise InvalidInput(f"The window {text!r} has no length. A whole day is 00:00-24:00.")
     days = _days(found[1]) if found[1] else frozenset(range(7))
@@ -80,7 +81,8 @@ def _days(text: str) -> frozenset[int]:
     days: set[int] = set()
     for part in text.replace(",", " ").split():
         first, dash, last = part.partition("-")
-        begin, end = _day(first), _day(last if dash else first)
+        begin = _day(first)
+        end = _day(last if dash else first)
         days.update((begin + step) % 7 for step in range((end - begin) % 7 + 1))
     if not days:
         raise InvalidInput(f"{text!r} names no day. {_EXAMPLE}")

@@ -100,7 +100,8 @@ class LifecycleCounters(Collector):
         # Untyped, since the client would add `_total` to the name of a counter.
         metrics: dict[str, Metric] = {}
         for (event, machine, pool, why), number in self._snapshot():
-            name, extra = _name(event, machine), _EXTRA_LABEL[event]
+            name = _name(event, machine)
+            extra = _EXTRA_LABEL[event]
             labels = {"provisioner" if machine else "nodepool": pool} | (
                 {extra: why} if extra else {}
             )

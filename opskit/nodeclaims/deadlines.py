@@ -28,7 +28,8 @@ def expiry(cluster: Cluster, claim: NodeClaim) -> datetime | None:
             after = owner(cluster, claim).spec.disruption.get("expireAfter", "")
         except (NotFound, Unavailable):
             return None
-    lifetime, created = parse_duration(after), claim.metadata.creation_timestamp
+    lifetime = parse_duration(after)
+    created = claim.metadata.creation_timestamp
     return created + lifetime if lifetime and created else None
 
 

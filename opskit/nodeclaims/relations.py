@@ -73,7 +73,8 @@ def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
 
 
 def node_for(cluster: Cluster, claim: NodeClaim) -> Node:
-    nodes, id_ = nodes_for(cluster, claim), claim.provider_id
+    nodes = nodes_for(cluster, claim)
+    id_ = claim.provider_id
     if not nodes:
         advice = "It has not registered, or its Node was deleted; see the claim's conditions."
         raise NodeNotFound(f"no nodes found for provider id '{id_}'. {advice}", id_)
@@ -89,7 +90,8 @@ def claims_for(cluster: Cluster, node: Node) -> list[NodeClaim]:
 
 
 def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
-    claims, id_ = claims_for(cluster, node), node.provider_id
+    claims = claims_for(cluster, node)
+    id_ = node.provider_id
     if not claims:
         raise NotFound(f"No claim has the provider ID of {node.name}, {id_!r}. See `audit`.")
     if len(claims) > 1:

@@ -30,7 +30,8 @@ def as_claim(stored: Resource) -> NodeClaim:
 
 def of_both_kinds(read: Callable[[Kind[Any]], list[Any]]) -> list[NodeClaim]:
     """NodeClaims, then Machines. A cluster may serve either or both, but must serve one."""
-    claims, absent = list[NodeClaim](), list[Exception]()
+    claims = list[NodeClaim]()
+    absent = list[Exception]()
     for kind in (NODE_CLAIMS, MACHINES):
         try:
             claims += sorted(map(as_claim, read(kind)), key=lambda claim: claim.name)
@@ -98,7 +99,8 @@ def _require_stored(claim: NodeClaim) -> None:
 def _difference(old: Json, new: Json) -> Json:
     changes: Json = {}
     for key in old | new:
-        before, after = old.get(key), new.get(key)
+        before = old.get(key)
+        after = new.get(key)
         if before == after:
             continue
         # An emptied map loses the keys that we saw, and not those that we never read.

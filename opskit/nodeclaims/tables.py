@@ -59,8 +59,10 @@ def audit(cluster: Cluster) -> pd.DataFrame:
     joined = [(claim, [] if fleet is None else nodes_for(cluster, claim)) for claim in claims]
     holders = Counter(claim.provider_id for claim in claims if claim.provider_id)
     members = [Member(claim, nodes[0] if nodes else None) for claim, nodes in joined]
-    outlooks, now = Outlooks(cluster, members), cluster.now()
-    rows, gaps = list[Row](), list[Gap]()
+    outlooks = Outlooks(cluster, members)
+    now = cluster.now()
+    rows = list[Row]()
+    gaps = list[Gap]()
     for member, (claim, nodes) in zip(members, joined, strict=True):
         expires = expiry(cluster, claim)
         problems = [

@@ -30,7 +30,8 @@ def case_contents(
     origin: tuple[str, str],
 ) -> Contents:
     """`attempts` are the one that failed and any next. `origin` is the server and cluster UID."""
-    attempt, names = attempts[0], set(attempts[0].nodes)
+    attempt = attempts[0]
+    names = set(attempts[0].nodes)
     members = [member for each in attempts for member in each.members]
     bystanders = _bystanders(reader, attempt, members)
     nodes = list(filter(None, map(reader.read(kinds.NODES).get, sorted(names))))
@@ -50,7 +51,8 @@ def case_contents(
             installed = not isinstance(error, NotInstalled)
             coverage[kind.key] = Coverage(missing=str(error), installed=installed)
         else:
-            objects[kind], coverage[kind.key] = list(chosen(found)), Coverage()
+            objects[kind] = list(chosen(found))
+            coverage[kind.key] = Coverage()
 
     def on_its_nodes(found: Found[Any]) -> Iterable[Resource]:
         return (each for each in found.all() if each.spec.node_name in names)
@@ -89,7 +91,8 @@ def _node_of(config_map: Any) -> str:
 
 def _bystanders(reader: Reader, attempt: Attempt, members: list[Member]) -> list[Pod]:
     """Other jobs' pods that failed on its nodes meanwhile, which show whose GPU a fault was on."""
-    ours, since = {member.pod.key for member in members}, attempt.started
+    ours = {member.pod.key for member in members}
+    since = attempt.started
 
     def failed_meanwhile(pod: Pod) -> bool:
         when = (pod.exit.finished_at if pod.exit else None) or pod.status.start_time
@@ -104,7 +107,8 @@ def _events(reader: Reader, attempt: Attempt, members: list[Member]) -> list[Eve
     subjects = {("Pod", member.pod.name) for member in members}
     subjects |= {(owner.kind.name, owner.workload.name) for owner in attempt.owners}
     subjects |= {(c.kind, c.name) for member in members if (c := member.pod.controller)}
-    in_its_namespace, of_nodes = reader.read(kinds.EVENTS, space), reader.read(kinds.NODE_EVENTS)
+    in_its_namespace = reader.read(kinds.EVENTS, space)
+    of_nodes = reader.read(kinds.NODE_EVENTS)
     events = [e for s in sorted(subjects) for e in in_its_namespace.lookup(by_subject, (space, *s))]
     for node in attempt.nodes:
         events += of_nodes.lookup(by_subject, (kinds.NODE_EVENTS.home, "Node", node))

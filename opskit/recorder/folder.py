@@ -30,7 +30,9 @@ class Folder:
     """It deletes only what has a case file's name, or that of its own draft of one."""
 
     def __init__(self, path: Path, limits: Limits, meters: Meters) -> None:
-        self.path, self._limits, self._meters = path, limits, meters
+        self.path = path
+        self._limits = limits
+        self._meters = meters
         self._sizes: dict[CaseFile, int] = {}
         self._by_job: dict[Job, set[CaseFile]] = defaultdict(set)
         self._pruned_until: datetime | None = None

@@ -31,7 +31,8 @@ _Key = tuple[str, str, int]
 
 class LogRace:
     def __init__(self, reader: Reader, meters: Meters) -> None:
-        self._reader, self._meters = reader, meters
+        self._reader = reader
+        self._meters = meters
         self._lock = threading.Lock()
         self._waiting: queue.PriorityQueue[tuple[bool, int, Job, LogRequest]] = queue.PriorityQueue(
             _MOST_WAITING

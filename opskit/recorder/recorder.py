@@ -51,7 +51,9 @@ class Recorder:
     """`start` lists and watches. `run` then writes until it is told to stop."""
 
     def __init__(self, cluster: LiveCluster, folder: Folder, meters: Meters) -> None:
-        self._cluster, self._folder, self._meters = cluster, folder, meters
+        self._cluster = cluster
+        self._folder = folder
+        self._meters = meters
         self._race = LogRace(cluster, meters)
         self._writer = Writer(cluster, folder, self._race)
         self._lock = threading.Lock()
@@ -132,7 +134,8 @@ class Recorder:
         if nodes is None:
             due.at = time.monotonic() + _RETRY
         elif nodes and due.looks < len(_AGAIN):
-            due.at, due.nodes = due.changed + _AGAIN[due.looks], nodes
+            due.at = due.changed + _AGAIN[due.looks]
+            due.nodes = nodes
             due.looks += 1
         else:
             return
@@ -177,7 +180,8 @@ class Recorder:
 
     def _hear(self, change: Change) -> None:
         """On a watch thread."""
-        old, new = change.old, change.new
+        old = change.old
+        new = change.new
         if old is None and new is None:  # A relist tells nothing of what happened meanwhile.
             self._must_sweep |= change.kind in (kinds.PODS, *kinds.WORKLOADS)
         elif change.kind is kinds.PODS:

@@ -61,7 +61,8 @@ def jobs_with_a_past(reader: Reader) -> Iterator[Job]:
     for attempt in attempts_with_a_past(reader).attempts:
         if attempt.state != "Succeeded" or any(pod.phase == "Failed" for pod in attempt.pods):
             yield Job(attempt.namespace, attempt.job)
-    known, now = frameworks(reader.config.jobs), reader.now()
+    known = frameworks(reader.config.jobs)
+    now = reader.now()
     for pod in reader.pods():
         if labels := known.labels_of(pod):
             has_restarted = labels.restarts or any(bad_exit(s, now) for s in pod.status.containers)

@@ -44,7 +44,9 @@ Deleted = Iterable[tuple[Kind[Any], Workload]]
 
 class Writer:
     def __init__(self, cluster: LiveCluster, folder: Folder, race: LogRace) -> None:
-        self._cluster, self._folder, self._race = cluster, folder, race
+        self._cluster = cluster
+        self._folder = folder
+        self._race = race
         self._origin = cluster.server, cluster.binding.uid()
 
     def record(self, job: Job, deleted: Deleted, *, with_metrics: bool) -> list[Attempt]:
@@ -62,7 +64,8 @@ class Writer:
             attempts = discover(reader, *job).attempts
         if not attempts:
             return []
-        collector, unsettled = Collector(reader, Extras()), []
+        collector = Collector(reader, Extras())
+        unsettled = []
         for attempt, following in _in_pairs(with_lost_attempt(reader, attempts, None)):
             case = by_its_endings(reader, collector, attempt, following)
             if not _is_a_failure(case, following) or (name := self._name(case, now)) is None:

@@ -136,7 +136,8 @@ def _read_locks(draft: Draft) -> Iterator[Blocker]:
 
 
 def _read_claims(draft: Draft) -> Iterator[Blocker]:
-    cluster, node = draft.cluster, draft.node
+    cluster = draft.cluster
+    node = draft.node
     try:
         if draft.spec.subject.claim:
             draft.claims = list(filter(None, [draft.spec.subject.claim(draft.api, node.name)]))
@@ -163,7 +164,8 @@ def _remarks_of(check: Check, draft: Draft) -> Iterator[Remark]:
 
 
 def _machine(draft: Draft) -> PlannedNode:
-    node, claim = draft.node, draft.claim
+    node = draft.node
+    claim = draft.claim
     return PlannedNode(
         node.name,
         node.uid,

@@ -63,7 +63,8 @@ def forecast(
         busy = None
     fleet = cluster.read(NODES)
     fleet = fleet if fleet.all() else Found(Store(nodes))
-    budgets, jobs = Budgets(cluster.config, policy, fleet, busy or ()), Occupancy(cluster, policy)
+    budgets = Budgets(cluster.config, policy, fleet, busy or ())
+    jobs = Occupancy(cluster, policy)
     scopes = dict.fromkeys(scope for node in nodes for scope in budgets.scopes(node))
     in_words = tuple(
         f"{scope} may have {budgets.allowed(scope)} out and has {len(budgets.out[scope])}"

@@ -35,7 +35,9 @@ from opskit.support.text import count
 _COLUMNS = (
     "id kind node state step user reason started finished seconds route overrides message rollout"
 )
-_HELD_UP, _WAITING, _WAITING_FOR_JOBS = "held up", "waiting", "waiting for jobs"
+_HELD_UP = "held up"
+_WAITING = "waiting"
+_WAITING_FOR_JOBS = "waiting for jobs"
 _TIME_TO_SUBMIT = timedelta(hours=1)
 _BUCKETS = (60, 300, 600, 1200, 1800, 3600, float("inf"))
 
@@ -73,10 +75,13 @@ def _row(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMa
 def _described(cluster: Cluster, stored: Journal | Rollout) -> Row:
     if isinstance(stored, Journal):
         current = next((s for s in stored.steps if s.started and not s.finished), None)
-        node, step = stored.node.name, current.title if current else ""
+        node = stored.node.name
+        step = current.title if current else ""
         message = stored.message or (current.note if current else "")
     else:
-        node, step, message = count(stored.size, "node"), "", stored.message
+        node = count(stored.size, "node")
+        step = ""
+        message = stored.message
     end = stored.completion_time
     return {
         "id": stored.id,
@@ -161,7 +166,9 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
         raise InvalidInput(f"Give the age as a timedelta, such as timedelta(days={older_than!r}).")
     if older_than < timedelta(0):
         raise InvalidInput("The age to prune at must not be negative.")
-    api, namespace, now = live(cluster).api, live(cluster).lock_namespace, cluster.now()
+    api = live(cluster).api
+    namespace = live(cluster).lock_namespace
+    now = cluster.now()
     # An open rollout needs its journals, to know which nodes it has already done.
     rollouts = list_open(live(cluster), Rollout)
     going = {each.id for each in rollouts.records}
@@ -185,11 +192,13 @@ def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> 
 
 def _prune_pages(cluster: LiveCluster, pruned: list[str]) -> None:
     """Also those of a rollout whose submitter died before it had stored its own record."""
-    api, namespace = cluster.api, cluster.lock_namespace
+    api = cluster.api
+    namespace = cluster.lock_namespace
     pages = api.all(ROLLOUT_PAGES, namespace)
     kept = {each.name for each in api.all(record_kind(Rollout), namespace)} if pages else ()
     for page in pages:
-        rollout, created = page.labels[ROLLOUT_PAGES.label], page.metadata.creation_timestamp
+        rollout = page.labels[ROLLOUT_PAGES.label]
+        created = page.metadata.creation_timestamp
         is_old = created and cluster.now() - created > _TIME_TO_SUBMIT
         if rollout in pruned or (is_old and rollout not in kept):
             api.delete(ROLLOUT_PAGES, page)

@@ -210,7 +210,8 @@ class Plan:
         return proposal.renewed().submit(shown=repr(self))
 
     def __repr__(self) -> str:
-        seen, context = self._seen, self._proposal.cluster.context
+        seen = self._seen
+        context = self._proposal.cluster.context
         state = f" ({seen.node.state})" if seen.spec.subject.is_node else ""
         lines = [f"Plan: {self.kind} {self.node}{state} in {context}"]
         if self.route:

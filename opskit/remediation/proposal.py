@@ -100,7 +100,8 @@ class Proposal:
 
     def submit(self, parent: Parent | None = None, user: str = "", shown: str = "") -> Run:
         """`shown` is the plan in words, for an approver."""
-        cluster, custody = self.cluster, self.custody
+        cluster = self.cluster
+        custody = self.custody
         refuse(self.what, self.blockers)
         cluster.binding.bind()
         journal = self._journal(parent.owned.record.id if parent else "", user or cluster.identity)
@@ -113,7 +114,8 @@ class Proposal:
         return [*approval, RECHECK_RECORD] if self.custody.waits else []
 
     def _changes(self, now: Assessment) -> Iterator[Blocker]:
-        was, config = self.seen, self.cluster.config
+        was = self.seen
+        config = self.cluster.config
         if now.machine.claim != was.machine.claim:
             yield _stale("its claim has changed")
         known = {fate.pod.uid for fate in was.fates}
@@ -123,7 +125,9 @@ class Proposal:
             yield _stale(f"{name_list(costly)} arrived")
 
     def _journal(self, rollout: str, user: str) -> Journal:
-        cluster, seen, started = self.cluster, self.seen, self.cluster.now()
+        cluster = self.cluster
+        seen = self.seen
+        started = self.cluster.now()
         fates = sorted(seen.fates, key=lambda fate: (fate.stays, fate.pod.finished))
         remembered = fates[:_MOST_PODS] if seen.evicts or seen.spec.repair else []
         return Journal(

@@ -61,7 +61,8 @@ def to_resume_unattended(cluster: LiveCluster, journal: Journal) -> Recipe:
 
 def recheck(run: Run) -> Done:
     """Before the lock: all that a plan checks, under the settings of whoever carries it out."""
-    journal, cluster = run.journal, run.cluster
+    journal = run.journal
+    cluster = run.cluster
     if journal.kind not in Catalog(cluster.config).to_carry_out:
         message = f"The settings of {cluster.identity} have no action {journal.kind!r}."
         raise Stop(message, State.REFUSED)
@@ -117,7 +118,8 @@ def _in_the_way(cluster: LiveCluster, journal: Journal, spec: ActionSpec) -> lis
     will_evict = any(step.fates and not journal.done(step.name) for step in listed)
     if not will_evict or journal.outcome is not None or journal.stop_requested_by:
         return []
-    node, planned = spec.subject.read(cluster.api, journal.node.name), journal.node
+    node = spec.subject.read(cluster.api, journal.node.name)
+    planned = journal.node
     if node is None or (node.uid, node.boot_id) != (planned.uid, planned.boot_id):
         return []  # Its next step ends it.
     objections = assess(cluster, spec, node, journal.options, user=journal.user).objections

@@ -88,7 +88,8 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
     It returns the final record, whose message says what is left. A damaged record is closed.
     """
     cluster = _writable(cluster)
-    lookup, seen = _to_abort(cluster), patiently(cluster, lambda: locate(cluster, id))
+    lookup = _to_abort(cluster)
+    seen = patiently(cluster, lambda: locate(cluster, id))
     try:
         read_stored(record_in(seen), seen)
     except NewerFormat:

@@ -61,7 +61,8 @@ class Review:
     def __init__(self, cluster: LiveCluster, record: Journal | Rollout) -> None:
         asked = record.details.approval
         assert asked is not None
-        self._cluster, self._digest = cluster, approval.digest(record)
+        self._cluster = cluster
+        self._digest = approval.digest(record)
         self.id = record.id
         self.user = record.user
         self.plan = record.details.shown

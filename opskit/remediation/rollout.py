@@ -92,7 +92,8 @@ def plan_rollout(
         plan.confirmed("CHG-1187").run()
     """
     cluster = live(cluster)
-    spec, names = Catalog(cluster.config).named(kind), _names(cluster, nodes, selector)
+    spec = Catalog(cluster.config).named(kind)
+    names = _names(cluster, nodes, selector)
     overrides = _without_the_budget(overrides)
     if gpus not in (None, "all"):
         raise InvalidInput('A GPU id names a GPU of one node. For several nodes, say "all".')
@@ -133,11 +134,9 @@ def plan_retry(cluster: Cluster, id: str, *, detach: bool | None = None) -> "Rol
         raise InvalidInput(f"{id} is a single action. Plan it again.")
     if earlier.open:
         raise InvalidInput(f"{id} is still open. Resume it, or abort it first.")
-    spec, options, done = (
-        Catalog(cluster.config).named(earlier.kind),
-        earlier.options,
-        {*earlier.done},
-    )
+    spec = Catalog(cluster.config).named(earlier.kind)
+    options = earlier.options
+    done = {*earlier.done}
     left = (machine.name for machine in earlier.nodes if machine.uid not in done)
     if not (names := [name for name in left if spec.subject.read(cluster.api, name)]):
         raise NotFound(f"{id} left no node undone that still exists.")
@@ -194,7 +193,8 @@ def _planned(
         mixed = " and ".join(sorted(routes))
         raise InvalidInput(f"These nodes need different routes ({mixed}). Plan a rollout for each.")
     seen = [one.seen for one in each]
-    spec, lost = seen[0].spec, Cost.of(cluster.config, seen).gpus
+    spec = seen[0].spec
+    lost = Cost.of(cluster.config, seen).gpus
     expected = forecast(cluster, spec, asked.policy, [one.node for one in seen])
     custody = Custody.of(cluster, spec, [one.machine for one in seen], lost, asked.detach)
     return RolloutPlan(cluster, new_id("rollout"), each, expected, custody)

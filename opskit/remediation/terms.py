@@ -47,7 +47,8 @@ def policy_for(cluster: LiveCluster, spec: ActionSpec, terms: Terms) -> Policy:
         )
     if terms.accept_reboots and not spec.if_rebooted:
         raise InvalidInput(f"A reboot by someone else cannot count as a {spec.name}. Leave it out.")
-    jobs, windows = _jobs(spec, terms), tidy_windows(terms.window)
+    jobs = _jobs(spec, terms)
+    windows = tidy_windows(terms.window)
     is_unattended = bool(jobs or windows or terms.detach)
     waits = jobs is Jobs.WAIT or (terms.is_rollout and is_unattended)
     if terms.deadline is not None and not (waits or terms.is_rollout):

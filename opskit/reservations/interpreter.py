@@ -44,7 +44,8 @@ class Koordinator:
         template = (job.get("spec", {}).get("reservationOptions") or {}).get("template")
         if not template:
             raise InvalidInput("invalid reservationOptions. Build them with `reservation_options`.")
-        meta, spec = template.get("metadata", {}), template.get("spec", {})
+        meta = template.get("metadata", {})
+        spec = template.get("spec", {})
         if not (meta.get("name") and spec.get("owners")):
             raise InvalidInput("A Reservation needs a name and an owner, which a bare pod lacks.")
         try:

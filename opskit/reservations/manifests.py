@@ -27,7 +27,8 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 def owners_for(pod: Mapping[str, Any]) -> list[Json]:
     """Who may use the hold: an unschedulable pod itself, or else any pod of its controller."""
-    meta, status = pod.get("metadata", {}), pod.get("status", {})
+    meta = pod.get("metadata", {})
+    status = pod.get("status", {})
     namespace = {"namespace": meta.get("namespace", "")}
     refused = any(
         (c.get("type"), c.get("status")) == ("PodScheduled", "False")
@@ -53,7 +54,8 @@ def reservation_options(
     wanted = job.get("spec", {})
     options: Json = copy.deepcopy(wanted.get("reservationOptions") or {})
     reservation = options.setdefault("template", {})
-    meta, spec = reservation.setdefault("metadata", {}), reservation.setdefault("spec", {})
+    meta = reservation.setdefault("metadata", {})
+    spec = reservation.setdefault("spec", {})
     meta["name"] = meta.get("name") or job.get("metadata", {}).get("uid", "")
     meta.setdefault("labels", {}).update({CREATED_BY: creator, ORDER: str(time.time_ns() // 10**6)})
     spec["owners"] = spec.get("owners") or owners_for(pod)
@@ -70,7 +72,8 @@ def reservation_options(
 
 
 def _trimmed(pod: Json, volume_claims: bool) -> Json:
-    meta, spec = pod.get("metadata", {}), pod.get("spec", {})
+    meta = pod.get("metadata", {})
+    spec = pod.get("spec", {})
     meta.pop("managedFields", None)
     for field, safe in (("labels", dict), ("annotations", without_secrets)):
         if field in meta:

@@ -54,7 +54,9 @@ class Runner:
         host = re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)
         self.name = f"{host}.{os.getpid()}.{secrets.token_hex(2)}"
         self.meters = Meters(cluster.webhook)
-        self._cluster, self._adopts, self._clock = cluster, adopts, cluster.api.clock
+        self._cluster = cluster
+        self._adopts = adopts
+        self._clock = cluster.api.clock
         self._lease = cluster.config.timeouts.lease
         self._work: dict[str, Future[None]] = {}
         self._left_until: dict[str, float] = {}
@@ -67,7 +69,8 @@ class Runner:
 
     def run(self) -> None:
         """Until `cluster.leaving` is set. It then hands over what it carries, and returns."""
-        leaving, poll = self._cluster.leaving, self._cluster.config.timeouts.poll
+        leaving = self._cluster.leaving
+        poll = self._cluster.config.timeouts.poll
         config = self._cluster.config
         for problem in (*Catalog(config).problems, *problems_with(config)):
             log.warning(problem)
@@ -118,7 +121,9 @@ class Runner:
 
     def _open_work(self) -> list[_Open]:
         """Without the actions of an open rollout, which sees to them."""
-        api, namespace, found = self._cluster.api, self._cluster.lock_namespace, []
+        api = self._cluster.api
+        namespace = self._cluster.lock_namespace
+        found = []
         for kind in (ROLLOUTS, JOURNALS):
             for stored in api.listing(kind, namespace, labels=f"{kind.label}={OPEN}").items:
                 with contextlib.suppress(InvalidInput):  # What is damaged is for a person.
@@ -169,7 +174,8 @@ class Runner:
 
     def _tell_of_stalls(self, found: list[_Open]) -> None:
         """Of all the replicas, only the first by name does."""
-        now, since = self._clock.monotonic(), {}
+        now = self._clock.monotonic()
+        since = {}
         for record in (each.record for each in found):
             if state_of(record, self._cluster.now()) != "stalled":
                 continue

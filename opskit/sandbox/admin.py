@@ -32,7 +32,8 @@ class Admin:
 
     def create(self, manifest: Json) -> Json:
         """`apiVersion` may be left out. A `status` is written too."""
-        kind, meta = manifest["kind"], manifest["metadata"]
+        kind = manifest["kind"]
+        meta = manifest["metadata"]
         self._versions.setdefault(kind, manifest.get("apiVersion", ""))
         manifest = {"apiVersion": self._versions[kind], **manifest}
         made = self._call("POST", self._path(kind, f"{meta.get('namespace', '')}/"), manifest)
@@ -58,7 +59,8 @@ class Admin:
         return None
 
     def items(self, kind: str, namespace: str = "", selector: str = "") -> list[Json]:
-        path, params = self._path(kind, f"{namespace}/"), {"labelSelector": selector}
+        path = self._path(kind, f"{namespace}/")
+        params = {"labelSelector": selector}
         return list(msgspec.json.decode(self.transport.request("GET", path, params))["items"])
 
     def patch(self, kind: str, key: str, changes: Json, subresource: str = "") -> Json:
@@ -92,7 +94,8 @@ class Admin:
         return False
 
     def _path(self, kind: str, key: str) -> str:
-        version, (namespace, _, name) = self._versions[kind], key.rpartition("/")
+        version = self._versions[kind]
+        (namespace, _, name) = key.rpartition("/")
         plural = kind.lower() + ("es" if kind.endswith("s") else "s")
         plural = plural.replace("policys", "policies")
         parts = ("apis" if "/" in version else "api", version, namespace and "namespaces")

@@ -13,7 +13,8 @@ from opskit.sandbox.admin import Admin
 from opskit.sandbox.process import Process, free_ports, until
 from opskit.sandbox.programs import NEEDS_EXTRA, find_programs
 
-CONTEXT, USER = "opskit-sandbox", "sandbox-user"
+CONTEXT = "opskit-sandbox"
+USER = "sandbox-user"
 RUNNER = "sandbox-runner"
 _SYSTEM = "sandbox-system"
 _AUDIT_POLICY = {
@@ -35,8 +36,10 @@ class ControlPlane:
     """Everything listens on loopback, and wants a certificate or token made for this run."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder, self.processes = folder, dict[str, Process]()
-        self.ca, self.identity = folder / "ca.pem", folder / "identity.pem"
+        self.folder = folder
+        self.processes = dict[str, Process]()
+        self.ca = folder / "ca.pem"
+        self.identity = folder / "identity.pem"
         self.audit_log = folder / "audit.jsonl"
         self._programs = find_programs()
         self._tokens = {name: secrets.token_urlsafe(24) for name in (USER, RUNNER, _SYSTEM)}

@@ -17,7 +17,8 @@ _TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null'
 
 class Process:
     def __init__(self, program: str, flags: dict[str, object], log: Path) -> None:
-        self.name, self.log = Path(program).name, log
+        self.name = Path(program).name
+        self.log = log
         words = [program, *(f"--{k}" if v is None else f"--{k}={v}" for k, v in flags.items())]
         with log.open("ab") as output:
             self._process = subprocess.Popen(

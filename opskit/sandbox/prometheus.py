@@ -28,8 +28,11 @@ class Prometheus:
             import bcrypt
         except ImportError:
             raise SandboxError(NEEDS_EXTRA) from None
-        program, password, port = find_prometheus(), secrets.token_urlsafe(24), free_ports(1)[0]
-        self.url, self.ca = f"https://127.0.0.1:{port}", ca
+        program = find_prometheus()
+        password = secrets.token_urlsafe(24)
+        port = free_ports(1)[0]
+        self.url = f"https://127.0.0.1:{port}"
+        self.ca = ca
         self.login = urllib3.make_headers(basic_auth=f"{_USER}:{password}")["authorization"]
         web = {
             "tls_server_config": {"cert_file": str(identity), "key_file": str(identity)},
@@ -66,7 +69,8 @@ class Prometheus:
 
     def write(self, scraped: Iterable[Scraped]) -> None:
         """Each series must go on from where it ended."""
-        request, size = wire.WriteRequest(), 0
+        request = wire.WriteRequest()
+        size = 0
         for labels, times, values in scraped:
             series = request.timeseries.add()
             for name, text in sorted(labels.items()):
@@ -75,7 +79,8 @@ class Prometheus:
                 series.samples.add(value=value, timestamp=time)
             if (size := size + len(times)) > _A_REQUEST:
                 self._send(request)
-                request, size = wire.WriteRequest(), 0
+                request = wire.WriteRequest()
+                size = 0
         self._send(request)
 
     def stop(self) -> None:

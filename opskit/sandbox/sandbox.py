@@ -98,7 +98,9 @@ class Sandbox:
     ) -> None:
         self.folder = Path(folder).resolve()
         self.kubeconfig, self.config = self.folder / "kubeconfig", self.folder / "opskit.toml"
-        self._fleet, self._janitor, self._reboot_seconds = fleet, janitor, reboot_seconds
+        self._fleet = fleet
+        self._janitor = janitor
+        self._reboot_seconds = reboot_seconds
         self._stack = contextlib.ExitStack()
 
     @property
@@ -209,7 +211,8 @@ class Sandbox:
 
     def _start_the_demo(self, stack: contextlib.ExitStack) -> str:
         """Returns the settings for its Prometheus."""
-        plane, now = self._plane, utcnow().replace(microsecond=0)
+        plane = self._plane
+        now = utcnow().replace(microsecond=0)
         prometheus = None
         try:
             prometheus = Prometheus(plane.folder, plane.ca, plane.identity)

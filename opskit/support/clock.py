@@ -24,7 +24,8 @@ class Clock:
 
     def correct(self, date: datetime, asked: float) -> None:
         """Take in the date of a reply, whose request began at the monotonic time `asked`."""
-        told, now = date.timestamp(), self.monotonic()
+        told = date.timestamp()
+        now = self.monotonic()
         slow = self._epoch + now < told - _SLACK
         fast = self._epoch + asked > told + _DATE_STEP + _SLACK
         if slow or fast:
@@ -33,7 +34,8 @@ class Clock:
     def stopwatch(self) -> Callable[[], float]:
         """A function that gives the most seconds that can have passed since this call."""
         # The monotonic clock stops while a laptop sleeps, and the other can be set back.
-        monotonic, wall = self.monotonic(), self.wall()
+        monotonic = self.monotonic()
+        wall = self.wall()
         return lambda: max(self.monotonic() - monotonic, self.wall() - wall)
 
     def monotonic(self) -> float:

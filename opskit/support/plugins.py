@@ -20,7 +20,8 @@ def load_plugins(
 ) -> tuple[list[T], dict[str, str]]:
     """What could be loaded, and by name why the rest could not. Names are `module:attribute`."""
     points = [*(EntryPoint(name, name, group) for name in named), *_installed(group)]
-    loaded, failures = [], {}
+    loaded = []
+    failures = {}
     for point in {point.value: point for point in points}.values():
         try:
             loaded.append(prepare(point.load()))

@@ -14,8 +14,12 @@ from opskit.support.text import to_text
 from opskit.support.yaml_limits import check_limits
 
 _TAG = "tag:yaml.org,2002:"
-_TEXT, _NULL, _BOOL = f"{_TAG}str", f"{_TAG}null", f"{_TAG}bool"
-_INT, _FLOAT, _MERGE = f"{_TAG}int", f"{_TAG}float", f"{_TAG}merge"
+_TEXT = f"{_TAG}str"
+_NULL = f"{_TAG}null"
+_BOOL = f"{_TAG}bool"
+_INT = f"{_TAG}int"
+_FLOAT = f"{_TAG}float"
+_MERGE = f"{_TAG}merge"
 _BINARY = f"{_TAG}binary"
 _AS_WRITTEN = frozenset(f"{_TAG}{name}" for name in ("timestamp", "value", "merge"))
 _COLLECTIONS = frozenset(f"{_TAG}{name}" for name in ("map", "seq", "set", "omap", "pairs"))

@@ -10,7 +10,9 @@ from grpc import StatusCode
 from opskit.csp import CspClient
 from opskit.provider.server import Failure, Server
 
-_REBOOT, _TERMINATE, _READY = "SendRebootSignal", "SendTerminateSignal", "IsNodeReady"
+_REBOOT = "SendRebootSignal"
+_TERMINATE = "SendTerminateSignal"
+_READY = "IsNodeReady"
 
 
 class MockCsp:

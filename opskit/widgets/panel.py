@@ -43,7 +43,8 @@ class Panel(ipywidgets.VBox):
     def __init__(self, page: Callable[[Host], Page]) -> None:
         self._frame: Frame | None = None
         self._closed = threading.Event()
-        self._changed, self._asked = threading.Event(), threading.Event()
+        self._changed = threading.Event()
+        self._asked = threading.Event()
         self._loading = threading.RLock()
         host = Host(self._wake, self._redraw, self._alert)
         home = page(host)  # It may refuse its arguments, and then nothing is left open.
@@ -75,12 +76,15 @@ class Panel(ipywidgets.VBox):
         self._closed.set()
         self._wake()
         with SCREEN:
-            frame, self._frame = self._frame, None
+            frame = self._frame
+            self._frame = None
             if frame is None:
                 return
             frame.close()
             self._unsubscribe()
-            self._unsubscribe, self._tree, self._cell = lambda: None, h(""), cells.Cell()
+            self._unsubscribe = lambda: None
+            self._tree = h("")
+            self._cell = cells.Cell()
             self._canvas.close()
             if self._plot:
                 close_whole(self._plot)
@@ -163,7 +167,8 @@ class Panel(ipywidgets.VBox):
         self._tree = tree
         self._canvas.show(tree)
         self._show_figure(figure)
-        before, self._html = self._html, to_html(tree)
+        before = self._html
+        self._html = to_html(tree)
         if self._mark and self._html != before:
             self._display_copy(update=True)
 

@@ -48,7 +48,9 @@ class Selecting(Panel):
             feed.live_server = server if home.cluster and home.cluster.live else ""
         for old in filter(None, map(_feeds.get, self._cell.earlier)):
             if old.identity == feed.identity:
-                feed.followers, old.followers, old.identity = old.followers, [], None
+                feed.followers = old.followers
+                old.followers = []
+                old.identity = None
                 feed.tell(feed.nodes)
                 break
 
@@ -76,7 +78,8 @@ class Selecting(Panel):
     def _after_drawing(self) -> None:
         with SCREEN:
             chosen = self._grid.chosen if self._grid else frozenset()
-            changed, self._told = chosen != self._told, chosen
+            changed = chosen != self._told
+            self._told = chosen
             nodes = self._home.nodes if self._home else None
             if nodes != self._feed.nodes:
                 self._feed.tell(nodes)

@@ -74,7 +74,8 @@ class _Tally:
         return self._selector is not None and self._selector.matches(pod.labels)
 
     def _includes(self, node: Node) -> bool:
-        constraint, pod = self._constraint, self._pod
+        constraint = self._constraint
+        pod = self._pod
         if constraint.node_affinity_policy != "Ignore" and unmet_selector(pod, node):
             return False
         return constraint.node_taints_policy != "Honor" or not repelling_taints(pod, node)

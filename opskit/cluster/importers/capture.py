@@ -101,7 +101,8 @@ def _kind_for(api_version: str, name: str) -> Kind[Resource] | None:
 @functools.lru_cache(maxsize=512)
 def _meant(api_version: str, name: str) -> Kind[Resource] | None:
     """The kind that was probably meant, by one that is typed loosely or has no apiVersion."""
-    group, letters = api_version.rpartition("/")[0], name.strip(" .").casefold()
+    group = api_version.rpartition("/")[0]
+    letters = name.strip(" .").casefold()
     alike = (kind for kind in RECORDED if kind.name.casefold() == letters)
     return next((kind for kind in alike if kind.group == group or not api_version), None)
 
@@ -212,7 +213,8 @@ class Capture:
             if not ours:
                 return None
             kind = ours[0]
-        held, key = self.objects.setdefault(kind, {}), item.key
+        held = self.objects.setdefault(kind, {})
+        key = item.key
         if (other := held.setdefault(key, item)) is not item:
             held[key] = max(item, other, key=_recency)
             if other.uid != item.uid:
@@ -255,9 +257,12 @@ class Capture:
 
     def finish(self) -> None:
         if header := self._header:
-            self.context, self.server = header.context, header.server
-            self.time, self.lock_namespace = header.time, header.lock_namespace
-            self.cluster_uid, self.bystanders = header.cluster_uid, frozenset(header.bystanders)
+            self.context = header.context
+            self.server = header.server
+            self.time = header.time
+            self.lock_namespace = header.lock_namespace
+            self.cluster_uid = header.cluster_uid
+            self.bystanders = frozenset(header.bystanders)
             if header.job:
                 self.note(f"It is a case file, and holds only {header.job} and its nodes.")
             for name, coverage in () if header.job else header.coverage.items():
@@ -324,7 +329,8 @@ class Capture:
 
 
 def _recency(item: Resource) -> tuple[float, int]:
-    created, version = item.metadata.creation_timestamp, item.metadata.resource_version
+    created = item.metadata.creation_timestamp
+    version = item.metadata.resource_version
     return created.timestamp() if created else 0, int(version) if version.isdecimal() else 0
 
 
@@ -333,7 +339,8 @@ def _kind_by_shape(data: msgspec.Raw) -> Kind[Resource] | None:
         shape = msgspec.json.decode(data, type=_Shape)
     except msgspec.ValidationError:
         return None
-    spec, status = shape.spec or {}, shape.status or {}
+    spec = shape.spec or {}
+    status = shape.status or {}
     if "containers" in spec:
         return PODS
     has_node_info = "nodeInfo" in status or "node_info" in status

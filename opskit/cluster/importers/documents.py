@@ -51,7 +51,8 @@ _AT_BYTE = re.compile(r"([^:]*) \(byte (\d+)\)")
 def documents(data: Data, name: str, note: Note) -> Iterator[msgspec.Raw]:
     """Each as JSON. Raises `InvalidInput` for a file that is surely cut, and notes a doubt."""
     head = data[: 2**16]
-    as_json, as_yaml = _JSON_START.search(head), _YAML_START.search(head)
+    as_json = _JSON_START.search(head)
+    as_yaml = _YAML_START.search(head)
     json_first = as_json and not (as_yaml and as_yaml.start() < as_json.start())
     if as_json and json_first and not _is_in_yaml(head, as_json.start()):
         yield from _json(data, as_json.start(), name, note)

@@ -110,7 +110,8 @@ class RecordedLogs:
 
     def take_from(self, data: Data) -> Data:
         """Keep the logs that a dump prints between its lists, and return the rest."""
-        rest, position = [], 0
+        rest = []
+        position = 0
         for section in sections(data):
             self._logs[_Key(section.namespace, section.pod, section.container)] = section.text
             rest.append(data[position : section.start])

@@ -85,7 +85,8 @@ class _Bounded(Evaluator):
             result = body(item)
             if isinstance(result, celpy.celtypes.BoolType):
                 return result
-            result, failed = (neutral if failed else result), True
+            result = neutral if failed else result
+            failed = True
             return result
 
         return turn

@@ -77,7 +77,8 @@ def _reduce(expr: wire.Expr) -> Expr:
 
 
 def _call(call: wire.Call) -> Expr:
-    name, parts = call.function, [_reduce(each) for each in call.args]
+    name = call.function
+    parts = [_reduce(each) for each in call.args]
     if call.HasField("target"):
         return _expr("method", name, _reduce(call.target), *parts)
     if name[0].isalpha():
@@ -87,14 +88,16 @@ def _call(call: wire.Call) -> Expr:
 
 def _macro(loop: wire.Loop) -> Expr:
     """The engine has expanded each macro into a loop. Its step tells which it was."""
-    items, variable = _reduce(loop.items), _expr("name", loop.variable)
+    items = _reduce(loop.items)
+    variable = _expr("name", loop.variable)
     step = _reduce(loop.step)
     if step.text in ("||", "&&"):
         return _expr("method", "exists", items, variable, step.parts[1])
     if step.text == "+":
         return _expr("method", "map", items, variable, *step.parts[1].parts)
     if step.text == "?:":
-        condition, added = step.parts[0], step.parts[1].parts[1]
+        condition = step.parts[0]
+        added = step.parts[1].parts[1]
         if added.form != "list":
             return _expr("method", "exists_one", items, variable, condition)
         if added.parts == (variable,):

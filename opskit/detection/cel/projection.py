@@ -35,7 +35,8 @@ def projector(*roots: Expr) -> Callable[[bytes], bytes]:
     node = _Reads()
     for root in roots:
         _use(root, {"node": node})
-    decode, encode = msgspec.json.Decoder(_schema(node)).decode, msgspec.json.Encoder().encode
+    decode = msgspec.json.Decoder(_schema(node)).decode
+    encode = msgspec.json.Encoder().encode
 
     def project(whole: bytes) -> bytes:
         try:

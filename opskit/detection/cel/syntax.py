@@ -48,14 +48,16 @@ class Expr:
 def mistake(source: str, offset: int, problem: str) -> InvalidRule:
     """An error that quotes the line and points at the place."""
     before = source[:offset].split("\n")
-    line, column = source.split("\n")[len(before) - 1], len(before[-1])
+    line = source.split("\n")[len(before) - 1]
+    column = len(before[-1])
     return InvalidRule(
         f"{problem}\n  line {len(before)}, column {column + 1}:\n  {line}\n  {' ' * column}^"
     )
 
 
 def reduce(tree: Any) -> Expr:
-    rule, children = str(tree.data), [child for child in tree.children if child is not None]
+    rule = str(tree.data)
+    children = [child for child in tree.children if child is not None]
     offset = getattr(tree.meta, "start_pos", 0)
     match rule:
         case "literal" | "ident" | "dot_ident":

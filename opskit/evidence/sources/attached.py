@@ -68,8 +68,11 @@ class _Files:
         pickles: PickleReader,
     ) -> None:
         self.found: list[Observation | Gap] = []
-        self._vocabulary, self._attempt, self._window = vocabulary, attempt, window
-        self._pickles, self._now = pickles, reader.now()
+        self._vocabulary = vocabulary
+        self._attempt = attempt
+        self._window = window
+        self._pickles = pickles
+        self._now = reader.now()
         directory = Directory.of(reader, attempt)
         self._scanner = LogScanner(vocabulary[Where.LOG], attempt, directory)
         self._members = {member.pod.name: member for member in attempt.members}

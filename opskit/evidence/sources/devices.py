@@ -91,7 +91,8 @@ def _used_since(trouble: Trouble, series: Sequence[Series]) -> Iterator[Observat
     is_curable = trouble.signal is Signal.XID or (rise and rise.repair == "gpu-reset")
     if is_curable and (when := next_user(trouble, series)):
         text = f"Another pod began to work{trouble.where}"
-        node, gpu = trouble.series.node, trouble.series.gpu
+        node = trouble.series.node
+        gpu = trouble.series.gpu
         yield Observation(
             PROMETHEUS, USED_SINCE, Meaning.NOTE, text, time=moment(when), node=node, gpu=gpu
         )
@@ -111,7 +112,8 @@ def _holdings(gpus: GpuSeries) -> Iterator[Observation]:
 
 def _machines(gpus: GpuSeries) -> Iterator[Observation]:
     """What became of those whose Node is gone, or is younger than the job."""
-    began, then = gpus.attempt.started, {(s.node, s.gpu) for s in gpus.recent.series if s.gpu}
+    began = gpus.attempt.started
+    then = {(s.node, s.gpu) for s in gpus.recent.series if s.gpu}
     made = {node.name: node.metadata.creation_timestamp for node in gpus.nodes}
     younger = {name for name, time in made.items() if time and began and time > began}
     younger &= {node for node, _ in then}

@@ -25,7 +25,9 @@ class Nodes:
     def __init__(
         self, vocabulary: Vocabulary, detectors: Sequence[Detector] = (), *, many: bool = False
     ) -> None:
-        self._vocabulary, self._detectors, self._many = vocabulary, detectors, many
+        self._vocabulary = vocabulary
+        self._detectors = detectors
+        self._many = many
         self._fleet: NodeHistory | None = None
 
     def observe(
@@ -71,7 +73,8 @@ def _missing(history: NodeHistory, attempt: Attempt) -> Iterator[Observation | G
 
 
 def _of_own_node(history: NodeHistory, name: str, members: list[Member]) -> Iterator[Observation]:
-    node, seen = (history.nodes or {}).get(name), history.seen.get(name, [])
+    node = (history.nodes or {}).get(name)
+    seen = history.seen.get(name, [])
     made = node.metadata.creation_timestamp if node else None
     if made and _were_there_before(members, made):
         text = f"Its name has been another machine's since {stamp(made)}"

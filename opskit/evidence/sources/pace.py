@@ -150,8 +150,10 @@ def _hang(activity: Activity, stall: Stall) -> Iterator[Observation]:
 
 
 def _lag(activity: Activity, straggler: Straggler) -> Observation:
-    gpu, (cause, advice) = activity.gpus[straggler.row], _SLOW[straggler.sign]
-    own, peers = straggler.own, straggler.peers
+    gpu = activity.gpus[straggler.row]
+    (cause, advice) = _SLOW[straggler.sign]
+    own = straggler.own
+    peers = straggler.peers
     differs = {
         Signal.CLOCK: f"runs at {own:,.0f} MHz, and its peers at {peers:,.0f}",
         Signal.UTILISATION: f"is busy {own:.0f}% of the time, and its peers {peers:.0f}%",

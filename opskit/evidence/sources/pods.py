@@ -19,7 +19,8 @@ from opskit.model.objects import Event
 from opskit.model.pod import SIGNALLED, UNKNOWN_EXIT_CODE, ContainerStatus, Exit, Pod
 from opskit.support.text import count
 
-STATUS, EVENT = "pod status", "pod events"
+STATUS = "pod status"
+EVENT = "pod events"
 _OWN_EXIT = "Error"
 """With any other reason, a termination message is the runtime's."""
 _RECENT_RESTART = timedelta(hours=2)
@@ -39,7 +40,8 @@ class Pods:
     def observe(
         self, reader: Reader, attempt: Attempt, window: Window
     ) -> Iterator[Observation | Gap]:
-        now, signatures = reader.now(), self._vocabulary[Where.POD]
+        now = reader.now()
+        signatures = self._vocabulary[Where.POD]
         events = reader.read(EVENTS, attempt.namespace)
         emptied = {member.pod.node_name for member in attempt.members if member.gone} - {""}
         evictions = _evictions(journals_of_nodes(reader, emptied)[0]) if emptied else {}
@@ -114,7 +116,8 @@ def _first_exit(pod: Pod, now: datetime) -> Exit | None:
 
 def _got_over_it(pod: Pod, status: ContainerStatus, now: datetime) -> bool:
     """Whether the pod is being deleted, long after this container was restarted."""
-    deleted, before = pod.metadata.deletion_timestamp, status.last_state.terminated
+    deleted = pod.metadata.deletion_timestamp
+    before = status.last_state.terminated
     is_running = not (status.state.waiting or status.state.terminated)
     if not (deleted and is_running and before and before.finished_at):
         return False
@@ -129,7 +132,8 @@ def _crashed_earlier(pod: Pod, now: datetime) -> bool:
 
 def bad_exit(status: ContainerStatus, now: datetime) -> Exit | None:
     """How the container failed, if it did, even if it has just been restarted in place."""
-    end, before = status.state.terminated, status.last_state.terminated
+    end = status.state.terminated
+    before = status.last_state.terminated
     if end is None and before and before.finished_at:
         end = before if status.state.waiting or now - before.finished_at < _RECENT_RESTART else None
     elif end and before and _has_failed(before) and _was_cut_short(end, before):

@@ -31,7 +31,8 @@ def sharing(
     for name, members in on_node.items():
         if not members or not all(map(_states_its_gpus, members)):
             continue
-        node, held = reader.read(NODES, only=named([name])).get(name), gpus_held(members)
+        node = reader.read(NODES, only=named([name])).get(name)
+        held = gpus_held(members)
         if node and held < node.gpu_capacity:
             text = f"The job held {held} of the {node.gpu_capacity} GPUs there"
             yield Observation(NAME, "shared", Meaning.SHARED, text, node=name)

@@ -73,7 +73,8 @@ class Pool:
             detail = f"Its pool is not Ready, and so launches nothing: {said}."
             yield Blocker(By.POOL, detail, is_certain=is_static)
         for resource, used in self._used.items():
-            limit, size = str(pool.spec.limits[resource]), member.size(resource)
+            limit = str(pool.spec.limits[resource])
+            size = member.size(resource)
             if size and used + size > quantity(limit):
                 detail = f"One more like it would pass its pool's limit on {resource}, {limit}."
                 yield Blocker(By.LIMITS, detail, is_certain=is_static)

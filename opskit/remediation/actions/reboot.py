@@ -33,7 +33,8 @@ def _has_a_boot_id(draft: Draft) -> Iterator[Blocker]:
 
 def _has_rebooted(run: Run) -> Done | Wait:
     """Providers say "ready" too early, so their word can delay the proof and never give it."""
-    says_ready, unasked = None, ""
+    says_ready = None
+    unasked = ""
     try:
         says_ready = run.route.says_ready(run) if run.route.says_ready else None
     except (CspError, InvalidInput) as error:

@@ -39,7 +39,9 @@ def _about_deleting_the_node(draft: Draft) -> Iterator[Remark]:
 
 
 def _has_gone(run: Run) -> Done | Wait:
-    earlier, node, signal = run.last_seen, run.node_if_any(), signal_of(run)
+    earlier = run.last_seen
+    node = run.node_if_any()
+    signal = signal_of(run)
     if node and (why := _why_not_delete(run, node) or _delete(run, node)):
         patience = run.timeouts.terminate + (run.timeouts.reboot if _is_in_doubt(run) else 0)
         return not_yet(run, _CONDITION, why, patience)

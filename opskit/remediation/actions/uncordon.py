@@ -47,7 +47,8 @@ def _foreign(node: Node, user: str) -> list[Blocker]:
 
 
 def _check(draft: Draft) -> Iterator[Blocker | Note]:
-    node, user = draft.node, draft.user
+    node = draft.node
+    user = draft.user
     others = _others(node, user)
     shared = 0 < len(others) < len(marks_of(node))
     if shared and Code.FOREIGN_CORDON not in draft.options.overrides:

@@ -78,7 +78,8 @@ def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
     if pod.terminating:
         held = f", held by finalizers {', '.join(pod.metadata.finalizers)}"
         return ["Already terminating" + (held if pod.metadata.finalizers else "")], []
-    notes, objections = [], []
+    notes = []
+    objections = []
     owner = pod.controller
     if owner is None or (owner.group, owner.kind) == ("apps", "DaemonSet"):
         message = f"{pod.key} has no controller, so nothing will recreate it."

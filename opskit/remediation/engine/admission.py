@@ -43,7 +43,8 @@ class _Others:
     """The open actions that have been admitted, but for one."""
 
     def __init__(self, cluster: LiveCluster, ours: str = "") -> None:
-        self._cluster, self._ours = cluster, ours
+        self._cluster = cluster
+        self._ours = ours
         self.ledger = cluster.api.get(CONFIG_MAPS, LEDGER, cluster.lock_namespace)
         self.entries: Mapping[str, str] = self.ledger.data if self.ledger else {}
         listed = list_open(cluster, Journal)
@@ -65,7 +66,8 @@ class _Others:
             yield from count(self).objections(node)
 
     def budgets(self, policy: Policy, fleet: WatchedFleet | None, fresh: bool = True) -> Budgets:
-        cluster, busy = self._cluster, self.busy()
+        cluster = self._cluster
+        busy = self.busy()
         # Nodes are read after journals: an action that ends in between counts as a cordon.
         if fleet is None:
             return Budgets(cluster.config, policy, cluster.require(NODES, fresh=fresh), busy)

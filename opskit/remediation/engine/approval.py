@@ -56,7 +56,8 @@ def gpus_touched(cluster: LiveCluster, machines: Sequence[PlannedNode], lost: in
 
 def needed_for(cluster: LiveCluster, record: Journal | Rollout, spec: ActionSpec) -> str:
     """By these settings, whatever the record says, or else because its requester's asked for it."""
-    rules, machines = cluster.config.approval, _machines(record)
+    rules = cluster.config.approval
+    machines = _machines(record)
     counts = rules.above_gpus is not None
     gpus = gpus_touched(cluster, machines, record.details.gpus_lost) if counts else 0
     asked = record.details.approval
@@ -143,7 +144,9 @@ def is_enforced(cluster: LiveCluster) -> bool:
 
 def pending(cluster: LiveCluster, owned: Owned[Journal] | Owned[Rollout], why: str) -> str:
     """What it waits for, or nothing once it is approved. Raises `Stop` if nobody does in time."""
-    record, rules, now = owned.record, cluster.config.approval, cluster.now()
+    record = owned.record
+    rules = cluster.config.approval
+    now = cluster.now()
     known = record.details.approval
     stored = cluster.api.get(CONFIG_MAPS, record.id, owned.config_map.namespace)
     in_use = bool(known and known.granted_by)

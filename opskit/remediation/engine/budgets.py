@@ -68,7 +68,9 @@ class Budgets:
         self.out: dict[str, set[str]] = defaultdict(set)
         self.scopes = _Scopes(config.topology)
         self._limits = limits_of(config, policy)
-        self._fleet, self._busy, self._fresher = fleet, busy, fresher
+        self._fleet = fleet
+        self._busy = busy
+        self._fresher = fresher
         self._removed = Counter[str]()
         acted_on = (node for key in busy for node in fleet.lookup(_by_name_and_uid, key))
         names = {node.name for node in (*fleet.lookup(_by_being_down, True), *acted_on)}
@@ -114,7 +116,8 @@ class Budgets:
 
     def fitting(self, nodes: Iterable[Node], once_back: Collection[str] = ()) -> list[Node]:
         """Those that there is room for together. Repairing one that is down is free."""
-        fit, taken = [], Counter[str]()
+        fit = []
+        taken = Counter[str]()
         for node in nodes:
             scopes = [] if is_down(node) else self.scopes(node)
             if all(taken[scope] < self._room(scope, node, once_back) for scope in scopes):

@@ -83,10 +83,8 @@ def _in_brief(run: Run) -> str:
 
 def so_far(run: Run) -> str:
     """For a runner that stops short of the end, and can read nothing more."""
-    journal, parts = (
-        run.journal,
-        _leftovers(run, succeeded=False, unsettled=len(run.journal.details.evicting)),
-    )
+    journal = run.journal
+    parts = _leftovers(run, succeeded=False, unsettled=len(run.journal.details.evicting))
     if journal.signal and journal.signal.may_land:
         request = f" ({journal.signal.request_id})" if journal.signal.request_id else ""
         parts.append(f"The {journal.kind} was requested{request}, and may still happen.")
@@ -116,7 +114,8 @@ def announce(run: Run, what: str, detail: str, warning: bool = False) -> None:
     """A Node Event, for `kubectl describe`. The journal is the record; this is a courtesy."""
     if not run.spec.subject.is_node:
         return
-    journal, now = run.journal, f"{run.now():%Y-%m-%dT%H:%M:%SZ}"
+    journal = run.journal
+    now = f"{run.now():%Y-%m-%dT%H:%M:%SZ}"
     body = {
         "metadata": {"name": f"{journal.id}.{what.lower()}", "namespace": "default"},
         # kubectl looks node events up by this UID, where the kubelet puts the name.

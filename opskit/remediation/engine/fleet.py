@@ -33,7 +33,8 @@ class WatchedFleet:
         self, ledger: ConfigMap | None, ended: Mapping[str, str]
     ) -> tuple[Found[Node], Fresher]:
         """`ended` has the node of each entry in the ledger whose action is no longer open."""
-        api, watched = self._cluster.api, self._cluster.require(NODES)
+        api = self._cluster.api
+        watched = self._cluster.require(NODES)
         if watched.gaps:
             self._ledger = None
             return self._cluster.require(NODES, fresh=True), {}
@@ -44,7 +45,8 @@ class WatchedFleet:
                 self._read[name] = node
             elif node := watched.get(name):
                 self._gone[name] = node.uid
-        self._ledger, self._ended = _version(ledger), set(ended)
+        self._ledger = _version(ledger)
+        self._ended = set(ended)
         return watched, self._ahead_of(watched)
 
     def entered(self, ledger: ConfigMap) -> None:

@@ -44,7 +44,9 @@ def live_runners(cluster: LiveCluster) -> dict[str, Presence]:
 
 def be_present(cluster: LiveCluster, name: str, is_leaving: bool = False) -> list[str]:
     """Returns the names of the runners that are alive. The others' entries are removed."""
-    api, config, namespace = cluster.api, cluster.config, cluster.lock_namespace
+    api = cluster.api
+    config = cluster.config
+    namespace = cluster.lock_namespace
     rules = config.approval
 
     def write() -> list[str]:
@@ -96,7 +98,8 @@ def claimed(record: S, now: datetime, for_a_runner: bool) -> S:
     """One that has expired stays so, and whoever has claimed it only closes it."""
     if expiry(record, now):
         return record
-    options, details = record.options, record.details
+    options = record.options
+    details = record.details
     if for_a_runner and details.limits:
         options = replace(options, policy=replace(options.policy, limits=details.limits))
     return replace(

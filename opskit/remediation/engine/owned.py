@@ -77,9 +77,11 @@ class Owned(Generic[S]):
 
     @classmethod
     def create(cls, cluster: LiveCluster, record: S) -> Self:
-        api, namespace = cluster.api, cluster.lock_namespace
+        api = cluster.api
+        namespace = cluster.lock_namespace
         record = replace(record, runner=_new_runner(), lease_seconds=cluster.config.timeouts.lease)
-        kind, body = record_kind(type(record)), body_of(record, cluster.config)
+        kind = record_kind(type(record))
+        body = body_of(record, cluster.config)
         body["metadata"] |= {"name": record.id, "namespace": namespace}
         if cluster.identity != "unknown":
             body["metadata"]["annotations"] = {REQUESTED_BY: cluster.identity}
@@ -105,7 +107,8 @@ class Owned(Generic[S]):
 
         `held` is what `seen` says, and `change` is stored with the claim.
         """
-        api, record = cluster.api, type(held)
+        api = cluster.api
+        record = type(held)
         kind = record_kind(record)
         if not held.open:
             raise ActionRefused(f"{held.id} has already ended. {held!r}", [Code.FINISHED])
@@ -259,7 +262,8 @@ class Owned(Generic[S]):
 
 def stays_silent(cluster: LiveCluster, seen: ConfigMap, seconds: float) -> bool:
     """Whether nobody writes it for that long. Clocks differ, so no timestamp is trusted."""
-    api, clock = cluster.api, cluster.api.clock
+    api = cluster.api
+    clock = cluster.api.clock
     deadline = clock.monotonic() + seconds
     while (left := deadline - clock.monotonic()) > 0:
         clock.sleep(min(left, cluster.config.timeouts.poll))

@@ -22,7 +22,8 @@ from opskit.model.objects import ConfigMap
 from opskit.model.pages import with_pages
 from opskit.remediation.engine.spec import LOCK
 
-OPEN, FINISHED = "open", "finished"
+OPEN = "open"
+FINISHED = "finished"
 REQUESTED_BY = "opskit.dev/requested-by"
 
 

@@ -52,8 +52,11 @@ class RolloutRunner:
         lookup: Lookup,
     ) -> None:
         self.paused = threading.Event()
-        self._cluster, self._owned, self._spec = cluster, owned, spec
-        self._submit, self._lookup = submit, lookup
+        self._cluster = cluster
+        self._owned = owned
+        self._spec = spec
+        self._submit = submit
+        self._lookup = lookup
         self._policy = owned.record.options.policy
         self._steering = Steering(cluster, owned)
         self._pages = Pages(cluster, owned)
@@ -71,7 +74,8 @@ class RolloutRunner:
         """At every node that is held up, since an action last ended."""
 
     def run(self) -> Rollout:
-        cluster, owned = self._cluster, self._owned
+        cluster = self._cluster
+        owned = self._owned
         try:
             with owned.beating():
                 self._tally = tally = patiently(cluster, lambda: Tally(cluster, owned.record))
@@ -101,7 +105,8 @@ class RolloutRunner:
 
     def _look(self) -> End | None:
         self._wake.clear()
-        tally, underway = self._tally, self._underway
+        tally = self._tally
+        underway = self._underway
         if self._cluster.leaving.is_set():
             raise HandedOver(self._owned.record.id)
         patiently(self._cluster, self._owned.fence)
@@ -109,7 +114,8 @@ class RolloutRunner:
             self._parent.giving_way.clear()
             self._has_looked_again = False
             self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Standing.TO_DO])
-        end, waiting = self._end(), ""
+        end = self._end()
+        waiting = ""
         try:
             waiting = "" if end else self._why_not_admitted() or self._why_outside_its_windows()
         except Stop as stop:
@@ -160,7 +166,8 @@ class RolloutRunner:
 
     def _why_not_admitted(self) -> str:
         """What it waits for before anything may begin. Raises `Stop` if that will never come."""
-        cluster, owned = self._cluster, self._owned
+        cluster = self._cluster
+        owned = self._owned
         if self._is_admitted:
             return ""
         if expired := expiry(owned.record, cluster.now()):
@@ -174,24 +181,28 @@ class RolloutRunner:
         return ""
 
     def _why_outside_its_windows(self) -> str:
-        now, details = self._cluster.now(), self._owned.record.details
+        now = self._cluster.now()
+        details = self._owned.record.details
         if not (opens := next_opening(self._policy.windows, now)):
             return ""
         if opens != self._next_opening and (idle := details.progress.get(_IDLE)):
             # The time until then does not count against the deadline.
             later = replace(idle, since=min(idle.since + (opens - now), opens))
             self._owned.amend(details=replace(details, progress={_IDLE: later}))
-        self._next_opening, self._has_looked_again = opens, False
+        self._next_opening = opens
+        self._has_looked_again = False
         return f"Waiting for its window, which opens at {stamp(opens)}."
 
     def _begin(self) -> None:
-        tally, underway = self._tally, self._underway
+        tally = self._tally
+        underway = self._underway
         underway.refusal_for_all = ""
         while due := {machine.name: machine for machine in underway.due()}:
             widest = WIDEST_WAVE if tally.has_a_canary else 1
             if len(underway.names) >= widest or underway.refusal_for_all or self._is_halted():
                 return
-            jobs, budgets = Occupancy(self._cluster, self._policy), self._budgets()
+            jobs = Occupancy(self._cluster, self._policy)
+            budgets = self._budgets()
             queue = Queue(list(due), jobs, budgets)
             groups = next_turn(queue, jobs, budgets, widest, underway.names)
             began = [underway.begin([due[name] for name in group]) for group in groups]
@@ -220,11 +231,14 @@ class RolloutRunner:
     def _budgets(self) -> Budgets | None:
         if not (self._spec.budgeted and self._spec.subject.is_node):
             return None
-        cluster, fleet = self._cluster, self._parent.fleet
+        cluster = self._cluster
+        fleet = self._parent.fleet
         return patiently(cluster, lambda: admission.budgets_now(cluster, self._policy, fleet))
 
     def _when_nothing_can_begin(self) -> End | None:
-        tally, rollout, policy = self._tally, self._owned.record, self._policy
+        tally = self._tally
+        rollout = self._owned.record
+        policy = self._policy
         why = self._underway.refusal_for_all or self._explain()
         idle = rollout.details.progress.get(_IDLE) or Progress(self._cluster.now())
         if self._seconds_since(idle.since) < policy.deadline:
@@ -246,7 +260,8 @@ class RolloutRunner:
 
     def _explain(self) -> str:
         """Note which nodes only the budget holds up, and return some node's reason."""
-        tally, budgets = self._tally, self._budgets()
+        tally = self._tally
+        budgets = self._budgets()
         for machine in self._underway.due():
             node = budgets and budgets.node(machine.name)
             if full := budgets and node and next(budgets.objections(node), None):
@@ -266,7 +281,8 @@ class RolloutRunner:
         return (self._cluster.now() - moment).total_seconds()
 
     def _report(self, waiting: str = "", idle: Progress | None = None) -> None:
-        owned, names = self._owned, self._underway.names
+        owned = self._owned
+        names = self._underway.names
         was = owned.record
         now = f"; now {name_list(names)}" if names else ""
         if waiting and waiting not in was.message:
@@ -286,7 +302,8 @@ class RolloutRunner:
             self._pages.store(with_done=False)
 
     def _interrupted(self, error: Exception) -> OpskitError:
-        owned, id = self._owned, self._owned.record.id
+        owned = self._owned
+        id = self._owned.record.id
         if isinstance(error, Lost) and owned.is_lost:
             self._steering.after_losing()
             return error

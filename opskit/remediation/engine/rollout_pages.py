@@ -33,7 +33,8 @@ class Pages:
     """Keeps them as the rollout's runner has them. Only those that have changed are written."""
 
     def __init__(self, cluster: LiveCluster, owned: Owned[Rollout]) -> None:
-        self._cluster, self._owned = cluster, owned
+        self._cluster = cluster
+        self._owned = owned
         self._api = cluster.api.fenced(owned.fence, lambda: None)
         self._stored = pages_of(owned.record)
 
@@ -47,7 +48,8 @@ class Pages:
                 self._stored[number] = page
 
     def _write(self, number: int, data: dict[str, str]) -> None:
-        name, namespace = page_name(self._owned.record.id, number), self._cluster.lock_namespace
+        name = page_name(self._owned.record.id, number)
+        namespace = self._cluster.lock_namespace
         with contextlib.suppress(NotFound):  # Whoever reads it next says that it is missing.
             if found := self._api.get(ROLLOUT_PAGES, name, namespace):
                 self._api.patch(ROLLOUT_PAGES, found, {"data": data}, guarded=False)

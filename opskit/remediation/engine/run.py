@@ -181,7 +181,8 @@ class Run:
 
     def planned_node(self) -> Node:
         """On the boot that the plan showed."""
-        name, node = self.machine.name, self.node_if_any()
+        name = self.machine.name
+        node = self.node_if_any()
         if node is None:
             raise Stop(f"{name} was deleted or replaced after the plan was made.", State.REFUSED)
         if node.boot_id != self.machine.boot_id:

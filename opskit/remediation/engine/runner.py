@@ -85,7 +85,8 @@ def _begin_or_go_on(run: Run, steps: list[Step]) -> None:
     if run.journal.outcome is None:
         _work(run, steps)
     if run.journal.outcome is None:
-        message, keep_cordon = final_message.success(run), not run.spec.repair
+        message = final_message.success(run)
+        keep_cordon = not run.spec.repair
         run.owned.amend(outcome=State.SUCCEEDED, message=message, keep_cordon=keep_cordon)
     return None
 
@@ -127,7 +128,8 @@ def _clean_up(run: Run, step: Step) -> None:
     except Exception as error:
         if isinstance(error, Lost) or is_outage(error) or step is RELEASE_LOCK:
             raise
-        note, outcome = final_message.describe(error), run.journal.outcome
+        note = final_message.describe(error)
+        outcome = run.journal.outcome
         run.remark(f"Left for you to do: {step.title.lower()}. {note}")
         run.owned.amend(
             lambda j: with_step(j, step.name, failed=True, finished=run.now(), note=note),
@@ -141,7 +143,8 @@ def perform(run: Run, step: Step) -> None:
     record = _record(run, step)
     if record.finished:
         return
-    resumed, writes = record.started is not None, run.writes
+    resumed = record.started is not None
+    writes = run.writes
     if not resumed:
         run.check_cancelled()
         _store(run, step, started=run.now())
@@ -206,7 +209,8 @@ def _store(run: Run, step: Step, **fields: object) -> None:
 
 
 def _interrupted(run: Run, error: Exception) -> ActionFailed:
-    journal, detail = run.journal, final_message.describe(error)
+    journal = run.journal
+    detail = final_message.describe(error)
     step = next((each.name for each in journal.steps if not each.finished), "the end")
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.

@@ -18,7 +18,8 @@ from opskit.remediation.engine.draft import Check, Draft, Fate
 if TYPE_CHECKING:
     from opskit.remediation.engine.run import Run
 
-LOCK, UNLOCK = "lock", "unlock"
+LOCK = "lock"
+UNLOCK = "unlock"
 """The names of the steps that the engine puts around every action."""
 APPROVAL, RECHECK = GATES = "approval", "recheck"
 """And of those that may come before the lock. The first release stops at a name that is new."""

@@ -120,7 +120,8 @@ class Tally:
         return replace(rollout, done=tuple(self.nodes[Standing.DONE]), details=details)
 
     def _judge(self, machine: PlannedNode) -> Standing:
-        tries, policy = self.tries[machine.uid], self._rollout.options.policy
+        tries = self.tries[machine.uid]
+        policy = self._rollout.options.policy
         if tries and tries[-1].open:
             return Standing.UNDERWAY
         if tries and tries[-1].state is State.SUCCEEDED:

@@ -54,8 +54,11 @@ class Underway:
         self.refusal_for_all = ""
         """One that the next node would meet too, so that there is no point in trying it now."""
         self._wake = wake
-        self._cluster, self._parent, self._tally = cluster, parent, tally
-        self._submit, self._lookup = submit, lookup
+        self._cluster = cluster
+        self._parent = parent
+        self._tally = tally
+        self._submit = submit
+        self._lookup = lookup
         self._clock = cluster.api.clock
         self._futures: dict[PlannedNode, Future[Journal]] = {}
         self._resting: dict[str, float] = {}

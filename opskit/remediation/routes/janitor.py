@@ -34,7 +34,8 @@ def _manifest(what: RequestKind, metadata: Json, node: str, options: Options) ->
 
 
 def _check(what: RequestKind, draft: Draft) -> Iterator[Remark]:
-    api, kind = draft.api, what.kind
+    api = draft.api
+    kind = what.kind
     try:
         api.version_of(kind)
         yield from needs("get create delete", kind)
@@ -95,7 +96,8 @@ def _await_pickup(run: Run) -> Wait:
 
 
 def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
-    why, seconds = f"the janitor reports {_summary(request)}", what.patience(run.timeouts)
+    why = f"the janitor reports {_summary(request)}"
+    seconds = what.patience(run.timeouts)
     if is_true(request.status.conditions, "ManualMode"):
         why = f"the janitor is in manual mode, so {run.journal.kind} {run.machine.name} yourself"
         seconds = run.timeouts.manual

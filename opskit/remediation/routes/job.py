@@ -80,7 +80,8 @@ def _no_job(run: Run) -> Stop:
 
 
 def _await(run: Run) -> Done | Wait:
-    job, seconds = _job(run), run.timeouts.gpu_reset
+    job = _job(run)
+    seconds = run.timeouts.gpu_reset
     advice = f"See `kubectl logs -n {run.namespace} job/{run.journal.id}`."
     if job is None:
         raise _no_job(run)

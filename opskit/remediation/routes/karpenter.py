@@ -27,7 +27,8 @@ def _is_its_owner(cluster: LiveCluster, node: Node) -> bool:
 
 
 def _check(draft: Draft) -> Iterator[Remark]:
-    claim, node = draft.claim, draft.node
+    claim = draft.claim
+    node = draft.node
     if claim is None:
         names = name_list(each.name for each in draft.claims) or "none"
         message = f"{node.name} must have exactly one claim, and has: {names}. See the audit."
@@ -43,7 +44,8 @@ def _check(draft: Draft) -> Iterator[Remark]:
 
 
 def _delete_claim(run: Run) -> Done:
-    sent, planned = run.journal.signal, run.machine.claim
+    sent = run.journal.signal
+    planned = run.machine.claim
     if sent and sent.outcome is not SignalOutcome.UNKNOWN:
         return signal.conclude(run)
     claim = planned_claim(run)
@@ -66,7 +68,8 @@ def _delete_claim(run: Run) -> Done:
 
 
 def _gone(run: Run) -> Done | Wait:
-    claim, has_node = planned_claim(run), run.spec.subject.is_node
+    claim = planned_claim(run)
+    has_node = run.spec.subject.is_node
     left = ["the claim"] if claim else []
     if has_node and run.node_if_any():
         left.append("the Node")

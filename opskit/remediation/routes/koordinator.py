@@ -97,7 +97,8 @@ def _hand_over(run: Run) -> Done:
 
 def _follow(run: Run) -> Done | Wait:
     run.before_harm()
-    jobs, here = _jobs(run), movable.still_here(run)
+    jobs = _jobs(run)
+    here = movable.still_here(run)
     failed = [job for job in jobs if job.finished and job.status.phase != "Succeeded"]
     # One refusal ends nothing while another pod is on its way.
     waits = [explain_job(job) or "Koordinator is at work." for job in jobs if not job.finished]
@@ -109,7 +110,8 @@ def _follow(run: Run) -> Done | Wait:
     if not waits:
         nodes = name_list(sorted({job.status.node_name for job in jobs}))
         return Done(f"Moved {count(len(jobs), 'pod')} to {nodes}" if jobs else "No pod had to move")
-    why, moved = " ".join(dict.fromkeys(waits)), len(run.journal.moving) - len(here)
+    why = " ".join(dict.fromkeys(waits))
+    moved = len(run.journal.moving) - len(here)
     seconds = run.options.drain_timeout or run.timeouts.drain
     message = (
         f"Koordinator has moved {count(moved, 'pod')}, and none for {duration_text(seconds)}. {why}"

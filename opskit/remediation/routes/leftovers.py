@@ -11,7 +11,9 @@ from opskit.remediation.steps.jobs import has_ended
 
 def disarm(cluster: LiveCluster, id: str) -> list[str]:
     """Delete what freeing the lock would set off, and name the rest with how to stop it."""
-    api, namespace, found = cluster.api, cluster.lock_namespace, []
+    api = cluster.api
+    namespace = cluster.lock_namespace
+    found = []
     for kind in filter(api.serves, JANITOR_REQUESTS):
         if (request := api.get(kind, id)) and not request.status.completion_time:
             api.delete(kind, request)

@@ -21,7 +21,8 @@ _RESTARTED_AS_A_GROUP = {
 
 
 def _why_no_hold(draft: Draft, pod: Pod) -> str:
-    owner, scheduler = pod.controller, pod.spec.scheduler_name or "default-scheduler"
+    owner = pod.controller
+    scheduler = pod.spec.scheduler_name or "default-scheduler"
     if pod.terminating:
         return "It is already terminating"
     if owner is None or owner.kind == "DaemonSet":

@@ -55,9 +55,11 @@ def _test(run: Run) -> Done | Wait:
         run.owned.beat()  # Clean-up goes by it.
     if _state(run).result:
         return _conclude(run, "")
-    node, (ours, theirs) = run.node(), job_names(run.journal.id)
+    node = run.node()
+    (ours, theirs) = job_names(run.journal.id)
     still_cordoned(run, node)
-    sides, address = [], ""
+    sides = []
+    address = ""
     if run.policy.peer:
         if rival := NodeLock(run.api, run.owned, run.policy.peer).acquire():
             return Wait(f"Waiting for its peer. {rival.message}", run.timeouts.jobs)
@@ -84,7 +86,8 @@ def _peer(run: Run, node: Node, job: str) -> Node:
 
 
 def _side(run: Run, name: str, node: Node, address: str = "") -> _Side:
-    job, state = run.api.get(BATCH_JOBS, name, run.namespace), _state(run)
+    job = run.api.get(BATCH_JOBS, name, run.namespace)
+    state = _state(run)
     if job is None and name not in state.jobs:
         labels = {burn_in_job.ACTION: run.journal.id}
         metadata = {"name": name, "namespace": run.namespace, "labels": labels}
@@ -139,7 +142,8 @@ def _has_run_out_of_time(side: _Side) -> bool:
 
 def _why_it_could_not_run(side: _Side) -> str:
     """None of these says anything about the node's GPUs or its links."""
-    job, pod = side.job, side.pod
+    job = side.job
+    pod = side.pod
     if job is None:
         return f"Its Job for {side.node} was deleted."
     if _has_run_out_of_time(side):

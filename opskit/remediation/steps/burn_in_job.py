@@ -102,7 +102,8 @@ def _give_it_the_gpus(job: Json, node: Node, name: str) -> None:
 
 
 def check(draft: Draft) -> Iterator[Remark]:
-    policy, namespace = draft.options.policy, draft.cluster.lock_namespace
+    policy = draft.options.policy
+    namespace = draft.cluster.lock_namespace
     if policy.peer:
         yield from _about_the_peer(draft)
     if draft.is_for_a_runner:

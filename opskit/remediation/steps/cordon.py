@@ -27,7 +27,8 @@ from opskit.support.text import name_list
 
 
 def _check(draft: Draft) -> Iterator[Blocker | Note]:
-    node, marks = draft.node, marks_of(draft.node)
+    node = draft.node
+    marks = marks_of(draft.node)
     if not node.cordoned:
         yield from _about_certification(draft)
     else:
@@ -86,7 +87,8 @@ def still_cordoned(run: Run, node: Node) -> None:
 
 
 def _restore(run: Run) -> Done:
-    journal, name = run.journal, run.machine.name
+    journal = run.journal
+    name = run.machine.name
     if not any(step.started for step in journal.steps if step.name == CORDON.name):
         return Done("Nothing to undo")
     queued = (each for each in janitor_requests(run.api, name, journal.id))
@@ -119,7 +121,8 @@ def _restore(run: Run) -> Done:
 
 def _is_in_someones_hands(run: Run) -> bool:
     """It was handed to a person, and their work may have begun."""
-    signal, succeeded = run.journal.signal, run.journal.outcome is State.SUCCEEDED
+    signal = run.journal.signal
+    succeeded = run.journal.outcome is State.SUCCEEDED
     by_hand = signal is not None and signal.outcome is SignalOutcome.MANUAL
     return by_hand and not succeeded and not unchanged_and_healthy(run)
 

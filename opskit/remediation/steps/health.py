@@ -145,8 +145,10 @@ def _problem(run: Run, node: Node) -> _Problem | None:
 
 
 def _soak(run: Run) -> Done | Wait:
-    node, timeouts = run.node(), run.timeouts
-    problem, kind = _problem(run, node), run.spec.counts_as or run.journal.kind
+    node = run.node()
+    timeouts = run.timeouts
+    problem = _problem(run, node)
+    kind = run.spec.counts_as or run.journal.kind
     since = "the burn-in" if run.journal.details.burn_in else "the repair"
     healthy_for = run.seconds_true(f"healthy since {since}", problem is None)
     if problem:
@@ -169,7 +171,8 @@ def _soak(run: Run) -> Done | Wait:
 
 
 def _what_is_expected(draft: Draft) -> Iterator[Note]:
-    node, expected = draft.node, gpus_it_should_have(draft.cluster, draft.node)
+    node = draft.node
+    expected = gpus_it_should_have(draft.cluster, draft.node)
     if 0 < node.gpu_capacity < expected:
         yield Note(
             f"{node.name} has {node.gpu_capacity} GPUs, and is verified only with {expected}."

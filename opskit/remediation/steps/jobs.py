@@ -25,7 +25,8 @@ def from_template(path: Path, image: str, node: str, env: Mapping[str, str | Jso
     """A Job whose one pod runs once, on that node. A value in `env` may be a `valueFrom`."""
     try:
         job: Json = yaml_documents(read_text(path), path)[0]
-        pod, container = job["spec"]["template"]["spec"], container_of(job)
+        pod = job["spec"]["template"]["spec"]
+        container = container_of(job)
         listed = container.get("env") or ()
     except (LookupError, TypeError, AttributeError):
         raise InvalidInput(
@@ -73,7 +74,9 @@ def try_out(draft: Draft, spec: Callable[[], Json], what: str, setting: str) -> 
 
 def _dry_run(draft: Draft, spec: Json, what: str, setting: str) -> Iterator[Remark]:
     """Admission sees the Job and then, with other rules, its pod."""
-    api, namespace, pod = draft.api, draft.cluster.lock_namespace, spec["template"]
+    api = draft.api
+    namespace = draft.cluster.lock_namespace
+    pod = spec["template"]
     metadata = {"generateName": "opskit-dry-run-", "namespace": namespace}
     if api.allows("create", BATCH_JOBS, namespace):
         api.dry_run(BATCH_JOBS, {"metadata": metadata, "spec": spec})

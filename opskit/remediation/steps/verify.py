@@ -24,7 +24,8 @@ def stop_if_back_in_service(run: Run) -> None:
 
 def not_yet(run: Run, condition: str, why: str, seconds: float, *, happened: bool = False) -> Wait:
     """A person is given `timeouts.manual` in place of `seconds`."""
-    kind, status = run.journal.kind, f"Waiting: {why}"
+    kind = run.journal.kind
+    status = f"Waiting: {why}"
     if run.route.by_hand:
         stop_if_back_in_service(run)
         seconds = run.timeouts.manual

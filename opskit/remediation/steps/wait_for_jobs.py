@@ -35,7 +35,8 @@ def _check(draft: Draft) -> Iterator[Note]:
 
 
 def _wait(run: Run) -> Done | Wait:
-    node, deadline = run.before_harm(), run.policy.deadline
+    node = run.before_harm()
+    deadline = run.policy.deadline
     pods = [pod for pod in run.api.pods_on(node.name) if workload(run.config, pod)]
     going_on = (fate.pod for fate in read_fates(run.api, pods) if not fate.stays)
     if not (jobs := name_list(sorted({workload(run.config, pod) for pod in going_on}))):

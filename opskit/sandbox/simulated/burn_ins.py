@@ -38,7 +38,8 @@ class BurnIns:
         return node.annotations.get(HABIT, "") if node and node.ready else "hang"
 
     def _advance(self, pod: Pod, together: list[Pod]) -> None:
-        container, own = pod.spec.containers[0].name, self._habit(pod)
+        container = pod.spec.containers[0].name
+        own = self._habit(pod)
         if pod.phase == "Pending":
             self._set(pod, _waiting(pod) if own == "no-image" else _running(container))
             return

@@ -27,7 +27,9 @@ _NO_DCGM = "GpuDcgmConnectivityFailure"
 class Cloud(Machines):
     def __init__(self, loop: Loop, log: Path, reboot_seconds: float) -> None:
         super().__init__(loop.api)
-        self._loop, self._log, self._seconds = loop, log, reboot_seconds
+        self._loop = loop
+        self._log = log
+        self._seconds = reboot_seconds
         self._lock = threading.Lock()
         self._due: list[tuple[float, str, str]] = []
         self._capacities: dict[str, dict[str, str]] = {}

@@ -12,7 +12,8 @@ from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
 
 class Descheduler:
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._api = loop, loop.api
+        self._loop = loop
+        self._api = loop.api
         self._holds: dict[str, str] = {}
         self._moving: dict[str, Pod] = {}
 
@@ -34,7 +35,8 @@ class Descheduler:
             self._api.patch(MIGRATION_JOBS, job, {"status": status}, "status", guarded=False)
 
     def _arbitrate(self, job: PodMigrationJob) -> Json | None:
-        admin, target = self._loop.admin, job.spec.pod_ref
+        admin = self._loop.admin
+        target = job.spec.pod_ref
         pod = self._api.get(PODS, target.name, target.namespace)
         if pod is None:
             return {"phase": "Failed", "reason": "MissingPod"}

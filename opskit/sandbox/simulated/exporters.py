@@ -91,7 +91,8 @@ class Scrapes:
 
     def __init__(self, times: Floats, site: Site | None = None, *, goes_on: bool = False) -> None:
         """With `goes_on`, the first time is that of a scrape which has been stored already."""
-        self.times, self.site = times, site or Site()
+        self.times = times
+        self.site = site or Site()
         self.series: list[Scraped] = []
         self._milliseconds = (times * 1000).astype(np.int64)
         self._goes_on = goes_on
@@ -164,10 +165,12 @@ class Scrapes:
 
     def pod(self, life: PodLife) -> None:
         namespace, _, name = life.key.partition("/")
-        times, (kind, owner) = self.times, life.owner
+        times = self.times
+        (kind, owner) = life.owner
         there = (times >= life.created) & (times < life.gone)
         started = life.created + 20
-        bound, ended = there & (times >= started), there & (times >= life.ended)
+        bound = there & (times >= started)
+        ended = there & (times >= life.ended)
 
         def add(metric: str, values: Values, when: Flags, **more: str) -> None:
             labels = {"namespace": namespace, "pod": name, "uid": life.uid, **more}
@@ -215,7 +218,8 @@ class Scrapes:
     ) -> None:
         """A batch Job. `parent` is a kind and a name, and `failure` a time and a reason."""
         namespace, _, name = key.partition("/")
-        labels, there = {"namespace": namespace, "job_name": name}, self.times >= created
+        labels = {"namespace": namespace, "job_name": name}
+        there = self.times >= created
         there &= self.times < gone
         failed = there & (self.times >= failure[0])
         self._kube("kube_job_created", labels, created, there)

@@ -14,7 +14,10 @@ from opskit.metrics.activity import Flags, Floats
 from opskit.metrics.signals import Signal
 
 TOP_CLOCK = 1980
-_POWER_CAP, _WORKING, _SPINNING, _IDLE = 700, 620, 130, 75
+_POWER_CAP = 700
+_WORKING = 620
+_SPINNING = 130
+_IDLE = 75
 _TENSOR = 0.48
 
 

@@ -36,7 +36,9 @@ def habit_of(node: Node) -> Habit:
 
 class Janitor:
     def __init__(self, loop: Loop, cloud: Cloud) -> None:
-        self._loop, self._api, self._cloud = loop, loop.api, cloud
+        self._loop = loop
+        self._api = loop.api
+        self._cloud = cloud
         self._finished: set[str] = set()
         self._switched_off: dict[str, list[str]] = {}
 

@@ -15,7 +15,8 @@ CONSOLIDATE_AFTER = 1.0
 
 class Karpenter:
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._api = loop, loop.api
+        self._loop = loop
+        self._api = loop.api
         self._drained_since: dict[str, float] = {}
 
     def __call__(self) -> None:

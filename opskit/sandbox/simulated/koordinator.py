@@ -24,7 +24,8 @@ _PLACED = ("Scheduled", "True", "Scheduled")
 
 class Scheduler:
     def __init__(self, loop: Loop) -> None:
-        self._loop, self._api = loop, loop.api
+        self._loop = loop
+        self._api = loop.api
         self._bound: dict[str, str] = {}
 
     def __call__(self) -> None:

@@ -11,7 +11,8 @@ from opskit.sandbox.simulated.loop import Loop, next_pass_on_error
 
 class Kubelets:
     def __init__(self, loop: Loop, cloud: Cloud) -> None:
-        self._loop, self._cloud = loop, cloud
+        self._loop = loop
+        self._cloud = cloud
         self._answered: dict[str, str] = {}
 
     def __call__(self) -> None:
@@ -41,7 +42,8 @@ class Kubelets:
     def _stop(self, pod: Pod) -> None:
         """A kubelet says that it stops each container, and reports its exit before the pod goes."""
         if pod.phase == "Running":
-            container, now = pod.spec.containers[0].name, manifests.at()
+            container = pod.spec.containers[0].name
+            now = manifests.at()
             subject = {"kind": "Pod", "namespace": pod.namespace, "name": pod.name, "uid": pod.uid}
             event = {
                 "kind": "Event",

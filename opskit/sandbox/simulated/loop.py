@@ -14,10 +14,12 @@ from opskit.sandbox.admin import Admin
 
 class Loop:
     def __init__(self, admin: Admin) -> None:
-        self.admin, self.api = admin, Api(admin.transport, writable=True)
+        self.admin = admin
+        self.api = Api(admin.transport, writable=True)
         self.controllers: list[Callable[[], None]] = []
         self._cache = Cache(self.api, watch_seconds=60)
-        self._stopped, self._changed = threading.Event(), threading.Event()
+        self._stopped = threading.Event()
+        self._changed = threading.Event()
         self._cache.subscribe(lambda _: self._changed.set())
         self._thread = threading.Thread(target=self._run, name="sandbox-simulation", daemon=True)
         self._thread.start()

@@ -54,7 +54,8 @@ def scrape_gpus(
     more: Mapping[int, Mapping[str, Values]] | None = None,
 ) -> None:
     """`more` has other metrics by GPU. A pod takes the first GPUs that are free when it starts."""
-    times, free_from = scrapes.times, [-np.inf] * GPUS
+    times = scrapes.times
+    free_from = [-np.inf] * GPUS
     values = {signal: np.full((GPUS, len(times)), float(rest)) for signal, rest in _AT_REST.items()}
     holders: list[dict[str, np.ndarray]] = [{} for _ in range(GPUS)]
     for tenant in sorted(tenants, key=lambda each: each.since):
@@ -78,7 +79,9 @@ def scrape_gpus(
 
 class Monitoring:
     def __init__(self, loop: Loop, prometheus: Prometheus, script: Script) -> None:
-        self._loop, self._prometheus, self._script = loop, prometheus, script
+        self._loop = loop
+        self._prometheus = prometheus
+        self._script = script
         self._last = 0.0
         self._boots: dict[str, tuple[str, float]] = {}
         self._tenants: dict[str, Tenant] = {}

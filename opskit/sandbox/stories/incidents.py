@@ -14,8 +14,11 @@ from opskit.sandbox.stories.jobs import TRAINING, indexed_job
 DUMPS = "flight-recorder"
 _CLEANED_UP = "research/gemma-sft"
 _ITS_NODES = (36, 37, 38, 48, 49, 55, 51, 53)
-_BAD_INDEX, _FIRST_TO_NOTICE = 5, 2
-_HUNG_RANKS, _STUCK_RANK, _STUCK_AT = 32, 19, 88_412
+_BAD_INDEX = 5
+_FIRST_TO_NOTICE = 2
+_HUNG_RANKS = 32
+_STUCK_RANK = 19
+_STUCK_AT = 88_412
 _INDEX = "batch.kubernetes.io/job-completion-index"
 
 
@@ -33,7 +36,8 @@ def start_the_real_job(admin: Admin) -> None:
 def fail_the_real_job(admin: Admin, now: datetime) -> None:
     """A GPU is lost, a peer exits, and the controller deletes every other pod."""
     until(lambda: len(_its_pods(admin)) == len(_ITS_NODES), "the Job controller to make pods")
-    pods, began = _its_pods(admin), now - timedelta(hours=3)
+    pods = _its_pods(admin)
+    began = now - timedelta(hours=3)
     for index, node in enumerate(_ITS_NODES):
         admin.bind(pods[index], name(node))
         admin.set_status("Pod", pods[index], m.running(began) | {"podIP": f"10.244.{node}.11"})
@@ -61,7 +65,8 @@ def _its_pods(admin: Admin) -> dict[int, str]:
 
 def told_by_logs(admin: Admin, now: datetime) -> list[Json]:
     """gpu-022 has a bad GPU, and no monitor saw it. Its pod was not the first to exit."""
-    began, broke = now - timedelta(minutes=18), now - timedelta(minutes=9)
+    began = now - timedelta(minutes=18)
+    broke = now - timedelta(minutes=9)
     error = "[rank19]: RuntimeError: CUDA error: uncorrectable ECC error encountered"
     peer = "NCCL WARN socketProgress: Connection closed by remote peer 10.244.22.10<39871>"
     logs = [_log(began, broke + timedelta(seconds=2), f"[rank{8 * n}]: {peer}") for n in range(4)]
@@ -72,7 +77,8 @@ def told_by_logs(admin: Admin, now: datetime) -> list[Json]:
 
 def hung(admin: Admin, now: datetime) -> list[Json]:
     """Every pod logs the same timeout. Only the dumps show that one rank on gpu-026 never came."""
-    began, gave_up = now - timedelta(minutes=19), now - timedelta(minutes=4)
+    began = now - timedelta(minutes=19)
+    gave_up = now - timedelta(minutes=4)
     pods = []
     for index, node in enumerate(range(24, 28)):
         rank = 8 * index

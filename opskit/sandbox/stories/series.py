@@ -35,8 +35,10 @@ _RUNNING = {
 _CHECKPOINTS = [(Pause.SAVE_ON_RANK_0, 1800 * turn - 600, 200) for turn in range(1, 5)]
 _BERT = ("master-0", "worker-0", "worker-1", "worker-2")
 
-_YESTERDAY, _ITS_NODES = "research/vlm-pretrain", (1, 2, 3, 4)
-_LOST_GPU, _WITH_AN_OLD_XID = 6, 4
+_YESTERDAY = "research/vlm-pretrain"
+_ITS_NODES = (1, 2, 3, 4)
+_LOST_GPU = 6
+_WITH_AN_OLD_XID = 4
 
 
 def running(admin: Admin, now: datetime) -> list[Json]:
@@ -57,11 +59,10 @@ def monitor(loop: Loop, prometheus: Prometheus, now: datetime) -> Monitoring:
     saving = Training(32, pauses=_CHECKPOINTS, noise=0.02)
     script |= _shares([f"research/bert-finetune-{each}" for each in _BERT], saving)
     prometheus.write(_yesterday(end).series)
-    monitoring, api = (
-        Monitoring(loop, prometheus, script),
-        Api(loop.admin.transport, writable=False),
-    )
-    earlier, later = np.arange(end - _RECENT, end - 1500, 60), np.arange(end - 1500, end + 1, 30)
+    monitoring = Monitoring(loop, prometheus, script)
+    api = Api(loop.admin.transport, writable=False)
+    earlier = np.arange(end - _RECENT, end - 1500, 60)
+    later = np.arange(end - 1500, end + 1, 30)
     monitoring.fill_in(np.concatenate((earlier, later)), api.all(NODES), api.all(PODS))
     return monitoring
 
@@ -73,22 +74,24 @@ def _shares(pods: list[str], training: Training) -> dict[str, tuple[Training, ra
 def _yesterday(now: float) -> Scrapes:
     """gpu-003 lost a GPU, and was rebooted. gpu-004's gauge held an older Xid."""
     broke = now - 20 * _HOUR
-    began, down, up = broke - 5 * _HOUR, broke + 1500, broke + 1800
+    began = broke - 5 * _HOUR
+    down = broke + 1500
+    up = broke + 1800
     near = np.arange(broke - _HOUR, broke + 2400, 30)
     far = np.arange(now - 30 * _HOUR, now - _RECENT, 240)
     scrapes = Scrapes(times := np.union1d(near, far[(far < near[0]) | (far > near[-1])]))
-    job, training = (
-        f"{_YESTERDAY}-node-0",
-        Training(32, pauses=[(Pause.SAVE_ON_RANK_0, 16_000, 200)]),
-    )
+    job = f"{_YESTERDAY}-node-0"
+    training = Training(32, pauses=[(Pause.SAVE_ON_RANK_0, 16_000, 200)])
     scrapes.job(
         job, began, broke + 600, ("JobSet", "vlm-pretrain"), (broke + 45, "BackoffLimitExceeded")
     )
     for index, number in enumerate(_ITS_NODES):
-        node, is_lost = name(number), number == REBOOTED
+        node = name(number)
+        is_lost = number == REBOOTED
         # The first to exit is a victim, on the node with the old Xid.
         ended = broke + (40 if number == _WITH_AN_OLD_XID else 70)
-        key, owner = f"{job}-{index}-{'bkqz'[index]}7x2m", ("Job", job.partition("/")[2])
+        key = f"{job}-{index}-{'bkqz'[index]}7x2m"
+        owner = ("Job", job.partition("/")[2])
         scrapes.pod(PodLife(key, node, owner, began, broke + 600, ended, "Error"))
         scrapes.node(node, ~((times >= down) & (times < up) & is_lost))
         boot = np.where((times >= up) & is_lost, up - 90, now - 21 * 24 * _HOUR - 90)

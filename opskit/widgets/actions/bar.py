@@ -104,15 +104,20 @@ class ActionBar(Section):
         return [*filter(None, [self._aim.card]), *self._cards.values()]
 
     def load(self) -> None:
-        aim, unreadable = self._aim, ""
+        aim = self._aim
+        unreadable = ""
         suggestion = self._suggestion(aim.nodes)
         try:
             found = list(map(runs.as_known_here, statuses(self._cluster, ids=list(self._cards))))
         except Unavailable as error:
-            found, unreadable = [], str(error) if self._cluster.live else ""
+            found = []
+            unreadable = str(error) if self._cluster.live else ""
         with SCREEN:
-            aim.suggestion, self._statuses, self._unreadable = suggestion, found, unreadable
-            single, here = len(aim.nodes) == 1, set(aim.nodes)
+            aim.suggestion = suggestion
+            self._statuses = found
+            self._unreadable = unreadable
+            single = len(aim.nodes) == 1
+            here = set(aim.nodes)
             for each in found:
                 fits = not each.is_rollout if single else not each.rollout
                 if each.open and fits and not here.isdisjoint(each.nodes):
@@ -153,7 +158,8 @@ class ActionBar(Section):
         return cards[:1]
 
     def draw(self) -> Iterator[Child]:
-        aim, cards = self._aim, self._shown_cards()
+        aim = self._aim
+        cards = self._shown_cards()
         names = ", ".join(aim.nodes) if aim.are_claims else node_links(aim.nodes)
         on = [muted(" on "), names, muted(" ·")] if aim.nodes else []
         yield h(

@@ -9,7 +9,9 @@ from opskit.widgets.kit import controls
 from opskit.widgets.kit.elements import Child, fold, row
 
 Options = dict[str, Any]
-_AUTOMATIC, _NONE, _AS_SHOWN = "automatic", "none", "evict those shown"
+_AUTOMATIC = "automatic"
+_NONE = "none"
+_AS_SHOWN = "evict those shown"
 _JOBS = {"wait for them": "wait", "evict all, also later ones": "evict"}
 _TICKS = ("reserve", "detach", "accept_reboots")
 _FOLDED = ("deadline", "max_failures", "window", "accept_reboots", "burn_in", "peer")
@@ -17,7 +19,8 @@ NAMES = frozenset({"gpus", "route", "jobs", *_TICKS, *_FOLDED})
 
 
 def with_option(options: Options, name: str, typed: str) -> Options:
-    others, text = {key: each for key, each in options.items() if key != name}, typed.strip()
+    others = {key: each for key, each in options.items() if key != name}
+    text = typed.strip()
     # No GPU is never taken for all of them.
     if name != "gpus" and text in ("", _AUTOMATIC, _NONE, _AS_SHOWN):
         return others
@@ -37,8 +40,11 @@ class Choices:
         options: Options,
         on_change: Callable[[str, str], None],
     ) -> None:
-        self._spec, self._is_rollout, self._burn_ins = spec, is_rollout, burn_ins
-        self._options, self._on_change = options, on_change
+        self._spec = spec
+        self._is_rollout = is_rollout
+        self._burn_ins = burn_ins
+        self._options = options
+        self._on_change = on_change
 
     def draw(self) -> Iterator[Child]:
         is_a_burn_in = self._spec.name == "burn-in"
@@ -81,7 +87,8 @@ class Choices:
         yield self._field("Peer", "peer", "A good, idle node, for a pair test")
 
     def _field(self, label: str, name: str, hint: str) -> Child:
-        value, on_enter = str(self._options.get(name, "")), partial(self._on_change, name)
+        value = str(self._options.get(name, ""))
+        on_enter = partial(self._on_change, name)
         return controls.field(
             label, name, value, on_enter=on_enter, hint=hint, also_on_leaving=True
         )
@@ -93,5 +100,6 @@ class Choices:
         return controls.choice(label, name, listed, chosen, partial(self._on_change, name))
 
     def _tick(self, label: str, name: str) -> Child:
-        is_on, on_change = bool(self._options.get(name)), partial(self._on_change, name)
+        is_on = bool(self._options.get(name))
+        on_change = partial(self._on_change, name)
         return controls.checkbox(label, name, checked=is_on, on_change=on_change)

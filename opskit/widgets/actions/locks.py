@@ -23,7 +23,8 @@ class Locks(Section):
 
     def __init__(self, host: Host, cluster: Cluster, on_change: Callable[[], None]) -> None:
         super().__init__(host)
-        self._cluster, self._on_change = cluster, on_change
+        self._cluster = cluster
+        self._on_change = on_change
         self._foreign: dict[str, str] | None = None
         self._answer: dict[str, str] = {}
         self._nodes: Collection[str] = ()

@@ -82,8 +82,10 @@ class PlanCard(Section):
         self.spec = spec
         self._cluster = cluster
         self._nodes = list(nodes)
-        self._on_start, self._on_discard = on_start, on_discard
-        self._earlier, self._retry_of = retry_of, retry_of.id if retry_of else ""
+        self._on_start = on_start
+        self._on_discard = on_discard
+        self._earlier = retry_of
+        self._retry_of = retry_of.id if retry_of else ""
         self._phrase = nodes[0] if len(nodes) == 1 and not retry_of else count(len(nodes), "node")
         self._title = titled(spec.label, self._phrase)
         self._consent = new_key()
@@ -128,12 +130,18 @@ class PlanCard(Section):
             try:
                 if self.spec.choose_gpus and "gpus" not in options and not self._retry_of:
                     options["gpus"] = ",".join(self._faulty_gpus()) or "all"
-                basis, made = self._basis(options), self._made(options)
-                shown, locked = list(preview(made)), any(b.code == _LOCKED for b in made.blockers)
+                basis = self._basis(options)
+                made = self._made(options)
+                shown = list(preview(made))
+                locked = any(b.code == _LOCKED for b in made.blockers)
                 with SCREEN:
-                    now.plan, now.shown, now.basis, now.locked = made, shown, basis, locked
+                    now.plan = made
+                    now.shown = shown
+                    now.basis = basis
+                    now.locked = locked
             except Exception as error:
-                now.error, now.shown = describe(error), []
+                now.error = describe(error)
+                now.shown = []
             now.doing = ""
 
         in_background(self.host, work)
@@ -191,7 +199,8 @@ class PlanCard(Section):
                 self._on_start(self, confirmed.id)
 
     def draw(self) -> Iterator[Child]:
-        now, what = self._round, self._title
+        now = self._round
+        what = self._title
         before = self._earlier.reason if self._earlier else ""
         reason = controls.field(
             "Reason", "reason", before, hint="Ticket and cause, for the journal"
@@ -238,7 +247,9 @@ class PlanCard(Section):
         return [row(choices.detach())] if self._retry_of else choices.draw()
 
     def _made(self, options: Options) -> Plan | RolloutPlan:
-        cluster, kind, nodes = self._cluster, self.spec.name, self._nodes
+        cluster = self._cluster
+        kind = self.spec.name
+        nodes = self._nodes
         if self._retry_of:
             return plan_retry(cluster, self._retry_of, detach="detach" in options)
         given = {name: value for name, value in options.items() if value}

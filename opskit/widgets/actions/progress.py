@@ -106,16 +106,20 @@ class ProgressCard(Section):
         asked = self._question
         moved = asked and asked.basis and known and asked.basis.outdated_by(self._basis(known))
         with SCREEN:
-            self._ending, self._has_a_runner = ending, has_a_runner
+            self._ending = ending
+            self._has_a_runner = has_a_runner
             if moved and asked is self._question:
                 self._question = None
                 self._answer.show(notice(Tone.WARN, f"Since you asked, {moved}. Ask again."))
             if self._status and known and self._status.state != known.state:
-                self._question, self._cancelling = None, False
+                self._question = None
+                self._cancelling = False
                 if not self._answer.busy:
                     self._answer.show()
             self._is_cut_off = known is not status
-            self._status, self._nodes, self._board = known, nodes, drawn
+            self._status = known
+            self._nodes = nodes
+            self._board = drawn
             self.period = None if known and not known.open else ProgressCard.period
 
     def _basis(self, status: Status) -> Basis:
@@ -224,10 +228,13 @@ class ProgressCard(Section):
         return asked.draw(status, self._cluster.context, left, self._confirm, self._withdraw)
 
     def _ask_to_resume(self) -> None:
-        status, self._question, self._taking_over = self._status, None, ""
+        status = self._status
+        self._question = None
+        self._taking_over = ""
 
         def ask() -> None:
-            basis, detach = self._basis(status) if status else None, self._has_a_runner
+            basis = self._basis(status) if status else None
+            detach = self._has_a_runner
             where = "under a runner" if detach else "in this kernel"
             facts = [
                 *preview_resume(self._cluster, self.id),
@@ -250,11 +257,13 @@ class ProgressCard(Section):
         )
 
     def _ask_to_approve(self) -> None:
-        self._question, self._taking_over = None, ""
+        self._question = None
+        self._taking_over = ""
 
         def ask() -> None:
             read = review(self._cluster, self.id)
-            facts, key = list(read.facts), new_key()
+            facts = list(read.facts)
+            key = new_key()
             with SCREEN:
                 self._question = Question(
                     "Approve", facts, key, read.approve, plan=read.plan, why_not=read.why_not
@@ -263,7 +272,8 @@ class ProgressCard(Section):
         self._answer.run("Reading the request", ask)
 
     def _ask_to_retry(self) -> None:
-        status, catalog = self._status, Catalog(self._cluster.config)
+        status = self._status
+        catalog = Catalog(self._cluster.config)
         if status is None or status.kind not in catalog.specs:
             self._answer.show(notice(Tone.BAD, "Your settings do not have this kind of action."))
             return
@@ -273,7 +283,8 @@ class ProgressCard(Section):
             self._answer.show(h("p", "Retried. ", link(Target(Place.ACTION, id), "Follow that")))
 
         def ask() -> None:
-            spec, known = catalog.specs[status.kind], self._cluster.read(NODES)
+            spec = catalog.specs[status.kind]
+            known = self._cluster.read(NODES)
             undone = (each["node"] for each in self._nodes if each["state"] != "succeeded")
             names = [name for name in undone if known.get(name) or not spec.subject.is_node]
             discard = partial(setattr, self, "_retry", None)
@@ -295,7 +306,8 @@ class ProgressCard(Section):
         self._question = None
 
     def _confirm(self) -> None:
-        asked, self._question = self._question, None
+        asked = self._question
+        self._question = None
 
         if asked is None:
             return

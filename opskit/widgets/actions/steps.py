@@ -6,7 +6,8 @@ from opskit.widgets.kit.elements import Child, Element, Tone, fold, h, muted
 
 
 def burn_in_log(status: Status) -> Child:
-    title, log = "The end of its burn-in's log", h("pre", status.log)
+    title = "The end of its burn-in's log"
+    log = h("pre", status.log)
     return fold("log", title, log, is_open=status.state == "failed")
 
 

@@ -43,7 +43,8 @@ class Canvas:
         self.widget = _Script(root=self._root.model_id, leads=leads)
 
     def show(self, tree: Element) -> None:
-        before, self._islands = self._islands, {}
+        before = self._islands
+        self._islands = {}
         self._root.content = {"trees": [self._encode(tree, (), before)]}
         for path in before.keys() - self._islands.keys():
             before[path].close()

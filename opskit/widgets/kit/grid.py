@@ -64,12 +64,18 @@ class Grid:
     ) -> None:
         self.title = title
         self._given = [column(each) if isinstance(each, str) else each for each in columns]
-        self._key, self._many, self._height, self._empty = key, many, height, empty
-        self._searched, self._on_select = searched, on_select
+        self._key = key
+        self._many = many
+        self._height = height
+        self._empty = empty
+        self._searched = searched
+        self._on_select = on_select
         self._all = self._rows = pd.DataFrame(columns=[each.name for each in self._given])
         self._only: Mask | None = None
         self._chosen: frozenset[str] = frozenset()
-        self._sort, self._descending, self._filter = "", False, ""
+        self._sort = ""
+        self._descending = False
+        self._filter = ""
         self._anchor = self._cursor = ""
         self._start = 0
         self._reveal = (0, 0)
@@ -83,7 +89,8 @@ class Grid:
         if rows.equals(self._all):
             return
         self._all = rows
-        before, self._chosen = self._chosen, frozenset(k for k in self._chosen if k in rows.index)
+        before = self._chosen
+        self._chosen = frozenset(k for k in self._chosen if k in rows.index)
         sample = pd.concat([rows.head(100), rows.iloc[:: max(len(rows) // 100, 1)]])
         texts = ({cell_text(value)[:200] for value in sample[c.name]} for c in self._columns)
         self._samples = [sorted(sorted(each), key=len)[-3:] for each in texts]
@@ -132,7 +139,8 @@ class Grid:
         return self._given or [column(name) for name in self._all.columns if name != "uid"]
 
     def _receive(self, gesture: Gesture) -> Target | File | None:
-        message, self._page = gesture.data, None
+        message = gesture.data
+        self._page = None
         match message["type"]:
             case "window":
                 self._start = int(message["start"])
@@ -170,7 +178,9 @@ class Grid:
         return next(filter(None, links), None)
 
     def _choose(self, keys: Iterable[str]) -> None:
-        before, self._chosen, self._page = self._chosen, frozenset(keys), None
+        before = self._chosen
+        self._chosen = frozenset(keys)
+        self._page = None
         if self._chosen != before:
             self._on_select()
 
@@ -210,10 +220,12 @@ class Grid:
                 ascending=not self._descending, kind="stable"
             )
             rows = rows.loc[order.index]
-        self._rows, self._page = rows, None
+        self._rows = rows
+        self._page = None
 
     def _window(self) -> dict[str, Any]:
-        columns, total = self._columns, len(self._rows)
+        columns = self._columns
+        total = len(self._rows)
         start = max(min(self._start, total - _WINDOW), 0)
         rows = self._rows.iloc[start : start + _WINDOW]
         values = (
@@ -245,7 +257,8 @@ class Grid:
         }
 
     def _tally(self) -> str:
-        shown, everything = len(self._rows), len(self._all)
+        shown = len(self._rows)
+        everything = len(self._all)
         hidden = len(self._chosen) - int(self._rows.index.isin(self._chosen).sum())
         parts = (
             f"{shown:,} of {everything:,}" if shown != everything else f"{everything:,}",

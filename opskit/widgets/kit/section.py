@@ -111,7 +111,8 @@ class Section:
             self._due = False
             try:
                 self.load()
-                self.problem, self._has_data = None, True
+                self.problem = None
+                self._has_data = True
             except Exception as error:
                 self.problem = problem(error)
             self._loaded_at = time.monotonic()
@@ -134,7 +135,8 @@ class Section:
 
     def reveal(self) -> None:
         if self._hidden:
-            self._hidden, self._behind = None, True
+            self._hidden = None
+            self._behind = True
             self.host.wake()
 
     def view(self) -> Element:
@@ -180,7 +182,9 @@ class Slot:
 
     def show(self, *children: Child) -> None:
         """In place of anything that is still being worked out."""
-        self._shown, self._turn, self.busy = list(children), object(), False
+        self._shown = list(children)
+        self._turn = object()
+        self.busy = False
 
     def run(self, doing: str, work: Callable[[], Iterable[Child] | None]) -> None:
         self.show(h("p.busy.muted", f"{doing}…", role="status"))

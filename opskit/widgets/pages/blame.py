@@ -44,7 +44,10 @@ class Blame(Section):
         super().__init__(host)
         self.verdicts: list[Investigation] = []
         """The newest first."""
-        self._cluster, self._on_change, self._most, self._node = cluster, on_change, most, node
+        self._cluster = cluster
+        self._on_change = on_change
+        self._most = most
+        self._node = node
         self._watched: Collection[str] = [node]
         self._failed: list[Target] | None = None
         self._judged: dict[Target, _Judged] = {}
@@ -73,7 +76,8 @@ class Blame(Section):
         return touches(change, self._watched, ())
 
     def load(self) -> None:
-        failed, began = self._failed or [], time.monotonic()
+        failed = self._failed or []
+        began = time.monotonic()
         judged = {job: self._judged[job] for job in failed if job in self._judged}
         expired = [job for job, each in judged.items() if each.good_until <= began]
         for job in [*(job for job in failed if job not in judged), *expired]:
@@ -83,7 +87,9 @@ class Blame(Section):
         found = [why for job in failed if job in judged and (why := judged[job].why)]
         asking = [why for why in found if why.next_action and self._node in ("", _blamed(why))]
         with SCREEN:
-            before, self.verdicts, self._judged = self.verdicts, asking, judged
+            before = self.verdicts
+            self.verdicts = asking
+            self._judged = judged
             self.period = min(filter(None, map(self._life, found)), default=None)
             self._watched = [self._node, *map(_blamed, asking)]
             if list(map(_gist, before)) != list(map(_gist, asking)):

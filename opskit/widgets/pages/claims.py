@@ -92,7 +92,8 @@ class ClaimsPage(Page):
 
     def __init__(self, host: Host, cluster: Cluster, counters: LifecycleCounters) -> None:
         super().__init__(host)
-        self.cluster, self._counters = cluster, counters
+        self.cluster = cluster
+        self._counters = counters
         self._stop_counting: Callable[[], None] | None = None
         self._closed = False
         self._grid = Grid(
@@ -170,7 +171,8 @@ class ClaimsPage(Page):
         self.reload()
 
     def _aim(self) -> None:
-        nodes, claims = self.nodes, self._grid.values_of("claim")
+        nodes = self.nodes
+        claims = self._grid.values_of("claim")
         if len(nodes) > 1:
             self._bar.aim((), why_none="Its Nodes are one machine. Open the real one to act on it.")
         elif nodes:

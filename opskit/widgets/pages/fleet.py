@@ -84,7 +84,8 @@ class _FailedJobs(Section):
 
     def __init__(self, host: Host, cluster: Cluster, blame: Blame) -> None:
         super().__init__(host)
-        self._cluster, self._blame = cluster, blame
+        self._cluster = cluster
+        self._blame = blame
 
     def concerns(self, change: Change) -> bool:
         return False
@@ -141,7 +142,8 @@ class _Nodes(Section):
         facts = (
             nodes[each].tolist() for each in ("node", "rack", HEALTH.name, "state", "findings")
         )
-        tiles, remarks = [], []
+        tiles = []
+        remarks = []
         for node, rack, health, state, findings in zip(*facts, strict=True):
             remarks.append(". ".join(filter(None, (held.get(node), findings))))
             tiles.append(tile_of(node, rack, health, state, remarks[-1], held=node in held))
@@ -154,7 +156,8 @@ class _Nodes(Section):
         )
         tally = [row(*_counts(nodes)), _about_monitors(nodes), *not_checked(unchecked)]
         with SCREEN:
-            self._names, self._tally = nodes["node"].tolist(), tally
+            self._names = nodes["node"].tolist()
+            self._tally = tally
             self.grid.show(rows.iloc[order])
             self._map.show(tiles)
             self._aim()
@@ -164,7 +167,8 @@ class _Nodes(Section):
     def _matching(self) -> list[str] | None:
         if not self.selector:
             return None
-        wanted, nodes = parse_selector(self.selector), self._cluster.nodes()
+        wanted = parse_selector(self.selector)
+        nodes = self._cluster.nodes()
         names = [node.name for node in nodes if wanted.matches(node.labels)]
         if names or self._tally:  # Those that it matched have gone, which is no mistake.
             return names
@@ -206,7 +210,8 @@ def _counts(nodes: pd.DataFrame) -> Iterator[Child]:
 
 
 def _about_monitors(nodes: pd.DataFrame) -> Child:
-    unwatched, with_gpus = int(_is_unwatched(nodes).sum()), int(nodes["monitored"].count())
+    unwatched = int(_is_unwatched(nodes).sum())
+    with_gpus = int(nodes["monitored"].count())
     if not unwatched:
         return None
     if unwatched == with_gpus > 1:

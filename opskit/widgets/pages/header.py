@@ -25,7 +25,8 @@ class HeaderPage(Page):
 
     def __init__(self, host: Host, cluster: Cluster) -> None:
         super().__init__(host)
-        self.cluster, self.title = cluster, cluster.context
+        self.cluster = cluster
+        self.title = cluster.context
         self._answer = Slot(host)
 
     def load(self) -> None:
@@ -36,7 +37,8 @@ class HeaderPage(Page):
         return False
 
     def bar(self) -> Iterator[Child]:
-        cluster, freshness = self.cluster, self.cluster.freshness()
+        cluster = self.cluster
+        freshness = self.cluster.freshness()
         yield h("h3", self.title, title=cluster.server)
         yield from mode_chips(cluster)
         if not cluster.live:

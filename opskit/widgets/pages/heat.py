@@ -57,7 +57,8 @@ class _Map:
         colours = [
             f"{n}-{s:.0f}" if n == "working" else n for n, s in zip(names, shades, strict=True)
         ]
-        stops, done = [], 0
+        stops = []
+        done = 0
         for colour, run in itertools.groupby(colours):
             done += len(list(run))
             stops.append(f"var(--heat-{colour}) 0 {100 * done / len(colours):.2f}%")
@@ -91,7 +92,8 @@ def heat_map(
 def _bands(nodes: list[str], opened: Collection[str]) -> Iterator[_Band]:
     size = math.ceil(len(nodes) / _MOST_BANDS)
     for is_open, group in itertools.groupby(nodes, lambda node: node in opened):
-        names, each = list(group), 1 if is_open else size
+        names = list(group)
+        each = 1 if is_open else size
         yield from (_Band(names[n : n + each], is_open) for n in range(0, len(names), each))
 
 

@@ -98,7 +98,8 @@ class JournalPage(Page):
             self.period = 2 if any(each.open for each in found) else None
             self._has_rollouts = any(each.rollout for each in found)
             self._grid.show(table)
-            wanted, self._wanted = self._wanted, ""
+            wanted = self._wanted
+            self._wanted = ""
             for each in (each for each in found if each.id == wanted):
                 self._unfold(bool(each.rollout) or self._unfolded)
                 self._grid.select("id", [wanted])

@@ -15,7 +15,8 @@ from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Section
 
 _ABOVE = "above the fleet"
-_WORSE, _UNPROVED = "worse than the fleet", "may be chance"
+_WORSE = "worse than the fleet"
+_UNPROVED = "may be chance"
 _RISK = (
     "The risk is a machine's chance of failing its next attempt. It starts at the fleet's {usual}, "
     "and moves only as evidence mounts, since a job's machines share the blame for its failure."
@@ -38,7 +39,8 @@ class OffendersPage(Page):
 
     def __init__(self, host: Host, cluster: Cluster, *history: str | os.PathLike[str]) -> None:
         super().__init__(host)
-        self.cluster, self._history = cluster, history
+        self.cluster = cluster
+        self._history = history
         self._bar = ActionBar(host, cluster, "Select a machine that is still in the cluster.")
         self._grid = Grid(
             "Machines",

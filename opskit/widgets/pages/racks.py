@@ -90,7 +90,8 @@ class RackMap:
     def show(self, tiles: Sequence[Tile]) -> None:
         if tiles == self._tiles:
             return
-        self._tiles, self._racks = tiles, _racks_of(tiles)
+        self._tiles = tiles
+        self._racks = _racks_of(tiles)
         self._short = _short_names([tile.node for tile in tiles]) if tiles else {}
         self._overview = None
         if len(tiles) > _ALL_OPEN_UP_TO:

@@ -62,7 +62,8 @@ class ReservationsPage(Page):
         return change.kind in (RESERVATIONS, MIGRATION_JOBS)
 
     def load(self) -> None:
-        held, moving = _by_phase(holds(self.cluster)), _by_phase(migration_jobs(self.cluster))
+        held = _by_phase(holds(self.cluster))
+        moving = _by_phase(migration_jobs(self.cluster))
         reasons = [(each["reservation"], each["why"]) for each in texts(held)]
         reasons += [(each["job"], each["why"]) for each in texts(moving)]
         stuck = [notice(Tone.WARN, h("strong", f"{name}: "), why) for name, why in reasons if why]

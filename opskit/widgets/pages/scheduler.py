@@ -63,7 +63,8 @@ class _Check(Section):
             self._said = [notice(tone, f"The cache was not checked. {error}")]
             return
         with SCREEN:
-            self.dump, self._said = dump, list(_verdict(dump, texts(found)))
+            self.dump = dump
+            self._said = list(_verdict(dump, texts(found)))
 
     def draw(self) -> Iterable[Child]:
         return self._said
@@ -109,7 +110,8 @@ class _Explanation(Section):
 
     def __init__(self, host: Host, cluster: Cluster, pod: Pod, dump: Dump) -> None:
         super().__init__(host)
-        self.pod, self.dump = pod, dump
+        self.pod = pod
+        self.dump = dump
         self.figure: Figure | None = None
         self._cluster = cluster
         self._job: str | None = None
@@ -159,7 +161,8 @@ class SchedulerPage(Page):
         pod: str = "",
     ) -> None:
         super().__init__(host)
-        self.cluster, self._wanted = cluster, pod
+        self.cluster = cluster
+        self._wanted = pod
         self._source = cache or SchedulerLog(cluster)
         self._can_read_again = not isinstance(cache, Dump) and bool(cache or cluster.live)
         self._latest = _Latest()
@@ -235,7 +238,8 @@ class SchedulerPage(Page):
         return dump, self._debugger.differences()
 
     def _begin(self, check: Callable[[], tuple[Dump, pd.DataFrame]]) -> None:
-        self._check, self._explanation = _Check(self.host, check), None
+        self._check = _Check(self.host, check)
+        self._explanation = None
         self.host.wake()
 
     def draw(self) -> Iterator[Child]:

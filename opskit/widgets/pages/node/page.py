@@ -66,13 +66,17 @@ class _OneNode(Section):
         return [self._bar, self._work, self._blame, self._locks] if self._node else [self._bar]
 
     def load(self) -> None:
-        node, missing, findings, has_failed = None, [], [], False
+        node = None
+        missing = []
+        findings = []
+        has_failed = False
         devices: list[Child] = []
         try:
             node = self._cluster.node(self.name)
             twins = [each.name for each in twins_of(self._cluster, node)]
             table = scan(self._cluster, nodes=[self.name])
-            findings, has_failed = list(_findings(table)), "failed" in set(table["outcome"])
+            findings = list(_findings(table))
+            has_failed = "failed" in set(table["outcome"])
             devices = list(_devices(self._cluster, node))
             if twins:
                 said = "This machine is also registered as "
@@ -84,8 +88,11 @@ class _OneNode(Section):
         with SCREEN:
             self._last = last
             self._foreign_lock = self._locks.foreign.get(self.name, "")
-            self._node, self._missing, self._findings = node, missing, findings
-            self._has_failed, self._devices = has_failed, devices
+            self._node = node
+            self._missing = missing
+            self._findings = findings
+            self._has_failed = has_failed
+            self._devices = devices
             self._aim()
 
     def _last_action(self, node: Node | None) -> Status | None:

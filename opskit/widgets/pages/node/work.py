@@ -35,7 +35,9 @@ class Work(Section):
 
     def __init__(self, host: Host, cluster: Cluster, name: str, blame: Blame) -> None:
         super().__init__(host)
-        self._cluster, self._name, self._blame = cluster, name, blame
+        self._cluster = cluster
+        self._name = name
+        self._blame = blame
         self._jobs: Child = None
         self._history: list[Child] = []
         self._pods = Grid(
@@ -62,13 +64,15 @@ class Work(Section):
         )
         jobs = listing(("Job", "State", "Nodes", "GPUs", "Started (UTC)"), rows, most=5)
         pods = _pod_table(cluster.pods_on(self._name))
-        events, activity = node_timeline(cluster, self._name), node_activity(cluster, self._name)
+        events = node_timeline(cluster, self._name)
+        activity = node_activity(cluster, self._name)
         history = list(heat_map("GPUs, the last day", activity, events))
         gaps = (*events.attrs["gaps"], *activity.attrs["gaps"])
         unread = (gap.detail for gap in gaps if gap.source == PROMETHEUS and cluster.live)
         history.append(notice(Tone.WARN, "\n".join(dict.fromkeys(unread))))
         with SCREEN:
-            self._jobs, self._history = jobs, history
+            self._jobs = jobs
+            self._history = history
             self._blame.judge(found)
             self._pods.show(pods)
             self._events.show(events.drop(columns="node").iloc[::-1])

@@ -30,7 +30,8 @@ class Attachments:
     def close(self) -> None:
         if self._uploads:
             shutil.rmtree(self._uploads, ignore_errors=True)
-        self._uploads, self._arrived = None, []
+        self._uploads = None
+        self._arrived = []
 
     def _attach(self, text: str) -> None:
         self._error = ""
@@ -60,7 +61,8 @@ class Attachments:
             self._store(name, chunk)
         self._progress = "" if chunk.last else f"Uploading {name}…"
         if chunk.last:
-            arrived, self._arrived = self._arrived, []
+            arrived = self._arrived
+            self._arrived = []
             self._add(*arrived)
 
     def _store(self, name: str, chunk: Chunk) -> None:
@@ -75,7 +77,8 @@ class Attachments:
 
     def _detach(self) -> None:
         self.close()
-        self.paths, self._error = [], ""
+        self.paths = []
+        self._error = ""
         self._on_change()
 
     def draw(self) -> Iterator[Child]:

@@ -84,14 +84,17 @@ class Job(Section):
         self.loading = f"Investigating {name}…"
         self.why: Investigation | None = None
         self.grid = placement_grid(self._aim)
-        self._cluster, self._attempt, self._pod = cluster, attempt, pod
+        self._cluster = cluster
+        self._attempt = attempt
+        self._pod = pod
         self._at = at
         self._reading = False
         self._files = Attachments(attach, self._evidence_changed)
         self._map = RackMap(self.grid.pick_nodes)
         self._bar = ActionBar(host, cluster, "Select a node above, or several for a rollout.")
         self._locks = Locks(host, cluster, self.reload)
-        self._hand_off, self._tails = Slot(host), Slot(host)
+        self._hand_off = Slot(host)
+        self._tails = Slot(host)
         self._live = False
         self._chosen: set[str] = set()
         self._told: dict[str, list[Child]] = {}
@@ -126,7 +129,8 @@ class Job(Section):
         )
         if self.why and why.attempt != self.why.attempt:
             # The files, the selection and the plan here are for the attempt that is on screen.
-            self._attempt, self._later = self.why.attempt, Target(Place.JOB, why.job, why.attempt)
+            self._attempt = self.why.attempt
+            self._later = Target(Place.JOB, why.job, why.attempt)
             return self.load()
         rows, tiles = self._placement(why)
         well = rows.loc[rows["health"].isin(["healthy", "warning"]), "node"]
@@ -140,7 +144,9 @@ class Job(Section):
             "logs": list(story.log_groups(why)),
         }
         with SCREEN:
-            before, self.why, self._told = self.why, why, told
+            before = self.why
+            self.why = why
+            self._told = told
             self._reading = self._files.paths is not paths
             self._cordoned = cordoned
             self.grid.show(rows)
@@ -177,7 +183,8 @@ class Job(Section):
         return namespace, name
 
     def _placement(self, why: Investigation) -> tuple[pd.DataFrame, list[Tile]]:
-        ours, racks = set(why.placement["node"].dropna()), set(why.placement["rack"]) - {""}
+        ours = set(why.placement["node"].dropna())
+        racks = set(why.placement["rack"]) - {""}
         rack_of = self._cluster.config.topology.rack
         try:
             near = [n.name for n in self._cluster.nodes() if n.name in ours or rack_of(n) in racks]

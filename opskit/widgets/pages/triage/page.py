@@ -45,7 +45,8 @@ class _Jobs(Section):
         self.namespace = namespace
         self.first: Target | None = None
         self.tally = "Jobs"
-        self._cluster, self._on_pick = cluster, on_pick
+        self._cluster = cluster
+        self._on_pick = on_pick
         self._grid = Grid(
             "Jobs",
             _COLUMNS,
@@ -114,7 +115,8 @@ class TriagePage(Page):
         self._typed = ""
         self._found_row: frozenset[str] | None = None
         """What the search selected. Its answer says so, and goes once that is no longer true."""
-        self._found, self._saved = Slot(host), Slot(host)
+        self._found = Slot(host)
+        self._saved = Slot(host)
 
     @property
     def grid(self) -> Grid:
@@ -141,7 +143,8 @@ class TriagePage(Page):
 
     def _show(self, job: Job) -> None:
         self.close()
-        self._job, self._listing = job, False
+        self._job = job
+        self._listing = False
         if self._jobs.namespace not in (None, job.name.rpartition("/")[0]):
             self._jobs = _Jobs(self.host, self.cluster, None, self.open)
         self.host.wake()

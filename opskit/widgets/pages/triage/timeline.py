@@ -25,10 +25,14 @@ _TONES = {"fault": Tone.BAD, "action": Tone.BUSY} | dict.fromkeys(
     ("log", "stall", "slow", "disruption"), Tone.WARN
 )
 _ENDINGS = ("exit", "disruption")
-_BEFORE, _AFTER = 2400, 300
+_BEFORE = 2400
+_AFTER = 300
 """Seconds around the exits. What lies outside is pinned to an edge."""
 _STEPS = (1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200, 86400)
-_MOST_ROWS, _MOST_IN_A_FOLD, _MOST_MARKS, _MOST_LINES = 8, 64, 60, 4
+_MOST_ROWS = 8
+_MOST_IN_A_FOLD = 64
+_MOST_MARKS = 60
+_MOST_LINES = 4
 _MOST_IN_ALL = 256
 
 
@@ -82,9 +86,11 @@ class _Axis:
     def __init__(self, marks: Collection[Marker]) -> None:
         last = max((m.offset or 0 for m in marks if m.kind in _ENDINGS), default=0)
         near = [m.offset for m in marks if m.offset and -_BEFORE <= m.offset <= last + _AFTER]
-        first, last = min([0, *near]), max([0, *near])
+        first = min([0, *near])
+        last = max([0, *near])
         margin = max((last - first) / 12, 2)
-        self._start, self._end = first - margin, last + margin
+        self._start = first - margin
+        self._end = last + margin
 
     def place(self, offset: float) -> float:
         return round(min(max((offset - self._start) / (self._end - self._start), 0), 1) * 100, 1)
