@@ -38,7 +38,9 @@ def pytest_collection_modifyitems(items):
             whole = fixtures & {"notebook", "browser"}
             item.add_marker("e2e" if whole else "cluster" if fixtures & SERVERS else "unit")
         # What is slow to start is started on one worker only.
-        for shared in sorted(fixtures & {"notebook", "browser", "sandbox", "own"})[:1]:
+        for shared in sorted(fixtures & {"notebook", "browser", "sandbox", "own", "changeable"})[
+            :1
+        ]:
             item.add_marker(pytest.mark.xdist_group(shared))
 
 

@@ -1,5 +1,7 @@
 """The manual's examples run, and what it points at exists."""
 
+import doctest
+import inspect
 import re
 import tomllib
 
@@ -13,6 +15,7 @@ from opskit.remediation.engine.blocker import OVERRIDES
 from opskit.support.strict import convert
 from opskit.testing import Sandbox
 from opskit.widgets.panel import Panel
+from scripts import docstrings
 from tests.support.bed import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -22,22 +25,51 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
+@pytest.fixture(scope="module")
+def changeable(tmp_path_factory):
+    """A demo that the examples may change."""
+    with Sandbox(tmp_path_factory.mktemp("manual"), reboot_seconds=0.3) as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
+def names(changeable, monkeypatch):
+    """What an example may take for granted."""
+    monkeypatch.chdir(changeable.folder)
+    for name, value in changeable.environment.items():
+        monkeypatch.setenv(name, value)
+    given = {"opskit": opskit, "cluster": opskit.connect()}
+    yield given
+    close_views(given)
+
+
+def close_views(names):
+    for value in names.values():
+        if isinstance(value, Panel):
+            value.close()
+
+
 @pytest.mark.e2e
-def test_python_examples_print_what_they_say(tmp_path, monkeypatch, capsys):
-    with Sandbox(tmp_path / "sandbox", reboot_seconds=0.3) as sandbox:
-        monkeypatch.chdir(sandbox.folder)
-        for name, value in sandbox.environment.items():
-            monkeypatch.setenv(name, value)
-        names = {"opskit": opskit, "cluster": opskit.connect()}
-        # Those that change the cluster come last, so that the others see the story as it starts.
-        examples = [block for page in PAGES for block in blocks(page, "python")]
-        for block in sorted(examples, key=lambda block: ".run()" in block or ".result()" in block):
-            exec(block, names)
-            expected = re.findall(r"^ *# (.*)", block, re.MULTILINE)
-            assert capsys.readouterr().out.splitlines() == expected, block
-        for value in names.values():
-            if isinstance(value, Panel):
-                value.close()
+def test_docstring_examples_print_what_they_say(names):
+    """They leave the demo's stories as they found them, and so come before the pages' examples."""
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE)
+    for public in docstrings.described():
+        if inspect.isclass(public.item) or inspect.isfunction(public.item):
+            for test in doctest.DocTestFinder().find(public.item, public.full_name, globs=names):
+                runner.run(test, clear_globs=False)
+                close_views(test.globs)
+    assert runner.failures == 0
+    assert runner.tries > 0
+
+
+@pytest.mark.e2e
+def test_python_examples_print_what_they_say(names, capsys):
+    # Those that change the cluster come last, so that the others see the story as it starts.
+    examples = [block for page in PAGES for block in blocks(page, "python")]
+    for block in sorted(examples, key=lambda block: ".run()" in block or ".result()" in block):
+        exec(block, names)
+        expected = re.findall(r"^ *# (.*)", block, re.MULTILINE)
+        assert capsys.readouterr().out.splitlines() == expected, block
     assert len(examples) > 10
 
 

@@ -1,10 +1,6 @@
 """Everything that a program can depend on, a line each."""
 
-import ast
-import importlib
 import inspect
-import textwrap
-from typing import Protocol
 
 import msgspec
 import typer
@@ -14,46 +10,7 @@ from opskit import cachedebug
 from opskit.cli import app
 from opskit.cli.jupyter import RECORDING
 from opskit.config import Config
-from opskit.model.journal import Journal
-from opskit.model.node import Node
-from opskit.model.pod import Pod
-
-PACKAGES = (
-    "cachedebug csp detection discovery evidence investigation nodeclaims remediation "
-    "reservations testing widgets"
-)
-
-
-# They take private types, and are for opskit's own packages.
-OURS = {
-    f"{owner}.{member}"
-    for owner in ("Cluster", "Reader")
-    for member in (
-        "derived",
-        "lock_namespace",
-        "read",
-        "require",
-        "fetch",
-        "past",
-        "logs",
-        "focus",
-        "even_if_closed",
-        "subscribe",
-        "metrics",
-        "cases",
-        "questions",
-    )
-}
-# Of these classes only some members are promised.
-PARTLY = {
-    "Attempt": "namespace job key number nodes pods started",
-    "Catalog": "specs problems",
-    "Draft": "cluster node",
-    "Run": "cluster journal now node before_harm edit_node remark",
-    "Step": "name title do check undo proves",
-    "ActionSpec": "name label steps checks summary repair",
-    "Wait": "why timeout",
-}
+from scripts import public_names
 
 
 def parameters(name, function):
@@ -64,18 +21,6 @@ def parameters(name, function):
             yield f"{name}({each.name}) {where}{' required' * (each.default is each.empty)}"
 
 
-def attributes(cls):
-    """What a class declares or its `__init__` sets, which `vars` does not show."""
-    names = set(inspect.get_annotations(cls))
-    init = vars(cls).get("__init__")
-    if inspect.isfunction(init) and init.__code__.co_filename.endswith(".py"):
-        for node in ast.walk(ast.parse(textwrap.dedent(inspect.getsource(init)))):
-            stored = isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
-            if stored and ast.unparse(node.value) == "self":
-                names.add(node.attr)
-    return {name for name in names if not name.startswith("_")}
-
-
 def members(name, item):
     if inspect.isfunction(item):
         yield from parameters(name, item)
@@ -83,34 +28,11 @@ def members(name, item):
     yield name
     if not inspect.isclass(item):
         return
-    if promised := PARTLY.get(item.__name__, "").split():
-        there = {*dir(item), *attributes(item)}
-        yield from (f"{name}.{member}" for member in promised if member in there)
-        return
-    yield from (f"{name}.{field}" for field in getattr(item, "__dataclass_fields__", ()))
-    ours = [base for base in reversed(item.__mro__) if base.__module__.startswith("opskit")]
-    yield from (f"{name}.{each}" for base in ours for each in attributes(base))
-    for member, value in {k: v for base in ours for k, v in vars(base).items()}.items():
-        built_by_users = (
-            member == "__init__"
-            and Protocol not in item.__bases__
-            and item.__name__
-            not in (
-                "Match",
-                "Plan",
-                "Status",
-                "RolloutPlan",
-                "Review",
-                "Running",
-                "Investigation",
-            )
-        )
-        if built_by_users or not (member.startswith("_") or f"{item.__name__}.{member}" in OURS):
-            yield from (
-                parameters(f"{name}.{member}", value)
-                if inspect.isfunction(value)
-                else [f"{name}.{member}"]
-            )
+    for member, value in public_names.members(item).items():
+        if inspect.isfunction(value) and item.__name__ not in public_names.PARTLY:
+            yield from parameters(f"{name}.{member}", value)
+        else:
+            yield f"{name}.{member}"
 
 
 def commands(name, command):
@@ -178,20 +100,11 @@ def columns(bed):
 
 
 def surface(bed):
-    lines, seen = [], set()
-    for module in map(
-        importlib.import_module, ["opskit", *(f"opskit.{p}" for p in PACKAGES.split())]
-    ):
-        for name in module.__all__:
-            item, full = getattr(module, name), f"{module.__name__}.{name}"
-            lines += [full] if item in seen else members(full, item)
-            seen.add(item)
-    lines += [
-        f"opskit.errors.{name}"
-        for name, item in vars(opskit.errors).items()
-        if getattr(item, "__module__", "") == "opskit.errors" and name[0].isupper()
-    ]
-    lines += [line for record in (Node, Pod, Journal) for line in members(record.__name__, record)]
+    lines = [each.full_name for each in public_names.errors()]
+    for each in public_names.exported():
+        lines += [each.full_name] if each.first_in else members(each.full_name, each.item)
+    for each in public_names.records():
+        lines += members(each.name, each.item)
     schema = msgspec.json.schema(Config)
     return sorted(
         {
