@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Self
+from urllib.parse import urlsplit
 
 from opskit.cluster.reader import Found, Log, LogRequest, Reader, T
 from opskit.cluster.selectors import Only
@@ -63,6 +64,24 @@ class Cluster(ABC):
     notes: tuple[str, ...] = ()
     """For a recording, what could not be read as it stood."""
     config: Config
+
+    @property
+    @abstractmethod
+    def uid(self) -> str:
+        """The UID of the namespace `kube-system`, which tells one cluster from another.
+
+        It is empty for a user who may not read that namespace, and for a dump from kubectl.
+        """
+
+    @property
+    def name(self) -> str:
+        """The context with the start of `uid`, such as "prod-gpu (5f0c3a52)".
+
+        Many clusters share a context's name, so plans and tables of several clusters use this.
+        Without a UID it has the server's address.
+        """
+        identity = self.uid[:8] or urlsplit(self.server).netloc.rpartition("@")[2]
+        return f"{self.context} ({identity})" if identity else self.context
 
     def nodes(self) -> Sequence[Node]:
         """Every node, in order of name."""

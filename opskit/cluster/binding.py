@@ -46,6 +46,7 @@ class Binding:
         self._settings = settings
         self._file = file.resolve() if file else None
         self._context = api.transport.target.context
+        self._last_uid: str | None = None
 
     def identity(self) -> Identity:
         """Read afresh."""
@@ -53,14 +54,16 @@ class Binding:
         with contextlib.suppress(Forbidden):
             system = self._api.get(NAMESPACES, "kube-system")
             uid = system.uid if system else ""
+        self._last_uid = uid
         transport = self._api.transport
         return Identity(FORMAT, transport.server, uid, authority_digest(transport.target.cluster))
 
     def uid(self) -> str:
-        """The cluster's. If it cannot be read, that which the settings expect, if any."""
-        with contextlib.suppress(Unavailable):
-            return self.identity().uid or self._settings.cluster_uid
-        return self._settings.cluster_uid
+        """The cluster's, as last read. If it cannot be read, that which the settings expect."""
+        if self._last_uid is None:
+            with contextlib.suppress(Unavailable):
+                self.identity()
+        return self._last_uid or self._settings.cluster_uid
 
     def require_pinned(self) -> None:
         if self._settings.cluster_uid and (why := self._differs_from_pin(self.identity())):

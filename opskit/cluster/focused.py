@@ -149,6 +149,10 @@ class Focused(Cluster):
             return self._cluster.pods_on(node)
         return self._api.listing(PODS, fields={"spec.nodeName": node}, cached=True).items
 
+    @property
+    def uid(self) -> str:
+        return self._cluster.uid
+
     def now(self) -> datetime:
         return self._cluster.now()
 

@@ -122,6 +122,10 @@ class LiveCluster(Cluster):
             Share(Cache(Api(transport, writable=False), config.timeouts.watch)),
         )
 
+    @property
+    def uid(self) -> str:
+        return self.binding.uid()
+
     def now(self) -> datetime:
         return self._api.clock.now()
 

@@ -56,6 +56,10 @@ class RecordedCluster(Cluster):
             kind: past_store(items) for kind, items in capture.past.items()
         }
 
+    @property
+    def uid(self) -> str:
+        return self._capture.cluster_uid
+
     def now(self) -> datetime:
         return self._capture.time
 

@@ -158,6 +158,10 @@ class Remembered(Cluster):
     def pods_on(self, node: str) -> Sequence[Pod]:
         return self._cluster.pods_on(node)
 
+    @property
+    def uid(self) -> str:
+        return self._cluster.uid
+
     def now(self) -> datetime:
         return self._as_of or self._cluster.now()
 

@@ -51,7 +51,13 @@ def write_snapshot(
             raise Unavailable(f"Nothing could be read. {coverage['nodes'].missing}")
         lock_namespace = cluster.lock_namespace or ""
         header = SnapshotHeader(
-            SNAPSHOT_FORMAT, time, cluster.context, cluster.server, lock_namespace, coverage
+            SNAPSHOT_FORMAT,
+            time,
+            cluster.context,
+            cluster.server,
+            lock_namespace,
+            coverage,
+            cluster.uid,
         )
         pods = [pod for pod in cluster.past(PODS).all() if not wanted or pod.namespace in wanted]
         objects = {kind: items for kind, (_, items) in read.items()}
