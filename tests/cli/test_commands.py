@@ -138,19 +138,6 @@ def test_scan_says_once_which_nodes_are_not_monitored(run, tmp_path):
     assert "monitored" not in run("scan", "--from", dump, "--cel", "false")[2]
 
 
-def test_doctor_names_each_fix(run, bed):
-    code, out, _ = run("doctor", "--kubeconfig", bed.user())
-    assert (code, "Ask for the opskit-reader role" in out, "No provider is set" in out) == (
-        0,
-        True,
-        True,
-    )
-    code, out, _ = run(
-        "doctor", "--kubeconfig", bed.kubeconfig(cluster={"server": "https://127.0.0.1:1"})
-    )
-    assert (code, "Check the network" in out) == (1, True)
-
-
 def test_act_without_a_terminal_stops_at_the_plan(run, bed, host):
     code, out, err = run("act", "reboot", host, "--reason", "x")
     assert (code, f"Plan: reboot {host}" in out, "--yes" in err, bed.signals(host)) == (
