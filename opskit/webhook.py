@@ -1,4 +1,4 @@
-"""Posting to a team's webhook, in the background. No message here ever quotes its URL."""
+"""Posting to a team's webhook. No message here ever quotes its URL."""
 
 import atexit
 import logging
@@ -6,6 +6,7 @@ import queue
 import threading
 from collections import Counter
 from collections.abc import Mapping
+from contextvars import ContextVar
 from pathlib import Path
 
 import msgspec
@@ -29,12 +30,18 @@ _SLACK_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 """Or a reason could mention @channel, or disguise a link."""
 
 log = logging.getLogger("opskit")
+_is_posting = ContextVar("is_posting", default=False)
 # It logs the path of each request, which here is the secret.
-logging.getLogger("urllib3.connectionpool").addFilter(lambda line: line.threadName != _THREAD)
+logging.getLogger("urllib3.connectionpool").addFilter(lambda _: not _is_posting.get())
 
 
 class _Busy(Unreachable):
     retry_after = 0.0
+
+
+def _why_lost(error: Exception) -> str:
+    """Another library's message may quote the URL."""
+    return str(error) if isinstance(error, OpskitError) else type(error).__name__
 
 
 class Webhook:
@@ -48,24 +55,35 @@ class Webhook:
 
     def post(self, text: str, facts: Mapping[str, object]) -> None:
         """Returns at once. What cannot be delivered is logged, and dropped."""
-        slack = {"text": text.translate(_SLACK_ESCAPES), "mrkdwn": False}
-        body = slack if self.settings.format == "slack" else {**facts, "text": text}
+        body = self._body(text, facts)
         with self._lock:
             if self._waiting.full():
                 self.outcomes["dropped"] += 1
                 return
             about = f"{facts.get('id')} {facts.get('event')}"
-            self._waiting.put((msgspec.json.encode(body), about))
+            self._waiting.put((body, about))
             if self._idle.is_set():
                 self._idle.clear()
                 atexit.register(self._linger)
                 threading.Thread(target=self._deliver_all, name=_THREAD, daemon=True).start()
+
+    def send(self, text: str, facts: Mapping[str, object]) -> None:
+        """Post now, and wait for the answer. Raises `Unavailable` if the post was lost."""
+        try:
+            self._deliver(self._body(text, facts))
+        except Exception as error:
+            raise Unavailable(f"The post to the webhook was lost. {_why_lost(error)}") from None
 
     def check(self) -> str:
         """Its host. Raises `InvalidInput` if the settings cannot be used. Nothing is posted."""
         url = self._url()
         self._pool(url)
         return url.host or ""
+
+    def _body(self, text: str, facts: Mapping[str, object]) -> bytes:
+        if self.settings.format == "slack":
+            return msgspec.json.encode({"text": text.translate(_SLACK_ESCAPES), "mrkdwn": False})
+        return msgspec.json.encode({**facts, "text": text})
 
     def _linger(self) -> None:
         """A command's last post would otherwise die with its process."""
@@ -78,22 +96,27 @@ class Webhook:
                     atexit.unregister(self._linger)
                     self._idle.set()
                     return
-            self._deliver(*self._waiting.get())
+            body, about = self._waiting.get()
+            try:
+                self._deliver(body)
+            except Exception as error:
+                log.warning("A post to the webhook was lost (%s). %s", about, _why_lost(error))
 
-    def _deliver(self, body: bytes, about: str) -> None:
-        def may_pass(error: BaseException, tries: int) -> bool:
+    def _deliver(self, body: bytes) -> None:
+        def is_worth_retrying(error: BaseException, tries: int) -> bool:
             return isinstance(error, Unreachable) and tries < _TRIES
 
+        before = _is_posting.set(True)
         try:
-            retry(lambda: self._send(body), may_pass, Clock())
-        except Exception as error:
-            why = error if isinstance(error, OpskitError) else type(error).__name__
-            log.warning("A post to the webhook was lost (%s). %s", about, why)
+            retry(lambda: self._request(body), is_worth_retrying, Clock())
+        except Exception:
             self.outcomes["failed"] += 1
-        else:
-            self.outcomes["sent"] += 1
+            raise
+        finally:
+            _is_posting.reset(before)
+        self.outcomes["sent"] += 1
 
-    def _send(self, body: bytes) -> None:
+    def _request(self, body: bytes) -> None:
         url = self._url()
         try:
             with self._pool(url) as pool:

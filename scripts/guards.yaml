@@ -794,7 +794,7 @@
     test: test_a_rollout_speaks_for_its_nodes_and_no_log_line_is_sent
   No log has the webhook's URL:
     file: webhook.py
-    code: line.threadName != _THREAD
+    code: not _is_posting.get()
     instead: 'True'
     test: test_only_what_may_pass_is_tried_again_and_no_log_has_the_url
 

@@ -10,7 +10,7 @@ import trustme
 
 import opskit
 from opskit import config
-from opskit.errors import InvalidInput
+from opskit.errors import InvalidInput, Unavailable
 from opskit.remediation import abort, review
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
@@ -120,7 +120,8 @@ def test_a_webhook_that_is_set_up_wrongly_fails_no_action(bed):
 def delivered(settings):
     hook = Webhook(config.Webhook(**settings))
     hook.post("hello", {})
-    return next(iter(until(lambda: +hook.outcomes)))
+    until(hook._idle.is_set)
+    return next(iter(hook.outcomes))
 
 
 @pytest.mark.parametrize(
@@ -136,6 +137,18 @@ def test_only_what_may_pass_is_tried_again_and_no_log_has_the_url(
         assert (delivered(hook.settings), left) == (outcome, [])
     assert delivered(hook.settings) == "failed"
     assert ("was lost" in caplog.text, hook.secret in caplog.text) == (True, False)
+
+
+def test_sending_waits_for_the_answer_and_raises_if_the_post_was_lost(tmp_path, caplog):
+    caplog.set_level(logging.DEBUG)
+    answers = [503, 200, 404]
+    with webhook(tmp_path, answer=lambda _: (answers.pop(0), {}), format="json") as hook:
+        sender = Webhook(config.Webhook(**hook.settings))
+        sender.send("hello", {"event": "triage"})
+        assert hook.posts == [{"event": "triage", "text": "hello"}]
+        with pytest.raises(Unavailable, match=r"was lost\. It answered 404") as raised:
+            sender.send("hello", {})
+    assert hook.secret not in caplog.text + str(raised.value)
 
 
 def test_its_certificate_is_checked(tmp_path):
