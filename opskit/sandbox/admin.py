@@ -72,9 +72,16 @@ class Admin:
 
     def set_conditions(self, node: str, *conditions: Json, **status: object) -> None:
         """Add or replace a node's conditions by type, and leave its others."""
-        body = {"status": {"conditions": conditions, **status}}
-        path = f"{self._path('Node', node)}/status"
-        self._call("PATCH", path, body, "application/strategic-merge-patch+json")
+        self.patch_node(node, {"status": {"conditions": conditions, **status}})
+
+    def patch_node(self, node: str, changes: Json) -> None:
+        """A strategic merge patch, whose `status` goes to that subresource."""
+        strategic = "application/strategic-merge-patch+json"
+        path = self._path("Node", node)
+        if rest := {key: value for key, value in changes.items() if key != "status"}:
+            self._call("PATCH", path, rest, strategic)
+        if "status" in changes:
+            self._call("PATCH", f"{path}/status", {"status": changes["status"]}, strategic)
 
     def bind(self, pod: str, node: str) -> None:
         body = {"metadata": {"name": pod.partition("/")[2]}, "target": {"name": node}}
@@ -95,7 +102,7 @@ class Admin:
 
     def _path(self, kind: str, key: str) -> str:
         version = self._versions[kind]
-        (namespace, _, name) = key.rpartition("/")
+        namespace, _, name = key.rpartition("/")
         plural = kind.lower() + ("es" if kind.endswith("s") else "s")
         plural = plural.replace("policys", "policies")
         parts = ("apis" if "/" in version else "api", version, namespace and "namespaces")

@@ -16,7 +16,9 @@ from opskit.sandbox.programs import NEEDS_EXTRA, find_programs
 CONTEXT = "opskit-sandbox"
 USER = "sandbox-user"
 RUNNER = "sandbox-runner"
+READER = "sandbox-reader"
 _SYSTEM = "sandbox-system"
+_GROUPS = dict.fromkeys((USER, RUNNER, _SYSTEM), "system:masters") | {READER: "sandbox-readers"}
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -42,7 +44,7 @@ class ControlPlane:
         self.identity = folder / "identity.pem"
         self.audit_log = folder / "audit.jsonl"
         self._programs = find_programs()
-        self._tokens = {name: secrets.token_urlsafe(24) for name in (USER, RUNNER, _SYSTEM)}
+        self._tokens = {name: secrets.token_urlsafe(24) for name in _GROUPS}
         self.port, self.etcd_port, self._peer_port = free_ports(3)
         self._write_credentials()
         self.system_kubeconfig = self.write_kubeconfig(folder / "system.kubeconfig", _SYSTEM)
@@ -57,7 +59,7 @@ class ControlPlane:
         issued = authority.issue_cert("127.0.0.1", "localhost")
         authority.cert_pem.write_to_path(self.ca)
         issued.private_key_and_cert_chain_pem.write_to_path(self.identity)
-        rows = (f"{token},{name},{name},system:masters\n" for name, token in self._tokens.items())
+        rows = (f"{token},{name},{name},{_GROUPS[name]}\n" for name, token in self._tokens.items())
         (self.folder / "tokens.csv").write_text("".join(rows))
         (self.folder / "audit-policy.json").write_text(json.dumps(_AUDIT_POLICY))
 

@@ -13,8 +13,16 @@ from opskit.errors import SandboxError
 from opskit.sandbox.process import until
 from opskit.sandbox.programs import find_programs
 
+READER_KUBECONFIG = "reader.kubeconfig"
 _LOCK = "sandbox.pid"
-_WRITTEN = ("kubeconfig", "opskit.toml", "provider.jsonl", "state", "flight-recorder")
+_WRITTEN = (
+    "kubeconfig",
+    "opskit.toml",
+    "provider.jsonl",
+    READER_KUBECONFIG,
+    "state",
+    "flight-recorder",
+)
 
 
 def _try_lock(file: IO[str]) -> bool:
@@ -46,10 +54,14 @@ def claim(folder: Path) -> Iterator[None]:
         yield
 
 
-def up(folder: Path, janitor: bool) -> None:
+def up(folder: Path, janitor: bool, settings: Path | None = None) -> None:
     """Start a sandbox in a process of its own, and return when it is ready."""
     find_programs()  # Here, where the download's progress can be seen.
-    command = [sys.executable, "-m", "opskit.sandbox", str(folder), *["janitor"] * janitor]
+    command = [sys.executable, "-m", "opskit.sandbox", str(folder.resolve())]
+    if janitor:
+        command.append("--janitor")
+    if settings:
+        command.append(f"--settings={settings}")
     child = subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,

@@ -2,14 +2,15 @@
 
 from datetime import datetime
 
+from opskit.config import Topology
 from opskit.sandbox.control_plane import ControlPlane
 from opskit.sandbox.stories import claims, fleet, ghost, incidents, jobs, series, serving
 from opskit.support.text import utcnow
 
 
-def tell_stories(plane: ControlPlane, kubelet_port: int, now: datetime) -> None:
+def tell_stories(plane: ControlPlane, kubelet_port: int, now: datetime, topology: Topology) -> None:
     admin = plane.admin
-    fleet.build(admin, now, kubelet_port)
+    fleet.build(admin, now, kubelet_port, topology)
     incidents.start_the_real_job(admin)
     jobs.run(admin, now)
     admin.create_all([*incidents.told_by_logs(admin, now), *incidents.hung(admin, now)])

@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta
 
+from opskit.config import Topology
 from opskit.model.decoding import Json
 from opskit.sandbox import manifests as m
 from opskit.sandbox.admin import Admin
@@ -21,10 +22,10 @@ def name(number: int) -> str:
     return f"gpu-{number:03}"
 
 
-def build(admin: Admin, now: datetime, kubelet_port: int) -> None:
+def build(admin: Admin, now: datetime, kubelet_port: int, topology: Topology) -> None:
     spaces = ("research", "serving", "gpu-operator")
     admin.create_all({"kind": "Namespace", "metadata": {"name": space}} for space in spaces)
-    admin.create_all(_node(number, now, kubelet_port) for number in range(SIZE))
+    admin.create_all(_node(number, now, kubelet_port, topology) for number in range(SIZE))
     admin.create_all(gpu_services())
 
 
@@ -39,17 +40,23 @@ def gpu_services() -> list[Json]:
     ]
 
 
-def _node(number: int, now: datetime, kubelet_port: int) -> Json:
+def _node(number: int, now: datetime, kubelet_port: int, topology: Topology) -> Json:
+    rack = f"rack-{number // 8}"
+    switch = f"leaf-{number // 16}"
     labels = {
+        # So that a team which has labels of its own for these still sees the demo's racks.
+        **dict.fromkeys(topology.rack_labels[:1], rack),
+        **dict.fromkeys(topology.switch_labels[:1], switch),
         "pool": _POOLS[number // 8],
         "node.kubernetes.io/instance-type": "simulated-8xh100",
-        "topology.kubernetes.io/rack": f"rack-{number // 8}",
-        "fabric.topograph.run/tier-0": f"leaf-{number // 16}",
+        "topology.kubernetes.io/rack": rack,
+        "fabric.topograph.run/tier-0": switch,
         "nvidia.com/gpu.present": "true",
         "nvidia.com/gpu.count": "8",
         **dict.fromkeys(_SERVICES.values(), "true"),
     }
-    labels |= {"dataset": "mixtral"} if number == 12 else {}
+    if number == 12:
+        labels["dataset"] = "mixtral"
     up_for = timedelta(hours=19.5) if number == REBOOTED else timedelta(days=21)
     node = m.node(name(number), labels, since=now - up_for, kubelet_port=kubelet_port)
     if number == 63:  # One machine that registered twice.
