@@ -23,12 +23,13 @@ KINDS = "cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, burn-in
 Detach = Annotated[bool, Option("--detach", help="Leave it to `opskit runner`, and return.")]
 
 
-def _confirm(phrase: str, yes: bool) -> None:
+def _confirm(phrase: str, cluster: str, yes: bool) -> None:
     if yes:
         return
     if not sys.stdin.isatty():
         raise ActionRefused("Nothing was changed: there is no terminal to ask. Add --yes to act.")
-    if typer.prompt(f'Type "{phrase}" to go on', default="", show_default=False).strip() != phrase:
+    question = f'Type "{phrase}" to go on in {cluster}'
+    if typer.prompt(question, default="", show_default=False).strip() != phrase:
         raise ActionRefused("Nothing was changed.")
 
 
@@ -100,7 +101,7 @@ def _run(plan: "Plan | RolloutPlan", phrase: str, is_detached: bool, yes: bool) 
     say(repr(plan))
     if plan.blockers:
         raise ActionRefused("The plan is blocked, and nothing was changed. See above.")
-    _confirm(phrase, yes)
+    _confirm(phrase, plan.cluster, yes)
     if is_detached:
         say(repr(plan.run()))
         say(f"Follow it with `opskit actions {plan.id}`. `opskit abort {plan.id}` stops it.")
@@ -154,10 +155,11 @@ def approve(
     context: Context = None,
 ) -> None:
     """Show what someone else has asked to do, ask, and approve it. To refuse, abort it."""
-    request = opskit.remediation.review(opskit.connect(kubeconfig, context), id)
+    cluster = opskit.connect(kubeconfig, context)
+    request = opskit.remediation.review(cluster, id)
     if not request.why_not:
         say(repr(request))
-        _confirm("approve", yes)
+        _confirm("approve", cluster.name, yes)
     request.approve()
     say(f"Approved. Follow it with `opskit actions {id}`.")
 
@@ -207,7 +209,7 @@ def resume(
         say(recovery.describe(cluster, record.id))
     for note in recovery.before_binding(cluster):
         say(f"Note: {note}")
-    _confirm("resume", yes)
+    _confirm("resume", cluster.name, yes)
 
     def finish(id: str) -> bool:
         try:
@@ -237,7 +239,7 @@ def abort(
 
     cluster = opskit.connect(kubeconfig, context)
     say(recovery.describe(cluster, id))
-    _confirm("abort", yes)
+    _confirm("abort", cluster.name, yes)
     say("Waiting for any runner to stop, or for its heartbeat to lapse.")
     say(repr(recovery.abort(cluster, id)))
 
@@ -257,7 +259,7 @@ def prune(
     cluster = opskit.connect(kubeconfig, context)
     age = timedelta(days)
     due = history.prune(cluster, age, dry_run=True)
-    say(f"Older than {count(days, 'day')} in {cluster.context}: {count(len(due), 'journal')}.")
+    say(f"Older than {count(days, 'day')} in {cluster.name}: {count(len(due), 'journal')}.")
     if due:
-        _confirm("prune", yes)
+        _confirm("prune", cluster.name, yes)
         say(f"Deleted {count(len(history.prune(cluster, age)), 'journal')}.")

@@ -116,6 +116,7 @@ class Plan:
     def __init__(self, proposal: Proposal, unused: "threading.Lock | None" = None) -> None:
         seen = proposal.seen
         self.id = proposal.id
+        self.cluster = proposal.cluster.name
         self.kind = seen.spec.name
         self.node = seen.node.name
         self.route = seen.route.name
@@ -211,9 +212,8 @@ class Plan:
 
     def __repr__(self) -> str:
         seen = self._seen
-        context = self._proposal.cluster.context
         state = f" ({seen.node.state})" if seen.spec.subject.is_node else ""
-        lines = [f"Plan: {self.kind} {self.node}{state} in {context}"]
+        lines = [f"Plan: {self.kind} {self.node}{state} in {self.cluster}"]
         if self.route:
             lines.append(f"Route: {self.route} ({self.route_reason})")
         if seen.evicts:

@@ -147,9 +147,9 @@ def describe(cluster: Cluster, id: str) -> str:
     except NewerFormat:
         raise
     except InvalidInput as error:
-        return f"In {cluster.context}: {error}"
+        return f"In {cluster.name}: {error}"
     what = record.node.name if isinstance(record, Journal) else f"of {count(record.size, 'node')}"
-    whose = f"{id} in {cluster.context}, by {record.user} ({record.options.reason})"
+    whose = f"{id} in {cluster.name}, by {record.user} ({record.options.reason})"
     state = state_of(record, cluster.now())
     return f"{whose}: {record.kind} {what}: {state}. {record.message}".strip()
 
@@ -170,7 +170,7 @@ def preview_resume(cluster: Cluster, id: str) -> list[str]:
     nodes = filter(None, (spec.subject.read(previewing.api, name) for name in names))
     seen = (assess(previewing, spec, node, record.options, for_a_runner=True) for node in nodes)
     return [
-        f"Still to {spec.name}: {name_list(names, 12) or 'no node'}.",
+        f"Still to {spec.name} in {cluster.name}: {name_list(names, 12) or 'no node'}.",
         str(Cost.of(cluster.config, seen)),
         *in_words(record.options.policy, isinstance(record, Rollout), cluster.now()),
         *before_binding(cluster),

@@ -116,7 +116,7 @@ def _facts(cluster: LiveCluster, record: Journal | Rollout) -> list[str]:
         f"{count(len(names), 'node')} ({name_list(names, _MOST_NAMED)})" if names[1:] else names[0]
     )
     facts = [
-        f"{record.user} asks to {record.kind} {nodes} in {cluster.context}.",
+        f"{record.user} asks to {record.kind} {nodes} in {cluster.name}.",
         f"Reason, at {stamp(record.start_time)}: {options.reason}",
         *in_words(options.policy, isinstance(record, Rollout), cluster.now()),
     ]

@@ -222,6 +222,7 @@ class RolloutPlan:
         custody: Custody,
     ) -> None:
         self.id = id
+        self.cluster = cluster.name
         self.forecast = forecast
         self.kind = proposals[0].seen.spec.name
         self.route = proposals[0].seen.route.name
@@ -346,7 +347,7 @@ class RolloutPlan:
     def __repr__(self) -> str:
         each = self._proposals
         lines = [
-            f"Rollout: {self.kind} {count(len(each), 'node')} in {self._cluster.context}",
+            f"Rollout: {self.kind} {count(len(each), 'node')} in {self.cluster}",
             *([f"Route: {self.route} ({self.route_reason})"] if self.route else ()),
             f"Cost: {self.cost}",
             *_at_most(

@@ -8,8 +8,8 @@ import pytest
 import opskit
 from opskit.cli.doctor import examine
 from opskit.errors import ActionRefused, InvalidInput
-from opskit.remediation import resume
-from opskit.remediation.recovery import before_binding
+from opskit.remediation import preview_resume, resume, review
+from opskit.remediation.recovery import before_binding, describe
 from opskit.testing import Sandbox
 from tests.support.bed import Bed
 
@@ -84,6 +84,25 @@ def test_the_signal_itself_says_which_machine_it_means(bed, monkeypatch):
     real = cloud.reboot
     monkeypatch.setattr(cloud, "reboot", lambda name, uid: meant.append(uid) or real(name, uid))
     assert meant == [opskit.plan(bed.connect(), "reboot", node, reason="x").run().node.uid]
+
+
+def test_whatever_asks_for_consent_names_the_cluster(bed):
+    rules = {"sections": {"approval": {"kinds": ["cordon"]}}}
+    cluster, approver = bed.connect(**rules), bed.connect(bed.user("reader", "operator"))
+    name = f"opskit-sandbox ({bed.admin.get('Namespace', 'kube-system')['metadata']['uid'][:8]})"
+    plan = opskit.plan(cluster, "cordon", bed.node()).confirmed("x")
+    rollout = opskit.plan_rollout(cluster, "cordon", [bed.node()])
+    assert (plan.cluster, rollout.cluster) == (name, name)
+    request = review(approver, plan.submit().id)
+    headings = [
+        repr(plan),
+        repr(rollout),
+        request.facts[0],
+        request.plan,
+        preview_resume(cluster, plan.id)[0],
+        describe(cluster, plan.id),
+    ]
+    assert [each for each in headings if f" in {name}" not in each.splitlines()[0]] == []
 
 
 def checks(kubeconfig, settings):

@@ -92,7 +92,7 @@ def test_it_waits_without_harm_and_the_approver_sees_the_same_plan(world, script
     request = approver.outcome
     assert "Cost: Evicts 2 pods" in request.plan
     assert (request.user, request.advisory) == (requester.process.name, True)
-    assert request.facts[0] == f"{request.user} asks to reboot n1 in simulated."
+    assert request.facts[0].startswith(f"{request.user} asks to reboot n1 in simulated (")
     assert (stored(world, request.id)["state"], signalled(world)) == ("succeeded", ["n1"])
 
 

@@ -1,5 +1,7 @@
 """From a button to a confirmed plan. A button acts on what is on screen, or not at all."""
 
+import inspect
+
 import pytest
 
 import opskit
@@ -7,6 +9,7 @@ from opskit import widgets
 from opskit.errors import InvalidInput, Unreachable
 from opskit.sandbox.stories.claims import claim
 from tests.support.bed import LOCKS
+from tests.support.faults import intercept
 
 RACK_5 = "topology.kubernetes.io/rack=rack-5"
 RACK = {"topology.kubernetes.io/rack": "r1"}
@@ -20,6 +23,27 @@ def test_two_clicks_send_one_signal(bed, show):
     replies = [screen.send(confirm, values={"reason": "x", "typed": host}) for _ in range(2)]
     screen.says("Verified.")
     assert (bed.signals(host), ["refusal" in reply for reply in replies]) == (1, [False, True])
+
+
+def test_each_card_names_the_cluster_and_draws_with_no_request(bed, show):
+    host, cluster = bed.node(), bed.connect(context={"cluster_uid": ""})
+    name = bed.connect().name
+    asked_while_drawing = []
+
+    def note(method, path, send):
+        if any(frame.function == "draw" for frame in inspect.stack(0)):
+            asked_while_drawing.append(path)
+        return send()
+
+    intercept(cluster, note)
+    screen = show(widgets.ActionPanel(cluster, [host]))
+    screen.press("Cordon")
+    screen.enter("detach", "on")
+    screen.says(f"Cordon {host} in {name}?", "No runner is alive")
+    screen.confirm(f"Cordon {host}", host)
+    screen.press("Abort…")
+    screen.says(f"Abort “Cordon {host}” in {name}?")
+    assert asked_while_drawing == []
 
 
 def test_confirming_takes_a_reason_the_name_and_each_override(bed, show):

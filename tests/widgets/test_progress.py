@@ -119,7 +119,9 @@ def test_two_users_see_one_rollout_through_pause_and_resume(bed, show):
     mine.path("Resume…")
     theirs.press("Resume…")
     theirs.says(
-        "Resume “Drain 3 nodes”", f"Still to drain: {hosts[1]}, {hosts[2]}.", "Evicts 1 pod"
+        "Resume “Drain 3 nodes”",
+        f"Still to drain in {bed.connect().name}: {hosts[1]}, {hosts[2]}.",
+        "Evicts 1 pod",
     )
     theirs.press("Confirm: resume")
     for screen in (mine, theirs):

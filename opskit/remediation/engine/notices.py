@@ -26,7 +26,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
     """`detail` is in opskit's own words. A rollout speaks for its nodes, unless one goes wrong."""
     if cluster.webhook is None or _is_routine(news, record):
         return
-    where = cluster.webhook.settings.name or cluster.context
+    where = cluster.webhook.settings.name or cluster.name
     names = [record.node.name] if isinstance(record, Journal) else [m.name for m in record.nodes]
     size = 1 if isinstance(record, Journal) else record.size
     what = name_list(names) if isinstance(record, Journal) else f"of {count(size, 'node')}"

@@ -81,6 +81,8 @@ class PlanCard(Section):
         super().__init__(host)
         self.spec = spec
         self._cluster = cluster
+        self._cluster_name = cluster.context
+        """Until a plan has its whole name, which may take a request."""
         self._nodes = list(nodes)
         self._on_start = on_start
         self._on_discard = on_discard
@@ -135,6 +137,7 @@ class PlanCard(Section):
                 shown = list(preview(made))
                 locked = any(b.code == _LOCKED for b in made.blockers)
                 with SCREEN:
+                    self._cluster_name = made.cluster
                     now.plan = made
                     now.shown = shown
                     now.basis = basis
@@ -211,7 +214,7 @@ class PlanCard(Section):
         yield h(
             ".card",
             controls.form(
-                h("p.headline", f"{what} in {self._cluster.context}?"),
+                h("p.headline", f"{what} in {self._cluster_name}?"),
                 h(".stack" + ".stale" * (now.plan is None), *now.shown),
                 *(() if now.is_starting else self._choices(now.options)),
                 notice(Tone.BAD, now.error),

@@ -72,6 +72,7 @@ class ProgressCard(Section):
         super().__init__(host)
         self.id = id
         self._cluster = cluster
+        self._cluster_name = ""
         self._on_dismiss = on_dismiss
         self._status: Status | None = None
         self._is_cut_off = False
@@ -96,6 +97,7 @@ class ProgressCard(Section):
         status = next((s for s in statuses(self._cluster, ids=[self.id]) if s.id == self.id), None)
         if status is None and (self._status or not runs.was_begun_here(self.id)):
             raise NotFound(f"There is no journal {self.id}. It may have been pruned.")
+        self._cluster_name = self._cluster_name or self._cluster.name
         known = status and runs.as_known_here(status)
         has_board = status and status.is_rollout and status.state != "unreadable"
         nodes = texts(rollout_nodes(self._cluster, self.id, fresh=False)) if has_board else []
@@ -131,6 +133,7 @@ class ProgressCard(Section):
             return
         parent = status.rollout and link(Target(Place.ACTION, status.rollout), "Part of a rollout")
         who = status.user and f"By {status.user} at {stamp(status.started)}: {status.reason}"
+        where = f"{status.id} in {self._cluster_name}"
         yield h(
             ".card",
             row(
@@ -139,7 +142,7 @@ class ProgressCard(Section):
                 h("span.grow"),
                 *self._buttons(status),
             ),
-            h("p.muted.small", who, who and " · ", status.id, parent and " · ", parent),
+            h("p.muted.small", who, who and " · ", where, parent and " · ", parent),
             *(() if self._underway else self._notices(status)),
             bool(status.terms) and fold("terms", "Its terms", *(h("p", t) for t in status.terms)),
             self._draw_question(status),
@@ -246,14 +249,16 @@ class ProgressCard(Section):
 
             with SCREEN:
                 if status and self._status and self._status.state == status.state:
-                    self._question = Question("Resume", facts, new_key(), do, basis)
+                    self._question = Question(
+                        "Resume", self._cluster_name, facts, new_key(), do, basis
+                    )
 
         self._answer.run("Working out what is left", ask)
 
     def _ask_to_abort(self) -> None:
         limit = "It undoes what it safely can. An eviction or a signal cannot be taken back."
         self._question = Question(
-            "Abort", [limit], new_key(), partial(abort, self._cluster, self.id)
+            "Abort", self._cluster_name, [limit], new_key(), partial(abort, self._cluster, self.id)
         )
 
     def _ask_to_approve(self) -> None:
@@ -266,7 +271,13 @@ class ProgressCard(Section):
             key = new_key()
             with SCREEN:
                 self._question = Question(
-                    "Approve", facts, key, read.approve, plan=read.plan, why_not=read.why_not
+                    "Approve",
+                    self._cluster_name,
+                    facts,
+                    key,
+                    read.approve,
+                    plan=read.plan,
+                    why_not=read.why_not,
                 )
 
         self._answer.run("Reading the request", ask)

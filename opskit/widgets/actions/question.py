@@ -16,6 +16,8 @@ class Question:
     """It is withdrawn when the action changes state."""
 
     verb: str
+    cluster: str
+    """Its name, which is read beforehand since that may take a request."""
     facts: list[str]
     key: str
     do: Callable[[], object]
@@ -35,7 +37,7 @@ class Question:
         verb = self.verb.lower()
         return h(
             ".card",
-            h("p.headline", f"{self.verb} “{title_of(status)}” in {context}?"),
+            h("p.headline", f"{self.verb} “{title_of(status)}” in {self.cluster}?"),
             *(h("p", fact) for fact in (*latest_facts, *self.facts)),
             self.plan and h("pre", self.plan, aria_label="The plan as its requester saw it"),
             notice(Tone.WARN, self.why_not),
