@@ -669,6 +669,11 @@
     code: if details.approval or details.pages
     instead: if details.pages
     test: test_it_starts_nothing_that_awaits_approval_and_evicts_no_job_that_is_waited_for
+  A name on a hub makes no second person:
+    file: remediation/reviews.py
+    code: 'if cluster.identity in (record.user, "unknown"):'
+    instead: 'if cluster.identity in (record.requester, "unknown"):'
+    test: test_a_name_on_the_hub_makes_no_second_person
   The admission policy refuses one's own approval:
     file: ../deploy/approval.yaml
     code: '!variables.approves || !(variables.requester in ['''', request.userInfo.username])'
@@ -809,6 +814,11 @@
     code: ' or "/" in segment'
     instead: ''
     test: test_a_wrong_name_or_no_reason_is_refused
+  A name on a hub stays one line of text:
+    file: remediation/engine/caller.py
+    code: letter if letter.isprintable() else " "
+    instead: letter
+    test: test_the_name_is_one_short_line_of_text
   A reason stays text in Slack:
     file: webhook.py
     code: text.translate(_SLACK_ESCAPES)

@@ -1,7 +1,7 @@
 """The stored form of an action: its plan, its progress and its audit trail."""
 
 from enum import StrEnum
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec import field
@@ -44,6 +44,18 @@ class SignalOutcome(StrEnum):
     ACCEPTED = "accepted"
     REFUSED = "refused"
     MANUAL = "manual"
+
+
+class Person(NamedTuple):
+    user: str
+    """As the API server knows them. Every decision goes by this alone."""
+    unverified_user: str = ""
+    """Their name on a JupyterHub. Anyone can set it, so it is only ever shown."""
+
+    def __str__(self) -> str:
+        if not self.unverified_user:
+            return self.user
+        return f"{self.user} (unverified hub user: {self.unverified_user})"
 
 
 class PlannedNode(Record, frozen=True):
@@ -197,6 +209,7 @@ class Details(Record, frozen=True):
     """It ended after a step that is not known to be safe to repeat."""
     called_off: bool = False
     """Its rollout took it back before any harm, through no fault of the node's."""
+    unverified_user: str = ""
 
 
 NO_DETAILS = Details(DETAILS_FORMAT)
@@ -225,6 +238,16 @@ class Stored(Record, frozen=True, kw_only=True):
     @property
     def open(self) -> bool:
         return self.completion_time is None
+
+    @property
+    def unverified_user(self) -> str:
+        """The JupyterHub user who confirmed it, if any. Nothing vouches for this name."""
+        return self.details.unverified_user
+
+    @property
+    def requester(self) -> str:
+        """Who confirmed it, in words: `user`, and any `unverified_user` marked as such."""
+        return str(Person(self.user, self.unverified_user))
 
     @property
     def _standing(self) -> str:

@@ -33,7 +33,8 @@ from opskit.support.frames import Row, frame
 from opskit.support.text import count
 
 _COLUMNS = (
-    "id kind node state step user reason started finished seconds route overrides message rollout"
+    "id kind node state step user reason started finished seconds route overrides message rollout "
+    "unverified_user"
 )
 _HELD_UP = "held up"
 _WAITING = "waiting"
@@ -98,6 +99,7 @@ def _described(cluster: Cluster, stored: Journal | Rollout) -> Row:
         "overrides": ",".join(stored.options.overrides),
         "message": expiry(stored, cluster.now()) or message,
         "rollout": stored.rollout if isinstance(stored, Journal) else "",
+        "unverified_user": stored.unverified_user,
     }
 
 

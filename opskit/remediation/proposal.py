@@ -18,6 +18,7 @@ from opskit.model.journal import (
     Fault,
     Journal,
     Options,
+    Person,
     State,
     StepRecord,
 )
@@ -25,6 +26,7 @@ from opskit.model.pod import ContainerState, Pod, PodSpec
 from opskit.remediation.assessment import Assessment, assess
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.final_message import INITIALIZING
 from opskit.remediation.engine.gates import APPROVAL_RECORD, RECHECK_RECORD
 from opskit.remediation.engine.occupancy import workload
@@ -98,13 +100,15 @@ class Proposal:
         refuse(self.what, [*self.consent.standing(now.objections), *self._changes(now)])
         return dataclasses.replace(self, seen=dataclasses.replace(now, history=was.history))
 
-    def submit(self, parent: Parent | None = None, user: str = "", shown: str = "") -> Run:
+    def submit(
+        self, parent: Parent | None = None, person: Person | None = None, shown: str = ""
+    ) -> Run:
         """`shown` is the plan in words, for an approver."""
         cluster = self.cluster
         custody = self.custody
         refuse(self.what, self.blockers)
         cluster.binding.bind()
-        journal = self._journal(parent.owned.record.id if parent else "", user or cluster.identity)
+        journal = self._journal(parent.owned.record.id if parent else "", person or caller(cluster))
         recipe = Recipe(self.seen.spec, self.seen.route, recheck if custody.waits else None)
         return submit(cluster, custody.applied_to(cluster, journal, shown), recipe, parent)
 
@@ -124,7 +128,7 @@ class Proposal:
         if now.evicts and costly:
             yield _stale(f"{name_list(costly)} arrived")
 
-    def _journal(self, rollout: str, user: str) -> Journal:
+    def _journal(self, rollout: str, person: Person) -> Journal:
         cluster = self.cluster
         seen = self.seen
         started = self.cluster.now()
@@ -134,7 +138,7 @@ class Proposal:
             format=FORMAT,
             id=self.id,
             kind=seen.spec.name,
-            user=user,
+            user=person.user,
             options=self.options,
             start_time=started,
             state=State.RUNNING,
@@ -159,6 +163,7 @@ class Proposal:
                 known_actions=seen.history,
                 monitors=tuple(gpu_conditions(seen.node)),
                 clean_up=tuple(step.name for step in clean_up_after(seen.steps)),
+                unverified_user=person.unverified_user,
             ),
         )
 

@@ -149,7 +149,7 @@ def describe(cluster: Cluster, id: str) -> str:
     except InvalidInput as error:
         return f"In {cluster.name}: {error}"
     what = record.node.name if isinstance(record, Journal) else f"of {count(record.size, 'node')}"
-    whose = f"{id} in {cluster.name}, by {record.user} ({record.options.reason})"
+    whose = f"{id} in {cluster.name}, by {record.requester} ({record.options.reason})"
     state = state_of(record, cluster.now())
     return f"{whose}: {record.kind} {what}: {state}. {record.message}".strip()
 

@@ -73,6 +73,8 @@ class Review:
         self.why_not = ""
         if cluster.identity in (record.user, "unknown"):
             self.why_not = f"You are {cluster.identity}. Someone other than {record.user} must."
+            if record.unverified_user:
+                self.why_not += " A name on the hub is unverified, and does not count."
 
     def approve(self) -> None:
         """Let it begin.
@@ -116,7 +118,7 @@ def _facts(cluster: LiveCluster, record: Journal | Rollout) -> list[str]:
         f"{count(len(names), 'node')} ({name_list(names, _MOST_NAMED)})" if names[1:] else names[0]
     )
     facts = [
-        f"{record.user} asks to {record.kind} {nodes} in {cluster.name}.",
+        f"{record.requester} asks to {record.kind} {nodes} in {cluster.name}.",
         f"Reason, at {stamp(record.start_time)}: {options.reason}",
         *in_words(options.policy, isinstance(record, Rollout), cluster.now()),
     ]

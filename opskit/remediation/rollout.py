@@ -17,6 +17,7 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, Code, refuse
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.records import find, new_id
@@ -330,18 +331,21 @@ class RolloutPlan:
         each = self._proposals
         waived = dict.fromkeys(message for one in each for message in one.options.waived)
         waivers = dict.fromkeys(waiver for one in each for waiver in one.consent.waivers)
+        person = caller(self._cluster)
         return Rollout(
             format=FORMAT,
             id=self.id,
             kind=self.kind,
-            user=self._cluster.identity,
+            user=person.user,
             options=replace(each[0].options, waived=tuple(waived)),
             start_time=self._cluster.now(),
             state=State.RUNNING,
             nodes=tuple(one.seen.machine for one in each),
             workloads=tuple(sorted({name for one in each for name in one.workloads})),
             actions={one.seen.node.uid: one.id for one in each},
-            details=Details(DETAILS_FORMAT, waivers=tuple(waivers)),
+            details=Details(
+                DETAILS_FORMAT, waivers=tuple(waivers), unverified_user=person.unverified_user
+            ),
         )
 
     def __repr__(self) -> str:

@@ -32,7 +32,9 @@ class Status:
         nodes: The names of what it acts on.
         is_rollout: Whether it is one. `rollout_nodes` then gives the state of each node.
         rollout: The id of the rollout that it is a part of, if any.
-        user: Who confirmed it.
+        user: Who confirmed it, as the API server knows them.
+        unverified_user: Their name on a JupyterHub, if they used one. Nothing vouches for it.
+        requester: Those two in words, for showing.
         reason: Why they did.
         started: When. None if it cannot be read.
         message: How it ended or why it cannot be read, or else what it waits for.
@@ -55,6 +57,8 @@ class Status:
     is_rollout: bool
     rollout: str = ""
     user: str = ""
+    unverified_user: str = ""
+    requester: str = ""
     reason: str = ""
     started: datetime | None = None
     message: str = ""
@@ -143,6 +147,8 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         is_rollout=isinstance(record, Rollout),
         rollout=record.rollout if isinstance(record, Journal) else "",
         user=record.user,
+        unverified_user=record.unverified_user,
+        requester=record.requester,
         reason=record.options.reason,
         started=record.start_time,
         message=expiry(record, cluster.now()) or record.message or next(waiting, ""),

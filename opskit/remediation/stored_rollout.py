@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused
-from opskit.model.journal import PlannedNode, Rollout
+from opskit.model.journal import Person, PlannedNode, Rollout
 from opskit.model.node import Node
 from opskit.model.policy import Jobs
 from opskit.remediation.assessment import assess
@@ -16,6 +16,7 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.engine.approval import why_unapproved
 from opskit.remediation.engine.blocker import Code, Consent, refuse
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.rollout import RolloutRunner
@@ -52,8 +53,9 @@ def _submit_one(
         route=rollout.options.route if spec.routes else "",
         overrides=tuple(code for code in rollout.options.overrides if code != Code.BUDGET),
     )
-    user = rollout.user if rollout.details.handover else cluster.identity
-    seen = assess(cluster, spec, node, options, user=user)
+    requester = Person(rollout.user, rollout.unverified_user)
+    person = requester if rollout.details.handover else caller(cluster)
+    seen = assess(cluster, spec, node, options, user=person.user)
     seen = dataclasses.replace(
         seen,
         # The lock counts the budgets, and is not misled by a watch that lags.
@@ -71,7 +73,7 @@ def _submit_one(
         )
     if why := why_unapproved(cluster, rollout, spec, Cost.of(cluster.config, [seen]).gpus):
         raise ActionRefused(f"{machine.name}: {why}")
-    return proposal.submit(parent, user)
+    return proposal.submit(parent, person)
 
 
 def _as_it_is_now(

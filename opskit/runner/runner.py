@@ -146,7 +146,7 @@ class Runner:
 
     def _carry_out(self, found: _Open) -> None:
         record = found.record
-        about = {"id": record.id, "kind": record.kind, "user": record.user}
+        about = {"id": record.id, "kind": record.kind, "user": record.requester}
         try:
             claimed = unattended.claim(self._cluster, found.stored)
             how = "submitted" if is_unclaimed(record) else "taken-over"
@@ -185,7 +185,7 @@ class Runner:
                 continue
             self._told_at[record.id] = now  # In every replica, since any may be the first later.
             if self._is_first:
-                log.warning("stalled", extra={"facts": {"id": record.id, "user": record.user}})
+                log.warning("stalled", extra={"facts": {"id": record.id, "user": record.requester}})
                 tell(self._cluster, News.STALLED, record, "Someone has to resume or abort it.")
         self._stalled_since = since
         self.meters.stalled.set(len(since))

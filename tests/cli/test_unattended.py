@@ -3,6 +3,9 @@
 import json
 import re
 
+import opskit
+from opskit.cli.one_action import show_all
+from opskit.cli.options import Format
 from opskit.remediation import Running
 from opskit.sandbox.simulated.burn_ins import HABIT
 
@@ -74,3 +77,20 @@ def test_a_second_interrupt_says_what_is_left(run, host, monkeypatch):
     monkeypatch.setattr(Running, "wait", interrupted)
     code, _, error = run("act", "cordon", host, "--reason", "x", "--yes")
     assert (code, "Run `opskit abort opskit-cordon-" in error) == (130, True)
+
+
+def test_the_table_of_actions_fits_the_terminal(bed, host, monkeypatch, capsys):
+    monkeypatch.setenv("JUPYTERHUB_USER", "sre-1")
+    cluster = bed.connect()
+    journal = opskit.plan(cluster, "cordon", host, reason="a long story " * 20).run()
+
+    def row(columns):
+        monkeypatch.setenv("COLUMNS", str(columns))
+        show_all(opskit.actions(cluster), Format.TABLE)
+        return capsys.readouterr().out.splitlines()[1]
+
+    assert (len(row(100)), row(100).split()[:3]) == (100, [journal.id, host, "succeeded"])
+    assert "sre-1" not in row(100)
+    assert "sandbox-user (unverified hub user: sre-1)  a long story" in row(140)
+    show_all(opskit.actions(cluster), Format.JSON)
+    assert json.loads(capsys.readouterr().out)[0]["reason"] == journal.options.reason

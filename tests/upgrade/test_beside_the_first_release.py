@@ -92,3 +92,13 @@ def test_it_never_sends_a_second_signal_for_a_new_journal(bed, release, case):
     answers = run_in(release, bed, [[plan.id] for plan in plans], **hasty)
     assert sum(answer.get("state") == "succeeded" for answer in answers) > len(plans) / 2
     assert {hardware_steps(bed, plan) for plan in plans} <= {0, 1}
+
+
+def test_it_resumes_a_hub_users_action_and_keeps_the_name(bed, release, monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_USER", "sre-1")
+    cluster, node = bed.connect(), bed.node()
+    opskit.plan(cluster, "cordon", node, reason="x").run()
+    id = opskit.plan(cluster, "reboot", bed.node(), reason="x").submit().id
+    resumed, _ = run_in(release, bed, [[id], ["uncordon", node, {}, 0]])
+    assert (resumed["state"], find(cluster, id).unverified_user) == ("succeeded", "sre-1")
+    assert not bed.cordoned(node)

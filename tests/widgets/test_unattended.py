@@ -78,3 +78,11 @@ def test_a_failed_burn_in_shows_its_log_and_the_rest_is_retried_in_one_step(bed,
     screen.says("Retried.")
     until(lambda: not bed.cordoned(nodes[1]))
     assert find(cluster, first.id).state == "failed"
+
+
+def test_a_card_marks_the_hubs_user_as_unverified_and_keeps_it_text(bed, show, monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_USER", "<b>sre-1</b>")
+    node = bed.node()
+    screen = show(widgets.ActionPanel(bed.connect(), [node]))
+    screen.act("Cordon", node)
+    screen.says("By sandbox-user (unverified hub user: <b>sre-1</b>) at")

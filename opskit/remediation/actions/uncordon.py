@@ -8,6 +8,7 @@ from opskit.model.journal import State
 from opskit.model.node import Node
 from opskit.remediation.checks.history import a_burn_in_not_passed, an_unproved_repair
 from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.draft import Draft
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import ActionSpec, Done, Step, Stop
@@ -46,10 +47,21 @@ def _foreign(node: Node, user: str) -> list[Blocker]:
     ]
 
 
+def _about_a_shared_identity(draft: Draft) -> Iterator[Note]:
+    on_the_hub = caller(draft.cluster).unverified_user
+    for mark in marks_of(draft.node):
+        if mark.user == draft.user and mark.unverified_user not in ("", on_the_hub):
+            yield Note(
+                f"This lifts the cordon of {describe(mark)}. It counts as yours, since you share "
+                "that identity. Ask them first."
+            )
+
+
 def _check(draft: Draft) -> Iterator[Blocker | Note]:
     node = draft.node
     user = draft.user
     others = _others(node, user)
+    yield from _about_a_shared_identity(draft)
     shared = 0 < len(others) < len(marks_of(node))
     if shared and Code.FOREIGN_CORDON not in draft.options.overrides:
         who = ", and by ".join(map(describe, others))

@@ -122,7 +122,7 @@ def announce(run: Run, what: str, detail: str, warning: bool = False) -> None:
         "involvedObject": {"kind": "Node", "name": journal.node.name, "uid": journal.node.name},
         "type": "Warning" if warning else "Normal",
         "reason": f"Opskit{journal.kind.title().replace('-', '')}{what}",
-        "message": f"{journal.user}: {detail}"[:1000],
+        "message": f"{journal.requester}: {detail}"[:1000],
         "source": {"component": "opskit"},
         "firstTimestamp": now,
         "lastTimestamp": now,

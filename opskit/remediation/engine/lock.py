@@ -20,7 +20,7 @@ def held_by(journal: Journal, node: str = "") -> Blocker:
     """`node` is given where it may be the peer of a burn-in."""
     return Blocker(
         Code.LOCKED,
-        f"{node or journal.node.name} is locked by {journal.user} since "
+        f"{node or journal.node.name} is locked by {journal.requester} since "
         f"{stamp(journal.start_time)} for a {journal.kind} ({journal.options.reason}). Wait for "
         f"it; if its runner has died, resume or abort {journal.id}.",
     )

@@ -41,7 +41,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
     parts = (
         f"{where}: {record.kind} {what} {happened}.",
         detail,
-        f"By {record.user}: {reason}",
+        f"By {record.requester}: {reason}",
         f"\nopskit {command} {record.id}",
     )
     facts = {
@@ -56,6 +56,7 @@ def tell(cluster: LiveCluster, news: News, record: Journal | Rollout, detail: st
         "node_count": size,
         "rollout": record.rollout if isinstance(record, Journal) else "",
         "user": record.user,
+        "unverified_user": record.unverified_user,
         "reason": reason,
     }
     cluster.webhook.post(" ".join(filter(None, parts)).replace(" \n", "\n"), facts)

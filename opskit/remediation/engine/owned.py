@@ -28,6 +28,7 @@ from opskit.model.journal import S, read_stored
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.records import REQUESTED_BY, body_of, record_kind
 from opskit.support.retry import compare_and_swap
@@ -124,7 +125,7 @@ class Owned(Generic[S]):
             runner=_new_runner(),
             takeovers=(
                 *held.takeovers[-_MOST_TAKEOVERS:],
-                f"{cluster.identity} at {stamp(cluster.now())}",
+                f"{caller(cluster)} at {stamp(cluster.now())}",
             ),
             lease_seconds=cluster.config.timeouts.lease,
             heartbeat=cluster.now(),

@@ -15,6 +15,7 @@ from opskit.model.journal import Journal, Rollout, State, read_stored
 from opskit.model.node import Node
 from opskit.remediation.engine import final_message, pending_taint
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.fleet import cordoned_nodes
 from opskit.remediation.engine.handle import in_background
 from opskit.remediation.engine.notices import News, tell
@@ -123,7 +124,7 @@ def abort_rollout(cluster: LiveCluster, id: str, lookup: Lookup) -> Rollout:
             break
     with owned.beating():
         abort_actions_of(cluster, id, lookup)  # Its runner may have submitted one more, and died.
-        end_as_it_stands(cluster, owned, End(State.CANCELLED, f"Aborted by {cluster.identity}."))
+        end_as_it_stands(cluster, owned, End(State.CANCELLED, f"Aborted by {caller(cluster)}."))
     return owned.record
 
 

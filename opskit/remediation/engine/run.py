@@ -16,6 +16,7 @@ from opskit.model.kinds import NODES, Kind
 from opskit.model.node import Node
 from opskit.model.windows import next_opening
 from opskit.remediation.engine.blocker import Consent
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.fleet import WatchedFleet
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.owned import Owned
@@ -193,7 +194,7 @@ class Run:
     def check_cancelled(self) -> None:
         if self.journal.outcome is not None or not self.is_told_to_stop:  # Clean-up always ends.
             return
-        who = self.journal.stop_requested_by or self.cluster.identity
+        who = self.journal.stop_requested_by or caller(self.cluster)
         if self.signal_may_land:
             message = f"Cancelled by {who}{self.too_late_to_cancel}"
             raise Stop(message, State.CANCELLED, keep_cordon=True)

@@ -6,6 +6,7 @@ from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionFailed, ActionRefused, OpskitError
 from opskit.model.journal import Journal, S
 from opskit.remediation.engine.admission import TAKE_LOCK
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.late_writes import after_losing
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import HandedOver, Lost, Owned
@@ -68,7 +69,7 @@ def withdraw(run: Run, why: object) -> None:
             raise after_losing(run, lost) from None
     except OpskitError as error:
         with contextlib.suppress(OpskitError):
-            run.owned.update(stop_requested_by=run.cluster.identity)
+            run.owned.update(stop_requested_by=str(caller(run.cluster)))
         raise _may_be_open(run.journal.id, why) from error
 
 

@@ -9,8 +9,10 @@ from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput
 from opskit.model.journal import (
     DAMAGED,
+    DETAILS_FORMAT,
     FORMAT,
     POLICY_KEY,
+    Details,
     Journal,
     Options,
     PlannedNode,
@@ -23,6 +25,7 @@ from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import after_a_standstill
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.caller import caller
 from opskit.remediation.engine.final_message import sentences
 from opskit.remediation.engine.handover import claimed
 from opskit.remediation.engine.lock import free_after
@@ -116,7 +119,7 @@ def request_stop(cluster: LiveCluster, id: str) -> Journal | Rollout:
         if stored.stop_requested_by or not stored.open:
             return stored
         asked = True
-        stored = replace(stored, stop_requested_by=cluster.identity)
+        stored = replace(stored, stop_requested_by=str(caller(cluster)))
         if isinstance(stored, Rollout) and sum(map(len, current.data.values())) > _NEARLY_FULL:
             stored = store_pages(cluster, stored)
         cluster.api.patch(CONFIG_MAPS, current, body_of(stored, cluster.config))
@@ -138,7 +141,7 @@ def close_damaged(
     name = damaged.name_among(cluster.nodes())
     message = sentences(
         (
-            f"Closed by {cluster.identity}, as it could not be read. What it evicted or sent is "
+            f"Closed by {caller(cluster)}, as it could not be read. What it evicted or sent is "
             "unknown.",
             *patiently(cluster, lambda: disarm(cluster, seen.name)),
             f"{name or 'Its node'} may be cordoned, and `opskit act uncordon` restores what was "
@@ -155,6 +158,7 @@ def close_damaged(
         "state": State.CANCELLED,
         "completion_time": cluster.now(),
         "message": message,
+        "details": Details(DETAILS_FORMAT, unverified_user=caller(cluster).unverified_user),
     }
     node = PlannedNode(name or "unknown", seen.labels.get(NODE_UID, ""))
     own = {"node": node, "steps": ()} if record_in(seen) is Journal else {"nodes": ()}

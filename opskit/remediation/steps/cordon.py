@@ -64,7 +64,13 @@ def _about_certification(draft: Draft) -> Iterator[Note]:
 def _cordon(run: Run) -> Done:
     journal = run.journal
     ours = Mark(
-        journal.id, journal.kind, journal.user, run.options.reason, run.now(), run.spec.repair
+        journal.id,
+        journal.kind,
+        journal.user,
+        run.options.reason,
+        run.now(),
+        run.spec.repair,
+        unverified_user=journal.unverified_user,
     )
 
     def change(node: Node) -> Json | None:

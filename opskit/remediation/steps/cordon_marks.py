@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from opskit.kube.api import FIELD_MANAGER
 from opskit.model.base import Record, Time
 from opskit.model.decoding import Json
+from opskit.model.journal import Person
 from opskit.model.node import Node
 from opskit.support.text import stamp
 
@@ -26,6 +27,12 @@ class Mark(Record, frozen=True):
     """None if the first release wrote it."""
     each: "tuple[Mark, ...]" = ()
     """Where there are several, this one only sums them up, for that release."""
+    unverified_user: str = ""
+
+    @property
+    def owner(self) -> str:
+        """In words. Whose it is, and so who may lift it, goes by `user` alone."""
+        return str(Person(self.user, self.unverified_user))
 
     @property
     def until_repaired(self) -> bool:
@@ -73,7 +80,7 @@ def cordoned_by(node: Node) -> str:
 
 
 def describe(mark: Mark) -> str:
-    return f"{mark.user} at {stamp(mark.time)} ({mark.reason})"
+    return f"{mark.owner} at {stamp(mark.time)} ({mark.reason})"
 
 
 def tool_of(node: Node) -> str:

@@ -215,7 +215,7 @@ class ActionBar(Section):
                 action_link(each),
                 " ",
                 state(each.state),
-                muted(each.user and f" · {each.user}"),
+                muted(each.user and f" · {each.requester}"),
             )
             for each in self._statuses
             if each.id not in with_cards

@@ -132,7 +132,7 @@ class ProgressCard(Section):
             yield h("p.busy.muted", "Starting…", role="status")
             return
         parent = status.rollout and link(Target(Place.ACTION, status.rollout), "Part of a rollout")
-        who = status.user and f"By {status.user} at {stamp(status.started)}: {status.reason}"
+        who = status.user and f"By {status.requester} at {stamp(status.started)}: {status.reason}"
         where = f"{status.id} in {self._cluster_name}"
         yield h(
             ".card",
