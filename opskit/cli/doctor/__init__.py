@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 
 import pandas as pd
 
-from opskit.cli.history_checks import history_checks
+from opskit.cli.doctor.history import history_checks
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
