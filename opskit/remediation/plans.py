@@ -1,13 +1,15 @@
 """A plan is data: what would happen, and what stands in the way. Making one writes nothing."""
 
+import inspect
 import threading
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import NamedTuple, Never
 
 import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
+from opskit.errors import InvalidInput, did_you_mean
 from opskit.model.journal import Journal
 from opskit.model.policy import Policy
 from opskit.remediation.assessment import assess
@@ -28,6 +30,7 @@ from opskit.remediation.terms import Deadline, Terms, in_words, policy_for
 from opskit.support.frames import frame
 
 _FATES = ("blocked", "evict", "move", "wait", "stay")
+_ONLY_FOR_ROLLOUTS = ("accept_reboots", "max_failures", "nodes", "selector", "window")
 
 
 def plan(
@@ -46,6 +49,7 @@ def plan(
     burn_in: str | None = None,
     peer: str | None = None,
     detach: bool = False,
+    **others: Never,
 ) -> "Plan":
     """Work out what an action on one node would do. Nothing is written until the plan is run.
 
@@ -70,6 +74,8 @@ def plan(
         InvalidInput: An argument makes no sense, or none for this kind.
         NotFound: There is no such node.
     """
+    for name in others:
+        raise InvalidInput(_why_not_taken(name))
     cluster = live(cluster)
     spec = Catalog(cluster.config).named(kind)
     terms = Terms(jobs=jobs, deadline=deadline, burn_in=burn_in, peer=peer, detach=detach)
@@ -80,6 +86,16 @@ def plan(
     lost = Cost.of(cluster.config, [seen]).gpus
     custody = Custody.of(cluster, seen.spec, [seen.machine], lost, detach)
     return Plan(proposal.in_custody(custody))
+
+
+def _why_not_taken(argument: str) -> str:
+    if argument in _ONLY_FOR_ROLLOUTS:
+        return (
+            f"`{argument}` is for a rollout. Use opskit.plan_rollout, which also takes a list of "
+            "one node."
+        )
+    hint = did_you_mean(argument, [*inspect.signature(plan).parameters, *_ONLY_FOR_ROLLOUTS])
+    return f"`plan` takes no argument {argument!r}.{hint or ' See help(opskit.plan).'}"
 
 
 class Asked(NamedTuple):

@@ -49,7 +49,7 @@ def test_doctor_says_what_unattended_work_lacks(run, bed, host, monkeypatch):
     config = bed.config(**settings, sections=sections)
     monkeypatch.setenv("OPSKIT_CONFIG", str(config))
     results = {row["check"]: row["result"] for row in json.loads(run("doctor", "-o", "json")[1])}
-    assert [results[each] for each in ("runner", "approval", "webhook", "burn-in")] == [
+    assert [results[each] for each in ("runner", "approval", "webhook", "burn-ins")] == [
         "absent",
         "warning",
         "failed",

@@ -208,3 +208,12 @@ def test_a_wrong_name_or_no_reason_is_refused(cluster):
 def test_a_plan_lists_only_the_steps_that_a_success_takes(bed, kind, lifts):
     steps = opskit.plan(bed.connect(), kind, bed.node()).steps
     assert [any(word in step for step in steps) for word in ("Lift", "back, if")] == [lifts] * 2
+
+
+@pytest.mark.parametrize(
+    ("argument", "said"),
+    [("window", "Use opskit.plan_rollout"), ("overide", "Did you mean 'overrides'")],
+)
+def test_an_argument_that_plan_does_not_take_names_the_next_step(argument, said):
+    with pytest.raises(InvalidInput, match=said):
+        opskit.plan(None, "reboot", "n1", **{argument: "x"})

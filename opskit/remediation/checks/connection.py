@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ApiError, NotFound
 from opskit.kube.api import read_only_advice
-from opskit.model.kinds import CONFIG_MAPS
+from opskit.model.kinds import CONFIG_MAPS, JOURNALS, LEASES
 from opskit.remediation.engine.blocker import Blocker, Code, Note
+from opskit.remediation.engine.lock import owned_by_journal
 from opskit.remediation.engine.owned import no_such_namespace
+from opskit.remediation.engine.records import OPEN
 
 
 def may_write(cluster: LiveCluster) -> Iterator[Blocker]:
@@ -22,6 +24,14 @@ def may_write(cluster: LiveCluster) -> Iterator[Blocker]:
         yield Blocker(Code.LOCK_NAMESPACE, no_such_namespace(cluster.lock_namespace))
     except ApiError:
         return  # A missing right has its own check, and a refused journal harms nothing.
+
+
+def try_journal_and_lock(cluster: LiveCluster) -> None:
+    """Raise what an action's first two writes would, as under a quota. Nothing is stored."""
+    metadata = {"generateName": "opskit-dry-run-", "namespace": cluster.lock_namespace}
+    cluster.api.dry_run(CONFIG_MAPS, {"metadata": {**metadata, "labels": {JOURNALS.label: OPEN}}})
+    owners = owned_by_journal("opskit-dry-run", "dry-run")
+    cluster.api.dry_run(LEASES, {"metadata": {**metadata, "ownerReferences": owners}})
 
 
 def is_the_right_cluster(cluster: LiveCluster) -> Iterator[Blocker | Note]:

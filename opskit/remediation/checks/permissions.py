@@ -1,6 +1,6 @@
 """The RBAC permissions that an action needs, checked before it starts and not halfway."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from opskit.kube.api import Api
@@ -18,9 +18,16 @@ def to_lock_and_cordon(namespace: str) -> list[Need]:
     ]
 
 
-def to_evict(namespaces: Iterable[str]) -> list[Need]:
-    evictions = (Need("create", kinds.PODS, namespace, "eviction") for namespace in namespaces)
-    return [Need("get", kinds.DAEMON_SETS), *evictions]
+def to_evict(api: Api, namespaces: Collection[str]) -> list[Need]:
+    rights = [Need("get", kinds.DAEMON_SETS)]
+    for namespace in namespaces:
+        rights += [
+            Need("create", kinds.PODS, namespace, "eviction"),
+            Need("list", kinds.PDBS, namespace),
+        ]
+    if namespaces and api.serves(kinds.MIGRATION_JOBS):
+        rights.append(Need("list", kinds.MIGRATION_JOBS))
+    return rights
 
 
 def lacking(api: Api, wanted: Collection[Need]) -> list[Need]:

@@ -30,6 +30,12 @@ def held_by_unreadable(node: str, why: str) -> Blocker:
     return Blocker(Code.LOCKED, f"{node} is locked by an action that cannot be read. {why}")
 
 
+def owned_by_journal(name: str, uid: str) -> list[Json]:
+    """Exactly one owner: with none or two, the janitor logs errors for ever."""
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": name, "uid": uid}
+    return [{**owner, "blockOwnerDeletion": True}]
+
+
 def is_owned_by(lease: Lease, journal: ConfigMap) -> bool:
     return [owner.uid for owner in lease.metadata.owner_references] == [journal.uid]
 
@@ -122,20 +128,12 @@ class NodeLock:
 
     def _body(self) -> Json:
         journal = self._owned.config_map
-        # Exactly one owner: with none or two, the janitor logs errors for ever.
-        owner = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "name": journal.name,
-            "uid": journal.uid,
-            "blockOwnerDeletion": True,
-        }
         spec = self._heartbeat()
         return {
             "metadata": {
                 "name": self._name,
                 "namespace": self._namespace,
-                "ownerReferences": [owner],
+                "ownerReferences": owned_by_journal(journal.name, journal.uid),
             },
             "spec": {**spec, "acquireTime": spec["renewTime"]},
         }

@@ -20,12 +20,13 @@ from opskit.reservations.manifests import ALLOCATED, reservation_options
 from opskit.reservations.tables import explain_hold
 from opskit.support.text import count, duration_text, name_list
 
+RIGHTS = (*needs("get list create delete", RESERVATIONS), *needs("get", PODS))
+
 
 def _check(draft: Draft) -> Iterator[Remark]:
     yield from movable.about_moving(draft)
     if any(fate.moves for fate in draft.fates):
-        yield from needs("get list create delete", RESERVATIONS)
-        yield from needs("get", PODS)
+        yield from RIGHTS
 
 
 def _holds(run: Run) -> dict[str, Reservation]:

@@ -48,7 +48,8 @@ def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]
 
 
 def about_evictions(draft: Draft) -> Iterator[Remark]:
-    yield from permissions.to_evict(sorted({fate.pod.namespace for fate in draft.leaving}))
+    namespaces = sorted({fate.pod.namespace for fate in draft.leaving})
+    yield from permissions.to_evict(draft.api, namespaces)
     deadline = draft.options.drain_timeout or draft.config.timeouts.drain
     objections = (each for fate in draft.leaving for each in fate.objections)
     if any(each.code == Code.WAIT_FOR_PDB for each in objections):
