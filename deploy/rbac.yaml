@@ -1,5 +1,5 @@
 # Two roles. Bind opskit-reader to everyone who investigates, and both to those who act.
-# The Roles assume the lock namespace `nvsentinel`; with no janitor, use `opskit`.
+# The Roles are written for the lock namespace `nvsentinel`. kustomization.yaml moves them to yours.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,10 +1,5 @@
-# `opskit record`, which only reads the cluster. Set `image` to one built from deploy/Dockerfile.
-# The Role assumes the lock namespace `nvsentinel`; with no janitor, use `opskit`.
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: opskit
----
+# `opskit record`, which only reads the cluster. List this file in kustomization.yaml, which sets
+# the image and the lock namespace.
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,5 +1,5 @@
-# `opskit runner`, which can reboot machines. Set `image` to one built from deploy/Dockerfile.
-# The Role assumes the lock namespace `nvsentinel`; with no janitor, use `opskit`.
+# `opskit runner`, which can reboot machines. List this file in kustomization.yaml, which sets the
+# image and the lock namespace.
 # It has a namespace of its own: whoever may run a Job beside it could mount its secrets.
 apiVersion: v1
 kind: Namespace
@@ -140,7 +140,7 @@ data:
 
     [contexts.in-cluster]
     writable = true
-    lock_namespace = "nvsentinel"
+    # lock_namespace = "only if your team sets it too"
     # cluster_uid = "as `opskit doctor` prints it"
     # csp = { address = "provider.nvsentinel.svc:50051", token_file = "/etc/opskit-secrets/token" }
     # webhook = { url_file = "/etc/opskit-secrets/webhook-url", name = "prod-gpu" }

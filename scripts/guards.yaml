@@ -148,8 +148,8 @@
     test: test_a_lease_that_appears_at_the_last_moment_is_left_alone
   The Lease has the janitor's shape:
     file: remediation/engine/lock.py
-    code: '"blockOwnerDeletion": True,'
-    instead: ''
+    code: '"blockOwnerDeletion": True'
+    instead: '"blockOwnerDeletion": False'
     test: test_our_lease_has_the_shape_that_the_janitor_waits_on
   An open journal keeps others out:
     file: remediation/engine/admission.py
