@@ -2,9 +2,12 @@
 
 from opskit.detection.detector import CelDetector, DetectionResult, Detector, Evidence
 from opskit.detection.findings import scan
+from opskit.detection.nvcre import NVCRE_JOB_INDEX_FIELD, NVCRE_JOB_LABEL
 from opskit.detection.rules import builtin_rules, load_rules
 
 __all__ = [
+    "NVCRE_JOB_INDEX_FIELD",
+    "NVCRE_JOB_LABEL",
     "CelDetector",
     "DetectionResult",
     "Detector",

@@ -1,8 +1,14 @@
 """Karpenter's NodeClaims (v1 and v1beta1) and Machines (v1alpha5), behind one record."""
 
 from opskit.model.claims import ClaimKey, NodeClaim
-from opskit.nodeclaims.conversion import from_machine, from_node
-from opskit.nodeclaims.counters import LifecycleCounters
+from opskit.nodeclaims.conversion import (
+    convert_conditions,
+    convert_kubelet,
+    convert_node_class_ref,
+    from_machine,
+    from_node,
+)
+from opskit.nodeclaims.counters import ClaimCounter, LifecycleCounters
 from opskit.nodeclaims.relations import (
     DuplicateClaim,
     DuplicateNode,
@@ -22,6 +28,7 @@ from opskit.nodeclaims.storage import delete, get, list_claims, patch, patch_sta
 from opskit.nodeclaims.tables import audit, stages
 
 __all__ = [
+    "ClaimCounter",
     "ClaimKey",
     "DuplicateClaim",
     "DuplicateNode",
@@ -33,6 +40,9 @@ __all__ = [
     "audit",
     "caused_by",
     "claim_for",
+    "convert_conditions",
+    "convert_kubelet",
+    "convert_node_class_ref",
     "delete",
     "from_machine",
     "from_node",

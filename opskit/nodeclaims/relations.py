@@ -20,31 +20,67 @@ from opskit.support.text import name_list
 
 
 class _AboutProviderId(OpskitError):
+    """An error about the objects that have one provider ID.
+
+    Args:
+        message: What is wrong, and the next step.
+
+    Attributes:
+        provider_id: The cloud's name for the machine.
+    """
+
     def __init__(self, message: str, provider_id: str) -> None:
         super().__init__(message)
         self.provider_id = provider_id
 
 
 class NodeNotFound(_AboutProviderId, NotFound):
-    """No Node has the claim's `provider_id`."""
+    """No Node has the claim's `provider_id`.
+
+    Args:
+        message: What is wrong, and the next step.
+    """
 
 
 class DuplicateNode(_AboutProviderId):
-    """Several Nodes have the claim's `provider_id`."""
+    """Several Nodes have the claim's `provider_id`.
+
+    Args:
+        message: What is wrong, and the next step.
+    """
 
 
 class DuplicateClaim(_AboutProviderId):
-    """Several claims have the Node's `provider_id`."""
+    """Several claims have the Node's `provider_id`.
+
+    Args:
+        message: What is wrong, and the next step.
+    """
 
 
 def caused_by(error: BaseException | None, kind: type[BaseException]) -> bool:
-    """Whether the error, or any that it was raised from, is of this kind."""
+    """Say whether an error, or any that it was raised from, is of some kind.
+
+    Args:
+        error: An exception, or None.
+        kind: Its class, such as `NodeNotFound`.
+
+    Returns:
+        True if it is, and False for None.
+    """
     return error is not None and (isinstance(error, kind) or caused_by(error.__cause__, kind))
 
 
 @contextlib.contextmanager
 def ignoring(*kinds: type[BaseException]) -> Iterator[None]:
-    """As `contextlib.suppress`, but it also looks at an error's causes."""
+    """Suppress some kinds of error, also where they are the cause of another.
+
+    Args:
+        *kinds: Their classes, such as `NodeNotFound`.
+
+    Returns:
+        A context manager, like that of `contextlib.suppress`.
+    """
     try:
         yield
     except Exception as error:
@@ -63,7 +99,18 @@ def is_same_machine(one: Node, other: Node) -> bool:
 
 
 def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
-    """Every Node with the claim's provider ID. There is none until that is resolved."""
+    """Find every Node that has a claim's provider ID.
+
+    Args:
+        cluster: A live cluster or a recording.
+        claim: The claim.
+
+    Returns:
+        The nodes, by name. A claim that has not been launched has none.
+
+    Raises:
+        Unavailable: The nodes cannot be read.
+    """
     found = (
         n
         for id_ in _by_provider_id(claim)
@@ -73,6 +120,20 @@ def nodes_for(cluster: Cluster, claim: NodeClaim) -> list[Node]:
 
 
 def node_for(cluster: Cluster, claim: NodeClaim) -> Node:
+    """Find the one Node that has a claim's provider ID.
+
+    Args:
+        cluster: A live cluster or a recording.
+        claim: The claim.
+
+    Returns:
+        Its node.
+
+    Raises:
+        NodeNotFound: There is none.
+        DuplicateNode: There are several.
+        Unavailable: The nodes cannot be read.
+    """
     nodes = nodes_for(cluster, claim)
     id_ = claim.provider_id
     if not nodes:
@@ -90,6 +151,20 @@ def claims_for(cluster: Cluster, node: Node) -> list[NodeClaim]:
 
 
 def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
+    """Find the one claim that has a Node's provider ID.
+
+    Args:
+        cluster: A live cluster or a recording.
+        node: The node, as from `cluster.node(name)`.
+
+    Returns:
+        Its claim.
+
+    Raises:
+        NotFound: There is none.
+        DuplicateClaim: There are several.
+        Unavailable: The cluster has no Karpenter, or the claims cannot be read.
+    """
     claims = claims_for(cluster, node)
     id_ = node.provider_id
     if not claims:
@@ -101,7 +176,19 @@ def claim_for(cluster: Cluster, node: Node) -> NodeClaim:
 
 
 def affected_claims(cluster: Cluster, changed: Resource) -> list[ClaimKey]:
-    """The claims that a change to this pod, node or pool concerns, Machines included."""
+    """Find the claims that a change to a pod, a node or a pool concerns.
+
+    Args:
+        cluster: A live cluster or a recording.
+        changed: A pod, a node, or a pool as `owner` gives it.
+
+    Returns:
+        The keys of the claims of the pod's node, of the node, or in the pool. Machines are
+        included. A pod that has no node concerns none.
+
+    Raises:
+        Unavailable: The cluster has no Karpenter, or the claims cannot be read.
+    """
     if isinstance(changed, Pod):
         node = cluster.require(NODES).get(changed.node_name)
         return affected_claims(cluster, node) if node else []
@@ -112,19 +199,45 @@ def affected_claims(cluster: Cluster, changed: Resource) -> list[ClaimKey]:
 
 
 class OwnerKey(NamedTuple):
+    """What names a pool.
+
+    Attributes:
+        name: The pool's name. It is empty for something that is in no pool.
+        is_provisioner: Whether it is a Provisioner, and not a NodePool.
+    """
+
     name: str
     is_provisioner: bool = False
 
 
 def owner_key(item: Resource) -> OwnerKey:
-    """By which pool label is present. The name is empty with neither."""
+    """Read from its labels which pool a claim or a node belongs to.
+
+    Args:
+        item: A claim or a node.
+
+    Returns:
+        The pool's key. The NodePool's label outranks the Provisioner's.
+    """
     if NODE_POOL not in item.labels and PROVISIONER in item.labels:
         return OwnerKey(item.labels[PROVISIONER], is_provisioner=True)
     return OwnerKey(item.labels.get(NODE_POOL, ""))
 
 
 def owner(cluster: Cluster, item: Resource) -> NodePool:
-    """The NodePool of a claim or node, or its Provisioner converted to one."""
+    """Fetch the pool that a claim or a node belongs to.
+
+    Args:
+        cluster: A live cluster or a recording.
+        item: A claim or a node.
+
+    Returns:
+        Its NodePool, or its Provisioner converted to one.
+
+    Raises:
+        NotFound: It has no pool label, or the pool is gone.
+        Unavailable: The pools cannot be read.
+    """
     name, is_provisioner = owner_key(item)
     if is_provisioner and (provisioner := cluster.require(PROVISIONERS).get(name)):
         return from_provisioner(provisioner)
@@ -135,7 +248,15 @@ def owner(cluster: Cluster, item: Resource) -> NodePool:
 
 
 def with_owner(node: Node, claim: NodeClaim) -> Node:
-    """A copy of the Node that the claim owns, and no Provisioner does. Nothing is written."""
+    """Make a copy of a Node that a claim owns, and no Provisioner does. Nothing is written.
+
+    Args:
+        node: The node.
+        claim: Its new owner.
+
+    Returns:
+        The copy. If the claim owned it already, it is not added twice.
+    """
     whole = msgspec.json.decode(node.json)
     owners = [o for o in whole["metadata"].get("ownerReferences", []) if o["kind"] != "Provisioner"]
     new = {"apiVersion": claim.api_version, "kind": claim.kind, "uid": claim.uid}

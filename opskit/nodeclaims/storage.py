@@ -43,13 +43,43 @@ def of_both_kinds(read: Callable[[Kind[Any]], list[Any]]) -> list[NodeClaim]:
 
 
 def list_claims(cluster: Cluster, selector: str | None = None) -> list[NodeClaim]:
+    """List Karpenter's claims.
+
+    Args:
+        cluster: A live cluster or a recording.
+        selector: A label selector, as kubectl takes it.
+
+    Returns:
+        The NodeClaims by name, and then the Machines by name.
+
+    Raises:
+        InvalidInput: The selector is malformed.
+        Unavailable: The cluster has no Karpenter, or the claims cannot be read.
+
+    Example:
+        >>> claims = opskit.nodeclaims.list_claims(cluster, "karpenter.sh/nodepool=h100")
+        >>> claims[0].name, claims[0].status.node_name
+        ('h100-gpu-056', 'gpu-056')
+    """
     wanted = None if selector is None else parse_selector(selector)
     claims = of_both_kinds(lambda kind: cluster.require(kind).all())
     return [c for c in claims if not wanted or wanted.matches(c.labels)]
 
 
 def get(cluster: Cluster, key: ClaimKey | str) -> NodeClaim:
-    """A bare name means a NodeClaim. There is no falling back on the other kind."""
+    """Fetch one claim.
+
+    Args:
+        cluster: A live cluster or a recording.
+        key: A `ClaimKey`. A bare name means a NodeClaim, and never a Machine.
+
+    Returns:
+        The claim.
+
+    Raises:
+        NotFound: There is no such claim.
+        Unavailable: The cluster has no Karpenter, or the claims cannot be read.
+    """
     name, is_machine = ClaimKey(key) if isinstance(key, str) else key
     kind = claim_kind(is_machine)
     if found := cluster.fetch(kind, name):
@@ -59,26 +89,87 @@ def get(cluster: Cluster, key: ClaimKey | str) -> NodeClaim:
 
 
 def delete(cluster: Cluster, claim: NodeClaim) -> None:
-    """Karpenter then drains the node and ends the machine. It cannot be cancelled."""
+    """Delete a claim, so that Karpenter drains its node and ends the machine.
+
+    This cannot be cancelled. It takes no lock and checks no guard, so prefer `opskit.plan(cluster,
+    "terminate", ...)`. A newer claim of the same name is left alone.
+
+    Args:
+        cluster: A writable connection.
+        claim: The claim, as `get` returned it.
+
+    Raises:
+        InvalidInput: The claim exists only in memory.
+        ReadOnly: The connection may not write.
+        NotFound: The claim is gone.
+    """
     _require_stored(claim)
     get(cluster, claim.claim_key)
     live(cluster).api.delete(claim_kind(claim.is_machine), claim)
 
 
 def patch(cluster: Cluster, stored: NodeClaim, changed: NodeClaim) -> NodeClaim:
-    """Send the difference in metadata and spec as a merge patch. Lists are replaced whole."""
+    """Write the changes to a claim's metadata and spec, as a merge patch.
+
+    A list is replaced whole, and nothing checks that the claim is still as you read it. The shipped
+    roles do not allow this.
+
+    Args:
+        cluster: A writable connection.
+        stored: The claim as you read it.
+        changed: A copy with your changes, from `msgspec.structs.replace`.
+
+    Returns:
+        The claim as the server now has it.
+
+    Raises:
+        InvalidInput: The claim exists only in memory.
+        ReadOnly: The connection may not write.
+        NotFound: The claim is gone.
+        ApiError: The server refuses, as it does any change to the spec of a v1 claim.
+    """
     changes = _difference(to_manifest(stored), to_manifest(changed))
     changes.pop("status", None)
     return _patch(cluster, stored, changes)
 
 
 def patch_status(cluster: Cluster, stored: NodeClaim, changed: NodeClaim) -> NodeClaim:
+    """Write the changes to a claim's status, in the way that `patch` does.
+
+    Args:
+        cluster: A writable connection.
+        stored: The claim as you read it.
+        changed: A copy with your changes.
+
+    Returns:
+        The claim as the server now has it.
+
+    Raises:
+        InvalidInput: The claim exists only in memory.
+        ReadOnly: The connection may not write.
+        NotFound: The claim is gone.
+        ApiError: The server refuses.
+    """
     changes = _difference(to_manifest(stored)["status"], to_manifest(changed)["status"])
     return _patch(cluster, stored, {"status": changes}, "status")
 
 
 def update_status(cluster: Cluster, claim: NodeClaim) -> NodeClaim:
-    """Replace the whole status. Raises `Conflict` if the claim has changed since it was read."""
+    """Replace a claim's whole status. The shipped roles do not allow this.
+
+    Args:
+        cluster: A writable connection.
+        claim: The claim as you read it, with the new status.
+
+    Returns:
+        The claim as the server now has it.
+
+    Raises:
+        InvalidInput: The claim exists only in memory.
+        ReadOnly: The connection may not write.
+        NotFound: The claim is gone.
+        Conflict: The claim has changed since you read it.
+    """
     _require_stored(claim)
     return as_claim(
         live(cluster).api.replace(claim_kind(claim.is_machine), to_manifest(claim), "status")

@@ -40,16 +40,25 @@ def audit(cluster: Cluster) -> pd.DataFrame:
 
     Returns:
         A row for each claim, and for each node of a pool that has none. Problems come first.
-        `problem` lists them and `detail` explains them. `blocked_by` lists what holds up a
-        replacement or a removal: "budget", "do-not-disrupt", "PDB", "pool", "limits", "start-up",
-        "volumes", or "Karpenter" for its own word. `attrs["gaps"]` lists what could not be read.
+
+        - `claim`, `kind`, `uid`: The claim, and whether it is a NodeClaim or a Machine.
+        - `pool`, `node`, `provider_id`: Its pool, its nodes and its machine.
+        - `stage`: The last that it reached of Created, Launched, Registered and Initialized.
+        - `problem`, `detail`: What is wrong, such as "stuck" or "drifted", and the facts.
+        - `expires`: When Karpenter will replace it for its age.
+        - `blocked_by`: What holds up a replacement or a removal: "budget", "do-not-disrupt", "PDB",
+          "pool", "limits", "start-up", "volumes", or "Karpenter" for its own word.
+
+        `attrs["gaps"]` lists what could not be read.
 
     Raises:
         NotInstalled: The cluster has no Karpenter.
         Unavailable: The claims or the nodes cannot be read.
 
     Example:
-        >>> audit(cluster).query("blocked_by != ''")[["claim", "blocked_by", "detail"]]
+        >>> found = opskit.nodeclaims.audit(cluster)
+        >>> found.query("blocked_by != ''")[["claim", "problem", "blocked_by"]].values.tolist()
+        [['h100-gpu-058', 'drifted', 'budget']]
     """
     claims = list_claims(cluster)
     try:
@@ -195,7 +204,18 @@ def _unread(outlook: Outlook) -> Iterator[str]:
 
 
 def stages(cluster: Cluster) -> pd.DataFrame:
-    """The seconds that each claim spent reaching each stage, or has so far."""
+    """Show how long each claim took to become a working node.
+
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A row for each `claim` and `stage` (Launched, Registered and Initialized), up to the first
+        that is not `finished`. `seconds` is how long that stage took, or has taken so far.
+
+    Raises:
+        Unavailable: The cluster has no Karpenter, or the claims cannot be read.
+    """
     rows = (
         {"claim": claim.name, "stage": stage, "seconds": round(seconds), "finished": finished}
         for claim in list_claims(cluster)

@@ -2,7 +2,13 @@
 
 from opskit.model.holds import Reservation
 from opskit.reservations.interpreter import Interpreter, Koordinator, Preemption
-from opskit.reservations.manifests import owners_for, reservation_options
+from opskit.reservations.manifests import (
+    DEFAULT_CREATOR,
+    LABEL_CREATED_BY,
+    from_manifest,
+    owners_for,
+    reservation_options,
+)
 from opskit.reservations.predicates import (
     find_condition,
     is_available,
@@ -17,11 +23,14 @@ from opskit.reservations.predicates import (
 from opskit.reservations.tables import holds, migration_jobs
 
 __all__ = [
+    "DEFAULT_CREATOR",
+    "LABEL_CREATED_BY",
     "Interpreter",
     "Koordinator",
     "Preemption",
     "Reservation",
     "find_condition",
+    "from_manifest",
     "holds",
     "is_available",
     "is_expired",

@@ -19,9 +19,28 @@ _WAITS = {
 
 
 def holds(cluster: Cluster) -> pd.DataFrame:
-    """A row for each Reservation.
+    """List Koordinator's Reservations, and say why any of them is stuck.
 
-    `made_for` is the pod that it was modelled on, and `used_by` the one that has taken it.
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A row for each Reservation, by name.
+
+        - `reservation`, `uid`, `phase`: Which it is, and where it stands.
+        - `node`, `gpus`: Where it holds room, and for how many GPUs.
+        - `for`: Who may use it.
+        - `made_for`, `used_by`: The pod that it was modelled on, and the one that has taken it.
+        - `why`: Why it waits or has failed. Otherwise this is empty.
+        - `expires`: When its time is up.
+
+    Raises:
+        Unavailable: The cluster has no Koordinator, or Reservations cannot be read.
+
+    Example:
+        >>> table = opskit.reservations.holds(cluster).set_index("reservation")
+        >>> print(table.why["batch-inference"])
+        No node fits: ...
     """
     rows = (
         {
@@ -68,7 +87,19 @@ def explain_hold(hold: Reservation, now: datetime) -> str:
 
 
 def migration_jobs(cluster: Cluster) -> pd.DataFrame:
-    """A row for each PodMigrationJob. `new_pod` is the one that took the place of `pod`."""
+    """List Koordinator's PodMigrationJobs, and say why any of them is stuck.
+
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A row for each `job`, with its `uid` and `phase`. `pod` is the pod that it moves, `to` the
+        node that was found for it, and `new_pod` the pod that took its place. `why` says what it
+        waits for, or why it failed.
+
+    Raises:
+        Unavailable: The cluster has no Koordinator, or the jobs cannot be read.
+    """
     rows = (
         {
             "job": job.name,

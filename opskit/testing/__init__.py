@@ -1,7 +1,11 @@
-"""For testing your own runbooks. Fixtures: `pytest_plugins = ["opskit.testing.plugin"]`."""
+"""For testing your own runbooks, rules, sources and actions.
+
+The pytest plugin `opskit.testing.plugin` adds the fixtures `sandbox` and `cluster`.
+"""
 
 from opskit.sandbox.sandbox import Sandbox
-from opskit.testing.mock_csp import MockCsp, mock_csp
+from opskit.testing.conditions import new_condition
+from opskit.testing.mock_csp import MockCsp, MockCspBehavior, mock_csp
 from opskit.testing.recordings import failed_job
 
-__all__ = ["MockCsp", "Sandbox", "failed_job", "mock_csp"]
+__all__ = ["MockCsp", "MockCspBehavior", "Sandbox", "failed_job", "mock_csp", "new_condition"]

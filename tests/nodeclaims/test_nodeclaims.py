@@ -5,7 +5,7 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 import opskit
 from opskit import nodeclaims as nc
-from opskit.errors import NotCaptured, NotFound
+from opskit.errors import InvalidInput, NotCaptured, NotFound
 from opskit.model.claims import NODE_POOL, PROVISIONER, NodeClaim
 from opskit.model.decoding import from_json
 from opskit.nodeclaims.conversion import to_manifest
@@ -352,3 +352,68 @@ def test_public_samples(data, sample, stage):
     cluster = opskit.load(data / "samples" / "karpenter-nodeclaims" / f"nodeclaim-{sample}.yaml")
     (found,) = nc.audit(cluster).itertuples()
     assert (found.stage, "stuck" in found.problem) == (stage, sample != "healthy")
+
+
+def test_conditions_convert_on_their_own():
+    given = [
+        {"type": "MachineDrifted", "status": "True", "severity": "Warning", "reason": None},
+        {"type": "MachineOther", "message": "kept"},
+        {"type": "MachineLaunched", "lastTransitionTime": m.at(at(5))},
+    ]
+    converted = nc.convert_conditions(given)
+    assert [each.type for each in converted] == ["Drifted", "MachineOther", "Launched"]
+    assert (converted[0].severity, converted[1].message) == ("Warning", "kept")
+    assert converted[2].last_transition_time == at(5)
+    assert nc.convert_conditions(converted) == converted
+    assert nc.convert_conditions(None) == ()
+
+
+def test_the_kubelets_settings_and_the_class_reference_convert_on_their_own():
+    kubelet = nc.convert_kubelet(KUBELET | {"unknown": 1})
+    assert kubelet == KUBELET
+    assert kubelet["evictionHard"] is not KUBELET["evictionHard"]
+    reference = nc.convert_node_class_ref(REFERENCE)
+    assert [reference.api_version, reference.kind, reference.name] == [*REFERENCE.values()]
+    assert nc.convert_kubelet(None) is nc.convert_node_class_ref(None) is None
+
+
+@pytest.mark.parametrize(
+    ("convert", "given"),
+    [
+        (nc.from_machine, "a-name"),
+        (nc.convert_conditions, {"type": "MachineEmpty"}),
+        (nc.convert_conditions, [{"lastTransitionTime": "yesterday"}]),
+        (nc.convert_kubelet, [1]),
+        (nc.convert_node_class_ref, {"name": 5}),
+    ],
+)
+def test_a_converter_says_what_it_expected(convert, given):
+    with pytest.raises(InvalidInput, match=r"Expected a|This is not a"):
+        convert(given)
+
+
+def test_a_caller_counts_with_reasons_of_its_own():
+    ours = from_json(NodeClaim, claim("c", labels={NODE_POOL: "p"}))
+    counters = nc.LifecycleCounters()
+    counters.created(ours, "provisioning").inc(2)
+    counters.created(ours, "observed").inc()
+    counters.observe(None, ours)
+    counters.disrupted(ours, "Empty").inc()
+    counters.drifted(nc.from_machine(claim("m", kind="Machine")), "AMI").inc()
+    counters.terminated(ours, "expired").inc()
+    for counter in (counters.launched, counters.registered, counters.initialized):
+        assert counter(ours).value == 0
+    assert rows(counters.table(), "counter", "pool", "why", "count") == [
+        ("karpenter_nodeclaims_created", "p", "observed", 2),
+        ("karpenter_nodeclaims_created", "p", "provisioning", 2),
+        ("karpenter_nodeclaims_disrupted", "p", "Empty", 1),
+        ("karpenter_machines_drifted", "", "AMI", 1),
+        ("karpenter_nodeclaims_initialized", "p", "", 0),
+        ("karpenter_nodeclaims_launched", "p", "", 0),
+        ("karpenter_nodeclaims_registered", "p", "", 0),
+        ("karpenter_nodeclaims_terminated", "p", "expired", 1),
+    ]
+    with pytest.raises(InvalidInput, match="cannot rise by -1"):
+        counters.launched(ours).inc(-1)
+    with pytest.raises(InvalidInput, match="Expected a NodeClaim"):
+        counters.launched("c")

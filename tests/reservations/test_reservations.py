@@ -286,3 +286,53 @@ def test_why_a_hold_is_stuck(status, why):
 )
 def test_why_a_migration_is_stuck(status, why):
     assert why in r.migration_jobs(koordinator("PodMigrationJob", status))["why"][0]
+
+
+def stored(name):
+    container = {"name": "c", "image": "i", "env": [{"name": "KEY", "value": "hunter2"}]}
+    template = {
+        "metadata": {"annotations": {"api-token": "hunter2", "team": "ml"}},
+        "spec": {"containers": [container], "schedulerName": "nobody"},
+    }
+    return {
+        "apiVersion": "scheduling.koordinator.sh/v1alpha1",
+        "kind": "Reservation",
+        "metadata": {
+            "name": name,
+            "labels": {r.LABEL_CREATED_BY: r.DEFAULT_CREATOR},
+            "annotations": {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"},
+        },
+        "spec": {"template": template, "allocatePolicy": "Restricted", "ttl": "1h"},
+    }
+
+
+def test_a_manifest_becomes_a_record():
+    manifest = stored("h") | {"status": {"phase": "Available", "nodeName": "n"}}
+    before = copy.deepcopy(manifest)
+    made = r.from_manifest(manifest)
+    assert r.is_available(made)
+    assert made.labels == {"app.kubernetes.io/created-by": "koord-descheduler"}
+    assert made.spec.template.annotations == {"team": "ml"}
+    assert manifest == before
+
+
+@pytest.mark.parametrize("given", ["h", None, {"kind": "Pod"}, {"kind": "List", "items": []}])
+def test_only_a_reservation_becomes_one(given):
+    with pytest.raises(InvalidInput, match="Give one Reservation"):
+        r.from_manifest(given)
+
+
+def test_the_whole_object_has_what_the_record_lacks_and_no_secret(bed):
+    bed.admin.create(stored("whole"))
+    koordinator = r.Koordinator(bed.connect())
+    manifest = koordinator.manifest("whole")
+    assert manifest["spec"]["allocatePolicy"] == "Restricted"
+    assert "hunter2" not in json.dumps(manifest)
+    assert r.from_manifest(manifest).uid == koordinator.get("whole").uid
+    with pytest.raises(NotFound):
+        koordinator.manifest("another")
+
+
+def test_a_recordings_object_is_its_record():
+    koordinator = r.Koordinator(recording(stored("h")))
+    assert r.from_manifest(koordinator.manifest("h")) == koordinator.get("h")

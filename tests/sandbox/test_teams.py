@@ -100,8 +100,8 @@ def test_the_fixture(cluster):
 def test_the_runner_knows_our_action(sandbox, cluster, monkeypatch):
     monkeypatch.setattr(our_actions, "cycle_the_power", sandbox.power_cycle)
     sandbox.patch_node("gpu-045", {"metadata": {"labels": {"example.com/bmc": "true"}}})
-    plan = opskit.plan(cluster, "power-cycle", "gpu-045", reason="x")
-    submitted = plan.submit()
+    plan = opskit.plan(cluster, "power-cycle", "gpu-045", reason="x", detach=True)
+    submitted = plan.run()
     until(lambda: opskit.actions(cluster).set_index("id").state.get(submitted.id) == "succeeded")
 """
 
