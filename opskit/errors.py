@@ -45,7 +45,15 @@ class NotCaptured(Unavailable):
 
 
 class ApiError(Unavailable):
-    """The API server refused a request."""
+    """The API server refused a request.
+
+    Args:
+        message: What was refused, and the next step.
+
+    Attributes:
+        status: The HTTP status, or 0 if there was none.
+        causes: Short codes for why, such as "DisruptionBudget". There may be none.
+    """
 
     def __init__(self, message: str, status: int = 0, causes: Iterable[str] = ()) -> None:
         super().__init__(message)
@@ -54,15 +62,27 @@ class ApiError(Unavailable):
 
 
 class Forbidden(ApiError):
-    """RBAC or an admission rule said no."""
+    """RBAC or an admission rule said no.
+
+    Args:
+        message: What was refused, and the next step.
+    """
 
 
 class Conflict(ApiError):
-    """The object already exists, or changed after it was read."""
+    """The object already exists, or changed after it was read.
+
+    Args:
+        message: What was refused, and the next step.
+    """
 
 
 class Expired(ApiError):
-    """The server no longer remembers that resource version."""
+    """The server no longer remembers that resource version.
+
+    Args:
+        message: What was refused, and the next step.
+    """
 
 
 class NotFound(OpskitError, LookupError):
@@ -74,7 +94,14 @@ class ReadOnly(OpskitError):
 
 
 class ActionRefused(OpskitError):
-    """A guard stopped an action before it changed the node."""
+    """A guard stopped an action before it changed the node.
+
+    Args:
+        message: What stands in the way, and the next step.
+
+    Attributes:
+        codes: The codes of the blockers, such as "excluded".
+    """
 
     def __init__(self, message: str, codes: Iterable[str] = ()) -> None:
         super().__init__(message)

@@ -20,19 +20,37 @@ OWN = "opskit"
 
 
 class Cache(Protocol):
+    """Anything that can say which nodes and pods it holds. Implement `dump` to check your own."""
+
     def dump(self) -> Dump:
         """What it holds now."""
 
 
 @dataclass(frozen=True)
 class SchedulerLog:
-    """The latest dump in a scheduler pod's log, read anew each time. By default, the leader's."""
+    """A scheduler's cache, as the latest dump in its pod's log has it.
+
+    opskit cannot ask for a dump. Send SIGUSR2 to the scheduler's process first.
+
+    Attributes:
+        cluster: A live cluster.
+        pod: All or part of the scheduler pod's name. By default it is a pod with "scheduler" in its
+            name, and the leader if there are several.
+        namespace: Where that pod is.
+    """
 
     cluster: Cluster
     pod: str = ""
     namespace: str = "kube-system"
 
     def dump(self) -> Dump:
+        """Read the log again, and return its last complete dump, or else its last.
+
+        Raises:
+            NotFound: There is no such pod, as on a managed control plane.
+            InvalidInput: Its log holds no dump.
+            NotCaptured: The cluster is a recording.
+        """
         if not self.cluster.live:
             raise NotCaptured(
                 "A recording has no scheduler's log. Give a dump from the time of its capture."
@@ -51,7 +69,14 @@ class SchedulerLog:
 
 
 class OwnCache:
-    """The nodes and pods that this connection holds, and that its tables show."""
+    """The nodes and pods that a connection holds, and that its tables show.
+
+    Args:
+        cluster: A live cluster.
+
+    Raises:
+        InvalidInput: It is a recording, which has no cache.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         if not isinstance(cluster, LiveCluster):
@@ -59,6 +84,7 @@ class OwnCache:
         self._cluster = cluster
 
     def dump(self) -> Dump:
+        """What it holds now. That is only what the connection has had to load."""
         dump = Dump(time=self._cluster.now(), source=OWN)
         mirrors = self._cluster.cache.mirrors()
         for node in (node for m in mirrors if m.kind is NODES for node in m.store.all()):

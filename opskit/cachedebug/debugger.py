@@ -26,7 +26,18 @@ _log = logging.getLogger("opskit.cachedebug")
 
 
 class CacheDebugger:
-    """Holds a cache against the API server. With no `cache`, it is the connection's own."""
+    """Compares a cache with what the API server has.
+
+    Args:
+        cluster: A live cluster, or a recording from the time of the dump.
+        cache: A `SchedulerLog`, a `Dump` or any other `Cache`. By default it is the connection's
+            own.
+
+    Example:
+        >>> from opskit.cachedebug import CacheDebugger, SchedulerLog
+        >>> CacheDebugger(cluster, SchedulerLog(cluster)).differences().harm[0]
+        'A ghost pod holds 8 GPUs on gpu-012, which is why ... are Pending.'
+    """
 
     def __init__(self, cluster: Cluster, cache: Cache | None = None) -> None:
         self._cluster = cluster
@@ -34,10 +45,18 @@ class CacheDebugger:
         self._earlier: dict[tuple[str, ...], datetime] = {}
 
     def dump(self) -> Dump:
+        """What the cache holds now. Print it to see it in kube-scheduler's layout."""
         return self._cache.dump()
 
     def compare(self) -> tuple[Mismatch, Mismatch]:
-        """For nodes and for pods, as upstream: timing differences are not filtered out."""
+        """Make the scheduler's own comparison, and return its result for nodes and for pods.
+
+        Unlike `differences`, it does not tell lasting differences from those of timing.
+
+        Raises:
+            InvalidInput: The dump is incomplete.
+            Unavailable: The nodes, or the pods of some namespace, cannot be read.
+        """
         dump = self.dump()
         truth = self._truth()
         if dump.incomplete:
@@ -50,10 +69,25 @@ class CacheDebugger:
         )
 
     def differences(self, settle: float = 5) -> pd.DataFrame:
-        """A row for each difference: confirmed, transient (it may be timing) or explained.
+        """Find where the cache and the cluster differ, and what harm each difference does.
 
-        A transient one is confirmed when a dump taken after an earlier call still shows it. The
-        connection's own cache is given `settle` seconds to catch up, and then checked again.
+        Args:
+            settle: The seconds that the connection's own cache has to catch up. A scheduler's dump
+                is not waited for.
+
+        Returns:
+            A row for each difference, the confirmed ones first.
+
+            - `status`: "confirmed", "explained" if it is harmless, or "transient" if it may be
+              timing. A transient one is confirmed if a dump that is taken after this call still
+              shows it to the next call.
+            - `problem`: Its kind, such as "redundant pod" or "missed node".
+            - `name`, `node`, `uid`: The pod or node, the node that it concerns, and a pod's UID.
+            - `harm`: What follows from it.
+
+        Raises:
+            InvalidInput: The dump lacks most of the cluster's nodes, and so is another's.
+            Unavailable: The nodes, or the pods of some namespace, cannot be read.
         """
         found = self._check()
         if isinstance(self._cache, OwnCache):
@@ -63,7 +97,14 @@ class CacheDebugger:
         return frame(({c: getattr(each, c) for c in _COLUMNS.split()} for each in found), _COLUMNS)
 
     def listen(self) -> contextlib.ExitStack:
-        """Log a comparison and a dump on each SIGUSR2 (SIGINT on Windows), until it is closed."""
+        """Log the differences and a dump whenever this process gets SIGUSR2, or SIGINT on Windows.
+
+        Returns:
+            A context manager. Closing it puts back the earlier handler.
+
+        Raises:
+            InvalidInput: This is not the main thread, or it is a Jupyter kernel on Windows.
+        """
         number = getattr(signal, "SIGUSR2", signal.SIGINT)
         if threading.current_thread() is not threading.main_thread():
             raise InvalidInput("Only the main thread can listen for a signal. Call `differences`.")

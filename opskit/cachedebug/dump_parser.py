@@ -24,7 +24,17 @@ _NO_QUEUE = "It ends before the end of its queue."
 
 
 def parse_dumps(log: str | bytes | os.PathLike[str]) -> list[Dump]:
-    """Every dump in a log, oldest first. A `Path` is read; a string is the log itself."""
+    """Read every cache dump in a scheduler's log.
+
+    Args:
+        log: The log itself as text or bytes, or a `pathlib.Path` to it.
+
+    Returns:
+        The dumps, oldest first. There may be none.
+
+    Raises:
+        InvalidInput: The file cannot be read.
+    """
     if isinstance(log, os.PathLike):
         try:
             log = Path(log).read_bytes()
@@ -40,7 +50,24 @@ def parse_dumps(log: str | bytes | os.PathLike[str]) -> list[Dump]:
 
 
 def parse_dump(log: str | bytes | os.PathLike[str]) -> Dump:
-    """The last complete dump in a log, or else its last, which says what it lacks."""
+    """Read the latest cache dump in the log of kube-scheduler or Gödel.
+
+    Args:
+        log: The log itself as text or bytes, or a `pathlib.Path` to it.
+
+    Returns:
+        The last complete dump. If all are cut it is the last, whose `incomplete` says what it
+        lacks.
+
+    Raises:
+        InvalidInput: The file cannot be read, or the log holds no dump.
+
+    Example:
+        >>> from opskit.cachedebug import SchedulerLog, parse_dump
+        >>> text = str(SchedulerLog(cluster).dump())  # Or the output of `kubectl logs`.
+        >>> parse_dump(text).nodes["gpu-012"].gpus_requested
+        8
+    """
     if not (dumps := parse_dumps(log)):
         source = log if isinstance(log, os.PathLike) else "The text"
         like_a_path = isinstance(log, str) and bool(log) and "\n" not in log

@@ -10,16 +10,27 @@ from opskit.support.text import count
 
 @dataclass(frozen=True, slots=True)
 class CachedPod:
+    """A pod as a cache knows it.
+
+    Attributes:
+        name: Its name.
+        namespace: Its namespace.
+        uid: Its UID, by which it is compared.
+        phase: Its phase when it was cached.
+        nominated_node: The node on which it waits for preempted pods to end, if there is one.
+        version: Its resource version. Only opskit's own cache tells that.
+    """
+
     name: str
     namespace: str
     uid: str
     phase: str = ""
     nominated_node: str = ""
     version: str = ""
-    """The resource version, where the cache tells it."""
 
     @property
     def key(self) -> str:
+        """`namespace/name`."""
         return f"{self.namespace}/{self.name}"
 
     def __str__(self) -> str:
@@ -31,41 +42,64 @@ class CachedPod:
 
 @dataclass
 class CachedNode:
-    """Resources go by their Kubernetes names: `cpu` in millicores, `memory` in bytes."""
+    """A node as a cache knows it.
+
+    Resources go by their Kubernetes names, with `cpu` in millicores and `memory` in bytes.
+
+    Attributes:
+        name: Its name.
+        deleted: Whether it is only a placeholder, because the Node is gone and its pods are not.
+        requested: What the cache counts as taken, by resource.
+        allocatable: What the cache believes that it has, by resource.
+        pods: The pods on it.
+        nominated: The pods that wait for room here. They are in the queue, and not on the node.
+        version: Its resource version. Only opskit's own cache tells that.
+    """
 
     name: str
     deleted: bool = False
-    """A placeholder: the Node is gone, and its pods are not yet."""
     requested: dict[str, int] = field(default_factory=dict)
     allocatable: dict[str, int] = field(default_factory=dict)
     pods: list[CachedPod] = field(default_factory=list)
     nominated: list[CachedPod] = field(default_factory=list)
-    """Waiting for room here. They are in the queue, and not on the node."""
     version: str = ""
 
     @property
     def gpus(self) -> int:
+        """The GPUs among `allocatable`."""
         return sum(amount for name, amount in self.allocatable.items() if is_gpu(name))
 
     @property
     def gpus_requested(self) -> int:
+        """The GPUs among `requested`."""
         return sum(amount for name, amount in self.requested.items() if is_gpu(name))
 
 
 @dataclass
 class Dump:
+    """What a cache held at one moment. Print it to see it in kube-scheduler's layout.
+
+    Attributes:
+        nodes: Its nodes by name, each with its pods.
+        queue: The pods that wait for a node.
+        time: When it was taken, if the log says.
+        incomplete: What is missing from it. This is empty if it is whole.
+        source: Whose it is: "kube-scheduler", "godel-scheduler", "godel-binder" or "opskit".
+        summary: The size of each of the scheduler's queues, where it logs them.
+        logged: The scheduler's own comparison, under keys such as "missed pods".
+    """
+
     nodes: dict[str, CachedNode] = field(default_factory=dict)
     queue: list[CachedPod] = field(default_factory=list)
     time: datetime | None = None
     incomplete: str = ""
-    """What is missing from it. Empty if it is whole."""
     source: str = "kube-scheduler"
     summary: dict[str, int] = field(default_factory=dict)
     logged: dict[str, list[str]] = field(default_factory=dict)
-    """The scheduler's own comparison, under keys such as `missed pods`."""
 
     @property
     def complete(self) -> bool:
+        """Whether nothing is missing from it."""
         return not self.incomplete
 
     def dump(self) -> "Dump":

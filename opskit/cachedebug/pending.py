@@ -27,10 +27,10 @@ class Pending:
 
     Attributes:
         summary: The answer in a few sentences, which end with the scheduler's own words.
-        nodes: A row for each GPU node, or for every node if the pod asks for no GPU. `free` is its
-            free GPUs, and `fits` how many of the pods it would take. `cause` is the first thing
-            that keeps them off, or "fits". `detail` gives the facts; for a node that fits, it has
-            whatever speaks against that.
+        nodes: A row for each GPU `node`, or for every node if the pod asks for no GPU, with its
+            `rack`. `free` is its free GPUs, and `fits` how many of the pods it would take. `cause`
+            is the first thing that keeps them off, or "fits". `detail` gives the facts; for a node
+            that fits, it has whatever speaks against that.
     """
 
     summary: str
@@ -38,7 +38,7 @@ class Pending:
 
     @property
     def racks(self) -> pd.DataFrame:
-        """Free GPUs by rack and cause."""
+        """The nodes that have free GPUs, with `free` and `fits` summed by `rack` and `cause`."""
         free = self.nodes[self.nodes["free"] > 0]
         return free.groupby(["rack", "cause"], as_index=False)[["free", "fits"]].sum()
 
@@ -70,8 +70,10 @@ def explain_pending(
         Unavailable: The nodes, or the pods of some namespace, cannot be read.
 
     Example:
-        >>> why = explain_pending(cluster, "research", "mixtral-eval")
-        >>> why.nodes.query("cause != 'selector'")
+        >>> from opskit.cachedebug import SchedulerLog, explain_pending
+        >>> why = explain_pending(cluster, "research", "mixtral-eval", SchedulerLog(cluster))
+        >>> why.nodes.query("cause != 'selector'")[["node", "cause"]].values.tolist()
+        [['gpu-012', 'stale cache']]
     """
     gang = _gang(cluster, namespace, name)
     placement = Placement(cluster, gang, cache.dump() if cache else None)

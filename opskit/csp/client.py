@@ -34,7 +34,16 @@ _PROBE_SECONDS = 10
 
 
 class CspError(OpskitError):
-    """A call failed. Unless `refused` is true, the provider may have acted all the same."""
+    """A call to the provider failed.
+
+    Args:
+        message: What happened.
+
+    Attributes:
+        code: The gRPC status that the call ended with.
+        refused: Whether it is certain that the provider did nothing. Otherwise it may have acted
+            all the same, so do not send the signal again.
+    """
 
     def __init__(self, message: str, code: grpc.StatusCode, refused: bool) -> None:
         super().__init__(message)
@@ -43,7 +52,34 @@ class CspError(OpskitError):
 
 
 class CspClient:
-    """Talks to the provider directly: it takes no lock and checks no guard. Prefer `plan`."""
+    """A client of the service that reboots and terminates machines.
+
+    It talks to the provider directly, so it takes no lock and checks no guard. To repair a node,
+    prefer `opskit.plan`. No call is ever retried. Use it in a `with` statement, or call `close`.
+
+    Args:
+        ca_file: The authority that signed the provider's certificate. By default gRPC's own list of
+            public authorities is trusted.
+        server_name: The name on that certificate, if it is not the address's host.
+        token_file: A file with a bearer token. It is read again for each call.
+        tls: Whether to use TLS. By default it is on, except on loopback with no `ca_file`.
+        timeout: The seconds that each call may take.
+
+    Attributes:
+        address: The provider, as `host:port`.
+
+    Raises:
+        InvalidInput: The address is malformed, `ca_file` cannot be read, or a token would leave
+            this machine in plaintext.
+
+    Example:
+        >>> from opskit.csp import CspClient
+        >>> from opskit.testing import mock_csp
+        >>> with mock_csp() as (provider, _), CspClient(provider.address) as client:
+        ...     request = client.reboot("gpu-017")
+        ...     client.is_node_ready("gpu-017", request)
+        True
+    """
 
     def __init__(
         self,
@@ -83,13 +119,28 @@ class CspClient:
             self._channel = grpc.insecure_channel(address, options)
 
     def check(self) -> None:
-        """Raise unless the provider can be reached and takes the token. No machine is touched."""
+        """Make sure that the provider can be reached and takes the token. No machine is touched.
+
+        Raises:
+            CspError: It cannot be reached, or it refuses.
+        """
         self.preflight("", "")
 
     def preflight(self, verb: str, node: str, node_uid: str = "") -> bool:
-        """As `check`, and `opskit provider` also says whether it could do this to this node.
+        """Do as `check` does, and ask whether the provider could act on this node.
 
-        Returns True for NVSentinel's provider, which cannot be asked that.
+        Only `opskit provider` can answer that question. No machine is touched.
+
+        Args:
+            verb: "reboot" or "terminate".
+            node: The node's name.
+            node_uid: The Node's UID, as for `reboot`.
+
+        Returns:
+            Whether it is NVSentinel's provider, which could not be asked about the node.
+
+        Raises:
+            CspError: It cannot be reached, or it would refuse.
         """
         request = wire.PreflightRequest(node_name=node, verb=verb).SerializeToString()
         seconds = min(self._timeout, _PROBE_SECONDS)
@@ -123,26 +174,61 @@ class CspClient:
         return CspError(message, error.code, refused=True)
 
     def reboot(self, node: str, action: str = "", *, node_uid: str = "") -> str:
-        """Send one reboot signal and return its request id, which may be empty.
+        """Send one reboot signal. The provider answers before the machine is back.
 
-        Given `node_uid`, `opskit provider` refuses if its node of that name is another machine.
+        Args:
+            node: The node's name.
+            action: A name for the request, which is sent as `cr_name`.
+            node_uid: The Node's UID. Given it, `opskit provider` refuses if its node of that name
+                is another machine.
+
+        Returns:
+            The request's id, for `is_node_ready`. It may be empty.
+
+        Raises:
+            CspError: The call failed. Unless its `refused` is true, the machine may still reboot.
         """
         request = wire.SendRebootSignalRequest(node_name=node, cr_name=action)
         reply = self._call("SendRebootSignal", request.SerializeToString(), node_uid)
         return wire.SendRebootSignalResponse.FromString(reply).request_id
 
     def terminate(self, node: str, *, node_uid: str = "") -> str:
-        """Send one terminate signal and return its request id. `node_uid` is as for `reboot`."""
+        """Send one terminate signal, which destroys the machine.
+
+        Args:
+            node: The node's name.
+            node_uid: The Node's UID, as for `reboot`.
+
+        Returns:
+            The request's id. It may be empty.
+
+        Raises:
+            CspError: The call failed. Unless its `refused` is true, the machine may still end.
+        """
         request = wire.SendTerminateSignalRequest(node_name=node)
         reply = self._call("SendTerminateSignal", request.SerializeToString(), node_uid)
         return wire.SendTerminateSignalResponse.FromString(reply).request_id
 
     def is_node_ready(self, node: str, request_id: str) -> bool:
+        """Ask whether a machine is back from its reboot.
+
+        Args:
+            node: The node's name.
+            request_id: What `reboot` returned.
+
+        Returns:
+            The provider's own opinion. Some go by the time alone, so also compare the Node's boot
+            ID.
+
+        Raises:
+            CspError: The call failed.
+        """
         request = wire.IsNodeReadyRequest(node_name=node, request_id=request_id)
         reply = self._call("IsNodeReady", request.SerializeToString())
         return wire.IsNodeReadyResponse.FromString(reply).is_ready
 
     def close(self) -> None:
+        """Close the connection."""
         self._channel.close()
 
     def __enter__(self) -> Self:

@@ -143,13 +143,40 @@ def scan(
     *,
     nodes: Collection[str] | None = None,
 ) -> "pd.DataFrame":
-    """A row for each "failed", "warning" or "error" outcome. A healthy node has no row.
+    """Find the nodes that are broken, or that deserve a warning.
 
-    With no detectors, the built-in ones run, and those that opskit.toml names or an installed
-    package offers. With Prometheus in the settings, so does a check of its GPU and link errors.
-    With `nodes`, only those are judged. `attrs["gaps"]` lists what could not be read.
-    `attrs["not_monitored"]` names the GPU nodes that no monitor reports on, where the lack of a
-    row says little; it is empty if you give `detectors`.
+    Args:
+        cluster: A live cluster or a recording.
+        detectors: The only checks to run. By default the built-in ones run, with those that
+            `opskit.toml` names or an installed package offers, and a check of the GPU and link
+            errors in Prometheus if the settings have one.
+        nodes: The names of the only nodes to judge.
+
+    Returns:
+        A row for each finding, the failures first. A healthy node has no row.
+
+        - `node`, `detector`: Which check found it, and where. Node "*" stands for a whole check
+          that could not run.
+        - `outcome`: "failed" if the machine is at fault, "warning", or "error" if the check could
+          not judge the node.
+        - `reason`, `message`, `raw`: The problem in a word, in a sentence, and as the cluster put
+          it.
+        - `since`: When it began, if that is known.
+        - `action`: The suggested repair. If that was tried in the last 7 days, a stronger one.
+        - `xid`, `gpu_uuid`, `pci_id`: The XID and the GPUs that the cluster's words name.
+
+        `attrs["gaps"]` lists what could not be read, and `attrs["unchecked"]` says by check why it
+        had no answer. `attrs["not_monitored"]` names the GPU nodes that no monitor reports on,
+        where the lack of a row says little. It is empty if you give `detectors`.
+
+    Raises:
+        InvalidInput: One of `detectors` is not a detector, or a rule or its file is invalid.
+        Unavailable: The nodes cannot be read.
+
+    Example:
+        >>> found = opskit.scan(cluster, nodes=["gpu-039", "gpu-040"])
+        >>> found[["node", "xid", "action"]].values.tolist()
+        [['gpu-039', 119, 'gpu-reset']]
     """
     return findings(cluster, detectors, [nodes] if isinstance(nodes, str) else nodes).table()
 

@@ -152,7 +152,28 @@ class _Pack(Strict, frozen=True):
 
 
 def load_rules(path: str | os.PathLike[str]) -> list[Rule]:
-    """The rules of one pack, each compiled and checked against its examples."""
+    """Read a rule file, compile each rule, and check it against its examples.
+
+    Args:
+        path: The YAML file.
+
+    Returns:
+        The rules. Each is a `Detector`, and so can be passed to `scan`.
+
+    Raises:
+        InvalidInput: The file cannot be read, or has a key that is not known.
+        InvalidRule: A rule does not compile, disagrees with an example, or has another's name.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> rule = "{name: ours, expression: node.metadata.name == 'gpu-040'}"
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "rules.yaml")
+        ...     _ = path.write_text(f"rules: [{rule}]")
+        ...     rules = opskit.load_rules(path)
+        >>> opskit.scan(cluster, rules).node.tolist()
+        ['gpu-040']
+    """
     return list(_parse(read_text(Path(path)), str(path)))
 
 

@@ -12,33 +12,67 @@ from opskit.model.gaps import Gap
 
 
 class Meaning(StrEnum):
-    """What an observation implies. Verdicts go by this, and never by its words."""
+    """What an observation implies. Verdicts go by this, and never by its words.
+
+    A source of your own mostly needs `FAULT`, `WORKLOAD`, `ENVIRONMENT`, `NETWORK`, `DISRUPTION`
+    and `NOTE`.
+
+    Attributes:
+        FAULT: A device or the machine reports its own failure.
+        SETUP: A driver or runtime that does not work: one machine's fault, or everyone's
+            configuration.
+        LINK: One of the machine's own network ports went down.
+        LINK_UP: Such a port came back.
+        DOWN: The node stopped being Ready.
+        RETURN: The node became Ready, so it had been down.
+        REBOOT: The node was rebooted.
+        GONE: The Node has been deleted, or its name is now another machine's.
+        NOTICE: Someone announced that they would take the node away.
+        REPAIR: A health agent set about repairing the node, so that agent had found a fault.
+        ACTION: A person acted on the node.
+        MISSING_GPU: The node has fewer GPUs left than the job held there.
+        SHARED: The job held only some of the node's GPUs. With a time, another job's pod failed
+            there then.
+        WORKLOAD: The job's own code or settings are at fault.
+        ENVIRONMENT: Something that the job depends on is at fault, such as storage or its image.
+        NETWORK: The network between the machines is at fault.
+        DISRUPTION: Someone or something stopped the job on purpose.
+        STUCK: A rank never reached the point at which the others wait, or cannot leave an earlier
+            one.
+        SLOW: A rank lags behind its peers, in a job that runs on.
+        AMBIGUOUS: A crash that bad code and a bad machine can both cause.
+        PEER: A peer closed or refused a connection.
+        UNREACHABLE: A peer gave no answer over TCP.
+        FABRIC: A peer's adapter gave no answer over RDMA, which it does even when its process
+            hangs.
+        TIMEOUT: A pod gave up waiting for the other ranks.
+        STOPPED: Something outside told a pod to stop.
+        EXIT: A pod failed, and this says nothing about why.
+        LOST: The control plane gave the pod up along with its node.
+        FOUND_DEAD: The kubelet came back and found the pod dead.
+        REJECTED: The kubelet could not hand over the pod's devices.
+        LOOP: The pod fails again soon after each restart.
+        HINT: It points at a pod, but may be of another run. It is a lead only where there is no
+            other.
+        PROGRESS: The job got work done, so it outlived whatever it logged before.
+        LOG_END: A log was read, and this is its last line.
+        NOTE: It is shown, and decides nothing.
+    """
 
     # About a machine.
     FAULT = "fault"
-    """A device or the machine reports its own failure."""
     SETUP = "setup"
-    """A driver or runtime that does not work: one machine's fault, or everyone's configuration."""
     LINK = "link"
-    """One of the machine's own network ports went down."""
     LINK_UP = "link-up"
     DOWN = "down"
-    """It stopped being Ready."""
     RETURN = "return"
-    """It became Ready, so it had been down."""
     REBOOT = "reboot"
     GONE = "gone"
-    """Its Node has been deleted, or its name is now another machine's."""
     NOTICE = "notice"
-    """Someone announced that they would take it away."""
     REPAIR = "repair"
-    """A health agent set about repairing it, so that agent had found a fault."""
     ACTION = "action"
-    """A person acted on it."""
     MISSING_GPU = "missing-gpu"
-    """It has fewer GPUs left than the job held there."""
     SHARED = "shared"
-    """The job held only some of its GPUs. With a time: another job's pod failed there then."""
 
     # Causes that need no broken machine.
     WORKLOAD = "workload"
@@ -46,41 +80,25 @@ class Meaning(StrEnum):
     NETWORK = "network"
     DISRUPTION = "disruption"
     STUCK = "stuck"
-    """A rank never reached the point at which the others wait, or cannot leave an earlier one."""
     SLOW = "slow"
-    """A rank lags behind its peers, in a job that runs on."""
 
     # Symptoms, which say where to look.
     AMBIGUOUS = "ambiguous"
-    """A crash that bad code and a bad machine can both cause."""
     PEER = "peer"
-    """A peer closed or refused a connection."""
     UNREACHABLE = "unreachable"
-    """A peer gave no answer over TCP."""
     FABRIC = "fabric"
-    """A peer's adapter gave no answer over RDMA, which it does even when its process hangs."""
     TIMEOUT = "timeout"
-    """It gave up waiting for the other ranks."""
     STOPPED = "stopped"
-    """Something outside told it to stop."""
     EXIT = "exit"
-    """It failed, and this says nothing about why."""
     LOST = "lost"
-    """The control plane gave the pod up along with its node."""
     FOUND_DEAD = "found-dead"
-    """The kubelet came back and found the pod dead."""
     REJECTED = "rejected"
-    """The kubelet could not hand over the pod's devices."""
     LOOP = "loop"
-    """The pod fails again soon after each restart."""
 
     # Neither.
     HINT = "hint"
-    """It points at a pod, but may be of another run. It is a lead only where there is no other."""
     PROGRESS = "progress"
-    """The job got work done, so it outlived whatever it logged before."""
     LOG_END = "log-end"
-    """A log was read, and this is its last line."""
     NOTE = "note"
 
 
@@ -178,7 +196,20 @@ class Window:
 
 @runtime_checkable
 class EvidenceSource(Protocol):
-    """Implement these two to bring your own evidence to `investigate`."""
+    """A system of your own that `investigate` asks. Anything with these two members is one.
+
+    Example:
+        >>> from opskit.evidence import Meaning, Observation
+        >>> class Power:
+        ...     name = "power"
+        ...
+        ...     def observe(self, reader, attempt, window):
+        ...         where = {"node": "gpu-054", "time": window.failed_at}
+        ...         yield Observation("power", "psu", Meaning.FAULT, "A supply failed", **where)
+        >>> why = opskit.investigate(cluster, "research", "vision-train", sources=[Power()])
+        >>> print(why.verdict, why.suspects.node[0])
+        node gpu-054
+    """
 
     @property
     def name(self) -> str:
@@ -187,7 +218,16 @@ class EvidenceSource(Protocol):
     def observe(
         self, reader: Reader, attempt: Attempt, window: Window
     ) -> Iterable[Observation | Gap]:
-        """What it saw of the attempt, and what it could not look at.
+        """Say what your system saw of one attempt of a job.
 
-        An exception becomes a gap, and the verdict goes on with what was yielded before it.
+        An exception becomes a gap, and the verdict goes on with what was yielded before it. Nothing
+        limits the time that this takes, so give your requests a timeout.
+
+        Args:
+            reader: The cluster, read-only.
+            attempt: The attempt, with its `nodes` and `pods`.
+            window: The time that it took up.
+
+        Returns:
+            An `Observation` for each thing that was seen, and a `Gap` for what could not be read.
         """

@@ -211,13 +211,20 @@ class _File(Strict, frozen=True):
 
 
 def load_signatures(path: str | os.PathLike[str]) -> list[Signature]:
-    """The signatures of one YAML file, each compiled and checked against its examples.
+    """Read a signature file, compile each pattern, and check it against its examples.
 
     `investigate` loads the files that it is given by itself. Call this to test a file.
 
+    Args:
+        path: The YAML file.
+
+    Returns:
+        Its signatures, in order.
+
     Raises:
         InvalidInput: The file cannot be read, or has a key that is not known.
-        InvalidRule: A pattern does not compile, or disagrees with one of its examples.
+        InvalidRule: A pattern does not compile or disagrees with an example, or two signatures have
+            one code.
     """
     return list(_parse(read_text(Path(path).expanduser()), str(path)))
 

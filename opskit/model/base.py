@@ -64,28 +64,37 @@ def is_true(conditions: Iterable[Condition], type_: str) -> bool:
 
 
 class Resource(Record, frozen=True):
-    """A top-level API object."""
+    """A top-level API object.
+
+    Attributes:
+        metadata: Its name, labels, owners and times, without annotations that look like secrets.
+    """
 
     metadata: Metadata = Metadata()
 
     @property
     def name(self) -> str:
+        """Its name, without the namespace."""
         return self.metadata.name
 
     @property
     def namespace(self) -> str:
+        """Its namespace. That of a cluster-scoped object is empty."""
         return self.metadata.namespace
 
     @property
     def uid(self) -> str:
+        """What tells it from an earlier or later object of the same name."""
         return self.metadata.uid
 
     @property
     def labels(self) -> dict[str, str]:
+        """Its labels. Do not change them, since the connection's cache shares the dict."""
         return self.metadata.labels
 
     @property
     def annotations(self) -> dict[str, str]:
+        """Its annotations, without those that look like secrets."""
         return self.metadata.annotations
 
     @property
@@ -96,10 +105,12 @@ class Resource(Record, frozen=True):
 
     @property
     def terminating(self) -> bool:
+        """Whether it has been deleted, and waits for a finalizer or its grace period."""
         return self.metadata.deletion_timestamp is not None
 
     @property
     def controller(self) -> Reference | None:
+        """The owner that controls it, with `kind`, `name` and `uid`, or None."""
         return next((owner for owner in self.metadata.owner_references if owner.controller), None)
 
     def __repr__(self) -> str:

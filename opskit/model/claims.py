@@ -16,7 +16,12 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
 
 class ClaimKey(NamedTuple):
-    """A Machine and a NodeClaim may share a name."""
+    """What names a claim. A Machine and a NodeClaim may share a name.
+
+    Attributes:
+        name: The object's name.
+        is_machine: Whether it is a Machine.
+    """
 
     name: str
     is_machine: bool = False
@@ -61,6 +66,20 @@ class ClaimStatus(Record, frozen=True):
 
 
 class NodeClaim(Resource, frozen=True):
+    """Karpenter's request for one machine: a NodeClaim, or a Machine in a NodeClaim's terms.
+
+    It is frozen. Make a changed copy with `msgspec.structs.replace`.
+
+    Attributes:
+        metadata: Its name, labels, owners and times, without annotations that look like secrets.
+        api_version: The version that it was read as, such as "karpenter.sh/v1".
+        kind: "NodeClaim" or "Machine".
+        spec: What was asked for: `taints`, `startup_taints`, `requirements`, `resources`,
+            `node_class_ref`, `kubelet`, `expire_after` and `termination_grace_period`.
+        status: What came of it: `node_name`, `provider_id`, `image_id`, `capacity`, `allocatable`,
+            `conditions` and `last_pod_event_time`.
+    """
+
     api_version: str = ""
     kind: str = ""
     spec: ClaimSpec = ClaimSpec()
@@ -68,17 +87,28 @@ class NodeClaim(Resource, frozen=True):
 
     @property
     def is_machine(self) -> bool:
+        """Whether it is stored as a Machine."""
         return self.kind == "Machine"
 
     @property
     def claim_key(self) -> ClaimKey:
+        """Its name and kind, for `get`."""
         return ClaimKey(self.name, self.is_machine)
 
     @property
     def provider_id(self) -> str:
+        """The cloud's name for its machine. It is empty until the machine is launched."""
         return self.status.provider_id
 
     def condition(self, type_: str) -> Condition | None:
+        """Find one of its conditions.
+
+        Args:
+            type_: Such as "Launched" or "Drifted". A Machine's have lost their prefix.
+
+        Returns:
+            The condition, whatever its status, or None.
+        """
         return find_condition(self.status.conditions, type_)
 
 

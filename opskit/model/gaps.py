@@ -7,7 +7,16 @@ from opskit.errors import Forbidden, NotCaptured, Unavailable
 
 
 class Cause(StrEnum):
-    """Why a source could not be read, or not all of it."""
+    """Why a source could not be read, or not all of it.
+
+    Attributes:
+        FORBIDDEN: Your role may not read it.
+        NOT_CAPTURED: The recording does not hold it.
+        PARTIAL: Only some of it was read, or could be used.
+        STALE: What was read may be out of date.
+        UNREACHABLE: The server gave no usable answer.
+        UNREADABLE: A file, an answer or a team's own code could not be used.
+    """
 
     FORBIDDEN = "forbidden"
     NOT_CAPTURED = "not captured"

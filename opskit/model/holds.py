@@ -48,28 +48,39 @@ class ReservationStatus(Record, frozen=True):
 
 
 class Reservation(Resource, frozen=True):
+    """Koordinator's hold on some of a node's capacity, which only certain pods may use.
+
+    Attributes:
+        spec: Its `template` (the pod that it is sized for), `owners`, `ttl` and `expires`.
+        status: Its `phase`, `node_name`, `conditions` and `current_owners`.
+    """
+
     spec: ReservationSpec = ReservationSpec()
     status: ReservationStatus = ReservationStatus()
 
     @property
     def phase(self) -> str:
+        """ "Pending", "Waiting", "Available", "Succeeded" or "Failed". At first it is empty."""
         return self.status.phase
 
     @property
     def conditions(self) -> tuple[Condition, ...]:
+        """Its conditions, which are of the types "Scheduled" and "Ready"."""
         return self.status.conditions
 
     @property
     def owners(self) -> tuple[ReservationOwner, ...]:
+        """Who may use it. A pod has to match one of these."""
         return self.spec.owners
 
     @property
     def node_name(self) -> str:
-        """The node that it was scheduled to."""
+        """The node that it was scheduled to. It is empty until then."""
         return self.status.node_name
 
     @property
     def bound_pod(self) -> Reference | None:
+        """The first pod that uses it, with `namespace`, `name` and `uid`, or None."""
         return next(iter(self.status.current_owners), None)
 
     @property
@@ -79,15 +90,17 @@ class Reservation(Resource, frozen=True):
 
     @property
     def preempted_pods(self) -> tuple[Reference, ...]:
+        """The pods that were preempted for it. With Koordinator itself there are none."""
         return ()
 
     @property
     def gpus(self) -> int:
+        """How many GPUs it asks for."""
         return self.spec.template.gpus
 
     @property
     def expiry(self) -> datetime | None:
-        """The earlier of `ttl` and `expires`. A TTL of zero turns both off."""
+        """When it expires: the earlier of `ttl` and `expires`. A TTL of zero turns both off."""
         ttl = parse_duration(self.spec.ttl)
         created = self.metadata.creation_timestamp
         if ttl is not None and not ttl:

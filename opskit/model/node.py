@@ -40,6 +40,15 @@ class NodeStatus(Record, frozen=True):
 
 
 class Node(Resource, frozen=True):
+    """A Kubernetes Node, frozen as it was read.
+
+    Attributes:
+        spec: Its `provider_id`, `unschedulable` and `taints`.
+        status: Its `capacity`, `allocatable`, `conditions`, `addresses` and `node_info`.
+        json: The whole object as JSON, for any other field. Annotations that look like secrets are
+            left out.
+    """
+
     spec: NodeSpec = NodeSpec()
     status: NodeStatus = NodeStatus()
     json: bytes = field(default=b"", name="opskit.dev/json")
@@ -47,10 +56,12 @@ class Node(Resource, frozen=True):
 
     @property
     def ready(self) -> bool:
+        """Whether its condition `Ready` is True. Unknown counts as not ready."""
         return is_true(self.status.conditions, "Ready")
 
     @property
     def cordoned(self) -> bool:
+        """Whether it is marked unschedulable, by anyone."""
         return self.spec.unschedulable
 
     @property
@@ -60,10 +71,12 @@ class Node(Resource, frozen=True):
 
     @property
     def boot_id(self) -> str:
+        """What its kernel calls the present boot. It changes with each reboot."""
         return self.status.node_info.boot_id
 
     @property
     def provider_id(self) -> str:
+        """The cloud's name for its machine. On bare metal it may be empty."""
         return self.spec.provider_id
 
     @property
@@ -73,12 +86,29 @@ class Node(Resource, frozen=True):
 
     @property
     def gpu_capacity(self) -> int:
+        """The GPUs in its capacity, healthy or not."""
         return count_gpus(self.status.capacity)
 
     def condition(self, type_: str) -> Condition | None:
+        """Find one of its conditions.
+
+        Args:
+            type_: Such as "Ready".
+
+        Returns:
+            The condition, with `status`, `reason`, `message` and `last_transition_time`, or None.
+        """
         return find_condition(self.status.conditions, type_)
 
     def tainted(self, key: str) -> bool:
+        """Say whether it has a taint.
+
+        Args:
+            key: The taint's key.
+
+        Returns:
+            True if it has that key, with any value and any effect.
+        """
         return any(taint.key == key for taint in self.spec.taints)
 
 

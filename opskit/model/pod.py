@@ -176,24 +176,36 @@ def _gpus_among(resources: tuple[str, ...]) -> frozenset[str]:
 
 
 class Pod(Resource, frozen=True):
+    """A Kubernetes Pod, frozen as it was read. Its env and commands are never read.
+
+    Attributes:
+        spec: What decides where it can run, such as `containers` with their `resources`,
+            `node_selector`, `tolerations` and `affinity`.
+        status: Its `phase`, `reason`, `message`, `pod_ip`, `start_time`, `conditions` and
+            `container_statuses`, among others.
+    """
+
     spec: PodSpec = PodSpec()
     status: PodStatus = PodStatus()
 
     @property
     def node_name(self) -> str:
-        """Empty until the pod is bound."""
+        """The node that it is bound to. It is empty until then."""
         return self.spec.node_name
 
     @property
     def phase(self) -> str:
+        """ "Pending", "Running", "Succeeded", "Failed" or "Unknown"."""
         return self.status.phase
 
     @property
     def finished(self) -> bool:
+        """Whether it has succeeded or failed, and so takes up no room on its node."""
         return self.status.phase in ("Succeeded", "Failed")
 
     @property
     def ready(self) -> bool:
+        """Whether its condition `Ready` is True."""
         return is_true(self.status.conditions, "Ready")
 
     @property
@@ -213,6 +225,7 @@ class Pod(Resource, frozen=True):
 
     @property
     def gpus(self) -> int:
+        """How many GPUs it requests, of any maker. Those of a DRA claim are not counted."""
         asked: tuple[str, ...] = ()
         for container in self.spec.containers + self.spec.init_containers:
             asked = (*asked, *container.resources.requests, *container.resources.limits)
@@ -220,7 +233,15 @@ class Pod(Resource, frozen=True):
         return sum(devices(name, self.request(name)) for name in names) if names else 0
 
     def request(self, resource: str) -> Decimal:
-        """What the scheduler counts: the larger of steady state and start-up, plus overhead."""
+        """Work out how much of a resource the scheduler counts for it.
+
+        Args:
+            resource: Such as "cpu" or "nvidia.com/gpu".
+
+        Returns:
+            The larger of what it needs to start and to run, plus its overhead. CPU is in cores, and
+            memory in bytes.
+        """
         sidecars = startup = Decimal(0)
         for container in self.spec.init_containers:
             if container.restart_policy == "Always":
@@ -236,4 +257,12 @@ class Pod(Resource, frozen=True):
         return amount + quantity(self.spec.overhead.get(resource, "0"))
 
     def condition(self, type_: str) -> Condition | None:
+        """Find one of its conditions.
+
+        Args:
+            type_: Such as "PodScheduled".
+
+        Returns:
+            The condition, with `status`, `reason`, `message` and `last_transition_time`, or None.
+        """
         return find_condition(self.status.conditions, type_)
