@@ -64,9 +64,8 @@ class CacheDebugger:
         own = isinstance(self._cache, OwnCache)
         pods = [pod for pod in truth.pods.values() if own or not pod.finished]
         nodes = {name: node for name, node in dump.nodes.items() if not (own and node.deleted)}
-        return compare_nodes(truth.nodes.values(), nodes), compare_pods(
-            pods, dump.queue, dump.nodes
-        )
+        of_nodes = compare_nodes(truth.nodes.values(), nodes)
+        return of_nodes, compare_pods(pods, dump.queue, dump.nodes)
 
     def differences(self, settle: float = 5) -> pd.DataFrame:
         """Find where the cache and the cluster differ, and what harm each difference does.
@@ -137,7 +136,8 @@ class CacheDebugger:
         pause = 0.1
         deadline = time.monotonic() + seconds
         while lasting:
-            time.sleep(max(min(pause := 2 * pause, deadline - time.monotonic()), 0))
+            pause *= 2
+            time.sleep(max(min(pause, deadline - time.monotonic()), 0))
             found = self._check()
             lasting &= {each.identity for each in found}
             if time.monotonic() >= deadline:

@@ -65,10 +65,10 @@ class Comparison:
     def _predates(self, moment: datetime | None) -> str:
         """Confirmed if it happened well before the dump, so that the cache should have known."""
         taken = self.dump.time
-        datable = moment and taken and taken < self.truth.time + _SETTLED and not self._own
-        return (
-            CONFIRMED if datable and moment and taken and moment < taken - _SETTLED else TRANSIENT
-        )
+        if self._own or moment is None or taken is None:
+            return TRANSIENT
+        is_plausible = taken < self.truth.time + _SETTLED  # A log's zone may not be UTC.
+        return CONFIRMED if is_plausible and moment < taken - _SETTLED else TRANSIENT
 
     def _cached_pod(self, node: CachedNode | None, pod: CachedPod) -> Iterator[Difference]:
         real = self.truth.pods.get(pod.uid)
@@ -144,12 +144,12 @@ class Comparison:
             return []
         free = real.gpus - self._used[node.name]
         believed = node.gpus - node.gpus_requested
+        queued = filter(None, (self.truth.pods.get(pod.uid) for pod in self.dump.queue))
         return sorted(
             pod.key
-            for waiting in self.dump.queue
-            if (pod := self.truth.pods.get(waiting.uid)) and not pod.node_name
-            if believed < pod.gpus <= free and self._fits(pod, real, free)
-            if (said := pod.condition("PodScheduled")) and "Insufficient" in said.message
+            for pod in queued
+            if believed < pod.gpus <= free and _is_refused_for_room(pod)
+            if self._fits(pod, real, free)
         )
 
     def _fits(self, pod: Pod, node: Node, free_gpus: int) -> bool:
@@ -208,14 +208,18 @@ class Comparison:
             return TRANSIENT, "Tables lack it."
         if pod.node_name:
             held = f"Its {count(pod.gpus, 'GPU')}" if pod.gpus else "Its room"
-            return self._predates(
-                _bound_at(pod)
-            ), f"{held} on {pod.node_name} may be given out twice."
+            harm = f"{held} on {pod.node_name} may be given out twice."
+            return self._predates(_bound_at(pod)), harm
         if self.dump.source.startswith("godel"):
             return EXPLAINED, "Gödel holds an unbound pod in only one of its parts."
         if scheduler not in self.schedulers:
             return EXPLAINED, f"It waits for another scheduler, {scheduler}."
         return TRANSIENT, "It is in no queue, so it would never be scheduled."
+
+
+def _is_refused_for_room(pod: Pod) -> bool:
+    refusal = pod.condition("PodScheduled")
+    return not pod.node_name and refusal is not None and "Insufficient" in refusal.message
 
 
 def _bound_at(pod: Pod) -> datetime | None:

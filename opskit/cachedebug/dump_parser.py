@@ -111,8 +111,9 @@ class _Parser:
             self._begin_queue(self._dump, text, line)
         self._counts(line)
         if text.startswith(_WITH_ENTRIES):
-            for value in (line.text, *line.values.values()):
-                for part in value.split("\n") if isinstance(value, str) else ():
+            texts = (value for value in line.values.values() if isinstance(value, str))
+            for value in (line.text, *texts):
+                for part in value.split("\n"):
                     self._body(part.strip(), line)
         self._close_if_whole(line)
         return None
@@ -140,8 +141,10 @@ class _Parser:
 
     def _counts(self, line: Line) -> None:
         """Gödel announces how many nodes and pods will follow."""
-        for key, value in line.values.items() if self._dump else ():
-            if self._dump and _is_number(str(value)):
+        if self._dump is None:
+            return
+        for key, value in line.values.items():
+            if _is_number(str(value)):
                 if key in ("numberOfNodes", "numNodes"):
                     self._promised.append(("nodes", int(str(value)), self._dump.nodes))
                 elif key in ("numberOfPods", "numPendingPods"):

@@ -134,9 +134,12 @@ def fewer_adapters(
     cluster: Reader, fleet: Found[Node], nodes: list[Node]
 ) -> Iterator[DetectionResult]:
     """A warning, because one type of machine can be launched with more adapters or fewer."""
-    own = [(node, there) for node in nodes if (there := adapters(node.status.capacity))]
+    installed = ((node, adapters(node.status.capacity)) for node in nodes)
+    own = [(node, there) for node, there in installed if there]
+    if not own:
+        return
     counts: dict[object, Counter[int]] = defaultdict(Counter)
-    for key, peers in fleet.store.groups(_by_adapters).items() if own else ():
+    for key, peers in fleet.store.groups(_by_adapters).items():
         sort, name, number = cast(tuple[Sort, str, int], key)
         counts[sort, name][number] = len(peers)
     for node, there in own:

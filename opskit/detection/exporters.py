@@ -61,9 +61,12 @@ def exported(reader: Reader, nodes: Sequence[Node], *, is_all: bool) -> Exported
 
 def _repairs(reader: Reader, found: list[Trouble], is_all: bool) -> dict[str, float]:
     """By node, when it was last booted or repaired."""
+    if not found:
+        return {}
     times = {each.series.node: 0.0 for each in found}
     times |= {each.series.node: each.seen for each in found if each.signal is Signal.BOOT}
-    for journal in journals_of_nodes(reader, None if is_all else times)[0] if times else ():
+    journals, _ = journals_of_nodes(reader, None if is_all else times)
+    for journal in journals:
         name = journal.node.name
         ended = journal.completion_time
         if name in times and ended and journal.signal and journal.state is State.SUCCEEDED:

@@ -89,7 +89,13 @@ class Finding:
     def row(self) -> Row:
         faults = self.faults
         return {
-            **{name: getattr(self, name) for name in _COLUMNS.split()[:7]},
+            "node": self.node,
+            "detector": self.detector,
+            "outcome": self.outcome,
+            "reason": self.reason,
+            "message": self.message,
+            "since": self.since,
+            "action": self.action,
             "xid": next((xid for fault in faults for xid in fault.xids), None),
             "gpu_uuid": ",".join(dict.fromkeys(u for fault in faults for u in fault.uuids)),
             "pci_id": ",".join(dict.fromkeys(p for fault in faults for p in fault.pci_ids)),
@@ -261,7 +267,8 @@ def _run_check(
     kind, select, check = CHECKS[name]
     try:
         read = cluster.require(kind, only=select(only) if select and only is not None else None)
-        found = [f for r in check(cluster, read, nodes) if (f := _finding(name, r.node_name, r))]
+        results = check(cluster, read, nodes)
+        found = list(filter(None, (_finding(name, each.node_name, each) for each in results)))
     except NotInstalled:
         return
     except NotCaptured as error:

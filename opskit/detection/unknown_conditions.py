@@ -64,7 +64,9 @@ class UnknownConditions:
         self._spreads: dict[tuple[Sort, str], _Spread] = {}
         types = {c.type for node in nodes for c in node.status.conditions if _may_be_unknown(c)}
         types = {each for each in types if not any(rule.names(each) for rule in rules)}
-        for node in nodes if types else ():
+        if not types:
+            return
+        for node in nodes:
             sort = sort_of(node)
             for condition in node.status.conditions:
                 if condition.type in types:
@@ -75,7 +77,8 @@ class UnknownConditions:
             lookup = self._fleet.lookup
             among = sort if len(lookup(_by_sort, sort)) > 1 else sort.roughly()
             peers = len(lookup(_by_sort, among))
-            held = {s: found for s in _STATUSES if (found := lookup(_by_status, (among, type_, s)))}
+            by_status = {each: lookup(_by_status, (among, type_, each)) for each in _STATUSES}
+            held = {status: found for status, found in by_status.items() if found}
             holders = {status: len(found) for status, found in held.items()}
             unusual = _unusual(type_, held, peers, alike=among == sort)
             self._spreads[sort, type_] = _Spread(peers, holders, unusual, among == sort)

@@ -36,7 +36,6 @@ class _Entry(msgspec.Struct):
 
 class _Group(msgspec.Struct):
     ranks: str | list[int] = ""
-    desc: str = ""
 
 
 class _File(msgspec.Struct):

@@ -116,7 +116,8 @@ def removal_times(
     ]
     times = {node.name: node.metadata.deletion_timestamp for node in tainted}
     karpenters = {node.provider_id: node.name for node in tainted if NODE_POOL in node.labels}
-    for claim in reader.read(NODE_CLAIMS).all() if karpenters else ():
+    claims = reader.read(NODE_CLAIMS).all() if karpenters else []
+    for claim in claims:
         if name := karpenters.get(claim.provider_id):
             chosen = claim.condition("DisruptionReason")
             known = (

@@ -83,12 +83,12 @@ def journal_as_text(text: bytes) -> bytes:
     """`journalctl -o json` as `-o short-iso` prints it. Anything else stays as it is."""
     if b'"__REALTIME_TIMESTAMP"' not in text[: 2**16]:
         return text
-    lines = (
-        f"{time.isoformat()} {row.get('_HOSTNAME', 'localhost')} kernel: {row.get('MESSAGE')}\n"
-        for row in _rows(text)
-        if row.get("_TRANSPORT", "kernel") == "kernel"
-        if (time := _time(row.get("__REALTIME_TIMESTAMP")))
-    )
+    lines = []
+    for row in _rows(text):
+        time = _time(row.get("__REALTIME_TIMESTAMP"))
+        if time and row.get("_TRANSPORT", "kernel") == "kernel":
+            host = row.get("_HOSTNAME", "localhost")
+            lines.append(f"{time.isoformat()} {host} kernel: {row.get('MESSAGE')}\n")
     return "".join(lines).encode(errors="replace") or text
 
 

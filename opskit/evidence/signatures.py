@@ -148,7 +148,8 @@ class Signatures:
         place = self._set.first_match(data)
         end = 0 if place is None else compile_pattern(self._each[place][1]).search(data).end()
         begin = end - MOST_QUOTED // 2 if end > MOST_QUOTED - 50 else 0
-        return "…" * bool(begin) + data[begin:].decode(errors="ignore")
+        rest = data[begin:].decode(errors="ignore")
+        return f"…{rest}" if begin else rest
 
     def last_progress(self, text: bytes, end: int) -> int | None:
         """Where the last line that shows progress begins, before `end`."""
@@ -185,7 +186,8 @@ def _near(text: bytes, begin: int, match: int, stop: int) -> bytes:
     """The line, with its timestamp and prefixes but without the bars that ran into it."""
     cut = max(text.rfind(b"\r", begin, match) + 1, match - _AROUND, begin)
     head = text[begin : min(begin + 40, cut)].partition(b" ")[0] + b" " if cut > begin else b""
-    return head * head[:4].isdigit() + text[cut : min(stop, match + _AROUND)].rstrip(b"\r")
+    stamp = head if head[:4].isdigit() else b""
+    return stamp + text[cut : min(stop, match + _AROUND)].rstrip(b"\r")
 
 
 class Vocabulary:

@@ -100,7 +100,8 @@ class _Files:
 
 def _default_paths() -> list[Path]:
     names = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
-    return [path for name in names if name and (path := Path(name).expanduser()).is_file()]
+    paths = (Path(name).expanduser() for name in names if name)
+    return [path for path in paths if path.is_file()]
 
 
 def read_document(path: Path) -> Json:

@@ -95,11 +95,10 @@ class Devices:
     def _nodes_where(
         self, metrics: Iterable[_Metric], test: Callable[[Expressions, Signal], str]
     ) -> dict[_Metric, set[str]]:
-        requests = {
-            metric: queries.instant(test(expressions, metric.signal), self._end)
-            for metric in metrics
-            if (expressions := self._expressions(metric, self._hosts.names))
-        }
+        requests = {}
+        for metric in metrics:
+            if expressions := self._expressions(metric, self._hosts.names):
+                requests[metric] = queries.instant(test(expressions, metric.signal), self._end)
         found = self._session.gather(requests)
         return {metric: set(self._spelling(metric, rows)) for metric, rows in found.items()}
 
@@ -163,11 +162,11 @@ class Devices:
     def _points(self, wanted: _Nodes) -> list[Series]:
         nodes = {metric: set(each) for metric, each in wanted.items()}
         grids = {metric: self._grid(metric.signal, len(nodes[metric])) for metric in nodes}
-        requests = {
-            metric: queries.over(expressions.points(times.step, len(nodes[metric])), times)
-            for metric, times in grids.items()
-            if (expressions := self._expressions(metric, nodes[metric]))
-        }
+        requests = {}
+        for metric, times in grids.items():
+            if expressions := self._expressions(metric, nodes[metric]):
+                query = expressions.points(times.step, len(nodes[metric]))
+                requests[metric] = queries.over(query, times)
         found = self._session.gather(requests)
         return [
             series

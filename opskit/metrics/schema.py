@@ -93,7 +93,8 @@ def spellings(
     session: Session, names: frozenset[str], hosts: Hosts, start: float, end: float
 ) -> dict[Exporter, Spelling]:
     """How each exporter's series knew these nodes in that time. It may have changed meanwhile."""
-    witnesses = {each: name for each in Exporter if (name := _witness(each, names))}
+    candidates = {exporter: _witness(exporter, names) for exporter in Exporter}
+    witnesses = {exporter: name for exporter, name in candidates.items() if name}
     found = _spellings(session, witnesses, hosts, hosts.names, start, end)
     by_address = (Exporter.DCGM, Exporter.NODE)
     lacking = {n for each in by_address if each in found for n in hosts.names - found[each].keys()}

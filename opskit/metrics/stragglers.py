@@ -168,8 +168,10 @@ def _by_clock(activity: Activity, steady: np.ndarray) -> list[Straggler]:
     if np.isnan(power.now).all() and not _is_narrow(activity, low, changed=True):
         low = changed
     level = np.where(changed, clock.before, level)
+    if 2 * low.sum() > activity.in_use.sum():  # Most of the job is no straggler.
+        return []
     found = []
-    for row in map(int, np.flatnonzero(low)) if 2 * low.sum() <= activity.in_use.sum() else ():
+    for row in map(int, np.flatnonzero(low)):
         sign = Sign.HOT if hotter[row] else Sign.CAPPED
         found.append(clock.straggler(row, sign, level[row]))
     return found

@@ -106,7 +106,8 @@ def troubles(series: Iterable[Series], *, is_whole: bool = True) -> list[Trouble
         if signal is Signal.XID:
             # Only where the Xid was read too does its absence mean anything.
             read_from = min(part.start for part in parts) + _SILENCE
-            heard_at = (point for each in heard[device] * is_whole for point in _points(each))
+            witnesses = heard[device] if is_whole else []
+            heard_at = (point for each in witnesses for point in _points(each))
             alive = sorted(point for point in heard_at if point.time - point.step >= read_from)
             its_boots = [time for node, time in boots if node == device[0]]
             found += _xids(parts[0], _joined(parts), alive, its_boots)

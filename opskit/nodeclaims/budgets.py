@@ -73,7 +73,7 @@ def next_gap(budgets: Sequence[Budget], moment: datetime) -> datetime | None:
     if len(schedules) < len(budgets):
         return None
     for _ in range(_MOST_WINDOWS):
-        ends = [end for schedule in schedules if (end := schedule.window_end(moment))]
+        ends = list(filter(None, (schedule.window_end(moment) for schedule in schedules)))
         if not ends:
             return moment
         moment = max(ends)

@@ -106,7 +106,8 @@ def _events(reader: Reader, attempt: Attempt, members: list[Member]) -> list[Eve
     space = attempt.namespace
     subjects = {("Pod", member.pod.name) for member in members}
     subjects |= {(owner.kind.name, owner.workload.name) for owner in attempt.owners}
-    subjects |= {(c.kind, c.name) for member in members if (c := member.pod.controller)}
+    controllers = filter(None, (member.pod.controller for member in members))
+    subjects |= {(each.kind, each.name) for each in controllers}
     in_its_namespace = reader.read(kinds.EVENTS, space)
     of_nodes = reader.read(kinds.NODE_EVENTS)
     events = [e for s in sorted(subjects) for e in in_its_namespace.lookup(by_subject, (space, *s))]

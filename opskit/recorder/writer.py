@@ -86,7 +86,8 @@ class Writer:
             )
             path = self._folder.write(name, contents)
             _log.log(logging.DEBUG if old else logging.INFO, "Wrote %s", path)
-            unsettled += [attempt] * (now < last + SETTLED)
+            if now < last + SETTLED:
+                unsettled.append(attempt)
         return unsettled
 
     def _take_in(

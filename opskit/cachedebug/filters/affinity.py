@@ -52,7 +52,9 @@ class PodAffinityFilter:
         for term in self._apart:
             if self._selects(self._pod, term, other):
                 self._repel(term, node, f"The pod must keep away from {other.key}")
-        for term in other.spec.affinity.pod_anti_affinity.required if other.spec.affinity else ():
+        if other.spec.affinity is None:
+            return
+        for term in other.spec.affinity.pod_anti_affinity.required:
             if self._selects(other, term, self._pod):
                 self._repel(term, node, f"The anti-affinity of {other.key} keeps the pod away")
 

@@ -39,8 +39,9 @@ class Nodes:
             members[member.pod.node_name].append(member)
         yield from history.gaps
         yield from _missing(history, attempt)
-        for name in () if self._many else history.not_monitored.intersection(attempt.nodes):
-            yield Observation(NAME, NOT_MONITORED, Meaning.NOTE, NOT_MONITORED, node=name)
+        if not self._many:
+            for name in history.not_monitored.intersection(attempt.nodes):
+                yield Observation(NAME, NOT_MONITORED, Meaning.NOTE, NOT_MONITORED, node=name)
         for name in attempt.nodes:
             yield from history.gaps_of(name)
             yield from _of_own_node(history, name, members[name])

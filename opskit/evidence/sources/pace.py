@@ -151,7 +151,7 @@ def _hang(activity: Activity, stall: Stall) -> Iterator[Observation]:
 
 def _lag(activity: Activity, straggler: Straggler) -> Observation:
     gpu = activity.gpus[straggler.row]
-    (cause, advice) = _SLOW[straggler.sign]
+    cause, advice = _SLOW[straggler.sign]
     own = straggler.own
     peers = straggler.peers
     differs = {

@@ -26,7 +26,9 @@ def sharing(
     }
     replaced = {each.node for each in seen if each.meaning is Meaning.GONE}
     on_node: dict[str, list[Member]] = {name: [] for name in sorted(suspect - replaced - {""})}
-    for member in attempt.members if on_node else ():
+    if not on_node:
+        return
+    for member in attempt.members:
         on_node.get(member.pod.node_name, []).append(member)
     for name, members in on_node.items():
         if not members or not all(map(_states_its_gpus, members)):

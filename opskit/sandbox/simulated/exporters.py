@@ -74,7 +74,8 @@ class PodLife:
 
 def gpu_uuid(node: str, index: int) -> str:
     """GPU 3 is the one that the sandbox's monitors speak of."""
-    return f"GPU-{stable_id(f'{node}/gpu' + f'-{index}' * (index != 3))}"
+    seed = f"{node}/gpu" if index == 3 else f"{node}/gpu-{index}"
+    return f"GPU-{stable_id(seed)}"
 
 
 def address(node: str, network: int = 0) -> str:
@@ -129,10 +130,12 @@ class Scrapes:
         holders = holders if site.maps_pods else {}
         free = ~np.any([np.zeros(len(self.times), dtype=bool), *holders.values()], axis=0)
         for key, held in {**holders, "": free}.items():
+            if not held.any():
+                continue
             namespace, _, pod = key.partition("/")
             workload = {"namespace": namespace, "pod": pod, "container": "main"} if key else {}
             labels = _stored(own | workload, scrape, site.honor_labels)
-            for name, values in metrics.items() if held.any() else ():
+            for name, values in metrics.items():
                 if name != XID:
                     self.add(name, labels, values, held)
                     continue
@@ -166,7 +169,7 @@ class Scrapes:
     def pod(self, life: PodLife) -> None:
         namespace, _, name = life.key.partition("/")
         times = self.times
-        (kind, owner) = life.owner
+        kind, owner = life.owner
         there = (times >= life.created) & (times < life.gone)
         started = life.created + 20
         bound = there & (times >= started)

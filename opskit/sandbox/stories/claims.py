@@ -43,10 +43,11 @@ def provision(admin: Admin, now: datetime) -> None:
     admin.create({"kind": "NodePool", "metadata": m.metadata(_POOL), "spec": spec})
     for number in range(56, 64):
         admin.patch("Node", name(number), {"metadata": {"labels": {NODE_POOL: _POOL}}})
-    drifted = [m.condition("Drifted", "True", "NodeClassDrift")]
+    conditions = {number: stages(number) for number in range(56, 63)}
+    conditions[58].append(m.condition("Drifted", "True", "NodeClassDrift"))
     admin.create_all(
-        claim(name(n), stages(n) + drifted * (n == 58), "6h" if n == 59 else "720h")
-        for n in range(56, 63)
+        claim(name(number), each, "6h" if number == 59 else "720h")
+        for number, each in conditions.items()
     )
     lost = m.condition("Registered", "Unknown", "NodeNotFound", "Node not registered with cluster")
     admin.create(claim("lost", [stages(0)[0], lost]))
