@@ -6,19 +6,19 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from opskit.cachedebug.answer import Answer
 from opskit.cachedebug.caches import Cache
+from opskit.cachedebug.node_fits import NodeFits
 from opskit.cachedebug.placement import DEFAULT_SCHEDULER, Placement
 from opskit.cachedebug.refusal import refusal_of
 from opskit.cluster.base import Cluster
 from opskit.errors import NotFound, did_you_mean
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.pod import Pod
 from opskit.model.quantity import is_gpu
 from opskit.support.frames import frame
 from opskit.support.text import count, name_list
 
-_SAID_ELSEWHERE = (Cause.STALE_CACHE, Cause.SCHEDULER, Cause.FITS)
+_SAID_ELSEWHERE = (FitCause.STALE_CACHE, FitCause.SCHEDULER, FitCause.FITS)
 
 
 @dataclass(frozen=True, repr=False)
@@ -78,20 +78,20 @@ def explain_pending(
     gang = _gang(cluster, namespace, name)
     placement = Placement(cluster, gang, cache.dump() if cache else None)
     nodes = [node for node in placement.nodes if node.gpu_capacity or not gang[0].gpus]
-    answer = Answer(placement, nodes)
+    fits = NodeFits(placement, nodes)
     rows = (
         {
             "node": node.name,
             "rack": cluster.config.topology.rack(node),
             "free": placement.free_gpus(node),
-            "fits": verdict.pods,
-            "cause": verdict.cause.value,
-            "detail": verdict.detail,
+            "fits": limit.pods,
+            "cause": limit.cause.value,
+            "detail": limit.detail,
         }
-        for node, verdict in zip(nodes, answer.verdicts.values(), strict=True)
+        for node, limit in zip(nodes, fits.by_node.values(), strict=True)
     )
     table = frame(rows, "node rack free fits cause detail")
-    return Pending(" ".join(_summary(placement, table, answer)), table)
+    return Pending(" ".join(_summary(placement, table, fits)), table)
 
 
 def _gang(cluster: Cluster, namespace: str, name: str) -> list[Pod]:
@@ -134,22 +134,22 @@ def _placed(pods: Sequence[Pod]) -> str:
     )
 
 
-def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Iterator[str]:
+def _summary(placement: Placement, table: pd.DataFrame, fits: NodeFits) -> Iterator[str]:
     pod = placement.pod
     waiting = len(placement.gang)
     yield f"Waiting: {count(waiting, 'pod')} of {count(pod.gpus, 'GPU')}."
     if pod.gpus:
         free = count(int(table["free"].sum()), "GPU")
-        yield f"{free} free, with room for {answer.room} of these pods."
-        yield from _by_cause("Free GPUs out of reach", answer, table["free"])
+        yield f"{free} free, with room for {fits.room} of these pods."
+        yield from _by_cause("Free GPUs out of reach", fits, table["free"])
     else:
-        yield f"There is room for {answer.room} of these pods."
-        yield from _by_cause("Nodes out of reach", answer, [1] * len(table))
-    if not answer.room:
-        yield from _example(answer, table["free"])
+        yield f"There is room for {fits.room} of these pods."
+        yield from _by_cause("Nodes out of reach", fits, [1] * len(table))
+    if not fits.room:
+        yield from _example(fits, table["free"])
     if missing := placement.offered_nowhere:
         yield f"No node advertises {name_list(missing)}."
-    yield from answer.notes
+    yield from fits.notes
     if nominated := pod.status.nominated_node_name:
         yield f"It is nominated for {nominated}, where the pods that it displaces must end first."
     if gates := [gate.name for gate in pod.spec.scheduling_gates]:
@@ -158,25 +158,25 @@ def _summary(placement: Placement, table: pd.DataFrame, answer: Answer) -> Itera
         yield "It is being deleted, so no scheduler is trying."
     elif placement.refusal:
         yield f"The scheduler says: {placement.refusal.text}."
-    elif answer.room >= waiting:
+    elif fits.room >= waiting:
         scheduler = pod.spec.scheduler_name or DEFAULT_SCHEDULER
         yield f"No scheduler has refused it. If it stays so, see whether {scheduler} is running."
 
 
-def _by_cause(title: str, answer: Answer, weights: Iterable[int]) -> Iterator[str]:
+def _by_cause(title: str, fits: NodeFits, weights: Iterable[int]) -> Iterator[str]:
     blocked = Counter[str]()
-    for verdict, weight in zip(answer.verdicts.values(), weights, strict=True):
-        if weight and verdict.cause is not Cause.FITS:
-            blocked[verdict.cause] += weight
+    for limit, weight in zip(fits.by_node.values(), weights, strict=True):
+        if weight and limit.cause is not FitCause.FITS:
+            blocked[limit.cause] += weight
     if blocked:
         yield f"{title}: {', '.join(f'{n} by {cause}' for cause, n in blocked.most_common())}."
 
 
-def _example(answer: Answer, free: Iterable[int]) -> Iterator[str]:
+def _example(fits: NodeFits, free: Iterable[int]) -> Iterator[str]:
     """The facts for a node that came closest. Its cause alone names no resource, label or taint."""
-    gpus = dict(zip(answer.verdicts, free, strict=True))
+    gpus = dict(zip(fits.by_node, free, strict=True))
     closest = max(
-        answer.verdicts.items(),
+        fits.by_node.items(),
         key=lambda each: (_progress(each[1]), gpus[each[0]]),
         default=None,
     )
@@ -184,7 +184,7 @@ def _example(answer: Answer, free: Iterable[int]) -> Iterator[str]:
         yield f"On {closest[0]}: {closest[1].detail}."
 
 
-def _progress(verdict: Limit) -> int:
+def _progress(limit: Limit) -> int:
     """Causes are weighed in their order. Another kind of GPU is as far off as another pool."""
-    other_kind = verdict.cause is Cause.OTHER_RESOURCES and is_gpu(verdict.resource)
-    return 1 if other_kind else 2 * list(Cause).index(verdict.cause)
+    other_kind = limit.cause is FitCause.OTHER_RESOURCES and is_gpu(limit.resource)
+    return 1 if other_kind else 2 * list(FitCause).index(limit.cause)

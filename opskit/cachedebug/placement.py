@@ -11,7 +11,7 @@ from opskit.cachedebug.filters.affinity import PodAffinityFilter
 from opskit.cachedebug.filters.spread import SpreadFilter
 from opskit.cachedebug.refusal import refusal_of
 from opskit.cluster.reader import Reader, gpus_in_use
-from opskit.model.fit import Cause, Limit, obstacles
+from opskit.model.fit import FitCause, Limit, obstacles
 from opskit.model.holds import Reservation
 from opskit.model.kinds import RESERVATIONS
 from opskit.model.node import Node
@@ -22,7 +22,7 @@ from opskit.support.text import name_list
 DEFAULT_SCHEDULER = "default-scheduler"
 _USUAL_SLOTS = 110
 # In kube-scheduler's order, what comes before the count of resources.
-_BEFORE_RESOURCES = (Cause.CORDON, Cause.TAINT, Cause.SELECTOR, Cause.HOST_PORT)
+_BEFORE_RESOURCES = (FitCause.CORDON, FitCause.TAINT, FitCause.SELECTOR, FitCause.HOST_PORT)
 
 
 class _Residents(NamedTuple):
@@ -61,7 +61,7 @@ class Placement:
             return vgpus.free_cards(node, self._residents.bound[node.name])
         return max(node.gpus - self._gpus_used[node.name], 0)
 
-    def verdict(self, node: Node) -> Limit:
+    def limit(self, node: Node) -> Limit:
         """The first rule that keeps the pod off the node, or else how many copies fit."""
         return _tightest(self.limits(node))
 
@@ -84,7 +84,7 @@ class Placement:
         room = {node.name: self._room_alone(node) for node in self.nodes}
         groups = Counter[tuple[str | None, ...]]()
         for node in self.nodes:
-            groups[affinity.group_of(node)] += self.verdict(node).pods
+            groups[affinity.group_of(node)] += self.limit(node).pods
         # Pods that want one another follow the first, so it goes where most can follow.
         nodes = sorted(self.nodes, key=lambda node: -groups[affinity.group_of(node)])
         placed = 0
@@ -101,10 +101,13 @@ class Placement:
         return min(placed, len(self.gang))
 
     @property
-    def weighed(self) -> set[Cause]:
+    def weighed(self) -> set[FitCause]:
         """The causes that have been looked for. A scheduler may add spreading of its own."""
-        applies = {Cause.SPREAD: self._spread.applies, Cause.POD_AFFINITY: self._affinity.applies}
-        return {cause for cause in Cause if applies.get(cause, True)}
+        applies = {
+            FitCause.SPREAD: self._spread.applies,
+            FitCause.POD_AFFINITY: self._affinity.applies,
+        }
+        return {cause for cause in FitCause if applies.get(cause, True)}
 
     @property
     def not_weighed(self) -> list[str]:
@@ -152,11 +155,11 @@ class Placement:
             occupants += [hold.spec.template for hold in holds]
             detail = f"Held by {name_list(hold.name for hold in holds)}"
             for limit in self._room_beside(node, occupants):
-                yield limit._replace(cause=Cause.RESERVATION, detail=detail)
+                yield limit._replace(cause=FitCause.RESERVATION, detail=detail)
         if nominated := self._residents.nominated[node.name]:
             detail = f"Its room is promised to {name_list(pod.key for pod in nominated)}"
             for limit in self._room_beside(node, [*occupants, *nominated]):
-                yield limit._replace(cause=Cause.NOMINATED, detail=detail)
+                yield limit._replace(cause=FitCause.NOMINATED, detail=detail)
 
     def _room_beside(self, node: Node, occupants: Sequence[Pod]) -> Iterator[Limit]:
         free = self.free_gpus(node)
@@ -164,7 +167,7 @@ class Placement:
         for name in sorted(vgpus.SHARE_SIZES & wanted.keys() - node.status.allocatable.keys()):
             if name not in self._counted_by_scheduler:
                 detail = f"It has registered no cards to share, which {name} calls for"
-                yield Limit(0, Cause.VGPU, detail, name)
+                yield Limit(0, FitCause.VGPU, detail, name)
         yield from resources.limits(wanted, node, occupants, free)
         yield from resources.shared_gpu_limits(self.pod, node, occupants)
         yield from vgpus.limits(self.pod, node, occupants, max(_USUAL_SLOTS, len(self.gang)))
@@ -217,7 +220,7 @@ def _tightest(limits: Iterable[Limit]) -> Limit:
         if not limit.pods:
             return limit
         allowed.append(limit.pods)
-    return Limit(min(allowed, default=_USUAL_SLOTS), Cause.FITS, "")
+    return Limit(min(allowed, default=_USUAL_SLOTS), FitCause.FITS, "")
 
 
 def _residents(pods: Iterable[Pod], gang: Sequence[Pod]) -> _Residents:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from opskit.model.fit import Cause
+from opskit.model.fit import FitCause
 from opskit.model.pod import Pod
 
 _MOST_CHARACTERS = 600
@@ -17,14 +17,14 @@ _BETWEEN_REASONS = re.compile(r", (?=\d{1,9} )")
 _COUNTED = re.compile(r"(\d{1,9}) (.*)")
 _INSUFFICIENT = re.compile(r"Insufficient (\S+)")
 _WORDS = {
-    Cause.SELECTOR: r"node\(s\) didn't (match (Pod's )?node|satisfy plugin\(s\) \[NodeAffinity\])",
-    Cause.CORDON: r"node\(s\) were unschedulable",
-    Cause.TAINT: r"node\(s\) had (untolerated )?taint",
-    Cause.POD_SLOTS: r"Too many pods|node\(s\) pod number exceeded",
-    Cause.OTHER_RESOURCES: r"Insufficient \S+$|node\(s\) resource fit failed",
-    Cause.HOST_PORT: r"node\(s\) didn't have free ports",
-    Cause.SPREAD: r"node\(s\) didn't match pod topology spread",
-    Cause.POD_AFFINITY: r"node\(s\) didn't (match pod|satisfy existing pods) (anti-)?affinity",
+    FitCause.SELECTOR: r"node\(s\) didn't (match (Pod's )?node|satisfy plugin\(s\) \[NodeAffinity\])",
+    FitCause.CORDON: r"node\(s\) were unschedulable",
+    FitCause.TAINT: r"node\(s\) had (untolerated )?taint",
+    FitCause.POD_SLOTS: r"Too many pods|node\(s\) pod number exceeded",
+    FitCause.OTHER_RESOURCES: r"Insufficient \S+$|node\(s\) resource fit failed",
+    FitCause.HOST_PORT: r"node\(s\) didn't have free ports",
+    FitCause.SPREAD: r"node\(s\) didn't match pod topology spread",
+    FitCause.POD_AFFINITY: r"node\(s\) didn't (match pod|satisfy existing pods) (anti-)?affinity",
 }
 
 
@@ -40,7 +40,7 @@ class Reason(NamedTuple):
     nodes: int | None = None
 
     @property
-    def cause(self) -> Cause | None:
+    def cause(self) -> FitCause | None:
         """None for what opskit knows nothing of, such as volumes, quotas and extenders."""
         return next((cause for cause, words in _WORDS.items() if re.match(words, self.text)), None)
 
@@ -72,7 +72,7 @@ class Refusal:
     def insufficient(self) -> set[str]:
         return {reason.resource for reason in self.reasons if reason.resource}
 
-    def beyond(self, weighed: Collection[Cause]) -> list[Reason]:
+    def beyond(self, weighed: Collection[FitCause]) -> list[Reason]:
         return [reason for reason in self.reasons if reason.cause not in weighed]
 
 

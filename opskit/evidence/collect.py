@@ -18,7 +18,7 @@ from opskit.evidence.observations import EvidenceSource, Meaning, Observation, W
 from opskit.evidence.signatures import MOST_QUOTED, Vocabulary, load_signatures, vocabulary
 from opskit.evidence.sources.attached import Attached
 from opskit.evidence.sources.logs import Logs, Sample
-from opskit.evidence.sources.metrics import CaseFiles, Metrics
+from opskit.evidence.sources.metrics import CaseFiles, MetricsSource
 from opskit.evidence.sources.nodes import Nodes
 from opskit.evidence.sources.pods import Pods
 from opskit.evidence.sources.shared_nodes import sharing
@@ -68,7 +68,7 @@ class Collector:
         if extras.attach:
             self._sources.append(Attached(words, extras.attach))
         self._sources.append(CaseFiles())
-        self.metrics = Metrics()
+        self.metrics = MetricsSource()
         self._logs = Logs(words)
         self._teams = [*map(as_source, extras.sources), *installed]
 

@@ -12,7 +12,7 @@ _EQUAL_SIZES = ("ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER_BASE", "REDUCE_SC
 _POINT_TO_POINT = ("SEND", "RECV", "RECVANYSOURCE", "COALESCED")
 
 
-class Wait(NamedTuple):
+class CollectiveWait(NamedTuple):
     line: Observation
     fields: dict[str, str]
 
@@ -28,18 +28,18 @@ class Wait(NamedTuple):
         return operation, self.fields.get("size", "") if operation in _EQUAL_SIZES else ""
 
 
-def compare_waits(waits: list[Wait]) -> Iterator[Observation]:
+def compare_waits(waits: list[CollectiveWait]) -> Iterator[Observation]:
     timed_out = [wait for wait in waits if "sequence" in wait.fields]
     yield from _mismatched([w for w in timed_out if w.call[0] not in _POINT_TO_POINT])
     yield from _idle([wait for wait in waits if "enqueued" in wait.fields], timed_out)
 
 
-def _mismatched(waits: list[Wait]) -> Iterator[Observation]:
+def _mismatched(waits: list[CollectiveWait]) -> Iterator[Observation]:
     # The line names no group, and groups count alike. So only the whole world is compared: there,
     # a rank's number within the group is its global one.
     if any(wait.line.rank != int(wait.fields["member"]) for wait in waits):
         return
-    by_number: dict[str, list[Wait]] = defaultdict(list)
+    by_number: dict[str, list[CollectiveWait]] = defaultdict(list)
     for wait in waits:
         by_number[wait.fields["sequence"]].append(wait)
     for number, together in by_number.items():
@@ -60,7 +60,7 @@ def _words(call: tuple[str, str]) -> str:
     return f"{call[0]} of {call[1]}" if call[1] else call[0]
 
 
-def _idle(waits: list[Wait], timed_out: list[Wait]) -> Iterator[Observation]:
+def _idle(waits: list[CollectiveWait], timed_out: list[CollectiveWait]) -> Iterator[Observation]:
     """The counters are of one group, so they tell something only where most ranks wait in it."""
     waiting = {wait.line.rank for wait in timed_out}
     idle = [

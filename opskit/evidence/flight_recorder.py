@@ -55,7 +55,7 @@ class Call(NamedTuple):
 
 
 @dataclass
-class Dump:
+class RankDump:
     """What one rank's file says, by the name of each process group."""
 
     members: dict[str, list[int]] = field(default_factory=dict)
@@ -95,7 +95,7 @@ def ranks_of_the_like(names: Iterable[str], dumps: Iterable[str]) -> set[int]:
     return {int(found[1]) for found in map(_RANK_IN_NAME.search, like) if found}
 
 
-def read_dump(name: str, data: bytes, pickles: PickleReader) -> Dump:
+def read_dump(name: str, data: bytes, pickles: PickleReader) -> RankDump:
     try:
         plain = pickles.as_json(data) if is_pickle(data) else data
         file = msgspec.json.decode(plain, type=_File, strict=False)
@@ -103,7 +103,7 @@ def read_dump(name: str, data: bytes, pickles: PickleReader) -> Dump:
         raise InvalidInput(
             f"{name} is not a flight-recorder dump that can be read ({error}). Copy it again."
         ) from None
-    dump = Dump()
+    dump = RankDump()
     for group, config in file.pg_config.items():
         dump.members[group] = [int(rank) for rank in re.findall(r"\d{1,7}", str(config.ranks))]
     for entry in file.entries:
@@ -114,7 +114,7 @@ def read_dump(name: str, data: bytes, pickles: PickleReader) -> Dump:
     return dump
 
 
-def _add(dump: Dump, entry: _Entry) -> None:
+def _add(dump: RankDump, entry: _Entry) -> None:
     backend, _, operation = entry.profiling_name.rpartition(":")
     unfinished = entry.state != "completed"
     dump.busy |= unfinished and backend != "gloo"
@@ -143,7 +143,7 @@ def _add(dump: Dump, entry: _Entry) -> None:
 
 
 def judge_dumps(
-    dumps: dict[int, Dump], damaged: set[int], life: Lifetime
+    dumps: dict[int, RankDump], damaged: set[int], life: Lifetime
 ) -> Iterator[Observation | Gap]:
     """A volume keeps the dumps of earlier runs, wherever this one wrote none over them."""
     dated = {rank: dump.written for rank, dump in dumps.items() if dump.written}
@@ -171,7 +171,7 @@ def judge_dumps(
     yield Observation(NAME, "dumps-read", Meaning.NOTE, text)
 
 
-def _compare(dumps: dict[int, Dump], damaged: set[int]) -> Iterator[Observation | Gap]:
+def _compare(dumps: dict[int, RankDump], damaged: set[int]) -> Iterator[Observation | Gap]:
     """Ranks are joined by the name of their group, since its id is each process's own."""
     members: dict[str, set[int]] = defaultdict(set)
     for rank, dump in dumps.items():
@@ -198,7 +198,9 @@ def _compare(dumps: dict[int, Dump], damaged: set[int]) -> Iterator[Observation 
         yield Observation(NAME, "dumps-agree", Meaning.NOTE, text, advice=advice)
 
 
-def _compare_group(group: str, ranks: set[int], dumps: dict[int, Dump]) -> Iterator[Observation]:
+def _compare_group(
+    group: str, ranks: set[int], dumps: dict[int, RankDump]
+) -> Iterator[Observation]:
     calls = {
         rank: dumps[rank].waiting[group]
         for rank in ranks & dumps.keys()

@@ -7,7 +7,7 @@ from functools import partial
 
 from opskit.discovery.attempts import Attempt, Member, started
 from opskit.discovery.directory import Directory, ranks_in
-from opskit.evidence.collectives import Wait, compare_waits
+from opskit.evidence.collectives import CollectiveWait, compare_waits
 from opskit.evidence.log_times import (
     FLUSH,
     Lifetime,
@@ -46,7 +46,7 @@ class LogScanner:
     signatures: Signatures
     attempt: Attempt
     directory: Directory
-    _waits: list[Wait] = field(default_factory=list)
+    _waits: list[CollectiveWait] = field(default_factory=list)
 
     def scan(
         self, source: str, member: Member, text: bytes, *, ended: bool
@@ -103,7 +103,7 @@ class LogScanner:
                 continue
             if observed.meaning in _SHADOWING:
                 troubled[process] = observed.time
-            self._waits += Wait.from_fields(observed, hit.match.fields)
+            self._waits += CollectiveWait.from_fields(observed, hit.match.fields)
             for each in self._about_named_ranks(observed, hit):
                 key = (
                     each.code,

@@ -76,14 +76,14 @@ class Signature(Strict, frozen=True):
         )
 
 
-class Match(NamedTuple):
+class LineMatch(NamedTuple):
     signature: Signature
     fields: dict[str, str]
     """The pattern's named groups."""
 
 
 class Hit(NamedTuple):
-    match: Match
+    match: LineMatch
     line: str
     start: int
     """Where its line begins in the text."""
@@ -101,7 +101,7 @@ class Signatures:
         progress = [p for each, p in self._each if each.meaning is Meaning.PROGRESS]
         self._progress = _any_of(progress)
 
-    def match(self, line: str | bytes) -> Match | None:
+    def match(self, line: str | bytes) -> LineMatch | None:
         data = line if isinstance(line, bytes) else " ".join(line.split()).encode(errors="replace")
         if (place := self._first_match(data)) is None:
             return None
@@ -110,7 +110,7 @@ class Signatures:
         if (compiled := compile_pattern(pattern)).groupindex:
             named = compiled.search(data).groupdict().items()
             fields = {name.decode(): text.decode(errors="replace") for name, text in named if text}
-        return Match(signature, fields)
+        return LineMatch(signature, fields)
 
     def search(
         self, text: bytes, start: int = 0, end: int | None = None, *, most: int | None = None

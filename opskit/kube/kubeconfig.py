@@ -20,7 +20,7 @@ _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "toke
 _MERGE = "Keep each kubeconfig in a file of its own, and list them all in KUBECONFIG."
 
 
-class Place(NamedTuple):
+class EntryLocation(NamedTuple):
     """Where an entry of a kubeconfig is written."""
 
     path: Path
@@ -35,7 +35,7 @@ class Target:
     namespace: str
     cluster: Json = field(repr=False)
     user: Json = field(repr=False)
-    user_place: Place | None = None
+    user_place: EntryLocation | None = None
 
     @property
     def server(self) -> str:
@@ -81,12 +81,12 @@ class _Files:
         names = ", ".join(self._names("context")) or "none"
         raise InvalidInput(f"The kubeconfig has no current context. Choose one (it has: {names}).")
 
-    def pick(self, section: str, name: str) -> tuple[Json, Place]:
+    def pick(self, section: str, name: str) -> tuple[Json, EntryLocation]:
         for path, document in self._documents.items():
             if found := entries(document, section, path).get(name):
                 if any(other != found[0] for other in found):
                     raise InvalidInput(f"{path} has two {section}s named {name!r}. Remove one.")
-                place = Place(path.absolute(), name)
+                place = EntryLocation(path.absolute(), name)
                 return _anchored(_checked(found[0], section, place), place.path.parent), place
         raise InvalidInput(
             f"There is no {section} {name!r} in {', '.join(map(str, self._documents))}."
@@ -127,7 +127,7 @@ def entries(document: Json, section: str, path: Path) -> dict[str, list[Json]]:
     return named
 
 
-def _checked(entry: Json, section: str, place: Place) -> Json:
+def _checked(entry: Json, section: str, place: EntryLocation) -> Json:
     try:
         return dict(msgspec.convert(without_nulls(entry), SECTIONS[section], strict=False))
     except msgspec.ValidationError as error:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from opskit.metrics import labels as spelt
 from opskit.metrics import queries, schema
 from opskit.metrics.labels import Hosts
-from opskit.metrics.queries import Expressions, Grid, Sample
+from opskit.metrics.queries import Expressions, ResultRow, TimeGrid
 from opskit.metrics.series import SCANNED_SERIES, Ask, Series, Topic
 from opskit.metrics.signals import (
     ACTIVITY,
@@ -102,7 +102,7 @@ class Devices:
         found = self._session.gather(requests)
         return {metric: set(self._spelling(metric, rows)) for metric, rows in found.items()}
 
-    def _spelling(self, metric: _Metric, rows: list[Sample]) -> schema.Spelling:
+    def _spelling(self, metric: _Metric, rows: list[ResultRow]) -> schema.Spelling:
         exporter = SOURCES[metric.signal].exporter
         return schema.spelling(exporter, (row.metric for row in rows), self._hosts)
 
@@ -152,7 +152,7 @@ class Devices:
             nodes[metric] = set(spelling)
         return nodes
 
-    def _strangers(self, found: Mapping[_Metric, list[Sample]]) -> bool:
+    def _strangers(self, found: Mapping[_Metric, list[ResultRow]]) -> bool:
         return any(
             self._hosts.find(SOURCES[metric.signal].exporter, row.metric) is None
             for metric, rows in found.items()
@@ -174,13 +174,15 @@ class Devices:
             for series in self._as_series(metric, rows, grids[metric])
         ]
 
-    def _grid(self, signal: Signal, nodes: int) -> Grid:
+    def _grid(self, signal: Signal, nodes: int) -> TimeGrid:
         if self._topic is Topic.ACTIVITY:
             return queries.activity_grid(self._start, self._end, nodes)
         most = 360 if signal in (Signal.UTILISATION, Signal.HOLDER) else 2880
         return queries.grid(self._start, self._end, nodes, finest=15, most=most)
 
-    def _as_series(self, metric: _Metric, rows: list[Sample], times: Grid) -> Iterator[Series]:
+    def _as_series(
+        self, metric: _Metric, rows: list[ResultRow], times: TimeGrid
+    ) -> Iterator[Series]:
         """One for each device, though its host may have been spelt in two ways."""
         signal = metric.signal
         exporter = SOURCES[metric.signal].exporter
@@ -195,7 +197,7 @@ class Devices:
             yield replace(blank, values=tuple(values))
 
 
-def _fill(values: list[float | None], signal: Signal, row: Sample, times: Grid) -> None:
+def _fill(values: list[float | None], signal: Signal, row: ResultRow, times: TimeGrid) -> None:
     """A large job has half a million values, and `round` would take most of its time."""
     origin = times.start - times.step / 2
     step = times.step
@@ -207,7 +209,7 @@ def _fill(values: list[float | None], signal: Signal, row: Sample, times: Grid) 
             values[place] = (value * 1000 + 0.5) // 1 / 1000 if value % 1 else value
 
 
-def _described(metric: _Metric, node: str, labels: spelt.Labels, times: Grid) -> Series:
+def _described(metric: _Metric, node: str, labels: spelt.Labels, times: TimeGrid) -> Series:
     return Series(
         metric.signal,
         node,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from opskit.metrics import queries
 from opskit.metrics.labels import as_exported
 from opskit.metrics.promql import among, either, equal, like, literal, seconds, selector
-from opskit.metrics.queries import Sample
+from opskit.metrics.queries import ResultRow
 from opskit.metrics.series import (
     JOB_FAILURE_SEEN,
     MACHINE_FIRST_SEEN,
@@ -149,7 +149,7 @@ class _Asks:
         return [fact for key, rows in found.items() for fact in _as_facts(key, rows)]
 
 
-def _as_facts(key: str, rows: list[Sample]) -> Iterator[Fact]:
+def _as_facts(key: str, rows: list[ResultRow]) -> Iterator[Fact]:
     for row, labels in zip(rows, as_exported([row.metric for row in rows]), strict=True):
         name = key if key.endswith("_seen") else labels.get("__name__", "")
         kept = {k: v for k, v in labels.items() if k in _LABELS or k.startswith("label_")}

@@ -26,30 +26,30 @@ Where = Mapping[str, Set[str]]
 """By host label, its values. Empty means the whole cluster."""
 
 
-class Sample(msgspec.Struct):
+class ResultRow(msgspec.Struct):
     metric: dict[str, str]
     value: tuple[float, float] = (0, 0)
     values: list[tuple[float, float]] = []
 
 
 class Samples(msgspec.Struct):
-    result: list[Sample] = []
+    result: list[ResultRow] = []
 
 
-class Grid(NamedTuple):
+class TimeGrid(NamedTuple):
     start: float
     end: float
     step: float
 
 
-def grid(start: float, end: float, nodes: int, *, finest: int, most: int) -> Grid:
+def grid(start: float, end: float, nodes: int, *, finest: int, most: int) -> TimeGrid:
     """On multiples of its step, which is what a store's own cache needs."""
     points = max(min(most, _MOST_VALUES // (max(nodes, 1) * _DEVICES_A_NODE)), 24)
     step = finest * max(math.ceil((end - start) / points / finest), 1)
-    return Grid(math.ceil(start / step) * step, math.ceil(end / step) * step, step)
+    return TimeGrid(math.ceil(start / step) * step, math.ceil(end / step) * step, step)
 
 
-def activity_grid(start: float, end: float, nodes: int) -> Grid:
+def activity_grid(start: float, end: float, nodes: int) -> TimeGrid:
     """Two hours are read by the minute, and those of a large job in steps of two."""
     return grid(start, end, nodes, finest=30, most=120 if nodes <= _MANY_NODES else 60)
 
@@ -59,7 +59,7 @@ def instant(query: str, time: float) -> Request:
     return Request("query", params, Samples)
 
 
-def over(query: str, times: Grid) -> Request:
+def over(query: str, times: TimeGrid) -> Request:
     span = (("start", f"{times.start:.0f}"), ("end", f"{times.end:.0f}"))
     limits = (("step", f"{times.step:.0f}"), ("limit", str(MOST_SERIES + 1)))
     return Request("query_range", (("query", query), *span, *limits), Samples)

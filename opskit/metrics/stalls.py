@@ -35,7 +35,7 @@ _TOO_FEW_FOR_A_LEVEL = 8
 _ALWAYS_BUSY = 99.5
 
 
-class Sign(Enum):
+class StallSign(Enum):
     """What singles a GPU out."""
 
     IDLE = auto()
@@ -53,7 +53,7 @@ class Stall:
     lasted: float
     needs: float
     """The seconds after which it is taken for a hang."""
-    sign: Sign
+    sign: StallSign
     rows: tuple[int, ...]
     """The GPUs that the sign singles out, the first to stop first."""
     spinning: bool
@@ -84,7 +84,7 @@ def find_stall(activity: Activity, *, at_least: float = 0) -> Stall | None:
     sign, rows = _singled_out(activity, during)
     idle = mean(activity.idle[:, during], 1, activity.reported[:, during])[activity.in_use]
     spinning = bool((idle < 0.5).sum() > (idle >= 0.5).sum() - 1)
-    may_be_saving = not spinning or (sign is Sign.IDLE and 0 in rows)
+    may_be_saving = not spinning or (sign is StallSign.IDLE and 0 in rows)
     needs = max(
         _LIKE_A_CHECKPOINT if may_be_saving else HANG,
         _LONGER_THAN_BEFORE * _longest_pause(activity, is_going),
@@ -126,7 +126,7 @@ def _is_lightly_at_work(activity: Activity, during: np.ndarray) -> bool:
     return bool(median(moves[:, None], 0)[0] > _STEADY * activity.usual(Signal.POWER))
 
 
-def _singled_out(activity: Activity, during: np.ndarray) -> tuple[Sign, tuple[int, ...]]:
+def _singled_out(activity: Activity, during: np.ndarray) -> tuple[StallSign, tuple[int, ...]]:
     in_use = activity.in_use
     columns = np.arange(len(activity.times))
     last_work = np.where(activity.working, columns, -1).max(axis=1)
@@ -137,16 +137,16 @@ def _singled_out(activity: Activity, during: np.ndarray) -> tuple[Sign, tuple[in
     silent = (np.abs(last_report - during[0]) * activity.step <= 300) & (last_report < late[0])
     last_unstopped = np.where(~activity.stopped & (columns < during[0]), columns, -1).max(axis=1)
     lead = (np.median(last_work[in_use]) - last_unstopped) * activity.step
-    signs: dict[Sign, Flags] = {
-        Sign.IDLE: idle,
-        Sign.SILENT: silent,
-        Sign.FIRST: lead >= max(_HEAD_START, 1.5 * activity.step),
+    signs: dict[StallSign, Flags] = {
+        StallSign.IDLE: idle,
+        StallSign.SILENT: silent,
+        StallSign.FIRST: lead >= max(_HEAD_START, 1.5 * activity.step),
     }
     for sign, shown in signs.items():
         rows = np.flatnonzero(shown & in_use)
         if 0 < 2 * len(rows) <= in_use.sum():
             return sign, tuple(map(int, rows[np.argsort(last_work[rows], kind="stable")]))
-    return Sign.NONE, ()
+    return StallSign.NONE, ()
 
 
 def _stuck_from_the_start(activity: Activity, known: np.ndarray) -> Stall | None:
@@ -167,7 +167,7 @@ def _stuck_from_the_start(activity: Activity, known: np.ndarray) -> Stall | None
     since = float(activity.times[began] - activity.step)
     lasted = float(activity.times[known[-1]] - since)
     rows = tuple(map(int, np.flatnonzero(idle)))
-    return Stall(since, lasted, _SLOW_START, Sign.IDLE, rows, spinning=True, worked=False)
+    return Stall(since, lasted, _SLOW_START, StallSign.IDLE, rows, spinning=True, worked=False)
 
 
 def looks_like_waiting(activity: Activity) -> bool:
@@ -195,4 +195,4 @@ def _all_spinning(activity: Activity, known: np.ndarray) -> Stall | None:
     lasted = float(activity.times[known[-1]] - since)
     if lasted < _SLOW_START:
         return None
-    return Stall(since, lasted, _SLOW_START, Sign.NONE, (), spinning=True, worked=False)
+    return Stall(since, lasted, _SLOW_START, StallSign.NONE, (), spinning=True, worked=False)

@@ -29,7 +29,7 @@ _DEEPEST_PIPELINE = 16
 _JOB_WIDE_DROP = 0.1
 
 
-class Sign(Enum):
+class StragglerSign(Enum):
     HOT = auto()
     """Its clock is low, and it is hotter than its peers."""
     CAPPED = auto()
@@ -43,7 +43,7 @@ class Sign(Enum):
 @dataclass(frozen=True)
 class Straggler:
     row: int
-    sign: Sign
+    sign: StragglerSign
     signal: Signal
     own: float
     peers: float
@@ -127,7 +127,7 @@ class _Ratios:
         """How much healthy GPUs differ from one another."""
         return 1.48 * float(median(np.abs(self.now / level - 1)[:, None], 0)[0])
 
-    def straggler(self, row: int, sign: Sign, level: float) -> Straggler:
+    def straggler(self, row: int, sign: StragglerSign, level: float) -> Straggler:
         """It began where a step from `level` to its present one fits best."""
         ratios = self._ratios[row]
         now = self.now[row]
@@ -172,7 +172,7 @@ def _by_clock(activity: Activity, steady: np.ndarray) -> list[Straggler]:
         return []
     found = []
     for row in map(int, np.flatnonzero(low)):
-        sign = Sign.HOT if hotter[row] else Sign.CAPPED
+        sign = StragglerSign.HOT if hotter[row] else StragglerSign.CAPPED
         found.append(clock.straggler(row, sign, level[row]))
     return found
 
@@ -194,22 +194,22 @@ def _by_work(activity: Activity, steady: np.ndarray) -> list[Straggler]:
     few_nodes = max(_nodes_of(activity) // _DEEPEST_PIPELINE, 1)
     fell = use.apart(use.before, is_noisy=True) < 0
     if 0 < _nodes_of(activity, fell) <= few_nodes and 2 * fell.sum() <= activity.in_use.sum():
-        return _as_stragglers(use, fell, Sign.STARVED, use.before)
+        return _as_stragglers(use, fell, StragglerSign.STARVED, use.before)
     less_busy = use.apart(1) < 0
     # The same work as others do, in less of the time, is no lighter stage.
     is_few = 0 < _nodes_of(activity, less_busy) <= few_nodes
     if has_tensor and is_few and tensor.has_a_twin(less_busy, use.now > 1 - _ALIKE / 2):
-        return _as_stragglers(use, less_busy, Sign.STARVED, 1)
+        return _as_stragglers(use, less_busy, StragglerSign.STARVED, 1)
     if (odd := less_busy & _stands_out(use)).any() and _is_narrow(activity, odd, changed=False):
-        return _as_stragglers(use, odd, Sign.STARVED, 1)
+        return _as_stragglers(use, odd, StragglerSign.STARVED, 1)
     if not has_tensor:
         return []
     changed = tensor.apart(tensor.before, is_noisy=True) != 0
     if changed.any() and _is_narrow(activity, changed, changed=True):
-        return _as_stragglers(tensor, changed, Sign.UNLIKE, tensor.before)
+        return _as_stragglers(tensor, changed, StragglerSign.UNLIKE, tensor.before)
     odd = (tensor.apart(1) != 0) & _stands_out(tensor)
     is_narrow = odd.any() and _is_narrow(activity, odd, changed=False)
-    return _as_stragglers(tensor, odd, Sign.UNLIKE, 1) if is_narrow else []
+    return _as_stragglers(tensor, odd, StragglerSign.UNLIKE, 1) if is_narrow else []
 
 
 def _stands_out(ratios: _Ratios) -> Flags:
@@ -221,7 +221,7 @@ def _stands_out(ratios: _Ratios) -> Flags:
 
 
 def _as_stragglers(
-    ratios: _Ratios, rows: Flags, sign: Sign, level: Floats | float
+    ratios: _Ratios, rows: Flags, sign: StragglerSign, level: Floats | float
 ) -> list[Straggler]:
     levels = level * np.ones(len(rows))
     return [ratios.straggler(int(row), sign, levels[row]) for row in np.flatnonzero(rows)]

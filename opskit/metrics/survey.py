@@ -7,7 +7,7 @@ from datetime import datetime
 
 from opskit.metrics import queries, schema
 from opskit.metrics.labels import HOST_LABELS, Hosts, holder
-from opskit.metrics.queries import Expressions, Sample
+from opskit.metrics.queries import Expressions, ResultRow
 from opskit.metrics.series import LONG_PATIENCE
 from opskit.metrics.signals import SOURCES, Exporter, Signal
 from opskit.metrics.store import Session, Store
@@ -63,7 +63,7 @@ def survey(store: Store, nodes: Sequence[Node], now: datetime) -> Survey:
     )
 
 
-def _reported(exporter: Exporter, rows: list[Sample], hosts: Hosts) -> Reported:
+def _reported(exporter: Exporter, rows: list[ResultRow], hosts: Hosts) -> Reported:
     reported = Reported()
     for labels in (row.metric for row in rows):
         if host := hosts.find(exporter, labels):

@@ -12,7 +12,7 @@ _NOT_READY = Taint("node.kubernetes.io/not-ready", effect="NoSchedule")
 _UNREACHABLE = Taint("node.kubernetes.io/unreachable", effect="NoSchedule")
 
 
-class Cause(StrEnum):
+class FitCause(StrEnum):
     """Why a node takes no more of some pod. The values are what tables show."""
 
     SELECTOR = "selector"
@@ -39,7 +39,7 @@ class Limit(NamedTuple):
     """How many copies of a pod one rule lets onto a node, and what to say if that is none."""
 
     pods: int
-    cause: Cause
+    cause: FitCause
     detail: str
     resource: str = ""
 
@@ -55,14 +55,14 @@ def tolerates_cordon(pod: Pod) -> bool:
 def obstacles(pod: Pod, node: Node) -> Iterator[Limit]:
     """With the pod's own choice first. Resources and other pods are the caller's to count."""
     if unmet := unmet_selector(pod, node):
-        yield Limit(0, Cause.SELECTOR, unmet)
+        yield Limit(0, FitCause.SELECTOR, unmet)
     # The scheduler goes by taints alone, which a controller soon adds for these two states.
     if not node.ready and not tolerates(pod, _taint_when_unready(node)):
-        yield Limit(0, Cause.NOT_READY, "It is not Ready")
+        yield Limit(0, FitCause.NOT_READY, "It is not Ready")
     if node.cordoned and not tolerates_cordon(pod):
-        yield Limit(0, Cause.CORDON, "It is cordoned")
+        yield Limit(0, FitCause.CORDON, "It is cordoned")
     for taint in repelling_taints(pod, node):
-        yield Limit(0, Cause.TAINT, f"The pod does not tolerate {taint.key}:{taint.effect}")
+        yield Limit(0, FitCause.TAINT, f"The pod does not tolerate {taint.key}:{taint.effect}")
 
 
 def unmet_selector(pod: Pod, node: Node) -> str:

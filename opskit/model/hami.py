@@ -39,7 +39,7 @@ class Card(Record, frozen=True):
     """With "mig", one card can give a container several GPUs."""
 
 
-class Share(Record, frozen=True):
+class CardShare(Record, frozen=True):
     """What one container holds of one card."""
 
     card: str
@@ -64,12 +64,14 @@ def cards(node: Resource) -> tuple[Card, ...]:
         ) from None
 
 
-def shares(pod: Resource, sharer: Sharer) -> tuple[Share, ...]:
+def shares(pod: Resource, sharer: Sharer) -> tuple[CardShare, ...]:
     """What the scheduler gave the pod. Raises `InvalidInput` if its annotation is garbled."""
     entries = pod.annotations.get(sharer.allocated, "").replace(";", ":").split(":")
     try:
         fields = (entry.split(",") for entry in entries if entry)
-        return tuple(Share(card, int(memory), int(cores)) for card, _, memory, cores, *_ in fields)
+        return tuple(
+            CardShare(card, int(memory), int(cores)) for card, _, memory, cores, *_ in fields
+        )
     except ValueError:
         raise InvalidInput(
             f"The annotation {sharer.allocated} of {pod.key} cannot be read. "

@@ -14,7 +14,7 @@ from opskit.model.gaps import Gap
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
 from opskit.nodeclaims.blockers.outlook import Outlook, Outlooks
-from opskit.nodeclaims.blockers.pools import Member
+from opskit.nodeclaims.blockers.pools import PoolMember
 from opskit.nodeclaims.deadlines import drain_deadline, expiry, removal
 from opskit.nodeclaims.relations import nodes_for, owner_key
 from opskit.nodeclaims.start_up import durations, stage_of, why_stuck
@@ -67,7 +67,7 @@ def audit(cluster: Cluster) -> pd.DataFrame:
         fleet = None
     joined = [(claim, [] if fleet is None else nodes_for(cluster, claim)) for claim in claims]
     holders = Counter(claim.provider_id for claim in claims if claim.provider_id)
-    members = [Member(claim, nodes[0] if nodes else None) for claim, nodes in joined]
+    members = [PoolMember(claim, nodes[0] if nodes else None) for claim, nodes in joined]
     outlooks = Outlooks(cluster, members)
     now = cluster.now()
     rows = list[Row]()
@@ -128,7 +128,7 @@ def _duplicates(nodes: Sequence[Node], holders: int) -> Iterator[_Problem]:
         yield _Problem("duplicate claims", f"{holders} claims have this provider ID.")
 
 
-def _start_up(member: Member, now: datetime, *, are_nodes_known: bool) -> Iterator[_Problem]:
+def _start_up(member: PoolMember, now: datetime, *, are_nodes_known: bool) -> Iterator[_Problem]:
     claim, node = member
     if why := why_stuck(claim, node, now):
         yield _Problem("stuck", why)
@@ -141,7 +141,7 @@ def _start_up(member: Member, now: datetime, *, are_nodes_known: bool) -> Iterat
 
 
 def _end_of_life(
-    member: Member, expires: datetime | None, now: datetime, outlooks: Outlooks
+    member: PoolMember, expires: datetime | None, now: datetime, outlooks: Outlooks
 ) -> Iterator[_Problem]:
     claim, node = member
     sign = removal(node, claim)

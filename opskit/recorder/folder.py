@@ -12,7 +12,7 @@ from opskit.cluster.cases import CaseFile, CaseName, case_files, filed_as
 from opskit.cluster.contents import Contents
 from opskit.errors import InvalidInput
 from opskit.recorder.meters import Meters
-from opskit.recorder.triggers import Job
+from opskit.recorder.triggers import JobKey
 from opskit.support.files import drafted_name, replacing
 
 MOST_FILES = 20_000
@@ -34,7 +34,7 @@ class Folder:
         self._limits = limits
         self._meters = meters
         self._sizes: dict[CaseFile, int] = {}
-        self._by_job: dict[Job, set[CaseFile]] = defaultdict(set)
+        self._by_job: dict[JobKey, set[CaseFile]] = defaultdict(set)
         self._pruned_until: datetime | None = None
         try:
             path.mkdir(parents=True, exist_ok=True)
@@ -58,9 +58,9 @@ class Folder:
         except OSError:  # NFS locks no folder. Two writers would only repeat each other's work.
             pass
 
-    def of(self, job: Job) -> list[CaseFile]:
+    def of(self, job: JobKey) -> list[CaseFile]:
         """Oldest first."""
-        return sorted(self._by_job.get(Job(job.namespace, filed_as(job.name)), ()))
+        return sorted(self._by_job.get(JobKey(job.namespace, filed_as(job.name)), ()))
 
     def would_keep(self, time: datetime, now: datetime) -> bool:
         is_pruned = self._pruned_until is not None and time <= self._pruned_until
@@ -107,5 +107,5 @@ class Folder:
         self._meters.bytes.set(total)
 
 
-def _job(file: CaseFile) -> Job:
-    return Job(file.name.namespace, file.name.job)
+def _job(file: CaseFile) -> JobKey:
+    return JobKey(file.name.namespace, file.name.job)

@@ -16,7 +16,7 @@ from opskit.discovery.attempts import Member
 from opskit.evidence.sources.logs import as_gap, log_requests
 from opskit.model.pod import Pod
 from opskit.recorder.meters import Meters
-from opskit.recorder.triggers import Job
+from opskit.recorder.triggers import JobKey
 
 MOST_LOG_BYTES = 2**20
 """Of one container. The end is what is kept."""
@@ -34,18 +34,20 @@ class LogRace:
         self._reader = reader
         self._meters = meters
         self._lock = threading.Lock()
-        self._waiting: queue.PriorityQueue[tuple[bool, int, Job, LogRequest]] = queue.PriorityQueue(
-            _MOST_WAITING
+        self._waiting: queue.PriorityQueue[tuple[bool, int, JobKey, LogRequest]] = (
+            queue.PriorityQueue(_MOST_WAITING)
         )
         self._order = itertools.count()
-        self._unfinished = Counter[Job]()
+        self._unfinished = Counter[JobKey]()
         self._kept: LRUCache[_Key, tuple[int, bytes]] = LRUCache(
             _MOST_KEPT_BYTES, lambda kept: len(kept[1]) + 1024
         )
         for _ in range(_WORKERS):
             threading.Thread(target=self._work, name="opskit-race", daemon=True).start()
 
-    def enter(self, job: Job, pods: Iterable[Pod], now: datetime, *, first: bool = False) -> None:
+    def enter(
+        self, job: JobKey, pods: Iterable[Pod], now: datetime, *, first: bool = False
+    ) -> None:
         """It never waits, since it is called on a watch thread."""
         requests = (r for pod in pods for r in log_requests(Member(pod, "", None, None), now))
         with self._lock:
@@ -56,7 +58,7 @@ class LogRace:
                 except queue.Full:
                     self._meters.logs.labels("dropped").inc()
 
-    def is_running(self, job: Job) -> bool:
+    def is_running(self, job: JobKey) -> bool:
         with self._lock:
             return job in self._unfinished
 

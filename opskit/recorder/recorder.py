@@ -22,7 +22,7 @@ from opskit.recorder import triggers
 from opskit.recorder.folder import Folder
 from opskit.recorder.meters import Meters
 from opskit.recorder.race import LogRace
-from opskit.recorder.triggers import Job
+from opskit.recorder.triggers import JobKey
 from opskit.recorder.writer import SETTLED, Writer
 
 # All in seconds.
@@ -57,9 +57,9 @@ class Recorder:
         self._race = LogRace(cluster, meters)
         self._writer = Writer(cluster, folder, self._race)
         self._lock = threading.Lock()
-        self._due: dict[Job, _Due] = {}
-        self._backlog: deque[Job] = deque()
-        self._raced: TTLCache[Job, bool] = TTLCache(_MOST_JOBS, _FOR_LOGS)
+        self._due: dict[JobKey, _Due] = {}
+        self._backlog: deque[JobKey] = deque()
+        self._raced: TTLCache[JobKey, bool] = TTLCache(_MOST_JOBS, _FOR_LOGS)
         self._deleted: TTLCache[object, tuple[Kind[Any], Workload]] = TTLCache(_MOST_JOBS, _TIDY)
         self._must_sweep = True
         self._is_watching = False
@@ -118,7 +118,7 @@ class Recorder:
             return False
         return True
 
-    def _next_due(self, now: float) -> Job | None:
+    def _next_due(self, now: float) -> JobKey | None:
         with self._lock:
             due = [(each.looks, each.at, job) for job, each in self._due.items() if each.at <= now]
         for _, at, job in sorted(due):
@@ -126,7 +126,7 @@ class Recorder:
                 return job
         return None
 
-    def _look_again(self, job: Job) -> None:
+    def _look_again(self, job: JobKey) -> None:
         with self._lock:
             due = self._due.pop(job)
         # The first file is written at once, and so without waiting for Prometheus.
@@ -142,11 +142,11 @@ class Recorder:
         with self._lock:
             self._due.setdefault(job, due).nodes = due.nodes
 
-    def _look_once(self, job: Job) -> None:
+    def _look_once(self, job: JobKey) -> None:
         if self._record(job, with_metrics=True) != frozenset():
             self._note(job)
 
-    def _record(self, job: Job, *, with_metrics: bool) -> frozenset[str] | None:
+    def _record(self, job: JobKey, *, with_metrics: bool) -> frozenset[str] | None:
         """The nodes of the failures that have yet to settle. None if it must be tried again."""
         with self._lock:
             deleted = [
@@ -190,7 +190,7 @@ class Recorder:
             self._hear_of_a_node(cast(Node | None, old), cast(Node | None, new))
         elif isinstance(new, Workload):
             if triggers.workload_has_news(cast(Workload | None, old), new):
-                self._note(Job(new.namespace, new.name), race=True)
+                self._note(JobKey(new.namespace, new.name), race=True)
         elif isinstance(old, Workload):
             with self._lock:
                 self._deleted[change.kind, old.uid] = change.kind, old
@@ -210,7 +210,7 @@ class Recorder:
             for job in jobs:
                 self._note(job)
 
-    def _note(self, job: Job, *, race: bool = False) -> None:
+    def _note(self, job: JobKey, *, race: bool = False) -> None:
         """With `race`, its other pods' logs are fetched too, since they are the next to go."""
         with self._lock:
             known = self._due.get(job)

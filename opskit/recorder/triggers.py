@@ -12,7 +12,7 @@ from opskit.model.pod import Pod
 from opskit.model.workloads import Workload, WorkloadState
 
 
-class Job(NamedTuple):
+class JobKey(NamedTuple):
     """By any of its names."""
 
     namespace: str
@@ -22,9 +22,9 @@ class Job(NamedTuple):
         return f"{self.namespace}/{self.name}"
 
 
-def job_of(reader: Reader, pod: Pod) -> Job | None:
+def job_of(reader: Reader, pod: Pod) -> JobKey | None:
     labels = frameworks(reader.config.jobs).labels_of(pod)
-    return Job(pod.namespace, labels.job) if labels else None
+    return JobKey(pod.namespace, labels.job) if labels else None
 
 
 def pod_has_news(old: Pod | None, new: Pod | None) -> bool:
@@ -56,14 +56,14 @@ def _state(node: Node) -> object:
     return node.spec, node.boot_id, node.status.conditions, node.status.allocatable
 
 
-def jobs_with_a_past(reader: Reader) -> Iterator[Job]:
+def jobs_with_a_past(reader: Reader) -> Iterator[JobKey]:
     """Those that may have failed while nothing was watching."""
     for attempt in attempts_with_a_past(reader).attempts:
         if attempt.state != "Succeeded" or any(pod.phase == "Failed" for pod in attempt.pods):
-            yield Job(attempt.namespace, attempt.job)
+            yield JobKey(attempt.namespace, attempt.job)
     known = frameworks(reader.config.jobs)
     now = reader.now()
     for pod in reader.pods():
         if labels := known.labels_of(pod):
             has_restarted = labels.restarts or any(bad_exit(s, now) for s in pod.status.containers)
-            yield from [Job(pod.namespace, labels.job)] if has_restarted else ()
+            yield from [JobKey(pod.namespace, labels.job)] if has_restarted else ()

@@ -27,7 +27,7 @@ from opskit.model.workloads import Workload
 from opskit.recorder.contents import case_contents
 from opskit.recorder.folder import Folder
 from opskit.recorder.race import MOST_LOG_BYTES, LogRace, tail
-from opskit.recorder.triggers import Job
+from opskit.recorder.triggers import JobKey
 from opskit.support.redaction import redact_log
 
 SETTLED = timedelta(seconds=LAG + 20)
@@ -49,7 +49,7 @@ class Writer:
         self._race = race
         self._origin = cluster.server, cluster.binding.uid()
 
-    def record(self, job: Job, deleted: Deleted, *, with_metrics: bool) -> list[Attempt]:
+    def record(self, job: JobKey, deleted: Deleted, *, with_metrics: bool) -> list[Attempt]:
         """Returns the attempts whose files may yet gain something."""
         now = self._cluster.now()
         metrics = self._cluster.metrics() if with_metrics else None
@@ -60,7 +60,7 @@ class Writer:
         written: dict[CaseName, Capture | None] = {}
         self._take_in(reader, _with_outer_names(job), written)
         attempts = discover(reader, *job).attempts
-        if self._take_in(reader, {Job(each.namespace, each.job) for each in attempts}, written):
+        if self._take_in(reader, {JobKey(each.namespace, each.job) for each in attempts}, written):
             attempts = discover(reader, *job).attempts
         if not attempts:
             return []
@@ -91,7 +91,7 @@ class Writer:
         return unsettled
 
     def _take_in(
-        self, reader: Remembered, jobs: Iterable[Job], written: dict[CaseName, Capture | None]
+        self, reader: Remembered, jobs: Iterable[JobKey], written: dict[CaseName, Capture | None]
     ) -> bool:
         """So that a file is never replaced by a poorer one. Says whether any was new."""
         files = (file for job in jobs for file in self._folder.of(job)[-_MOST_ATTEMPTS:])
@@ -114,7 +114,7 @@ class Writer:
         first = min(case.first or attempt.started or now, now).replace(microsecond=0)
         run = hashlib.sha256(f"{attempt.key}/{attempt.uid}/{attempt.restarts}".encode()).hexdigest()
         new = CaseName(first, attempt.namespace, attempt.job, run[:8])
-        files = self._folder.of(Job(attempt.namespace, attempt.job))
+        files = self._folder.of(JobKey(attempt.namespace, attempt.job))
         known = [file.name for file in files if file.name.run == new.run]
         if same := [name for name in known if -SETTLED <= name.time - first <= _A_CRASH_LOOP]:
             return min(same, key=lambda name: abs(name.time - first))
@@ -141,10 +141,10 @@ class Writer:
                 yield as_saved(Log(request, tail(text, size)))
 
 
-def _with_outer_names(job: Job) -> Iterator[Job]:
+def _with_outer_names(job: JobKey) -> Iterator[JobKey]:
     """An inner Job's name begins with that of the job under which it is filed."""
     words = job.name.split("-")
-    return (Job(job.namespace, "-".join(words[: last + 1])) for last in range(len(words)))
+    return (JobKey(job.namespace, "-".join(words[: last + 1])) for last in range(len(words)))
 
 
 def _joined(earlier: bytes | None, text: bytes) -> bytes:

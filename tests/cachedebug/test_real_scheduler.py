@@ -15,7 +15,7 @@ from opskit.cachedebug.filters.resources import SLOTS
 from opskit.cachedebug.placement import Placement
 from opskit.cachedebug.refusal import refusal_of
 from opskit.model.decoding import from_json
-from opskit.model.fit import Cause
+from opskit.model.fit import FitCause
 from opskit.model.pod import Pod
 from opskit.sandbox.admin import key_of
 from opskit.sandbox.process import until
@@ -107,7 +107,7 @@ class Trial:
         ours = Counter(each for node in placement.nodes for each in first_refusal(placement, node))
         theirs = Counter()
         for reason in placement.refusal.reasons:
-            by_cause = {Cause.POD_SLOTS: SLOTS, Cause.HOST_PORT: HOST_PORTS}
+            by_cause = {FitCause.POD_SLOTS: SLOTS, FitCause.HOST_PORT: HOST_PORTS}
             theirs[reason.resource or by_cause.get(reason.cause, reason.cause)] += reason.nodes
         assert ours == theirs, placement.refusal.text
         self.tally.update({"refusals": 1, "nodes refused": len(placement.nodes)})
@@ -132,14 +132,14 @@ def first_refusal(placement, node):
     """What opskit holds against the node, cut down to what the scheduler would report."""
     limits = [limit for limit in placement.limits(node) if not limit.pods]
     names = {limit.resource or limit.cause for limit in limits}
-    if Cause.NOT_READY in names:
-        names.add(Cause.TAINT)
+    if FitCause.NOT_READY in names:
+        names.add(FitCause.TAINT)
     # It stops at the first filter that refuses, and that of resources names all that are short.
-    for name in (Cause.CORDON, Cause.TAINT, Cause.SELECTOR, HOST_PORTS):
+    for name in (FitCause.CORDON, FitCause.TAINT, FitCause.SELECTOR, HOST_PORTS):
         if name in names:
             return {name}
     short = {limit.resource for limit in limits if limit.resource}
-    return short or ({Cause.SPREAD} if Cause.SPREAD in names else names)
+    return short or ({FitCause.SPREAD} if FitCause.SPREAD in names else names)
 
 
 @pytest.fixture
@@ -164,6 +164,12 @@ def test_the_scheduler_does_as_foretold_on_300_clusters(trial):
         trial.run(seed)
     print(*(f"{number:6} {name}" for name, number in sorted(trial.tally.items())), sep="\n")
     # The rest are not kube-scheduler's own.
-    others = {Cause.VGPU, Cause.RESERVATION, Cause.STALE_CACHE, Cause.SCHEDULER, Cause.FITS}
-    others.add(Cause.TOO_FEW_GPUS)  # The seeded gangs' pods are small.
-    assert [cause for cause in set(Cause) - others if not trial.tally[f"cause {cause}"]] == []
+    others = {
+        FitCause.VGPU,
+        FitCause.RESERVATION,
+        FitCause.STALE_CACHE,
+        FitCause.SCHEDULER,
+        FitCause.FITS,
+    }
+    others.add(FitCause.TOO_FEW_GPUS)  # The seeded gangs' pods are small.
+    assert [cause for cause in set(FitCause) - others if not trial.tally[f"cause {cause}"]] == []

@@ -2,7 +2,7 @@ import pytest
 
 from opskit.errors import InvalidInput
 from opskit.model.base import Metadata, Resource
-from opskit.model.hami import Card, Share, Sharer, cards, shares
+from opskit.model.hami import Card, CardShare, Sharer, cards, shares
 
 HAMI, VOLCANO = Sharer.HAMI, Sharer.VOLCANO
 
@@ -47,7 +47,11 @@ def test_a_garbled_register_is_refused(text):
 
 def test_the_shares_of_each_container():
     pod = annotated(HAMI.allocated, ";a,NVIDIA,1000,10:b,NVIDIA,1000,10:;a,NVIDIA,5,0:;")
-    assert shares(pod, HAMI) == (Share("a", 1000, 10), Share("b", 1000, 10), Share("a", 5, 0))
+    assert shares(pod, HAMI) == (
+        CardShare("a", 1000, 10),
+        CardShare("b", 1000, 10),
+        CardShare("a", 5, 0),
+    )
     assert shares(pod, VOLCANO) == ()
     with pytest.raises(InvalidInput, match="vgpu-devices-allocated"):
         shares(annotated(HAMI.allocated, "a,NVIDIA"), HAMI)

@@ -11,7 +11,7 @@ from opskit.model.kinds import PODS
 from opskit.recorder.folder import Folder, Limits
 from opskit.recorder.meters import Meters
 from opskit.recorder.recorder import Recorder
-from opskit.recorder.triggers import Job
+from opskit.recorder.triggers import JobKey
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from opskit.support.text import utcnow
@@ -51,7 +51,7 @@ class Idle:
         for pod in self.pods:
             self.bed.admin.delete("Pod", pod)
         until(lambda: len(self.cluster.past(PODS).all()) == 2)
-        until(lambda: not self.recorder._race.is_running(Job(self.bed.namespace, "train")))
+        until(lambda: not self.recorder._race.is_running(JobKey(self.bed.namespace, "train")))
         stop = threading.Event()
         stop.set()
         self.recorder.run(stop)

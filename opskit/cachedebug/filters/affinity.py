@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from opskit.cluster.reader import Reader
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.kinds import NAMESPACES
 from opskit.model.node import Node
 from opskit.model.pod import Affinity, Pod
@@ -64,14 +64,14 @@ class PodAffinityFilter:
         for term in self._near:
             key = term.topology_key
             if key not in node.labels:
-                yield Limit(0, Cause.POD_AFFINITY, f"It lacks the label {key}")
+                yield Limit(0, FitCause.POD_AFFINITY, f"It lacks the label {key}")
             elif not is_first and (key, node.labels[key]) not in self._attracting:
                 detail = f"No pod that it must be near is in {key}={node.labels[key]}"
-                yield Limit(0, Cause.POD_AFFINITY, detail)
+                yield Limit(0, FitCause.POD_AFFINITY, detail)
         for domain in sorted(self._repelling.keys() & node.labels.items()):
-            yield Limit(0, Cause.POD_AFFINITY, self._repelling[domain])
+            yield Limit(0, FitCause.POD_AFFINITY, self._repelling[domain])
         if any(key in node.labels for key in self._exclusive):
-            yield Limit(1, Cause.POD_AFFINITY, "")
+            yield Limit(1, FitCause.POD_AFFINITY, "")
 
     @cached_property
     def _exclusive(self) -> list[str]:

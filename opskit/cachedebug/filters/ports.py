@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.pod import Pod, Port
 
 HOST_PORTS = "host ports"
@@ -17,8 +17,8 @@ def limits(pod: Pod, occupants: Sequence[Pod]) -> Iterator[Limit]:
         for taken in _host_ports(other):
             if any(_clash(port, taken) for port in wanted):
                 detail = f"{other.key} holds port {taken.host_port}/{taken.protocol}"
-                yield Limit(0, Cause.HOST_PORT, detail, HOST_PORTS)
-    yield Limit(1, Cause.HOST_PORT, "", HOST_PORTS)
+                yield Limit(0, FitCause.HOST_PORT, detail, HOST_PORTS)
+    yield Limit(1, FitCause.HOST_PORT, "", HOST_PORTS)
 
 
 def _host_ports(pod: Pod) -> list[Port]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 
 from opskit.cachedebug.dumps import Dump
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.quantity import PERCENT_RESOURCES, is_gpu, quantity
@@ -36,16 +36,16 @@ def limits(
         total = _units(name, quantity(offered.get(name, "0")))
         left = max(total - sum(_request(other, name) for other in occupants), 0)
         if name == SLOTS:
-            yield Limit(left, Cause.POD_SLOTS, f"All {total} of its pod slots are taken", name)
+            yield Limit(left, FitCause.POD_SLOTS, f"All {total} of its pod slots are taken", name)
         elif is_gpu(name) and 0 < total < need:  # No pod's leaving would help.
             detail = f"It offers {total} of {name} in all, and a pod needs {need}"
-            yield Limit(0, Cause.TOO_FEW_GPUS, detail, name)
+            yield Limit(0, FitCause.TOO_FEW_GPUS, detail, name)
         elif is_gpu(name) and total and free_gpus < need:
             yield _few_gpus(left // need, free_gpus, need, name)
         else:
             short = f"{_shown(name, left)} of {name} is left, and a pod needs {_shown(name, need)}"
             detail = short if total else f"It offers no {name}"
-            yield Limit(left // need, Cause.OTHER_RESOURCES, detail, name)
+            yield Limit(left // need, FitCause.OTHER_RESOURCES, detail, name)
 
 
 def shared_gpu_limits(pod: Pod, node: Node, occupants: Sequence[Pod]) -> Iterator[Limit]:
@@ -63,7 +63,7 @@ def cache_limits(wanted: Mapping[str, int], node: Node, dump: Dump) -> Iterator[
     cached = dump.nodes.get(node.name)
     if cached is None or cached.deleted:
         if cached or dump.complete:
-            yield Limit(0, Cause.STALE_CACHE, "The scheduler's cache lacks this node")
+            yield Limit(0, FitCause.STALE_CACHE, "The scheduler's cache lacks this node")
         return
     for name, need in wanted.items():
         total = cached.allocatable.get(name, 0)
@@ -73,11 +73,11 @@ def cache_limits(wanted: Mapping[str, int], node: Node, dump: Dump) -> Iterator[
         if left < need:
             what = "pod slots" if name == SLOTS else f"of {name}"
             detail = f"The scheduler's cache has {_shown(name, max(left, 0))} {what} free"
-            yield Limit(0, Cause.STALE_CACHE, detail, name)
+            yield Limit(0, FitCause.STALE_CACHE, detail, name)
 
 
 def _few_gpus(pods: int, free: int, need: int, resource: str = "") -> Limit:
-    cause = Cause.FRAGMENTATION if free else Cause.FULL
+    cause = FitCause.FRAGMENTATION if free else FitCause.FULL
     return Limit(pods, cause, f"{free} free, and a pod needs {need}", resource)
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from opskit.model.fit import Cause, Limit, repelling_taints, unmet_selector
+from opskit.model.fit import FitCause, Limit, repelling_taints, unmet_selector
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.model.selectors import LabelSelector, SpreadConstraint
@@ -30,7 +30,7 @@ class SpreadFilter:
     def limits(self, node: Node) -> Iterator[Limit]:
         for tally in self._tallies:
             if why := tally.refusal(node):
-                yield Limit(0, Cause.SPREAD, why)
+                yield Limit(0, FitCause.SPREAD, why)
 
 
 class _Tally:

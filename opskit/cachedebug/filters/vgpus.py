@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from opskit.errors import InvalidInput
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.hami import Card, Sharer, cards, sharer_of, shares
 from opskit.model.node import Node
 from opskit.model.pod import Pod
@@ -100,14 +100,14 @@ def limits(pod: Pod, node: Node, occupants: Sequence[Pod], most: int) -> Iterato
     try:
         uses = _uses(node, occupants)
     except InvalidInput as error:
-        yield Limit(0, Cause.VGPU, str(error))
+        yield Limit(0, FitCause.VGPU, str(error))
         return
     for placed in range(most):
         for ask in asks:
             if why := _place(pod, ask, uses):
-                yield Limit(placed, Cause.VGPU, why)
+                yield Limit(placed, FitCause.VGPU, why)
                 return
-    yield Limit(most, Cause.VGPU, "")
+    yield Limit(most, FitCause.VGPU, "")
 
 
 def _asks(pod: Pod, names: Names) -> list[_Ask]:

@@ -77,7 +77,7 @@ class _Files:
         self._scanner = LogScanner(vocabulary[Where.LOG], attempt, directory)
         self._members = {member.pod.name: member for member in attempt.members}
         self._nodes = _by_host_name(attempt.nodes, reader.read(NODES).all())
-        self._dumps: dict[int, flight_recorder.Dump] = {}
+        self._dumps: dict[int, flight_recorder.RankDump] = {}
         self._dump_names: list[str] = []
         self._folder = ""
         self._visited = 0

@@ -19,7 +19,7 @@ _OUTAGES = (Cause.UNREACHABLE, Cause.FORBIDDEN, Cause.UNREADABLE)
 _NOTHING_TO_SEE = ("Succeeded", "Pending")
 
 
-class Metrics:
+class MetricsSource:
     """`series` is what the last attempt was judged from."""
 
     name = PROMETHEUS

@@ -33,26 +33,26 @@ _TOGETHER = 300
 _LONG_SLUMP = 1200
 
 _STUCK = {
-    stalls.Sign.IDLE: "GPU {gpu} has been idle since {since}, while the others spin waiting for it",
-    stalls.Sign.SILENT: "GPU {gpu} stopped reporting when the others stopped working, at {since}",
-    stalls.Sign.FIRST: "GPU {gpu} stopped working before the others, which followed by {since}",
+    stalls.StallSign.IDLE: "GPU {gpu} has been idle since {since}, while the others spin waiting for it",
+    stalls.StallSign.SILENT: "GPU {gpu} stopped reporting when the others stopped working, at {since}",
+    stalls.StallSign.FIRST: "GPU {gpu} stopped working before the others, which followed by {since}",
 }
 _CORDON = "Cordon {node}, and restart the job from its last checkpoint."
 _SLOW = {
-    stragglers.Sign.HOT: (
+    stragglers.StragglerSign.HOT: (
         "It is hotter than its peers, so it is probably throttled for heat",
         f"{_CORDON} Have its cooling checked.",
     ),
-    stragglers.Sign.CAPPED: (
+    stragglers.StragglerSign.CAPPED: (
         "It is no hotter, so a power limit, the power brake or a clock setting is likely",
         "See `nvidia-smi -q -d PERFORMANCE,POWER` on {node}. If no setting explains it, cordon "
         "that node, and restart the job from its last checkpoint.",
     ),
-    stragglers.Sign.STARVED: (
+    stragglers.StragglerSign.STARVED: (
         "Its host probably keeps it waiting: the data loader, the CPU or storage",
         "Profile {pod} with py-spy, and look at the CPU and disk load of {node}. Reboot nothing.",
     ),
-    stragglers.Sign.UNLIKE: (
+    stragglers.StragglerSign.UNLIKE: (
         "No series says why",
         "Profile {pod}. If its work is the same as the others', run `dcgmi diag` on {node}.",
     ),
@@ -165,7 +165,7 @@ def _lag(activity: Activity, straggler: Straggler) -> Observation:
         Meaning.SLOW,
         f"GPU {gpu.index} {differs}. {cause}",
         time=moment(straggler.since) if straggler.since else None,
-        action="inspect" if straggler.sign is stragglers.Sign.HOT else "",
+        action="inspect" if straggler.sign is stragglers.StragglerSign.HOT else "",
         advice=advice.format(node=gpu.node, pod=gpu.pod),
     )
     return _about(gpu, seen)

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 
-class By(StrEnum):
+class BlockedBy(StrEnum):
     """The values are what the audit's column `blocked_by` shows."""
 
     BUDGET = "budget"
@@ -17,9 +17,9 @@ class By(StrEnum):
     KARPENTER = "Karpenter"
 
 
-class Blocker(NamedTuple):
+class DisruptionBlocker(NamedTuple):
     """Unless it `is_certain`, Karpenter may find a way round it, such as another pool."""
 
-    by: By
+    by: BlockedBy
     detail: str
     is_certain: bool = True

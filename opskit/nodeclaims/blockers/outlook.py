@@ -18,8 +18,8 @@ from opskit.model.kinds import EVENTS, NODE_POOLS, NODES, PDBS, PODS, Kind, R
 from opskit.model.objects import Event
 from opskit.model.pod import Pod
 from opskit.nodeclaims.blockers import pods
-from opskit.nodeclaims.blockers.blocker import Blocker, By
-from opskit.nodeclaims.blockers.pools import Member, Pool
+from opskit.nodeclaims.blockers.blocker import BlockedBy, DisruptionBlocker
+from opskit.nodeclaims.blockers.pools import Pool, PoolMember
 from opskit.nodeclaims.relations import OwnerKey, owner, owner_key
 from opskit.support.text import stamp
 
@@ -41,8 +41,8 @@ class Outlook:
         has_work: Some pod on it would need another node.
     """
 
-    blockers: list[Blocker] = field(default_factory=list)
-    overridden: list[Blocker] = field(default_factory=list)
+    blockers: list[DisruptionBlocker] = field(default_factory=list)
+    overridden: list[DisruptionBlocker] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
     has_work: bool = False
 
@@ -50,15 +50,15 @@ class Outlook:
 class Outlooks:
     """For one audit. Pods, their budgets and events are read only once some claim needs them."""
 
-    def __init__(self, cluster: Cluster, members: Sequence[Member]) -> None:
+    def __init__(self, cluster: Cluster, members: Sequence[PoolMember]) -> None:
         self._cluster = cluster
         self._now = cluster.now()
-        self._members = defaultdict[OwnerKey, list[Member]](list)
+        self._members = defaultdict[OwnerKey, list[PoolMember]](list)
         self._pools: dict[OwnerKey, Pool] = {}
         for member in members:
             self._members[owner_key(member.claim)].append(member)
 
-    def of_replacement(self, member: Member, reason: str) -> Outlook:
+    def of_replacement(self, member: PoolMember, reason: str) -> Outlook:
         """For a disruption that Karpenter chooses. `reason` is as a budget names it."""
         outlook = Outlook()
         here = self._pods_on(member, outlook)
@@ -73,26 +73,34 @@ class Outlooks:
         outlook.blockers += self._by_its_own_word(member, outlook)
         return outlook
 
-    def of_removal(self, member: Member) -> Outlook:
+    def of_removal(self, member: PoolMember) -> Outlook:
         """For a claim that has been deleted. Budgets and the Node's annotation no longer count."""
         outlook = Outlook()
         drained = list(filter(pods.is_drained, self._pods_on(member, outlook)))
         outlook.blockers += self._by_pods(member, drained, outlook)
         detached = member.claim.condition("VolumesDetached")
         if detached and detached.status == "Unknown":
-            outlook.blockers.append(Blocker(By.VOLUMES, "Its volumes are still attached."))
+            outlook.blockers.append(
+                DisruptionBlocker(BlockedBy.VOLUMES, "Its volumes are still attached.")
+            )
         return outlook
 
-    def _by_node(self, member: Member, outlook: Outlook) -> Iterator[Blocker]:
+    def _by_node(self, member: PoolMember, outlook: Outlook) -> Iterator[DisruptionBlocker]:
         claim, node = member
         unseen = node is None and self._read(NODES, outlook).gaps
         if not (is_true(claim.status.conditions, "Initialized") and (node or unseen)):
-            yield Blocker(By.START_UP, "Only a claim with an initialized Node is disrupted.")
+            yield DisruptionBlocker(
+                BlockedBy.START_UP, "Only a claim with an initialized Node is disrupted."
+            )
         # The claim's annotation is copied once, at registration, and never read again.
         if node and node.annotations.get(DO_NOT_DISRUPT) == "true":
-            yield Blocker(By.DO_NOT_DISRUPT, f"{DO_NOT_DISRUPT} is set on its Node.")
+            yield DisruptionBlocker(
+                BlockedBy.DO_NOT_DISRUPT, f"{DO_NOT_DISRUPT} is set on its Node."
+            )
 
-    def _by_pool(self, member: Member, reason: str, outlook: Outlook) -> Iterator[Blocker]:
+    def _by_pool(
+        self, member: PoolMember, reason: str, outlook: Outlook
+    ) -> Iterator[DisruptionBlocker]:
         key = owner_key(member.claim)
         try:
             if key not in self._pools:
@@ -102,19 +110,23 @@ class Outlooks:
             outlook.gaps.append(gap_from(NODE_POOLS.title, error))
             return
         except NotFound:
-            yield Blocker(By.POOL, f"There is no pool {key.name!r} to replace it from.")
+            yield DisruptionBlocker(
+                BlockedBy.POOL, f"There is no pool {key.name!r} to replace it from."
+            )
             return
         if blocker := self._pools[key].budget_blocker(reason):
             yield blocker
         yield from self._pools[key].launch_blockers(member, has_work=outlook.has_work)
 
-    def _by_pods(self, member: Member, here: Sequence[Pod], outlook: Outlook) -> list[Blocker]:
+    def _by_pods(
+        self, member: PoolMember, here: Sequence[Pod], outlook: Outlook
+    ) -> list[DisruptionBlocker]:
         found = list(pods.protections(here, self._now, is_legacy=not is_v1(member.claim)))
         if any(map(pods.is_drained, here)):
             found += pods.refusals(here, self._read(PDBS, outlook).all())
         return found
 
-    def _by_its_own_word(self, member: Member, outlook: Outlook) -> Iterator[Blocker]:
+    def _by_its_own_word(self, member: PoolMember, outlook: Outlook) -> Iterator[DisruptionBlocker]:
         """Only Karpenter knows whether its simulation found room for the pods."""
         names = [(member.claim.kind, member.claim.name), (NODES.name, member.name)]
         events = [event for name in names for event in self._blocked_events.get(name, ())]
@@ -124,7 +136,7 @@ class Outlooks:
             last = max(events, key=lambda event: event.last_seen or self._now)
             said = textwrap.shorten(last.text, _MOST_CHARACTERS, placeholder=" …").rstrip(".")
             detail = f"At {stamp(last.last_seen)}, Karpenter said: {said}."
-            yield Blocker(By.KARPENTER, detail, is_certain=False)
+            yield DisruptionBlocker(BlockedBy.KARPENTER, detail, is_certain=False)
 
     @cached_property
     def _blocked_events(self) -> dict[tuple[str, str], list[Event]]:
@@ -136,7 +148,7 @@ class Outlooks:
                 found[event.subject.kind, event.subject.name].append(event)
         return found
 
-    def _pods_on(self, member: Member, outlook: Outlook) -> list[Pod]:
+    def _pods_on(self, member: PoolMember, outlook: Outlook) -> list[Pod]:
         if member.node is None:
             return []
         found = self._read(PODS, outlook).lookup(_by_node, member.node.name)

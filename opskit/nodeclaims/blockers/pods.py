@@ -9,7 +9,7 @@ from opskit.model.fit import tolerates
 from opskit.model.node import Taint
 from opskit.model.objects import DisruptionBudget
 from opskit.model.pod import Pod
-from opskit.nodeclaims.blockers.blocker import Blocker, By
+from opskit.nodeclaims.blockers.blocker import BlockedBy, DisruptionBlocker
 from opskit.support.durations import parse_duration
 from opskit.support.text import name_list, stamp
 
@@ -30,15 +30,21 @@ def needs_a_new_node(pod: Pod) -> bool:
     return is_active(pod) and not _is_owned_by(pod, "Node", "DaemonSet")
 
 
-def protections(pods: Sequence[Pod], now: datetime, *, is_legacy: bool) -> Iterator[Blocker]:
+def protections(
+    pods: Sequence[Pod], now: datetime, *, is_legacy: bool
+) -> Iterator[DisruptionBlocker]:
     """Of the pods that ask not to be disrupted. Before v1, an older annotation also counts."""
     for key in (DO_NOT_DISRUPT, _DO_NOT_EVICT) if is_legacy else (DO_NOT_DISRUPT,):
         protected = (_protected(pod, pod.annotations.get(key, ""), now) for pod in pods)
         if names := [name for name in protected if name]:
-            yield Blocker(By.DO_NOT_DISRUPT, f"{key} is set on {name_list(names)}.")
+            yield DisruptionBlocker(
+                BlockedBy.DO_NOT_DISRUPT, f"{key} is set on {name_list(names)}."
+            )
 
 
-def refusals(pods: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> Iterator[Blocker]:
+def refusals(
+    pods: Sequence[Pod], budgets: Sequence[DisruptionBudget]
+) -> Iterator[DisruptionBlocker]:
     """Of the PodDisruptionBudgets that would refuse an eviction."""
     refused = defaultdict(list)
     for pod in filter(is_drained, pods):
@@ -49,7 +55,7 @@ def refusals(pods: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> Iterat
         elif covering and _refuses(covering[0], pod):
             refused[f"The PodDisruptionBudget {names} allows no eviction of"].append(pod)
     for why, held in refused.items():
-        yield Blocker(By.PDB, f"{why} {name_list(pod.key for pod in held)}.")
+        yield DisruptionBlocker(BlockedBy.PDB, f"{why} {name_list(pod.key for pod in held)}.")
 
 
 def _protected(pod: Pod, value: str, now: datetime) -> str:

@@ -11,13 +11,13 @@ from opskit.model.base import find_condition, is_true
 from opskit.model.claims import NodeClaim, NodePool, is_v1
 from opskit.model.node import Node
 from opskit.model.quantity import quantity
-from opskit.nodeclaims.blockers.blocker import Blocker, By
+from opskit.nodeclaims.blockers.blocker import BlockedBy, DisruptionBlocker
 from opskit.nodeclaims.budgets import Budget, budgets_of, next_gap
 from opskit.nodeclaims.deadlines import removal
 from opskit.support.text import count, name_list, stamp
 
 
-class Member(NamedTuple):
+class PoolMember(NamedTuple):
     """A claim, and its Node if that is known."""
 
     claim: NodeClaim
@@ -47,21 +47,21 @@ class Member(NamedTuple):
 class Pool:
     """A NodePool and its members at one moment."""
 
-    def __init__(self, pool: NodePool, members: Sequence[Member], now: datetime) -> None:
+    def __init__(self, pool: NodePool, members: Sequence[PoolMember], now: datetime) -> None:
         self._pool = pool
         self._members = members
         self._now = now
         self._size = sum(member.is_counted for member in members)
         self._out = [member.name for member in members if member.is_counted and member.is_out]
-        self._by_reason: dict[str, Blocker | None] = {}
+        self._by_reason: dict[str, DisruptionBlocker | None] = {}
 
-    def budget_blocker(self, reason: str) -> Blocker | None:
+    def budget_blocker(self, reason: str) -> DisruptionBlocker | None:
         if reason not in self._by_reason:
             why = self._why_no_budget(reason)
-            self._by_reason[reason] = Blocker(By.BUDGET, why) if why else None
+            self._by_reason[reason] = DisruptionBlocker(BlockedBy.BUDGET, why) if why else None
         return self._by_reason[reason]
 
-    def launch_blockers(self, member: Member, *, has_work: bool) -> Iterator[Blocker]:
+    def launch_blockers(self, member: PoolMember, *, has_work: bool) -> Iterator[DisruptionBlocker]:
         """A replacement starts before the old machine goes, unless no pod needs one."""
         pool = self._pool
         is_static = pool.spec.replicas is not None
@@ -71,13 +71,13 @@ class Pool:
         if ready and ready.status != "True":
             said = (ready.message or ready.reason).rstrip(".")
             detail = f"Its pool is not Ready, and so launches nothing: {said}."
-            yield Blocker(By.POOL, detail, is_certain=is_static)
+            yield DisruptionBlocker(BlockedBy.POOL, detail, is_certain=is_static)
         for resource, used in self._used.items():
             limit = str(pool.spec.limits[resource])
             size = member.size(resource)
             if size and used + size > quantity(limit):
                 detail = f"One more like it would pass its pool's limit on {resource}, {limit}."
-                yield Blocker(By.LIMITS, detail, is_certain=is_static)
+                yield DisruptionBlocker(BlockedBy.LIMITS, detail, is_certain=is_static)
 
     @cached_property
     def _used(self) -> dict[str, Decimal]:

@@ -1,29 +1,29 @@
-"""opskit's verdict on each node, held against what the scheduler itself said."""
+"""How many of the pods fit on each node, held against what the scheduler itself said."""
 
 from collections.abc import Iterable
 
 from opskit.cachedebug.placement import Placement
 from opskit.cachedebug.refusal import Refusal
-from opskit.model.fit import Cause, Limit
+from opskit.model.fit import FitCause, Limit
 from opskit.model.node import Node
 from opskit.support.text import name_list
 
 
-class Answer:
+class NodeFits:
     """No node is left saying "fits" without whatever speaks against that.
 
     Attributes:
-        verdicts: By the name of the node.
+        by_node: For each node's name, how many it takes and what limits that.
         room: For how many of the pods in all.
         notes: Sentences that qualify that number.
     """
 
     def __init__(self, placement: Placement, nodes: Iterable[Node]) -> None:
-        self.verdicts = {node.name: placement.verdict(node) for node in nodes}
-        self.room = sum(verdict.pods for verdict in self.verdicts.values())
+        self.by_node = {node.name: placement.limit(node) for node in nodes}
+        self.room = sum(limit.pods for limit in self.by_node.values())
         self.notes: list[str] = []
         self._placement = placement
-        self._passed = [name for name, verdict in self.verdicts.items() if verdict.pods]
+        self._passed = [name for name, limit in self.by_node.items() if limit.pods]
         if self._passed:
             self._place_together()
             self._hear_scheduler()
@@ -34,8 +34,8 @@ class Answer:
         if together < min(self.room, len(self._placement.gang)):
             self.notes.append("Their affinity or spread lets no more be placed together.")
             for name in self._passed:
-                verdict = self.verdicts[name]
-                self.verdicts[name] = verdict._replace(pods=min(verdict.pods, together))
+                limit = self.by_node[name]
+                self.by_node[name] = limit._replace(pods=min(limit.pods, together))
         self.room = together
 
     def _hear_scheduler(self) -> None:
@@ -45,7 +45,7 @@ class Answer:
             detail = (
                 f"It passes opskit's checks, but the scheduler says: {self._unchecked(refusal)}"
             )
-            self.verdicts |= dict.fromkeys(self._passed, Limit(0, Cause.SCHEDULER, detail))
+            self.by_node |= dict.fromkeys(self._passed, Limit(0, FitCause.SCHEDULER, detail))
             self.notes += ["What stops it is something that opskit does not weigh.", *doubts]
             self.room = 0
             return
@@ -53,7 +53,7 @@ class Answer:
             doubts.insert(0, self._dispute(refusal))
         self.notes += doubts
         for name in self._passed:
-            self.verdicts[name] = self.verdicts[name]._replace(detail=" ".join(doubts))
+            self.by_node[name] = self.by_node[name]._replace(detail=" ".join(doubts))
 
     def _is_overruled(self, refusal: Refusal) -> bool:
         """Whether the reasons that opskit cannot check account for every node that it passes."""
@@ -77,7 +77,7 @@ class Answer:
         if said := self._unchecked(refusal):
             return f"Yet the scheduler refused every node, some for what is not weighed: {said}."
         # A node that passes has most likely been refused for something that can come free.
-        lasting = (Cause.SELECTOR, Cause.TAINT)
+        lasting = (FitCause.SELECTOR, FitCause.TAINT)
         reasons = [each for each in refusal.reasons if each.cause not in lasting]
         refused = (
             f"Yet the scheduler last said: {name_list(r.text for r in reasons or refusal.reasons)}."
