@@ -2,15 +2,11 @@
 
 import functools
 import weakref
-from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.journal_labels import journals_of_nodes
-from opskit.cluster.reader import Reader, is_still_rebooting
+from opskit.cluster.reader import Reader
 from opskit.cluster.selectors import named
 from opskit.config import Config
 from opskit.detection.beyond_node import CHECKS
@@ -18,129 +14,26 @@ from opskit.detection.detector import (
     CelDetector,
     DetectionResult,
     Detector,
-    Evidence,
-    MatchedEvidence,
 )
 from opskit.detection.devices import DeviceHealth
+from opskit.detection.escalation import escalate
 from opskit.detection.exporters import CHECK, Exported, exported
-from opskit.detection.gpu_faults import GpuFault, read_fault
 from opskit.detection.monitors import monitored
+from opskit.detection.results import Finding as Finding
+from opskit.detection.results import Findings
 from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules, may_match_a_builtin
 from opskit.detection.unknown_conditions import UnknownConditions
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable
-from opskit.model.gaps import Gap, gap_from
-from opskit.model.journal import Journal, SignalOutcome, State
+from opskit.model.gaps import gap_from
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.support.frames import Row, frame
 from opskit.support.plugins import load_plugins
-from opskit.support.text import count, stamp
+from opskit.support.text import count
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_COLUMNS = "node detector outcome reason message since action xid gpu_uuid pci_id raw"
-_NEXT_REPAIR = {"gpu-reset": "reboot", "reboot": "inspect"}
-_RELAPSE = timedelta(days=7)
 OUTCOMES = ("failed", "error", "warning")
-
-
-class Statement(NamedTuple):
-    text: str
-    since: datetime | None
-    raw: str
-    """In the cluster's own words."""
-
-
-@dataclass(frozen=True)
-class Finding:
-    node: str
-    detector: str
-    outcome: str
-    reason: str
-    message: str
-    action: str = ""
-    evidence: tuple[Evidence, ...] = ()
-
-    @property
-    def since(self) -> datetime | None:
-        return min((e.since for e in self.evidence if e.since), default=None)
-
-    @property
-    def faults(self) -> list[GpuFault]:
-        return [read_fault(evidence.text) for evidence in self.evidence]
-
-    @property
-    def gpus(self) -> tuple[str, ...]:
-        """The GPUs at fault, by UUID where the message gives one."""
-        return tuple(dict.fromkeys(g for f in self.faults for g in f.uuids or f.pci_ids))
-
-    @property
-    def statements(self) -> list[Statement]:
-        """Each condition or taint in a few words, or else the finding as a whole."""
-        worded = [
-            Statement(fault.summary or f"{self.message} ({each.label})", each.since, each.text)
-            for each, fault in zip(self.evidence, self.faults, strict=True)
-            if isinstance(each, MatchedEvidence)
-        ]
-        text = self.message or self.reason or self.detector
-        return worded or [Statement(text, self.since, " ".join(e.text for e in self.evidence))]
-
-    def row(self) -> Row:
-        faults = self.faults
-        return {
-            "node": self.node,
-            "detector": self.detector,
-            "outcome": self.outcome,
-            "reason": self.reason,
-            "message": self.message,
-            "since": self.since,
-            "action": self.action,
-            "xid": next((xid for fault in faults for xid in fault.xids), None),
-            "gpu_uuid": ",".join(dict.fromkeys(u for fault in faults for u in fault.uuids)),
-            "pci_id": ",".join(dict.fromkeys(p for fault in faults for p in fault.pci_ids)),
-            "raw": "\n".join(evidence.text for evidence in self.evidence),
-        }
-
-
-class _Names(tuple[str, ...]):
-    """pandas copies a table's attrs in depth at every step, which is slow for a fleet's names."""
-
-    __slots__ = ()
-
-    def __deepcopy__(self, memo: object) -> Self:
-        return self
-
-
-@dataclass
-class Findings:
-    found: list[Finding] = field(default_factory=list)
-    unchecked: dict[str, str] = field(default_factory=dict)
-    """By check, why a recording could not answer it."""
-    gaps: list[Gap] = field(default_factory=list)
-    monitored: dict[str, bool] = field(default_factory=dict)
-    """For each node that has GPUs."""
-
-    @property
-    def not_monitored(self) -> list[str]:
-        return sorted(name for name, is_so in self.monitored.items() if not is_so)
-
-    def fail(self, check: str, error: OpskitError, source: str = "") -> None:
-        self.found.append(Finding("*", check, "error", type(error).__name__, str(error)))
-        self.gaps.append(gap_from(source or check, error))
-
-    def by_node(self) -> dict[str, list[Finding]]:
-        grouped: dict[str, list[Finding]] = {}
-        for finding in self.found:
-            grouped.setdefault(finding.node, []).append(finding)
-        return grouped
-
-    def table(self) -> "pd.DataFrame":
-        table = frame((f.row() for f in self.found), _COLUMNS, integers="xid", times="since")
-        table.attrs["unchecked"] = self.unchecked
-        table.attrs["not_monitored"] = _Names(self.not_monitored)
-        table.attrs["gaps"] = tuple(dict.fromkeys(self.gaps))
-        return table
 
 
 def scan(
@@ -244,19 +137,7 @@ def findings(
             _add_exported(exported(cluster, nodes, is_all=only is None), result)
         rules = [each for each in chosen if isinstance(each, Rule)]
         _add_unknown(UnknownConditions(rules, store, nodes), result)
-    if any(finding.action in _NEXT_REPAIR for finding in result.found):
-        history, gaps = journals_of_nodes(cluster, only)
-        result.gaps += gaps
-        by_node: dict[str, list[Journal]] = defaultdict(list)
-        for journal in history:
-            by_node[journal.node.name].append(journal)
-        rebooting = {each.node.name for each in history if is_still_rebooting(cluster, each)}
-        result.found = [
-            _awaited(finding)
-            if finding.node in rebooting
-            else _escalated(finding, store.get(finding.node), by_node[finding.node], cluster.now())
-            for finding in result.found
-        ]
+    escalate(cluster, store, only, result)
     result.found.sort(key=lambda f: (OUTCOMES.index(f.outcome), f.node, not f.gpus))
     return result
 
@@ -366,40 +247,4 @@ def _finding(detector: str, node: str, result: DetectionResult) -> Finding | Non
     outcome = "failed" if result.failed else "warning"
     return Finding(
         node, detector, outcome, result.reason, result.message, result.action, result.evidence
-    )
-
-
-def _awaited(finding: Finding) -> Finding:
-    if finding.action not in ("reboot", "gpu-reset"):
-        return finding
-    return replace(finding, action="", message=f"{finding.message}; a reboot may be under way")
-
-
-def _escalated(
-    finding: Finding, node: Node | None, history: list[Journal], now: datetime
-) -> Finding:
-    """A repair that was carried out lately, with the fault still or again here, did not work."""
-    if finding.outcome != "failed":
-        return finding
-    for repair, stronger in _NEXT_REPAIR.items():
-        tried = [
-            journal
-            for journal in history
-            if journal.kind == repair == finding.action
-            and journal.state in (State.SUCCEEDED, State.FAILED)
-            and journal.signal is not None
-            and journal.signal.outcome is SignalOutcome.ACCEPTED
-            and now - journal.start_time < _RELAPSE
-            and _same_machine(journal, node)
-        ]
-        if tried:
-            note = f"; a {repair} at {stamp(tried[-1].start_time)} did not cure it"
-            finding = replace(finding, action=stronger, message=finding.message + note)
-    return finding
-
-
-def _same_machine(journal: Journal, node: Node | None) -> bool:
-    was = journal.node
-    return node is not None and (
-        node.uid == was.uid or (node.provider_id or None) == was.provider_id
     )

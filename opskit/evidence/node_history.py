@@ -8,8 +8,9 @@ from datetime import UTC, datetime
 from opskit.cluster.reader import Reader
 from opskit.cluster.selectors import named
 from opskit.detection.detector import Detector
-from opskit.detection.findings import Finding, apply_detector, default_detectors, findings
+from opskit.detection.findings import apply_detector, default_detectors, findings
 from opskit.detection.gpu_faults import read_fault
+from opskit.detection.results import Finding
 from opskit.detection.unknown_conditions import UNKNOWN_CONDITION
 from opskit.errors import Unavailable
 from opskit.evidence.observations import Meaning, Observation
