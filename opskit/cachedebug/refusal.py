@@ -17,7 +17,9 @@ _BETWEEN_REASONS = re.compile(r", (?=\d{1,9} )")
 _COUNTED = re.compile(r"(\d{1,9}) (.*)")
 _INSUFFICIENT = re.compile(r"Insufficient (\S+)")
 _WORDS = {
-    FitCause.SELECTOR: r"node\(s\) didn't (match (Pod's )?node|satisfy plugin\(s\) \[NodeAffinity\])",
+    FitCause.SELECTOR: (
+        r"node\(s\) didn't (match (Pod's )?node|satisfy plugin\(s\) \[NodeAffinity\])"
+    ),
     FitCause.CORDON: r"node\(s\) were unschedulable",
     FitCause.TAINT: r"node\(s\) had (untolerated )?taint",
     FitCause.POD_SLOTS: r"Too many pods|node\(s\) pod number exceeded",

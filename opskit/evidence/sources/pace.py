@@ -13,8 +13,8 @@ from opskit.metrics import stalls, stragglers
 from opskit.metrics.activity import Activity, Gpu
 from opskit.metrics.series import PROMETHEUS, moment
 from opskit.metrics.signals import Signal
-from opskit.metrics.stalls import Stall
-from opskit.metrics.stragglers import FEWEST_PEERS, Straggler
+from opskit.metrics.stalls import Stall, StallSign
+from opskit.metrics.stragglers import FEWEST_PEERS, Straggler, StragglerSign
 from opskit.metrics.troubles import Trouble, troubles
 from opskit.model.gaps import Cause, Gap
 from opskit.support.text import count, duration_text, name_list, stamp
@@ -33,26 +33,26 @@ _TOGETHER = 300
 _LONG_SLUMP = 1200
 
 _STUCK = {
-    stalls.StallSign.IDLE: "GPU {gpu} has been idle since {since}, while the others spin waiting for it",
-    stalls.StallSign.SILENT: "GPU {gpu} stopped reporting when the others stopped working, at {since}",
-    stalls.StallSign.FIRST: "GPU {gpu} stopped working before the others, which followed by {since}",
+    StallSign.IDLE: "GPU {gpu} has been idle since {since}, while the others spin waiting for it",
+    StallSign.SILENT: "GPU {gpu} stopped reporting when the others stopped working, at {since}",
+    StallSign.FIRST: "GPU {gpu} stopped working before the others, which followed by {since}",
 }
 _CORDON = "Cordon {node}, and restart the job from its last checkpoint."
 _SLOW = {
-    stragglers.StragglerSign.HOT: (
+    StragglerSign.HOT: (
         "It is hotter than its peers, so it is probably throttled for heat",
         f"{_CORDON} Have its cooling checked.",
     ),
-    stragglers.StragglerSign.CAPPED: (
+    StragglerSign.CAPPED: (
         "It is no hotter, so a power limit, the power brake or a clock setting is likely",
         "See `nvidia-smi -q -d PERFORMANCE,POWER` on {node}. If no setting explains it, cordon "
         "that node, and restart the job from its last checkpoint.",
     ),
-    stragglers.StragglerSign.STARVED: (
+    StragglerSign.STARVED: (
         "Its host probably keeps it waiting: the data loader, the CPU or storage",
         "Profile {pod} with py-spy, and look at the CPU and disk load of {node}. Reboot nothing.",
     ),
-    stragglers.StragglerSign.UNLIKE: (
+    StragglerSign.UNLIKE: (
         "No series says why",
         "Profile {pod}. If its work is the same as the others', run `dcgmi diag` on {node}.",
     ),
@@ -165,7 +165,7 @@ def _lag(activity: Activity, straggler: Straggler) -> Observation:
         Meaning.SLOW,
         f"GPU {gpu.index} {differs}. {cause}",
         time=moment(straggler.since) if straggler.since else None,
-        action="inspect" if straggler.sign is stragglers.StragglerSign.HOT else "",
+        action="inspect" if straggler.sign is StragglerSign.HOT else "",
         advice=advice.format(node=gpu.node, pod=gpu.pod),
     )
     return _about(gpu, seen)
