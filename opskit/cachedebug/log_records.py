@@ -141,9 +141,12 @@ def _epoch(value: object) -> datetime | None:
 
 
 def _guess(clock: str, fraction: str) -> datetime | None:
-    """klog gives no year and no zone. Take UTC, and the last year that is not in the future."""
+    """klog gives no year and no zone. Take UTC, and the last year that is not in the future.
+
+    A clock east of UTC is up to a day ahead, and so may be in next year already.
+    """
     now = utcnow()
-    for year in (now.year, now.year - 1):
+    for year in (now.year + 1, now.year, now.year - 1):
         with contextlib.suppress(ValueError):
             time = datetime.strptime(f"{year} {clock}{fraction} +0000", "%Y %m%d %H:%M:%S.%f %z")
             if time < now + timedelta(days=1):

@@ -139,10 +139,17 @@ def _time_of(line: str, near: datetime) -> datetime | None:
         if (clock := _CLOCK.search(head)) is None:
             return None
         month = _MONTHS.index(clock[1]) + 1
-        rest = map(int, clock.groups()[1:5])
-        # journalctl leaves out the year. A December line that is read in January is last year's.
-        year = int(clock[6]) if clock[6] else near.year - (month > near.month + 1)
-        day, hour, minute, second = rest
+        day, hour, minute, second = map(int, clock.groups()[1:5])
+        year = int(clock[6]) if clock[6] else _year_of(month, near)
         return datetime(year, month, day, hour, minute, second)  # noqa: DTZ001
     except ValueError:
         return None
+
+
+def _year_of(month: int, near: datetime) -> int:
+    """journalctl leaves out the year. A log may go on into the next month, or else it is older."""
+    months_ahead = month - near.month
+    if months_ahead > 1:
+        return near.year - 1
+    is_next_january = months_ahead == -11
+    return near.year + 1 if is_next_january else near.year
