@@ -1,181 +1,255 @@
 """Machines that fail more jobs than their share."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, Self, TypeAlias
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.cases import left_out, whole
-from opskit.cluster.reader import Reader, read_journals
-from opskit.cluster.recorded import RecordedCluster, load
-from opskit.cluster.remembered import Remembered
-from opskit.discovery.attempts import Attempt, KnownFrom, Member
-from opskit.discovery.lookup import attempts_with_a_past
-from opskit.discovery.rebuilt import MACHINE
-from opskit.discovery.recall import recall_every_job
+from opskit.cluster.recorded import load
+from opskit.cluster.sameness import Fingerprint
 from opskit.errors import InvalidInput
-from opskit.evidence.collect import Collector, Extras
 from opskit.investigation.blame import Trial, estimate
-from opskit.investigation.examination import examine
-from opskit.investigation.verdict import Verdict, judge
-from opskit.metrics.series import LONG_PATIENCE
+from opskit.investigation.past_attempts import Judged, PastAttempt, PastAttempts, distinct
+from opskit.investigation.verdict import Verdict
 from opskit.model.gaps import Cause, Gap
-from opskit.model.kinds import NODES
-from opskit.model.node import Node
-from opskit.support.frames import frame
+from opskit.support.frames import Row, frame
 from opskit.support.text import count, stamp
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Source: TypeAlias = "Cluster | pd.DataFrame | str | os.PathLike[str]"
-_COLUMNS = "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine"
-_A_BURN_IN = re.compile(r"opskit-.+-[0-9a-f]{10}-(burn-in|peer)")
+_COLUMNS = (
+    "node standing failed attempts jobs rate low high fleet_rate repairs ran_with machine cluster"
+)
 _IMPORTED = ("job", "attempt", "machine", "failed")
+_SNAPSHOT_SUFFIXES = (".gz", ".json", ".yaml", ".zip")
 _NOT_THE_MACHINES = (Verdict.WORKLOAD, Verdict.DISRUPTION, Verdict.ENVIRONMENT)
-_MOST_WITH_LOGS = 200
-"""Of one source's failed attempts, the latest ones whose logs are read."""
-_MOST_WITH_METRICS = 50
-
-
-@dataclass(frozen=True)
-class _Seen:
-    trial: Trial | None
-    """None for an attempt that says nothing about its machines."""
-    pods: frozenset[str]
-    started: datetime | None
-    replaced: int = 0
-    """How many of its machines are no longer known by their provider ID."""
-
-
-@dataclass
-class _Tally:
-    """What the sources say besides their attempts."""
-
-    names: dict[str, str] = field(default_factory=dict)
-    repairs: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
-    gaps: dict[tuple[str, Cause], Gap] = field(default_factory=dict)
-
-    def note(self, gaps: Iterable[Gap]) -> None:
-        for gap in gaps:
-            self.gaps.setdefault((gap.source, gap.cause), gap)
 
 
 def repeat_offenders(*sources: Source) -> "pd.DataFrame":
-    """Rank machines by how often they fail an attempt, with a 90% interval.
+    """Rank machines by how often they fail an attempt of a job.
 
-    A source is a cluster, a snapshot, a folder of snapshots, or a DataFrame with the columns
-    job, attempt, machine and failed. An attempt that several sources saw counts once, and one
-    that ended in a `workload`, `disruption` or `environment` verdict does not count. A cluster
-    brings four weeks of history from the Prometheus and the case files that its settings name.
+    A bad machine may report no fault at all, and this finds it by its record. An attempt that
+    several sources saw counts once. One that ended in a `workload`, `disruption` or `environment`
+    verdict does not count. The machines of different clusters are never taken for one another.
+
+    Args:
+        *sources: Each is a cluster, a snapshot, a folder of snapshots, or a DataFrame with the
+            columns job, attempt, machine and failed. A cluster brings `evidence.offender_days` of
+            history from the Prometheus and the case files that its settings name.
+
+    Returns:
+        A row for each machine, the worst first.
+
+        - `node`: Its name.
+        - `standing`: "above the fleet", or "not shown to differ".
+        - `failed`, `attempts`: How many of its attempts failed, and how many it was in.
+        - `jobs`: How many different jobs those failures were of.
+        - `rate`, `low`, `high`: Its chance of failing an attempt, with a 90% interval.
+        - `fleet_rate`: The same chance for the usual machine.
+        - `repairs`: How many reboots, resets and the like it has had.
+        - `ran_with`: The machines that were in all the same attempts, and so may be the bad one.
+        - `machine`: Its provider ID, or else its name.
+        - `cluster`: The `name` of its cluster.
+
+        `attrs["coverage"]` says how much was counted, and `attrs["gaps"]` what could not be read.
+
+    Raises:
+        InvalidInput: There is no source, or one cannot be used.
+        Unavailable: A cluster's pods cannot be read.
+
+    Example:
+        >>> opskit.repeat_offenders(cluster)["node"][0]
+        'gpu-054'
     """
     if not sources:
         raise InvalidInput("Name a cluster, or a folder of snapshots, to look through.")
-    tally = _Tally()
-    seen = [each for source in sources for each in _read(source, tally)]
-    names = tally.names
-    distinct = _distinct(seen)
-    trials = [each.trial for each in distinct if each.trial]
+    return ranked(record for source in sources for record in _records(source))
+
+
+class TrackRecord(NamedTuple):
+    """What one source says."""
+
+    cluster: str
+    fingerprint: Fingerprint
+    past: PastAttempts
+
+    @classmethod
+    def of(cls, cluster: Cluster) -> Self:
+        past = PastAttempts()
+        days = timedelta(days=cluster.config.evidence.offender_days)
+        past.read_history(cluster, cluster.now() - days)
+        return cls(cluster.name, Fingerprint.of(cluster), past)
+
+
+@dataclass
+class _OneCluster:
+    """What every source says of one cluster."""
+
+    name: str
+    fingerprint: Fingerprint
+    attempts: list[PastAttempt] = field(default_factory=list)
+    repairs: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    gaps: dict[tuple[str, Cause], Gap] = field(default_factory=dict)
+
+    def add(self, record: TrackRecord) -> None:
+        self.fingerprint.add(record.fingerprint)
+        self.attempts += record.past.attempts
+        for machine, ids in record.past.repairs.items():
+            self.repairs[machine] |= ids
+        for gap in record.past.gaps:
+            self.gaps.setdefault((gap.source, gap.cause), gap)
+
+
+class _Machine(NamedTuple):
+    id: str
+    node: str
+    cluster: _OneCluster
+
+
+def ranked(records: Iterable[TrackRecord]) -> "pd.DataFrame":
+    clusters = _by_cluster(records)
+    machines: dict[str, _Machine] = {}
+    trials: list[Trial] = []
+    starts = []
+    for number, cluster in enumerate(clusters):
+        attempts = distinct(each for each in cluster.attempts if each.machines)
+        starts += [each.started for each in attempts if each.started]
+        trials += (_trial(each, number) for each in attempts if _counts(each.judged))
+        for each in cluster.attempts:
+            for node, machine in _machines(each).items():
+                machines[f"{number}/{machine}"] = _Machine(machine, node, cluster)
+    table = frame(_rows(trials, machines), _COLUMNS)
+    period = f", begun from {stamp(min(starts))} to {stamp(max(starts))}" if starts else ""
+    table.attrs["coverage"] = f"{count(len(trials), 'attempt')} counted{period}."
+    table.attrs["gaps"] = tuple(
+        gap._replace(detail=f"{cluster.name}: {gap.detail}") if len(clusters) > 1 else gap
+        for cluster in clusters
+        for gap in cluster.gaps.values()
+    )
+    return table
+
+
+def _by_cluster(records: Iterable[TrackRecord]) -> list[_OneCluster]:
+    clusters: list[_OneCluster] = []
+    unplaced = []
+    for record in records:
+        if record.fingerprint.is_blank:
+            unplaced.append(record)
+            continue
+        same = [each for each in clusters if each.fingerprint.is_same(record.fingerprint)]
+        if not same:
+            clusters.append(_OneCluster(record.cluster, record.fingerprint))
+        (same[0] if same else clusters[-1]).add(record)
+    # What does not say where it is from is taken for the only cluster's, but never for a guess.
+    if unplaced and len(clusters) != 1:
+        clusters.append(_OneCluster(unplaced[0].cluster, unplaced[0].fingerprint))
+    for record in unplaced:
+        clusters[-1].add(record)
+    return clusters
+
+
+def _counts(judged: Judged) -> bool:
+    # Where nothing says how it ended, it is neither a failure nor a success.
+    is_unknown = judged.verdict is Verdict.INCONCLUSIVE and not judged.failed
+    return not is_unknown and judged.verdict not in _NOT_THE_MACHINES
+
+
+def _machines(attempt: PastAttempt) -> dict[str, str]:
+    return {node: machine or f"{node} (replaced)" for node, machine in attempt.machines.items()}
+
+
+def _trial(attempt: PastAttempt, cluster: int) -> Trial:
+    keys = {node: f"{cluster}/{machine}" for node, machine in _machines(attempt).items()}
+    blamed = frozenset(keys[node] for node in attempt.judged.blamed)
+    return Trial(
+        f"{cluster}/{attempt.job}", frozenset(keys.values()), attempt.judged.failed, blamed
+    )
+
+
+def _rows(trials: list[Trial], machines: dict[str, _Machine]) -> list[Row]:
     result = estimate(trials)
     took_part: dict[str, list[int]] = defaultdict(list)
     for number, trial in enumerate(trials):
-        for machine in trial.machines:
-            took_part[machine].append(number)
-    record = {m: tuple((n, m in trials[n].blamed) for n in ns) for m, ns in took_part.items()}
-    alike: dict[object, list[str]] = defaultdict(list)
-    for machine in sorted(took_part, key=lambda each: names.get(each, each)):
-        alike[record[machine]].append(machine)
-    rows = []
-    for machine, (rate, low, high) in result.rates.items():
-        failures = [trials[n] for n in took_part[machine] if trials[n].failed]
+        for key in trial.machines:
+            took_part[key].append(number)
+    twins = _twins(trials, took_part, machines)
+    rows: list[Row] = []
+    for key, (rate, low, high) in result.rates.items():
+        machine = machines[key]
+        failures = [trials[number] for number in took_part[key] if trials[number].failed]
         jobs = len({trial.job for trial in failures})
-        above = low > result.fleet_rate and jobs > 1
+        is_above = low > result.fleet_rate and jobs > 1
         rows.append(
             {
-                "node": names.get(machine, machine),
-                "standing": "above the fleet" if above else "not shown to differ",
+                "node": machine.node,
+                "standing": "above the fleet" if is_above else "not shown to differ",
                 "failed": len(failures),
-                "attempts": len(took_part[machine]),
+                "attempts": len(took_part[key]),
                 "jobs": jobs,
                 "rate": rate,
                 "low": low,
                 "high": high,
                 "fleet_rate": result.fleet_rate,
-                "repairs": len(tally.repairs[machine]),
-                "ran_with": _twins(machine, alike[record[machine]], names),
-                "machine": machine,
+                "repairs": len(machine.cluster.repairs[machine.id]),
+                "ran_with": twins[key],
+                "machine": machine.id,
+                "cluster": machine.cluster.name,
             }
         )
-    rows.sort(key=lambda row: (-round(result.rates[str(row["machine"])][0], 9), str(row["node"])))
-    table = frame(rows, _COLUMNS)
-    starts = [each.started for each in distinct if each.started]
-    period = f", begun from {stamp(min(starts))} to {stamp(max(starts))}" if starts else ""
-    table.attrs["coverage"] = f"{count(len(trials), 'attempt')} counted{period}."
-    table.attrs["gaps"] = tuple(tally.gaps.values())
-    return table
+    return sorted(rows, key=lambda row: (-round(row["rate"], 9), row["node"], row["cluster"]))
 
 
-def _twins(machine: str, alike: list[str], names: dict[str, str]) -> str:
-    first = [names.get(each, each) for each in alike[:4] if each != machine][:3]
-    more = len(alike) - 1 - len(first)
-    rest = f" and {more} more" if more else ""
-    return f"Cannot be told apart from {', '.join(first)}{rest}" if first else ""
+def _twins(
+    trials: list[Trial], took_part: dict[str, list[int]], machines: dict[str, _Machine]
+) -> dict[str, str]:
+    """By machine, a sentence on the others that were in the same attempts and blamed alike."""
+    alike: dict[object, list[str]] = defaultdict(list)
+    for key in sorted(took_part, key=lambda each: machines[each].node):
+        record = tuple((number, key in trials[number].blamed) for number in took_part[key])
+        alike[record].append(key)
+    sentences = {}
+    for keys in alike.values():
+        for key in keys:
+            first = [machines[each].node for each in keys[:4] if each != key][:3]
+            more = len(keys) - 1 - len(first)
+            rest = f" and {more} more" if more else ""
+            sentences[key] = f"Cannot be told apart from {', '.join(first)}{rest}" if first else ""
+    return sentences
 
 
-def _read(source: Source, tally: _Tally) -> Iterator[_Seen]:
+def _records(source: Source) -> Iterator[TrackRecord]:
     import pandas as pd
 
     if isinstance(source, pd.DataFrame):
-        yield from _imported(source)
+        yield _imported(source)
     elif isinstance(source, Cluster):
-        yield from _in_case_files(source, tally)
-        yield from _observed(_with_weeks_of_history(source, tally), tally)
+        yield TrackRecord.of(source)
+    elif isinstance(source, str | os.PathLike):
+        for snapshot in map(load, _files(Path(source))):
+            past = PastAttempts()
+            past.read(snapshot)
+            yield TrackRecord(snapshot.name, Fingerprint.of(snapshot), past)
     else:
-        path = Path(source)
-        found = sorted(
-            f for f in path.glob("[!.]*") if f.suffix in (".gz", ".json", ".yaml", ".zip")
+        raise InvalidInput(
+            f"A source is a cluster, a path or a DataFrame, and not {source!r:.60}. For several "
+            "clusters, call their own `repeat_offenders()`."
         )
-        if path.is_dir() and not found:
-            raise InvalidInput(f"{path} holds no snapshots. Save some with `opskit snapshot`.")
-        for file in found or [path]:
-            yield from _observed(load(file), tally)
 
 
-def _in_case_files(cluster: Cluster, tally: _Tally) -> Iterator[_Seen]:
-    """Each is judged by itself, as it was when it was written."""
-    folder = cluster.cases()
-    since = _history_starts(cluster)
-    for each in folder.read(lambda case: case.time >= since) if folder else ():
-        if isinstance(each, Gap):
-            tally.note([each])
-            continue
-        try:
-            case = RecordedCluster(whole(each[0].path), cluster.config)
-        except InvalidInput as error:
-            tally.note([left_out(each[0], error)])
-            continue
-        yield from _observed(case, tally, each[1].bystanders)
+def _files(path: Path) -> list[Path]:
+    found = sorted(each for each in path.glob("[!.]*") if each.suffix in _SNAPSHOT_SUFFIXES)
+    if path.is_dir() and not found:
+        raise InvalidInput(f"{path} holds no snapshots. Save some with `opskit snapshot`.")
+    return found or [path]
 
 
-def _history_starts(reader: Reader) -> datetime:
-    return reader.now() - timedelta(days=reader.config.evidence.offender_days)
-
-
-def _with_weeks_of_history(cluster: Cluster, tally: _Tally) -> Cluster:
-    if (metrics := cluster.metrics(LONG_PATIENCE)) is None:
-        return cluster
-    reader = Remembered(cluster, metrics)
-    recall_every_job(reader, _history_starts(cluster))
-    tally.note(reader.gaps)
-    return reader
-
-
-def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
+def _imported(table: "pd.DataFrame") -> TrackRecord:
     if missing := [column for column in _IMPORTED if column not in table]:
         raise InvalidInput(f"The table of attempts lacks {', '.join(missing)}. Add those columns.")
     if table[list(_IMPORTED)].isna().any(axis=None) or not table["failed"].isin([0, 1]).all():
@@ -185,122 +259,10 @@ def _imported(table: "pd.DataFrame") -> Iterator[_Seen]:
     attempts: dict[tuple[object, object], dict[str, bool]] = defaultdict(dict)
     for job, attempt, machine, failed in zip(*(table[c].tolist() for c in _IMPORTED), strict=True):
         attempts[job, attempt][str(machine)] = bool(failed)
-    for (job, attempt), machines in attempts.items():
-        trial = Trial(str(job), frozenset(machines), any(machines.values()))
-        yield _Seen(trial, frozenset([f"{job}#{attempt}"]), None)
-
-
-def _observed(cluster: Cluster, tally: _Tally, bystanders: Container[str] = ()) -> Iterator[_Seen]:
-    attempts, gaps = cluster.derived(attempts_with_a_past)
-    tally.note(gaps)
-    for journal in read_journals(cluster)[0]:
-        if journal.signal:
-            tally.repairs[journal.node.provider_id or journal.node.name].add(journal.id)
-    collector = Collector(cluster, Extras(), many=True)
-    with_logs = _latest_failed(attempts, tally)
-    with_metrics = _latest_with_metrics(cluster, attempts, tally)
-    nodes = cluster.read(NODES)
-    for attempt, after in zip(attempts, [*attempts[1:], None], strict=False):
-        if attempt.state in ("Running", "Pending") or not attempt.nodes:
-            continue
-        if _A_BURN_IN.fullmatch(attempt.job):  # A good peer's side of one fails too.
-            continue
-        if any(member.pod.key in bystanders for member in attempt.members[:1]):
-            continue
-        following = after if after and after.key == attempt.key else None
-        verdict = Verdict.NOT_FAILED
-        failed = False
-        guilty = tuple[str, ...]()
-        if following or not _plainly_succeeded(attempt):
-            logs = id(attempt) in with_logs
-            metrics = id(attempt) in with_metrics
-            examined = examine(cluster, collector, attempt, following, logs=logs, metrics=metrics)
-            tally.note(examined.gaps)
-            judged = judge(examined.case)
-            verdict = judged.verdict
-            failed = examined.case.failed
-            guilty = judged.blamed
-        last = _last_seen(attempt)
-        known = {name: _machine(nodes.get(name), last) for name in attempt.nodes}
-        known |= {m.pod.node_name: was for m in attempt.members if (was := _machine_then(m))}
-        keys = {name: machine or f"{name} (replaced)" for name, machine in known.items()}
-        tally.names |= {key: name for name, key in keys.items()}
-        blamed = frozenset(keys[name] for name in guilty)
-        trial = Trial(attempt.key, frozenset(keys.values()), failed, blamed)
-        # Where nothing says how it ended, it is neither a failure nor a success.
-        unknown = verdict is Verdict.INCONCLUSIVE and not trial.failed
-        yield _Seen(
-            None if unknown or verdict in _NOT_THE_MACHINES else trial,
-            frozenset(member.pod.uid or member.pod.key for member in attempt.members),
-            attempt.started,
-            replaced=list(known.values()).count(""),
-        )
-
-
-def _plainly_succeeded(attempt: Attempt) -> bool:
-    phases = (member.pod.phase for member in attempt.members)
-    return attempt.state == "Succeeded" and all(phase == "Succeeded" for phase in phases)
-
-
-def _latest_failed(attempts: list[Attempt], tally: _Tally) -> set[int]:
-    failed = [
-        each
-        for each in attempts
-        if any(
-            m.pod.phase == "Failed" and m.known_from is not KnownFrom.PROMETHEUS
-            for m in each.members
-        )
-    ]
-    failed.sort(key=lambda each: each.started.timestamp() if each.started else 0, reverse=True)
-    if len(failed) > _MOST_WITH_LOGS:
-        detail = (
-            f"Logs were read for the latest {_MOST_WITH_LOGS} of {len(failed):,} failed attempts."
-        )
-        tally.note([Gap("logs", Cause.PARTIAL, detail)])
-    return set(map(id, failed[:_MOST_WITH_LOGS]))
-
-
-def _latest_with_metrics(reader: Reader, attempts: list[Attempt], tally: _Tally) -> set[int]:
-    if reader.metrics() is None:
-        return set()
-    failed = [each for each in attempts if each.state == "Failed"]
-    failed.sort(key=lambda each: each.started.timestamp() if each.started else 0, reverse=True)
-    if len(failed) > _MOST_WITH_METRICS:
-        which = f"the latest {_MOST_WITH_METRICS} of {len(failed):,} failed attempts"
-        tally.note([Gap("GPU series", Cause.PARTIAL, f"GPU faults were looked up for {which}.")])
-    return set(map(id, failed[:_MOST_WITH_METRICS]))
-
-
-def _machine_then(member: Member) -> str:
-    return member.pod.annotations.get(MACHINE, "") if member.gone else ""
-
-
-def _last_seen(attempt: Attempt) -> datetime | None:
-    pods = [member.pod for member in attempt.members]
-    times = [end.finished_at for pod in pods if (end := pod.exit)]
-    times += [pod.metadata.creation_timestamp for pod in pods]
-    return max(filter(None, times), default=None)
-
-
-def _machine(node: Node | None, last_seen: datetime | None) -> str:
-    """The provider ID. A Node made after the attempt's pods only shares a name with theirs."""
-    made = node.metadata.creation_timestamp if node else None
-    if node is None or (made and last_seen and made > last_seen):
-        return ""
-    return node.provider_id or node.name
-
-
-def _distinct(seen: Iterable[_Seen]) -> list[_Seen]:
-    """Sightings that share a pod are of one attempt. The fullest one stands."""
-
-    def fullness(each: _Seen) -> tuple[int, int, int]:
-        trial = each.trial
-        return -len(each.pods), each.replaced, -len(trial.blamed) if trial else 0
-
-    taken: set[str] = set()
-    kept = []
-    for each in sorted(seen, key=fullness):
-        if taken.isdisjoint(each.pods):
-            kept.append(each)
-        taken |= each.pods
-    return kept
+    past = PastAttempts()
+    for (job, attempt), failed_on in attempts.items():
+        machines = {machine: machine for machine in failed_on}
+        judged = Judged(failed=any(failed_on.values()))
+        pods = frozenset([f"{job}#{attempt}"])
+        past.attempts.append(PastAttempt(str(job), pods, None, machines, judged))
+    return TrackRecord("", Fingerprint("", set(), set(), set()), past)
