@@ -1,5 +1,6 @@
 """The one interface to a cluster, live or recorded."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -52,6 +53,17 @@ def _by_node(pod: Pod) -> tuple[str]:
     return (pod.spec.node_name,)
 
 
+def name_of(context: str, server: str, uid: str = "") -> str:
+    identity = uid[:8] or urlsplit(server).netloc.rpartition("@")[2]
+    return f"{context} ({identity})" if identity else context
+
+
+def names_another(cluster: "Cluster", text: str) -> bool:
+    """Whether it is the `name` of some other cluster. A team's own column may hold anything."""
+    own = (cluster.name, name_of(cluster.context, cluster.server))
+    return text not in own and bool(re.fullmatch(r".+ \(([0-9a-f]{8}|\S*[.:]\S+)\)( #\d+)?", text))
+
+
 class Cluster(ABC):
     """What `connect` and `load` return. A read that cannot be answered raises `Unavailable`."""
 
@@ -80,8 +92,7 @@ class Cluster(ABC):
         Many clusters share a context's name, so plans and tables of several clusters use this.
         Without a UID it has the server's address.
         """
-        identity = self.uid[:8] or urlsplit(self.server).netloc.rpartition("@")[2]
-        return f"{self.context} ({identity})" if identity else self.context
+        return name_of(self.context, self.server, self.uid)
 
     def nodes(self) -> Sequence[Node]:
         """Every node, in order of name."""

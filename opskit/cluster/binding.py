@@ -24,6 +24,10 @@ from opskit.support.files import replacing
 FORMAT = 1
 
 
+class OtherCluster(InvalidInput):
+    """The settings of a context are pinned to another cluster than it leads to."""
+
+
 class Identity(Record, frozen=True):
     format: int
     server: str
@@ -61,13 +65,16 @@ class Binding:
     def uid(self) -> str:
         """The cluster's, as last read. If it cannot be read, that which the settings expect."""
         if self._last_uid is None:
+            self._last_uid = (
+                ""  # Views ask as they draw, and must not wait for a server that is down.
+            )
             with contextlib.suppress(Unavailable):
                 self.identity()
         return self._last_uid or self._settings.cluster_uid
 
     def require_pinned(self) -> None:
         if self._settings.cluster_uid and (why := self._differs_from_pin(self.identity())):
-            raise InvalidInput(why)
+            raise OtherCluster(why)
 
     def mismatch(self, here: Identity) -> str:
         """Why these settings are another cluster's, if they are."""

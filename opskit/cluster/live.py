@@ -13,7 +13,7 @@ from datetime import datetime
 from pathlib import Path
 
 from opskit.cluster.base import Change, Cluster, Freshness, Scope
-from opskit.cluster.binding import Binding
+from opskit.cluster.binding import Binding, OtherCluster
 from opskit.cluster.cache import Cache, Share
 from opskit.cluster.cases import Cases
 from opskit.cluster.focused import Focused
@@ -68,7 +68,8 @@ def live(cluster: Reader) -> "LiveCluster":
     """For code that writes, or needs the server itself. A recording raises `ReadOnly`."""
     if not isinstance(cluster, Cluster):
         raise InvalidInput(
-            f"The first argument is a cluster, from opskit.connect(), not {cluster!r}."
+            f"The first argument is one cluster, from opskit.connect(), and not {cluster!r}. "
+            "Of several, `clusters[name]` gives one."
         )
     if not isinstance(cluster, LiveCluster):
         raise ReadOnly(
@@ -94,7 +95,7 @@ class LiveCluster(Cluster):
         self.namespace = target.namespace
         self._settings = config.contexts.get(target.context, ContextSettings())
         if self._settings.server.rstrip("/") not in ("", self.server):
-            raise InvalidInput(
+            raise OtherCluster(
                 f"Context {self.context!r} points at {self.server}, but opskit.toml expects "
                 f"{self._settings.server}. Check KUBECONFIG, or correct `server` there."
             )

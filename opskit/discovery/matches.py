@@ -5,19 +5,26 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import Found
 from opskit.cluster.remembered import Remembered, remembering
 from opskit.discovery.labels import frameworks
-from opskit.discovery.lookup import all_attempts, discover
+from opskit.discovery.lookup import Discovered, all_attempts, discover
 from opskit.discovery.mentions import addresses_in, locate
 from opskit.discovery.recall import namespaces_with
+from opskit.discovery.tables import jobs_table
 from opskit.errors import InvalidInput
+from opskit.metrics.series import PROMETHEUS
+from opskit.model.gaps import Cause, Gap
 from opskit.model.kinds import NODES, PODS
 from opskit.model.node import Node
 from opskit.model.pod import Pod
 from opskit.support.frames import texts
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _LONGEST_TEXT = 100_000
 _MOST_MATCHES = 8
@@ -87,6 +94,22 @@ def search(
         or finder.in_the_cluster(bare)
         or finder.close_to(bare) + finder.unasked(bare)
     )
+
+
+def jobs_matching(cluster: Cluster, text: str) -> "pd.DataFrame":
+    """The rows of `jobs` for a job's or a pod's exact name, with or without its namespace."""
+    matches = search(cluster, text)
+    reader = remembering(cluster)
+    found = []
+    for key in dict.fromkeys(each.job for each in matches if each.job and not each.guess):
+        namespace, _, name = key.partition("/")
+        found.append(discover(reader, namespace, name))
+    # That nothing was found says little where the pods or Prometheus could not be read.
+    gaps = [*cluster.read(PODS).gaps, *(gap for each in found for gap in each.gaps)]
+    unasked = (each for each in matches if each.guess and not (each.job or each.node))
+    gaps += (Gap(PROMETHEUS, Cause.UNREACHABLE, each.how) for each in unasked)
+    attempts = [attempt for each in found for attempt in each.attempts]
+    return jobs_table(Discovered(attempts, tuple(dict.fromkeys(gaps))))
 
 
 def _by_pod_alias(pod: Pod) -> tuple[str, ...]:

@@ -109,7 +109,7 @@ def jobs(
         found = all_attempts(reader, namespace)
     attempts = list(filter(_has_failed, found.attempts)) if failed else found.attempts
     kept = reader.gaps if isinstance(reader, Remembered) else ()
-    return _jobs_table(Discovered(attempts, (*found.gaps, *dict.fromkeys(kept))))
+    return jobs_table(Discovered(attempts, (*found.gaps, *dict.fromkeys(kept))))
 
 
 def _has_failed(attempt: Attempt) -> bool:
@@ -131,10 +131,10 @@ def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":
         if any(pod.node_name == node for pod in attempt.pods)
     }
     gaps = dict.fromkeys(gap for search in searches for gap in search.gaps)
-    return _jobs_table(Discovered([found[key] for key in sorted(found)], tuple(gaps)))
+    return jobs_table(Discovered([found[key] for key in sorted(found)], tuple(gaps)))
 
 
-def _jobs_table(found: Discovered) -> "pd.DataFrame":
+def jobs_table(found: Discovered) -> "pd.DataFrame":
     rows = [
         {
             "namespace": attempt.namespace,

@@ -1,0 +1,1 @@
+"""Several clusters, read together. An action still belongs to one."""
