@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from opskit import evidence as evidence
     from opskit import investigation as investigation
     from opskit import remediation as remediation
+    from opskit import reports as reports
     from opskit.cluster.base import Cluster
     from opskit.cluster.live import connect
     from opskit.cluster.open_cluster import open_cluster
@@ -21,12 +22,16 @@ if TYPE_CHECKING:
     from opskit.discovery import jobs, jobs_on, live_nodes, locate, placed_nodes, placement
     from opskit.investigation import Verdict, fleet, investigate, repeat_offenders
     from opskit.investigation.snapshots import snapshot
+    from opskit.multicluster.clusters import Clusters
+    from opskit.multicluster.contexts import connect_all
     from opskit.remediation import plan, plan_rollout
     from opskit.remediation.history import actions
+    from opskit.reports import handover, rma
 
 __all__ = [
     "CelDetector",
     "Cluster",
+    "Clusters",
     "DetectionResult",
     "Detector",
     "OpskitError",
@@ -34,7 +39,9 @@ __all__ = [
     "actions",
     "compare",
     "connect",
+    "connect_all",
     "fleet",
+    "handover",
     "inventory",
     "investigate",
     "jobs",
@@ -49,6 +56,7 @@ __all__ = [
     "plan",
     "plan_rollout",
     "repeat_offenders",
+    "rma",
     "scan",
     "snapshot",
 ]
@@ -63,6 +71,9 @@ _HOMES = {
     "detection": ("CelDetector", "DetectionResult", "Detector", "load_rules", "scan"),
     "discovery": ("jobs", "jobs_on", "live_nodes", "locate", "placed_nodes", "placement"),
     "investigation": ("Verdict", "fleet", "investigate", "repeat_offenders"),
+    "multicluster.clusters": ("Clusters",),
+    "multicluster.contexts": ("connect_all",),
+    "reports": ("handover", "rma"),
     "remediation": ("actions", "plan", "plan_rollout"),
 }
 _PACKAGES = (
@@ -74,6 +85,7 @@ _PACKAGES = (
     "investigation",
     "nodeclaims",
     "remediation",
+    "reports",
     "reservations",
     "widgets",
 )

@@ -23,6 +23,7 @@ PACKAGES = (
     "opskit.investigation",
     "opskit.nodeclaims",
     "opskit.remediation",
+    "opskit.reports",
     "opskit.reservations",
     "opskit.testing",
     "opskit.widgets",
@@ -47,6 +48,13 @@ _INTERNAL_READS = (
     "subscribe",
 )
 INTERNAL = {f"{owner}.{member}" for owner in ("Cluster", "Reader") for member in _INTERNAL_READS}
+INTERNAL |= {
+    "Clusters.ask",
+    "Clusters.last_reached",
+    "Clusters.table",
+    "Clusters.of_members",
+    "Investigation.full_report",
+}
 # Of these classes only some members are promised.
 PARTLY = {
     "Attempt": "namespace job key number nodes pods started",
@@ -58,7 +66,17 @@ PARTLY = {
     "Wait": "why timeout",
 }
 # Users get these from a function, so their constructors are private.
-RESULTS = ("Investigation", "Match", "Plan", "Review", "RolloutPlan", "Running", "Status")
+RESULTS = (
+    "Handover",
+    "Investigation",
+    "Match",
+    "Plan",
+    "Review",
+    "RmaPacket",
+    "RolloutPlan",
+    "Running",
+    "Status",
+)
 
 
 class Public(NamedTuple):

@@ -69,7 +69,7 @@ def repeat_offenders(*sources: Source) -> "pd.DataFrame":
     """
     if not sources:
         raise InvalidInput("Name a cluster, or a folder of snapshots, to look through.")
-    return ranked(record for source in sources for record in _records(source))
+    return ranked(record for source in sources for record in track_records(source))
 
 
 class TrackRecord(NamedTuple):
@@ -223,7 +223,7 @@ def _twins(
     return sentences
 
 
-def _records(source: Source) -> Iterator[TrackRecord]:
+def track_records(source: Source) -> Iterator[TrackRecord]:
     import pandas as pd
 
     if isinstance(source, pd.DataFrame):
@@ -231,7 +231,7 @@ def _records(source: Source) -> Iterator[TrackRecord]:
     elif isinstance(source, Cluster):
         yield TrackRecord.of(source)
     elif isinstance(source, str | os.PathLike):
-        for snapshot in map(load, _files(Path(source))):
+        for snapshot in snapshots_in(source):
             past = PastAttempts()
             past.read(snapshot)
             yield TrackRecord(snapshot.name, Fingerprint.of(snapshot), past)
@@ -242,11 +242,13 @@ def _records(source: Source) -> Iterator[TrackRecord]:
         )
 
 
-def _files(path: Path) -> list[Path]:
+def snapshots_in(given: str | os.PathLike[str]) -> Iterator[Cluster]:
+    """One at a time, since a folder may have weeks of them."""
+    path = Path(given).expanduser()
     found = sorted(each for each in path.glob("[!.]*") if each.suffix in _SNAPSHOT_SUFFIXES)
     if path.is_dir() and not found:
         raise InvalidInput(f"{path} holds no snapshots. Save some with `opskit snapshot`.")
-    return found or [path]
+    return map(load, found or [path])
 
 
 def _imported(table: "pd.DataFrame") -> TrackRecord:

@@ -189,6 +189,10 @@ class Investigation:
 
         Of the logs, it quotes only the lines that decided the verdict, redacted.
         """
+        return self.full_report().write(Path(path))
+
+    def full_report(self) -> Report:
+        """For opskit's own packages."""
         started = self._case.attempt.started
         journals, gaps = journals_of_nodes(self._cluster.even_if_closed(), self._case.attempt.nodes)
         done = (each for each in journals if not (started and each.start_time < started))
@@ -197,13 +201,13 @@ class Investigation:
             chapters.log_groups(self.log_groups),
             chapters.timeline(self.timeline),
             chapters.placement(self.placement),
-        ).write(Path(path))
+        )
 
     def _report(self, *more: Chapter) -> Report:
         return Report(
             title=f"Incident report: {self.job}",
-            origin=f"From {self._cluster.context}, as of {stamp(self._answer.made)}.",
-            verdict=f"Verdict: {self.verdict}. {self.summary}",
+            origin=f"From {self._cluster.name}, as of {stamp(self._answer.made)}.",
+            headline=f"Verdict: {self.verdict}. {self.summary}",
             next_step=self.next_step,
             chapters=(
                 chapters.evidence(self.evidence),

@@ -1,11 +1,12 @@
 """`snapshot`, which saves the logs that verdicts would read along with the cluster's objects."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from pathlib import Path
 
 from opskit.cluster.base import Cluster
-from opskit.cluster.reader import Log, LogRequest
+from opskit.cluster.reader import Log
 from opskit.cluster.snapshots import write_snapshot
 from opskit.discovery.attempts import Member
 from opskit.discovery.lookup import all_attempts
@@ -39,18 +40,43 @@ def snapshot(
             failed, redacted. The snapshot then gives the verdicts that the cluster gives.
 
     Returns:
-        By kind, why it could not be read.
+        By kind, why it could not be read. It is empty if everything was saved.
+
+    Raises:
+        InvalidInput: The file cannot be written.
+        Unavailable: Nothing at all could be read.
+
+    Example:
+        >>> missing = opskit.snapshot(cluster, "incident.json.gz", namespaces=["serving"])
+        >>> len(opskit.load("incident.json.gz").nodes())
+        64
     """
     wanted = (namespaces,) if isinstance(namespaces, str) else tuple(namespaces)
+    return _save(cluster, path, wanted, lambda: _pods_with_logs(cluster, wanted) if logs else [])
+
+
+def snapshot_for(cluster: Cluster, path: Path, pods: list[Member]) -> dict[str, str]:
+    """Of every namespace, but with the logs of only these pods. A fleet's would take minutes."""
+    return _save(cluster, path, (), lambda: pods)
+
+
+def _save(
+    cluster: Cluster,
+    path: str | os.PathLike[str],
+    namespaces: tuple[str, ...],
+    pods: Callable[[], list[Member]],
+) -> dict[str, str]:
     missing: dict[str, str] = {}
-    saved = _logs(cluster, wanted, missing) if logs else ()
-    series = partial(kept_series, cluster, wanted, missing=missing)
-    return write_snapshot(cluster, path, wanted, saved, series) | missing
+    series = partial(kept_series, cluster, namespaces, missing=missing)
+    logs = _logs(cluster, pods, missing)
+    return write_snapshot(cluster, path, namespaces, logs, series) | missing
 
 
-def _logs(cluster: Cluster, namespaces: tuple[str, ...], missing: dict[str, str]) -> Iterator[Log]:
+def _logs(
+    cluster: Cluster, pods: Callable[[], list[Member]], missing: dict[str, str]
+) -> Iterator[Log]:
     try:
-        requests = _requests(cluster, namespaces)
+        requests = [request for pod in pods() for request in log_requests(pod, cluster.now())]
     except Unavailable as error:
         missing["logs"] = gap_from("logs", error).detail
         return
@@ -75,14 +101,13 @@ def _logs(cluster: Cluster, namespaces: tuple[str, ...], missing: dict[str, str]
         )
 
 
-def _requests(cluster: Cluster, namespaces: tuple[str, ...]) -> list[LogRequest]:
+def _pods_with_logs(cluster: Cluster, namespaces: tuple[str, ...]) -> list[Member]:
     try:
-        members = [m for space in namespaces or (None,) for m in _members(cluster, space)]
+        return [m for space in namespaces or (None,) for m in _members(cluster, space)]
     except Forbidden:
         if namespaces:
             raise
-        members = _members(cluster, cluster.namespace)
-    return [request for member in members for request in log_requests(member, cluster.now())]
+        return _members(cluster, cluster.namespace)
 
 
 def _members(cluster: Cluster, namespace: str | None) -> list[Member]:

@@ -1,0 +1,97 @@
+"""What identifies one machine and its GPUs to whoever made or hosts it."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from opskit.cluster.base import Cluster
+from opskit.detection.gpu_faults import gpus_by_pci_id, read_fault
+from opskit.evidence.observations import Observation
+from opskit.metrics.series import Ask, Series, Topic
+from opskit.model.gaps import Gap
+from opskit.model.gpus import GPU_UUID
+from opskit.model.hami import cards
+from opskit.model.journal import Journal
+from opskit.model.node import Node
+from opskit.support.frames import Row
+
+_FROM_NODE_INFO = {
+    "System UUID": "systemUUID",
+    "Architecture": "architecture",
+    "Operating system": "osImage",
+    "Kernel": "kernelVersion",
+}
+# Labels are the site's own text, so only these leave.
+_FROM_LABELS = {
+    "Instance type": ("node.kubernetes.io/instance-type",),
+    "Region": ("topology.kubernetes.io/region",),
+    "Zone": ("topology.kubernetes.io/zone",),
+    "Server model": ("nvidia.com/gpu.machine",),
+    "GPU model": ("nvidia.com/gpu.product", "amd.com/gpu.product-name", "habana.ai/product.name"),
+    "GPU memory (MiB)": ("nvidia.com/gpu.memory",),
+    "Driver": ("nvidia.com/cuda.driver-version.full", "amd.com/gpu.driver-version"),
+    "CUDA": ("nvidia.com/cuda.runtime-version.full",),
+}
+
+
+class Machine(NamedTuple):
+    """A name may pass from one machine to another, and a machine may be registered anew."""
+
+    name: str
+    uid: str
+    provider_id: str
+    gpus: int
+    node: Node | None
+    """None where only a journal remembers it."""
+
+    def is_in(self, journal: Journal) -> bool:
+        was = journal.node
+        return was.uid == self.uid or (was.provider_id or None) == self.provider_id
+
+
+def identity(machine: Machine) -> dict[str, str]:
+    facts = {"Node": machine.name, "Provider ID": machine.provider_id}
+    if node := machine.node:
+        status = msgspec.json.decode(node.json or b"{}").get("status") or {}
+        info = status.get("nodeInfo") or {}
+        facts |= {name: str(info.get(key) or "") for name, key in _FROM_NODE_INFO.items()}
+        for name, labels in _FROM_LABELS.items():
+            facts[name] = next(filter(None, map(node.labels.get, labels)), "")
+    facts["GPUs"] = str(machine.gpus or "")
+    return {name: value for name, value in facts.items() if value}
+
+
+def sampled_gpus(cluster: Cluster, machine: Machine) -> tuple[tuple[Series, ...], tuple[Gap, ...]]:
+    """Its series of the last day, which name a GPU that has fallen silent since too."""
+    if (metrics := cluster.metrics()) is None:
+        return (), ()
+    now = cluster.now()
+    ask = Ask(Topic.ACTIVITY, (machine.name,), now - timedelta(days=1), now)
+    return metrics.read(ask, filter(None, [machine.node]))
+
+
+def gpu_rows(machine: Machine, series: Iterable[Series], faults: list[Observation]) -> list[Row]:
+    """Kubernetes itself knows no UUID, so they come from whatever else has named one."""
+    known: dict[str, Row] = {}
+
+    def learn(uuid: str, **facts: object) -> None:
+        blank = {"uuid": uuid, "index": "", "model": "", "pci_id": "", "faults": 0}
+        known[uuid] = known.get(uuid, blank) | {k: v for k, v in facts.items() if v}
+
+    for each in series:
+        if each.gpu:
+            learn(each.gpu, index=each.index, model=each.model)
+    if machine.node:
+        for card in cards(machine.node):
+            learn(card.id, model=card.type)
+    for seen in faults:
+        text = f"{seen.quote} {seen.text}"
+        for uuid in (*read_fault(text).uuids, *GPU_UUID.findall(seen.gpu)):
+            learn(uuid)
+        for pci_id, uuid in gpus_by_pci_id(text).items():
+            learn(uuid, pci_id=pci_id)
+    for row in known.values():
+        row["faults"] = sum(seen.gpu in (row["uuid"], row["pci_id"] or None) for seen in faults)
+    return sorted(known.values(), key=lambda row: (row["index"].zfill(3), row["uuid"]))

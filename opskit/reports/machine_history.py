@@ -1,0 +1,152 @@
+"""All that is known of one machine, and of no other that has had its name."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+from opskit.cluster.base import Cluster
+from opskit.cluster.reader import read_journals
+from opskit.detection.gpu_counts import Peers, expected_gpus
+from opskit.errors import NotFound, Unavailable
+from opskit.evidence.collect import site_vocabulary
+from opskit.evidence.device_events import sampled_history, without_repeats
+from opskit.evidence.node_history import node_history
+from opskit.evidence.observations import Meaning, Observation
+from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
+from opskit.model.gaps import Cause, Gap, gap_from
+from opskit.model.journal import Journal
+from opskit.model.kinds import NODES, PODS
+from opskit.reports.machine import Machine
+from opskit.reports.outsider import Outsider
+
+_FAULTS = (Meaning.FAULT, Meaning.SETUP, Meaning.LINK, Meaning.MISSING_GPU, Meaning.DOWN)
+_COMMON_NAMESPACES = ("default", "gpu", "nvidia", "dcgm", "test", "system")
+"""These give nothing away, and are words that a vendor needs to read."""
+
+
+def find_machine(cluster: Cluster, name: str, journals: list[Journal]) -> Machine:
+    try:
+        node = cluster.node(name)
+    except NotFound:
+        planned = [each.node for each in journals if each.node.name == name]
+        if not planned:
+            raise
+        last = planned[-1]
+        return Machine(name, last.uid, last.provider_id, last.gpus, None)
+    gpus = max(expected_gpus(node), Peers(cluster.nodes()).usual(node))
+    return Machine(name, node.uid, node.provider_id, gpus, node)
+
+
+class MachineHistory:
+    """Nothing here is redacted yet."""
+
+    def __init__(self, cluster: Cluster, machine: Machine, journals: list[Journal]) -> None:
+        self.cluster = cluster
+        self.machine = machine
+        self.gaps: list[Gap] = []
+        self._journals = {each.id: each for each in journals}
+        self._seen: list[Observation] = []
+        self._registrations: list[datetime | None] = []
+        self._past = PastAttempts(node=machine.name)
+
+    def read_the_cluster(self) -> None:
+        cluster = self.cluster
+        told = self._node_history(cluster)
+        sampled, gaps = sampled_history(cluster, self.machine.name)
+        self._seen += [*told, *without_repeats(sampled, told)]
+        self.gaps += gaps
+        days = timedelta(days=cluster.config.evidence.offender_days)
+        try:
+            self._past.read_history(cluster, cluster.now() - days)
+        except Unavailable as error:
+            self.gaps.append(gap_from("jobs", error))
+        self.gaps += self._past.gaps
+
+    def read_a_snapshot(self, snapshot: Cluster) -> None:
+        self._journals = {each.id: each for each in read_journals(snapshot)[0]} | self._journals
+        then = snapshot.read(NODES).get(self.machine.name)
+        if then and (then.provider_id or then.uid) == (
+            self.machine.provider_id or self.machine.uid
+        ):
+            self._registrations.append(then.metadata.creation_timestamp)
+            self._seen += self._node_history(snapshot)
+            self._past.read(snapshot)
+
+    def _node_history(self, cluster: Cluster) -> list[Observation]:
+        name = self.machine.name
+        words, gaps = site_vocabulary(cluster.config)
+        history = node_history(cluster, words, {name})
+        self.gaps += (*gaps, *history.gaps, *history.gaps_of(name))
+        if name in history.not_monitored:
+            self.gaps.append(Gap("GPU monitors", Cause.PARTIAL, "No monitor reports on its GPUs."))
+        return history.seen.get(name, [])
+
+    def journals(self) -> list[Journal]:
+        own = filter(self.machine.is_in, self._journals.values())
+        return sorted(own, key=lambda each: each.start_time)
+
+    def failed_attempts(self) -> list[PastAttempt]:
+        machine = self.machine
+        failed = [each for each in distinct(self._past.attempts) if each.judged.failed]
+        own = [each for each in failed if self._ran_on_it(each)]
+        if machine.node is None:  # The attempts of a Node that has been deleted name no machine.
+            is_its_time = self._is_its_time()
+            unnamed = (each for each in failed if not each.machines[machine.name])
+            own += (each for each in unnamed if is_its_time(each.judged.failed_at))
+        return sorted(own, key=lambda each: each.judged.failed_at or self.cluster.now())
+
+    def faults(self) -> list[Observation]:
+        """Its going down under a repair is none."""
+        is_its_time = self._is_its_time()
+        told = [seen for seen in self._seen if seen.meaning in _FAULTS and is_its_time(seen.time)]
+        from_jobs = (seen for each in self.failed_attempts() for seen in each.judged.faults)
+        told += without_repeats((s for s in from_jobs if s.node == self.machine.name), told)
+        now = self.cluster.now()
+        repairs = [(j.start_time, j.completion_time or now) for j in self.journals() if j.signal]
+        kept: dict[object, Observation] = {}
+        for seen in told:
+            is_repaired = seen.time and any(start <= seen.time <= end for start, end in repairs)
+            if not (is_repaired and seen.meaning is Meaning.DOWN):
+                kept.setdefault((seen.time, seen.gpu or seen.text), seen)
+        return sorted(kept.values(), key=lambda seen: seen.time or now)
+
+    def _ran_on_it(self, attempt: PastAttempt) -> bool:
+        machine = self.machine
+        return attempt.machines[machine.name] == (machine.provider_id or machine.name)
+
+    def _is_its_time(self) -> Callable[[datetime | None], bool]:
+        """A test of whether the name was already this machine's at some time."""
+        bounds = [
+            each.completion_time or each.start_time
+            for each in self._journals.values()
+            if each.node.name == self.machine.name and not self.machine.is_in(each)
+        ]
+        if first_seen := self._first_seen():
+            bounds.append(first_seen)
+        return lambda time: time is None or all(time >= bound for bound in bounds)
+
+    def _first_seen(self) -> datetime | None:
+        """It may have worked, failed and been repaired under an earlier Node."""
+        if (node := self.machine.node) is None:
+            return None
+        times = [node.metadata.creation_timestamp, *self._registrations]
+        times += (condition.last_transition_time for condition in node.status.conditions)
+        times += (each.started for each in self._past.attempts if self._ran_on_it(each))
+        for journal in self.journals():
+            times += (journal.start_time, *(fault.since for fault in journal.faults))
+        return min(filter(None, times), default=None)
+
+    def outsider(self) -> Outsider:
+        cluster = self.cluster
+        names = {cluster.context: "[cluster]"}
+        pods = [*cluster.read(PODS).all(), *(p for j in self._journals.values() for p in j.pods)]
+        jobs = [each.job.split("/", 1) for each in self._past.attempts]
+        spaces = {pod.namespace for pod in pods} | {namespace for namespace, _ in jobs}
+        names |= dict.fromkeys(spaces.difference(_COMMON_NAMESPACES), "[namespace]")
+        names |= {pod.name: "[pod]" for pod in pods}
+        names |= {name: "[job]" for _, name in jobs}
+        for journal in self._journals.values():
+            peer = journal.details.burn_in.peer if journal.details.burn_in else ""
+            names |= {journal.user: "[user]", journal.node.name: "[node]", peer: "[node]"}
+        names |= {node.name.partition(".")[0]: "[node]" for node in cluster.nodes()}
+        names.pop(self.machine.name.partition(".")[0], None)
+        return Outsider(names, keep=self.machine.name)

@@ -1,0 +1,56 @@
+"""The GPUs that can take no work, and the faulty nodes that still do."""
+
+from collections.abc import Iterator, Mapping
+
+from opskit.cluster.base import Cluster
+from opskit.detection.device_taints import usable_dra_gpus
+from opskit.detection.findings import Finding
+from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, slices_of
+from opskit.model.node import Node
+from opskit.support.frames import Row
+
+
+class GpuCounts:
+    def __init__(self, cluster: Cluster) -> None:
+        nodes = cluster.nodes()
+        others = [node.name for node in nodes if not node.gpu_capacity]
+        self._peers = Peers(nodes)
+        self._published = dra_gpus(slices_of(cluster, others))
+        self._usable = usable_dra_gpus(cluster, others)
+
+    def installed(self, node: Node) -> int:
+        """A GPU that has fallen off the bus leaves the node's own count, but not its peers'."""
+        return self._published[node.name] or max(expected_gpus(node), self._peers.usual(node))
+
+    def in_service(self, node: Node) -> int:
+        return self._usable.get(node.name, node.gpus) if _takes_work(node) else 0
+
+
+def out_of_service(
+    cluster: Cluster,
+    counts: GpuCounts,
+    findings: Mapping[str, list[Finding]],
+    blamed_for: Mapping[str, str],
+) -> Iterator[Row]:
+    """`blamed_for` has, by node, the job whose verdict asks for its repair."""
+    for node in cluster.nodes():
+        installed = counts.installed(node)
+        out = installed - counts.in_service(node)
+        failures = (each for each in findings.get(node.name, ()) if each.outcome == "failed")
+        faults = list(dict.fromkeys(each.statements[0].text for each in failures))
+        if not faults and node.name in blamed_for:
+            faults = [f"Blamed for {blamed_for[node.name]}"]
+        if installed and (out or faults):
+            yield {
+                "node": node.name,
+                "rack": cluster.config.topology.rack(node),
+                "state": node.state,
+                "gpus": installed,
+                "out": out,
+                "faults": "; ".join(faults),
+                "takes_work": out < installed,
+            }
+
+
+def _takes_work(node: Node) -> bool:
+    return node.ready and not node.cordoned

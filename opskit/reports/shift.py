@@ -1,0 +1,260 @@
+"""The handover: what whoever is on call next has to know."""
+
+from datetime import datetime
+
+import pandas as pd
+
+from opskit.cluster.base import Cluster
+from opskit.detection.findings import findings
+from opskit.detection.monitors import not_monitored
+from opskit.errors import Unavailable
+from opskit.evidence.collect import site_vocabulary
+from opskit.evidence.node_history import node_history
+from opskit.investigation.notes import about_the_gaps
+from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
+from opskit.investigation.report import Chapter, Report
+from opskit.model.gaps import Cause, Gap, gap_from
+from opskit.remediation import actions
+from opskit.reports import changes
+from opskit.reports.cordons import Cordon, cordons_of
+from opskit.reports.document import Document, chapter
+from opskit.reports.out_of_service import GpuCounts, out_of_service
+from opskit.support.frames import frame
+from opskit.support.text import count, duration_text, name_list, stamp
+from opskit.support.times import past_moment
+
+_ACTION_COLUMNS = "id kind node state step user reason started finished message rollout"
+_NEEDS_SOMEONE = ("stalled", "unreadable", "expired", "awaiting approval", "paused")
+_MEMORY = (
+    "A cluster keeps its events for about an hour, and forgets deleted pods and nodes. What has "
+    "come and gone without a trace is not listed."
+)
+
+
+def handover(cluster: Cluster, since: datetime | str = "12h") -> "Handover":
+    """What whoever is on call next has to know. It only reads.
+
+    That is what has changed, the actions that are open or stalled, each cordon with its owner and
+    age, and the GPUs that are out of service.
+
+    Args:
+        cluster: A live cluster or a recording.
+        since: When the shift began: a time, which is UTC unless it has a zone, or an age such as
+            "8h". It limits only the list of changes.
+
+    Returns:
+        A `Handover`, which a notebook shows as a page, and whose `report` writes one.
+
+    Raises:
+        InvalidInput: `since` is no time in the past.
+        Unavailable: The nodes cannot be read. Anything else that cannot is a gap.
+
+    Example:
+        >>> shift = opskit.handover(cluster, since="8h")
+        >>> "gpu-017" in set(shift.out_of_service["node"])
+        True
+    """
+    return Handover(cluster, past_moment(since, cluster.now()))
+
+
+class Handover(Document):
+    """One cluster as it stood when `handover` was called.
+
+    Attributes:
+        cluster: The cluster's `name`.
+        since: Where the list of changes begins.
+        until: When this was made, or for a recording its time of capture.
+        summary: The counts, in sentences.
+        actions: The open actions and rollouts, those that need someone first: `id`, `kind`,
+            `node`, `state`, `step`, `user`, `reason`, `started` and `message`.
+        cordons: A row for each owner of each cordon, the oldest first: `node`, `owner`, `since`,
+            `age` and `reason`. `since` and `age` are missing where nothing dates it.
+        out_of_service: The GPU nodes that are cordoned, down, short of GPUs or faulty: `node`,
+            `rack`, `state`, the `gpus` that it should have, how many are `out`, its `faults`, and
+            whether it still `takes_work`.
+        changes: Oldest first: `time`, `kind` (fault, job, action or node), its `subject`, and
+            `what` happened.
+        gaps: A `Gap` for each thing that could not be read.
+    """
+
+    def __init__(self, cluster: Cluster, since: datetime) -> None:
+        self.cluster = cluster.name
+        self.since = since
+        self.until = cluster.now()
+        self._gaps: list[Gap] = []
+        nodes = cluster.nodes()
+        words, unread = site_vocabulary(cluster.config)
+        history = node_history(cluster, words, None)
+        found = findings(cluster)
+        self._gaps += [*unread, *history.gaps, *found.gaps]
+        self._gaps += (gap for gaps in history.errors.values() for gap in gaps)
+        if unwatched := found.not_monitored:
+            self._gaps.append(Gap("GPU monitors", Cause.PARTIAL, not_monitored(unwatched)))
+        every_action = self._read_actions(cluster)
+        failed = self._read_failures(cluster)
+        cordons = [c for node in nodes for c in cordons_of(node, history.seen.get(node.name, []))]
+        counts = GpuCounts(cluster)
+        to_repair = {each.judged.blamed[0]: each.job for each in failed if _asks_for_repair(each)}
+        rows = out_of_service(cluster, counts, found.by_node(), to_repair)
+        seen = (each for of_a_node in history.seen.values() for each in of_a_node)
+        happened = [
+            *changes.of_nodes(cluster, seen, every_action, since),
+            *changes.of_exporters(found.found, since),
+            *changes.of_jobs(failed),
+            *changes.of_actions(every_action, since),
+            *changes.of_anonymous_cordons(cordons, since),
+        ]
+        self.actions = _open_ones(every_action)
+        self.cordons = _cordon_table(cordons, self.until)
+        self.out_of_service = frame(rows, "node rack state gpus out faults takes_work")
+        self.changes = _change_table(happened)
+        self._folded_changes = _change_table(changes.folded(happened))
+        self.gaps = tuple(dict.fromkeys(self._gaps))
+        sentences = (
+            self._about_gpus(sum(map(counts.installed, nodes))),
+            self._about_actions(),
+            self._about_cordons(),
+            f"{count(len(failed), 'job')} failed." if self._has_jobs else "Jobs are not known.",
+        )
+        self.summary = " ".join(sentences)
+
+    def _read_actions(self, cluster: Cluster) -> pd.DataFrame:
+        self._has_actions = True
+        try:
+            return actions(cluster)
+        except Unavailable as error:
+            self._has_actions = False
+            self._gaps.append(gap_from("actions", error))
+            return frame((), _ACTION_COLUMNS, times="started finished")
+
+    def _read_failures(self, cluster: Cluster) -> list[PastAttempt]:
+        self._has_jobs = True
+        past = PastAttempts(failed_since=self.since)
+        try:
+            past.read_history(cluster, self.since)
+        except Unavailable as error:
+            self._has_jobs = False
+            self._gaps.append(gap_from("jobs", error))
+        self._gaps += past.gaps
+        return distinct(past.attempts)
+
+    def _about_gpus(self, installed: int) -> str:
+        table = self.out_of_service
+        said = f"{int(table['out'].sum()):,} of {count(installed, 'GPU')} out of service."
+        if faulty := self._faulty_at_work():
+            said += f" {count(len(faulty), 'faulty node')} can still be given work."
+        return said
+
+    def _faulty_at_work(self) -> list[str]:
+        table = self.out_of_service
+        return list(table.loc[table["takes_work"].astype(bool) & (table["faults"] != ""), "node"])
+
+    def _about_actions(self) -> str:
+        if not self._has_actions:
+            return "Actions are not known."
+        states = self.actions["state"].value_counts()
+        stuck = [f"{states[state]:,} {state}" for state in _NEEDS_SOMEONE if state in states]
+        return count(len(self.actions), "open action") + (
+            f" ({', '.join(stuck)})." if stuck else "."
+        )
+
+    def _about_cordons(self) -> str:
+        said = f"{count(self.cordons['node'].nunique(), 'node')} cordoned"
+        ages = self.cordons["age"].dropna()
+        return said + (f", the longest for {_age(ages.max())}." if len(ages) else ".")
+
+    def _next_step(self) -> str:
+        steps = []
+        if stuck := list(self.actions.loc[self.actions["state"].isin(_NEEDS_SOMEONE), "id"]):
+            steps.append(f"Someone has to decide on {name_list(stuck)}.")
+        if faulty := self._faulty_at_work():
+            steps.append(f"Repair or cordon {name_list(faulty, 6)}.")
+        return " ".join(steps)
+
+    def _page(self) -> Report:
+        ages = [_age(age) if pd.notna(age) else "not known" for age in self.cordons["age"]]
+        lost = self.out_of_service
+        lost = lost.assign(
+            out=[f"{out} of {gpus}" for out, gpus in zip(lost["out"], lost["gpus"], strict=True)]
+        )
+        unknown = "They could not be read."
+        return Report(
+            title=f"Handover: {self.cluster}",
+            origin=f"From {stamp(self.since)} to {stamp(self.until)}.",
+            headline=self.summary,
+            next_step=self._next_step(),
+            chapters=(
+                chapter(
+                    "Open actions",
+                    self.actions,
+                    {
+                        "state": "State",
+                        "kind": "Action",
+                        "node": "Node",
+                        "user": "By",
+                        "started": "Started (UTC)",
+                        "reason": "Reason",
+                        "id": "Id",
+                        "message": "Now",
+                    },
+                    "None." if self._has_actions else unknown,
+                ),
+                chapter(
+                    "Cordons",
+                    self.cordons.assign(age=ages),
+                    {"node": "Node", "owner": "Owner", "age": "Age", "reason": "Reason"},
+                    "None.",
+                ),
+                chapter(
+                    "GPUs out of service, and faulty nodes",
+                    lost,
+                    {
+                        "node": "Node",
+                        "rack": "Rack",
+                        "state": "State",
+                        "out": "GPUs out",
+                        "faults": "Faults",
+                    },
+                    "None.",
+                ),
+                chapter(
+                    "What changed",
+                    self._folded_changes,
+                    {"time": "Time (UTC)", "subject": "Where", "what": "What"},
+                    "Nothing is on record.",
+                ),
+                Chapter("What this rests on", [*about_the_gaps(self.gaps), _MEMORY]),
+            ),
+        )
+
+
+def _asks_for_repair(attempt: PastAttempt) -> bool:
+    """Of a machine that is still there."""
+    judged = attempt.judged
+    return bool(judged.repair and judged.blamed and attempt.machines.get(judged.blamed[0]))
+
+
+def _open_ones(table: pd.DataFrame) -> pd.DataFrame:
+    """A paused rollout has a time of ending, and yet waits for someone."""
+    needs_someone = table["state"].isin(_NEEDS_SOMEONE)
+    is_open = table["finished"].isna() | (table["state"] == "paused")
+    chosen = pd.concat([table[is_open & needs_someone], table[is_open & ~needs_someone]])
+    return (
+        chosen[_ACTION_COLUMNS.split()].drop(columns=["finished", "rollout"]).reset_index(drop=True)
+    )
+
+
+def _cordon_table(cordons: list[Cordon], now: datetime) -> pd.DataFrame:
+    table = frame((each._asdict() for each in cordons), "node owner since reason", times="since")
+    table.insert(3, "age", pd.Timestamp(now) - table["since"])
+    return table.sort_values(["since", "node"], na_position="first", ignore_index=True)
+
+
+def _change_table(happened: list[changes.Change]) -> pd.DataFrame:
+    rows = (each._asdict() for each in dict.fromkeys(happened))
+    table = frame(rows, "time kind subject what", times="time")
+    return table.sort_values(["time", "subject"], ignore_index=True)
+
+
+def _age(age: pd.Timedelta) -> str:
+    return duration_text(age.total_seconds())
