@@ -79,6 +79,8 @@ class ContextSettings(Strict, frozen=True):
     cases: str = ""
     """The folder that `opskit record` writes."""
     webhook: Webhook | None = None
+    alert_labels: dict[str, str] = field(default_factory=dict)
+    """Those that this cluster's alerts have, where one Alertmanager serves several."""
 
 
 class Timeouts(Strict, frozen=True):
@@ -221,6 +223,17 @@ class Evidence(Strict, frozen=True):
     offender_days: Days = 28
 
 
+class Alerts(Strict, frozen=True):
+    """How `opskit triage` reads an alert. Of each list of labels, the first that it has counts."""
+
+    # A scrape that sets `namespace` and `pod` itself moves the series' own to `exported_`.
+    namespace_labels: tuple[str, ...] = ("exported_namespace", "namespace")
+    job_labels: tuple[str, ...] = ("job_name", "exported_pod", "pod")
+    node_labels: tuple[str, ...] = ("exported_node", "node", "Hostname", "hostname")
+    job_runbook: str = ""
+    node_runbook: str = ""
+
+
 class Config(Strict, frozen=True):
     version: int = FORMAT
     rules: tuple[str, ...] = ()
@@ -236,6 +249,7 @@ class Config(Strict, frozen=True):
     """A team's own kinds of action, as `module:attribute`."""
     approval: Approval = Approval()
     burn_in: dict[str, BurnIn] = field(default_factory=dict)
+    alerts: Alerts = Alerts()
 
 
 def find_config() -> Path | None:
@@ -285,6 +299,11 @@ def load_config(path: str | os.PathLike[str] | None = None) -> Config:
     signatures = tuple(relative_to_file(found, name) for name in config.evidence.signatures)
     return replace(
         config,
+        alerts=replace(
+            config.alerts,
+            job_runbook=relative_to_file(found, config.alerts.job_runbook),
+            node_runbook=relative_to_file(found, config.alerts.node_runbook),
+        ),
         evidence=replace(config.evidence, signatures=signatures),
         rules=tuple(relative_to_file(found, name) for name in config.rules),
         gpu_reset=replace(

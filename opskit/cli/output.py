@@ -3,15 +3,22 @@
 import re
 import sys
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import TYPE_CHECKING, TextIO
 
-from opskit.cli.options import Format
 from opskit.support.frames import Row, cell_text, texts, to_csv
+from opskit.support.text import aligned
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
 
 
 def say(text: object, file: TextIO | None = None) -> None:
@@ -32,6 +39,5 @@ def show(table: "pd.DataFrame", output: Format, empty: str = "None.", wide: str 
 def show_rows(rows: Sequence[Row], wide: str) -> None:
     columns = [name for row in rows[:1] for name in row if name not in wide.split()]
     lines = [[name.upper() for name in columns]]
-    lines += [[" ".join(cell_text(row[name]).split()) for name in columns] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    say("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+    lines += [[cell_text(row[name]) for name in columns] for row in rows]
+    say("\n".join(aligned(lines)))

@@ -10,25 +10,30 @@ from typer import Argument, Option
 
 import opskit
 from opskit.cli.options import (
+    AllContexts,
     Context,
+    Contexts,
     Format,
     From,
     Kubeconfig,
+    Kubeconfigs,
     Namespace,
     Output,
     job_name,
+    one_or_several,
+    opened,
     source,
 )
 from opskit.cli.output import say, show, show_rows
 from opskit.errors import InvalidInput
-from opskit.support.text import count, name_list
+from opskit.support.text import name_list
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _MOST_LOG_GROUPS = 8
 _MOST_EVENTS = 15
-_MOST_NOTES = 5
+_MOST_OFFENDERS = 20
 _CONDITION = re.compile(r"^[\w./-]+=(?:True|False|Unknown)\b", re.MULTILINE)
 
 app = typer.Typer()
@@ -38,24 +43,72 @@ Attempt = Annotated[int | None, Option(help="One attempt, counted from 1.")]
 
 @app.command()
 def jobs(
+    name: Annotated[
+        str | None, Argument(metavar="[JOB]", help="Find this job or pod, in any namespace.")
+    ] = None,
     node: Annotated[str | None, Option(help="Only the jobs on this node.")] = None,
     since: Annotated[
         str | None, Option(help='Also the jobs that are gone, since a time or an age such as "2d".')
     ] = None,
     namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    kubeconfig: Kubeconfigs = None,
+    context: Contexts = None,
+    all_contexts: AllContexts = False,
     dump: From = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """List the jobs of every framework."""
-    cluster = _opened(kubeconfig, context, dump)
-    if node and since:
-        raise InvalidInput("--node lists the jobs that have a pod there now. Leave out --since.")
-    table = opskit.jobs_on(cluster, node) if node else opskit.jobs(cluster, namespace, since=since)
-    if node and table.empty:
-        cluster.node(node)
-    show(table[table["namespace"] == namespace] if namespace else table, output, "No jobs.")
+    """List the jobs of every framework, or find one. It can look in several clusters."""
+    from opskit.discovery.matches import jobs_matching
+
+    if sum(map(bool, (name, node, since))) > 1:
+        raise InvalidInput("Give only one of a job's name, --node and --since.")
+
+    def listed(cluster: "opskit.Cluster") -> "pd.DataFrame":
+        if name:
+            return jobs_matching(cluster, name)
+        if not node:
+            return opskit.jobs(cluster, namespace, since=since)
+        table = opskit.jobs_on(cluster, node)
+        if table.empty:
+            cluster.node(node)
+        return table
+
+    where = one_or_several(kubeconfig, context, all_contexts, dump)
+    table = listed(where) if isinstance(where, opskit.Cluster) else where.table(listed)
+    found = table[table["namespace"] == namespace] if namespace else table
+    show(found, output, f"No job or pod is named {name!r}." if name else "No jobs.")
+    _say_gaps(table)
+    if name and found.empty:
+        raise typer.Exit(1)
+
+
+@app.command()
+def offenders(
+    history: Annotated[
+        list[Path] | None, Option(help="A snapshot, or a folder of them, to count too.")
+    ] = None,
+    kubeconfig: Kubeconfigs = None,
+    context: Contexts = None,
+    all_contexts: AllContexts = False,
+    dump: From = None,
+    output: Output = Format.TABLE,
+) -> None:
+    """Rank the machines that have been in failed jobs, in one cluster or in several."""
+    where = one_or_several(kubeconfig, context, all_contexts, dump)
+    wide = "machine ran_with fleet_rate"
+    if isinstance(where, opskit.Cluster):
+        table = opskit.repeat_offenders(where, *(history or ()))
+    else:
+        table = where.repeat_offenders(*(history or ()))
+    wide += (
+        " cluster" if table["cluster"].nunique() < 2 and isinstance(where, opskit.Cluster) else ""
+    )
+    failed = table[table["failed"] > 0]
+    shown = failed.head(_MOST_OFFENDERS) if output is Format.TABLE else failed
+    show(shown, output, "No machine has been in a failed job.", wide)
+    if more := len(failed) - len(shown):
+        say(f"and {more:,} more, which `-o csv` has.", sys.stderr)
+    say(table.attrs["coverage"], sys.stderr)
     _say_gaps(table)
 
 
@@ -74,7 +127,7 @@ def placement(
     from opskit.discovery.lookup import require_attempts
     from opskit.discovery.tables import placement_of
 
-    cluster = _opened(kubeconfig, context, dump).focus()
+    cluster = opened(kubeconfig, context, dump).focus()
     table = placement_of(
         cluster, require_attempts(cluster, *job_name(cluster, job, namespace), attempt)
     )
@@ -88,20 +141,14 @@ def placement(
     _say_gaps(table)
 
 
-def _opened(kubeconfig: Path | None, context: str | None, dump: Path | None) -> "opskit.Cluster":
-    """An answer from a file that was cut, or read only in part, must not pass for a whole one."""
-    cluster = source(kubeconfig, context, dump)
-    for note in cluster.notes[:_MOST_NOTES]:
-        say(f"Note: {note}", sys.stderr)
-    if more := cluster.notes[_MOST_NOTES:]:
-        say(f"`opskit doctor` lists {count(len(more), 'more note')} on this file.", sys.stderr)
-    return cluster
-
-
 def _say_gaps(table: "pd.DataFrame") -> None:
     from opskit.investigation.notes import about_the_gaps
 
-    for note in about_the_gaps(table.attrs["gaps"]):
+    missing = table.attrs.get("missing", ())
+    for gap in table.attrs["gaps"]:
+        if gap.source in missing:
+            say(f"Left out: {gap.detail}", sys.stderr)
+    for note in about_the_gaps([gap for gap in table.attrs["gaps"] if gap.source not in missing]):
         say(note, sys.stderr)
 
 
@@ -114,32 +161,42 @@ def scan(
         list[str] | None, Option(help="Use this expression, and not the defaults.")
     ] = None,
     namespace: Namespace = None,
-    kubeconfig: Kubeconfig = None,
-    context: Context = None,
+    kubeconfig: Kubeconfigs = None,
+    context: Contexts = None,
+    all_contexts: AllContexts = False,
     dump: From = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Find broken nodes. With -n, only among those that have a pod of that namespace."""
+    """Find broken nodes, in one cluster or in several.
+
+    With -n, only among the nodes that have a pod of that namespace.
+    """
     from opskit.detection.monitors import not_monitored
 
     chosen: list[opskit.Detector] = [
         rule for path in rules or () for rule in opskit.load_rules(path)
     ]
     chosen += map(opskit.CelDetector, cel or ())
-    cluster = _opened(kubeconfig, context, dump)
-    table = opskit.scan(cluster, chosen if rules or cel else None)
-    for name, why in table.attrs["unchecked"].items():
+
+    def scanned(cluster: "opskit.Cluster") -> "pd.DataFrame":
+        table = opskit.scan(cluster, chosen if rules or cel else None)
+        if namespace:
+            theirs = {"*", *(pod.node_name for pod in cluster.pods(namespace))}
+            table = table[table["node"].isin(theirs)]
+            table.attrs["not_monitored"] = [n for n in table.attrs["not_monitored"] if n in theirs]
+        return table
+
+    where = one_or_several(kubeconfig, context, all_contexts, dump)
+    table = scanned(where) if isinstance(where, opskit.Cluster) else where.table(scanned)
+    for name, why in table.attrs.get("unchecked", {}).items():
         say(f"Not checked ({name}): {why}", sys.stderr)
-    unwatched = table.attrs["not_monitored"]
-    if namespace:
-        theirs = {"*", *(pod.node_name for pod in cluster.pods(namespace))}
-        table = table[table["node"].isin(theirs)]
-        unwatched = [name for name in unwatched if name in theirs]
     if output is Format.TABLE:
         table = table.assign(message=list(map(_naming_the_check, table["message"], table["raw"])))
     show(table, output, "No findings.", wide="reason xid gpu_uuid pci_id raw")
-    if unwatched:
+    if unwatched := table.attrs.get("not_monitored"):
         say(not_monitored(unwatched), sys.stderr)
+    if not isinstance(where, opskit.Cluster):
+        _say_gaps(table)
 
 
 def _naming_the_check(message: str, raw: str) -> str:
@@ -180,7 +237,7 @@ def why(
     if more and not attach:
         raise InvalidInput(f"{more[0]} is one word too many. Give NS/JOB, and --attach for files.")
     files = [*(attach or ()), *more]
-    cluster = _opened(kubeconfig, context, dump)
+    cluster = opened(kubeconfig, context, dump)
     names = job_name(cluster, job, namespace)
     found = answer(
         cluster, *names, attempt, Extras(attach=files), logs="all" if all_logs else True, at=at
@@ -230,7 +287,7 @@ def snapshot(
     dump: From = None,
 ) -> None:
     """Save everything that the runbooks read, without secrets."""
-    cluster = _opened(kubeconfig, context, dump)
+    cluster = opened(kubeconfig, context, dump)
     missing = opskit.snapshot(cluster, out, namespaces=namespace or (), logs=logs)
     if dump and missing:
         say(f"Not captured, because {dump} lacks them: {', '.join(missing)}.", sys.stderr)
@@ -255,7 +312,7 @@ def actions(
     from opskit.cli.one_action import show_one, without_the_bulk_of_rollouts
     from opskit.cluster.reader import read_journals
 
-    cluster = _opened(kubeconfig, context, dump)
+    cluster = opened(kubeconfig, context, dump)
     if rollout:
         show_one(cluster, rollout, output)
         return
