@@ -3,6 +3,7 @@
 from opskit.widgets.views import (
     ActionLog,
     ActionPanel,
+    AllClusters,
     FleetHealth,
     Header,
     JobTriage,
@@ -19,6 +20,7 @@ from opskit.widgets.views import (
 __all__ = [
     "ActionLog",
     "ActionPanel",
+    "AllClusters",
     "FleetHealth",
     "Header",
     "JobTriage",

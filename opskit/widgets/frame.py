@@ -11,6 +11,7 @@ from opskit.widgets.kit.figures import Figure
 from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import Host, Section, new_key
+from opskit.widgets.pages.fleet import FleetPage
 from opskit.widgets.pages.journal import JournalPage
 from opskit.widgets.pages.node import NodePage
 from opskit.widgets.pages.offenders import OffendersPage
@@ -30,6 +31,8 @@ def page_for(host: Host, cluster: Cluster, target: Target) -> Page:
             return SchedulerPage(host, cluster, pod=target.name)
         case Place.OFFENDERS:
             return OffendersPage(host, cluster)
+        case Place.FLEET:
+            return FleetPage(host, cluster)
 
 
 class Frame(Section):
@@ -46,6 +49,11 @@ class Frame(Section):
         """What went wrong for a part that had gone. It may name something that is left armed."""
 
     @property
+    def cluster(self) -> Cluster | None:
+        """That of the page on top. From a page of several clusters, a link leads into one."""
+        return self._trail[-1].cluster
+
+    @property
     def figure(self) -> Figure | None:
         page = self._trail[-1]
         return None if page.problem else page.figure
@@ -58,9 +66,10 @@ class Frame(Section):
 
     def open(self, target: Target, *, scroll: bool = True) -> None:
         top = self._trail[-1]
-        if not top.open(target) and self.home.cluster:
+        cluster = target.cluster or top.cluster
+        if not top.open(target) and cluster:
             top.hide()
-            self._trail.append(page_for(self.host, self.home.cluster, target))
+            self._trail.append(page_for(self.host, cluster, target))
             self.host.wake()
         self._arrival = new_key() if scroll else ""
 
@@ -85,7 +94,9 @@ class Frame(Section):
         *behind, top = self._trail
         back = behind and button(f"← {behind[-1].title}", self._back, key=top.key, offline=True)
         bar = h(".row", back or None, *top.bar(), key="bar")
-        pages = h(".stack" + ".stale" * bool(stale), *(p.view() for p in self._trail), key="pages")
+        pages = h(
+            ".stack.stale" if stale else ".stack", *(p.view() for p in self._trail), key="pages"
+        )
         warning = stale is not None and notice(
             Tone.WARN,
             f"Stale. This is how things stood at {stamp(stale.as_of)}, and its buttons are off "
@@ -104,7 +115,7 @@ class Frame(Section):
         del self._alerts[key]
 
     def _staleness(self) -> Freshness | None:
-        freshness = self.home.cluster.freshness() if self.home.cluster else None
+        freshness = self.cluster.freshness() if self.cluster else None
         return freshness if freshness and freshness.stale else None
 
     def _back(self) -> None:

@@ -15,7 +15,7 @@ import ipywidgets
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 
-from opskit.cluster.base import Change
+from opskit.cluster.base import Change, Cluster
 from opskit.support.text import stamp, utcnow
 from opskit.widgets import cells
 from opskit.widgets.frame import Frame
@@ -48,6 +48,8 @@ class Panel(ipywidgets.VBox):
         self._loading = threading.RLock()
         host = Host(self._wake, self._redraw, self._alert)
         home = page(host)  # It may refuse its arguments, and then nothing is left open.
+        self._origin = home.cluster.name if home.cluster else "this view"
+        """Asked for now, since that may take a request and drawing must not."""
         super().__init__()
         self.add_class("opskit-panel")
         self._tree: Element = h("")
@@ -58,7 +60,8 @@ class Panel(ipywidgets.VBox):
         self._plot: ipywidgets.Output | None = None
         self._canvas = Canvas(self._receive, home.leads)
         self.children = [self._canvas.widget]
-        self._unsubscribe = home.cluster.subscribe(self._hear) if home.cluster else lambda: None
+        self._followed: Cluster | None = None
+        self._unsubscribe: Callable[[], None] = lambda: None
         self._frame = Frame(host, home)
         self._cell = cells.enter(self, get_ipython())
         _open_panels.add(self)
@@ -70,6 +73,20 @@ class Panel(ipywidgets.VBox):
         """What it shows, as plain HTML."""
         self._load()
         return self._html
+
+    def raise_if_failed(self) -> None:
+        """Raise the error that the view shows in place of its subject, if it shows one.
+
+        A view never fails its cell, so that you can go on from the error. A runbook ends with this
+        call, so that under papermill it fails when there was nothing to investigate.
+
+        Raises:
+            OpskitError: Such as `NotFound` for a job that does not exist.
+        """
+        with SCREEN:
+            error = self._home.failure() if self._home else None
+        if error:
+            raise error
 
     def close(self) -> None:
         """Stop following the cluster, and let go of it. An action that it began goes on."""
@@ -83,6 +100,7 @@ class Panel(ipywidgets.VBox):
             frame.close()
             self._unsubscribe()
             self._unsubscribe = lambda: None
+            self._followed = None
             self._tree = h("")
             self._cell = cells.Cell()
             self._canvas.close()
@@ -112,9 +130,21 @@ class Panel(ipywidgets.VBox):
             frame.hear(change)
             self._changed.set()
 
+    def _follow_the_page_on_top(self) -> None:
+        """Before it loads, so that it misses no change."""
+        with SCREEN:
+            cluster = self._frame.cluster if self._frame else None
+            if cluster is not self._followed:
+                self._unsubscribe()
+                self._unsubscribe = cluster.subscribe(self._hear) if cluster else lambda: None
+                self._followed = cluster
+
     def _load(self, *, step_by_step: bool = False) -> None:
         with self._loading:
-            for _ in self._frame.refresh() if self._frame else ():
+            frame = self._frame
+            self._follow_the_page_on_top()
+            loads = frame.refresh() if frame else ()
+            for _ in loads:
                 if self._closed.is_set():
                     return
                 if step_by_step:
@@ -187,6 +217,7 @@ class Panel(ipywidgets.VBox):
                     answer = control.handle(Gesture(message["data"], b"".join(buffers)))
                     if isinstance(answer, Target):
                         self._frame.open(answer)
+                        self._follow_the_page_on_top()
                     elif isinstance(answer, File):
                         reply["file"] = dataclasses.asdict(answer)
                 except Exception as error:
@@ -217,7 +248,7 @@ class Panel(ipywidgets.VBox):
     def _display_copy(self, *, update: bool) -> None:
         cluster = self._home.cluster if self._home else None
         when = stamp(cluster.freshness().as_of if cluster and not cluster.live else utcnow())
-        origin = f"{cluster.context} as of {when}" if cluster else f"this view as of {when}"
+        origin = f"{self._origin} as of {when}"
         caption = f"A saved copy of {origin}. For the live view, choose Run > Run All Cells."
         copy = (
             f'<div class="opskit-saved tex2jax_ignore mathjax_ignore">{_HIDE_DEAD_WIDGET}\n'

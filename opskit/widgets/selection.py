@@ -4,6 +4,7 @@ import logging
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -14,8 +15,15 @@ from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host
 from opskit.widgets.panel import Panel
 
-Follower = Callable[[list[str] | None], bool]
-"""Told the selected nodes, or None once the view is closed. It returns whether to go on."""
+
+class Selection(NamedTuple):
+    nodes: list[str]
+    clusters: list[str]
+    """What the selected rows have in the column `cluster`, if there is one."""
+
+
+Follower = Callable[[Selection | None], bool]
+"""Told the selection, or None once the view is closed. It returns whether to go on."""
 
 
 @dataclass
@@ -23,12 +31,12 @@ class _Feed:
     identity: object = None
     """By this, a view is known to stand in for one of its cell's last run."""
     live_server: str = ""
-    nodes: list[str] | None = None
+    selection: Selection | None = None
     followers: list[Follower] = field(default_factory=list)
 
-    def tell(self, nodes: list[str] | None) -> None:
-        self.nodes = nodes
-        self.followers = [follower for follower in self.followers if follower(nodes)]
+    def tell(self, selection: Selection | None) -> None:
+        self.selection = selection
+        self.followers = [follower for follower in self.followers if follower(selection)]
 
 
 _feeds: "weakref.WeakKeyDictionary[object, _Feed]" = weakref.WeakKeyDictionary()
@@ -51,7 +59,7 @@ class Selecting(Panel):
                 feed.followers = old.followers
                 old.followers = []
                 old.identity = None
-                feed.tell(feed.nodes)
+                feed.tell(feed.selection)
                 break
 
     @property
@@ -80,9 +88,10 @@ class Selecting(Panel):
             chosen = self._grid.chosen if self._grid else frozenset()
             changed = chosen != self._told
             self._told = chosen
-            nodes = self._home.nodes if self._home else None
-            if nodes != self._feed.nodes:
-                self._feed.tell(nodes)
+            clusters = self._grid.values_of("cluster") if self._grid else []
+            selection = Selection(self._home.nodes, clusters) if self._home else None
+            if selection != self._feed.selection:
+                self._feed.tell(selection)
             if self._home is None:
                 self._listeners = []
         for listener in self._listeners if changed else ():
@@ -104,4 +113,4 @@ def follow(view: Selecting, cluster: Cluster, follower: Follower) -> None:
         )
     with SCREEN:
         feed.followers.append(follower)
-        follower(feed.nodes)
+        follower(feed.selection)

@@ -9,12 +9,14 @@ import pandas as pd
 from opskit.cachedebug import Cache, Dump
 from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput
+from opskit.multicluster.clusters import Clusters
 from opskit.nodeclaims import LifecycleCounters
 from opskit.support.times import past_moment
 from opskit.widgets.kit.links import Place, Target
 from opskit.widgets.kit.section import SCREEN, Host
 from opskit.widgets.pages.act import ActPage
 from opskit.widgets.pages.claims import ClaimsPage
+from opskit.widgets.pages.clusters import ClustersPage
 from opskit.widgets.pages.console import ConsolePage
 from opskit.widgets.pages.fleet import FleetPage
 from opskit.widgets.pages.header import HeaderPage
@@ -27,7 +29,7 @@ from opskit.widgets.pages.table import TablePage
 from opskit.widgets.pages.triage import TriagePage
 from opskit.widgets.pages.workbench import WorkbenchPage
 from opskit.widgets.panel import Panel
-from opskit.widgets.selection import Selecting, follow
+from opskit.widgets.selection import Selecting, Selection, follow
 
 FilePath = str | os.PathLike[str]
 
@@ -78,6 +80,25 @@ class FleetHealth(Selecting):
         super().__init__(lambda host: FleetPage(host, cluster, selector))
 
 
+class AllClusters(Selecting):
+    """Several clusters' health, a search for a job among them, and their repeat offenders.
+
+    It asks again every 15 s, and names each cluster that does not answer. A link opens a job, a
+    node or a fleet in its own cluster, and the buttons there act on that one alone.
+
+    Args:
+        clusters: From `opskit.connect_all`, or an `opskit.Clusters`.
+
+    Raises:
+        InvalidInput: `clusters` is something else.
+    """
+
+    def __init__(self, clusters: Clusters) -> None:
+        if not isinstance(clusters, Clusters):
+            raise InvalidInput("Give it opskit.connect_all(), or opskit.Clusters([one, other]).")
+        super().__init__(lambda host: ClustersPage(host, clusters))
+
+
 class RepeatOffenders(Selecting):
     """The machines that fail more jobs than their share, with buttons to act on them.
 
@@ -123,12 +144,13 @@ class ActionPanel(Panel):
 
     def target(self, nodes: Iterable[str]) -> None:
         """Aim at other nodes. A plan that is on screen is discarded; a running action goes on."""
-        self._aim([nodes] if isinstance(nodes, str) else list(nodes))
+        self._aim(Selection([nodes] if isinstance(nodes, str) else list(nodes), []))
 
-    def _aim(self, nodes: list[str] | None) -> bool:
+    def _aim(self, selection: Selection | None) -> bool:
+        nodes, clusters = selection or (None, [])
         with SCREEN:
             page = self._home
-            if self._frame and isinstance(page, ActPage) and page.aim(nodes):
+            if self._frame and isinstance(page, ActPage) and page.aim(nodes, clusters):
                 self._frame.go_home()  # A linked page has buttons of its own.
                 self._redraw()
             return page is not None

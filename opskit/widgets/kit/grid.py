@@ -100,7 +100,8 @@ class Grid:
 
     def restrict(self, only: Mask | None, empty: str = "") -> None:
         """Hide rows as a filter does, so that they stay selected."""
-        self._only, self._empty = only, empty or self._empty
+        self._only = only
+        self._empty = empty or self._empty
         self._arrange()
 
     @property
@@ -302,6 +303,8 @@ def _keyed(data: pd.DataFrame, key: str | None) -> pd.DataFrame:
         if key
         else pd.util.hash_pandas_object(rows.astype(str), index=False).astype(str)
     )
+    if key and "cluster" in rows:  # Two clusters may each have a gpu-017.
+        keys = rows["cluster"].astype(str).fillna("") + "/" + keys
     if not keys.is_unique:
         keys += keys.groupby(keys).cumcount().map(lambda again: f"#{again}" if again else "")
     return rows.set_axis(pd.Index(keys.tolist(), dtype=object))

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
+from opskit.cluster.base import Cluster
 from opskit.widgets.kit.elements import Child, Element, File, fold, h
 
 _WORD = re.compile(r"(\w[\w./-]*\w)")
@@ -16,6 +17,7 @@ class Place(Enum):
     ACTION = auto()
     PENDING_POD = auto()
     OFFENDERS = auto()
+    FLEET = auto()
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,14 @@ class Target:
     place: Place
     name: str = ""
     attempt: int | None = None
+    cluster: Cluster | None = None
+    """None for that of the page that has the link."""
 
 
 def link(target: Target, text: str = "") -> Element:
     key = f"{target.place.name} {target.name} {target.attempt or ''}"
+    if target.cluster:
+        key += f" {id(target.cluster)}"
     return _anchor(text or target.name, key, target)
 
 

@@ -21,7 +21,7 @@ class Page(Section):
         """The line at its top. Its own cluster is named, since a notebook may hold several."""
         yield h("h3", self.title)
         if self.cluster:
-            yield h("span.muted", f"in {self.cluster.context}")
+            yield h("span.muted", f"in {self.cluster.name}")
             yield from mode_chips(self.cluster)
 
     def open(self, target: Target) -> bool:

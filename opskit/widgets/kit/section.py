@@ -61,6 +61,7 @@ class Section:
         self.key = new_key()
         self.problem: Child = None
         """Why the last load failed. What an earlier load found stays under it, in grey."""
+        self._error: Exception | None = None
         self._has_data = False
         self._loaded_at: float | None = None
         self._due = True
@@ -83,6 +84,15 @@ class Section:
 
     def parts(self) -> Iterable["Section"]:
         return ()
+
+    def main_part(self) -> "Section | None":
+        """The part without which it has nothing to say."""
+        return None
+
+    def failure(self) -> Exception | None:
+        """Why it cannot show its subject."""
+        main = self.main_part()
+        return self._error or (main.failure() if main else None)
 
     def follow_up(self) -> "Section | None":
         """Make a part that had to wait for the others to load. `SCREEN` is held."""
@@ -112,9 +122,11 @@ class Section:
             try:
                 self.load()
                 self.problem = None
+                self._error = None
                 self._has_data = True
             except Exception as error:
                 self.problem = problem(error)
+                self._error = error.with_traceback(None)  # Its frames hold whole tables.
             self._loaded_at = time.monotonic()
             yield
         for part in self.parts():
@@ -149,7 +161,9 @@ class Section:
             body = [h("p.busy.muted", self.loading, role="status")]
         else:
             body = self.draw()
-        drawn = h(".section" + ".stale" * self._behind, *self.controls(), *body, key=self.key)
+        drawn = h(
+            ".section.stale" if self._behind else ".section", *self.controls(), *body, key=self.key
+        )
         return disabled(drawn, "Catching up.") if self._behind else drawn
 
     def _is_due(self) -> bool:
@@ -188,7 +202,8 @@ class Slot:
 
     def run(self, doing: str, work: Callable[[], Iterable[Child] | None]) -> None:
         self.show(h("p.busy.muted", f"{doing}…", role="status"))
-        self.busy, turn = True, self._turn
+        self.busy = True
+        turn = self._turn
 
         def finish() -> None:
             try:

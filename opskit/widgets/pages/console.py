@@ -39,6 +39,7 @@ _TAB_OF = {
     Place.ACTION: "Actions",
     Place.PENDING_POD: "Scheduler",
     Place.OFFENDERS: "Offenders",
+    Place.FLEET: "Fleet",
 }
 
 
@@ -61,6 +62,9 @@ class ConsolePage(Page):
     def figure(self) -> Figure | None:
         page = self._pages[self._current]
         return None if page.problem else page.figure
+
+    def main_part(self) -> Section:
+        return self._pages[self._current]
 
     def bar(self) -> Iterable[Child]:
         return self._header.bar()

@@ -254,6 +254,9 @@ class FleetPage(Page):
     def parts(self) -> Iterable[Section]:
         return [self._nodes, self._failed, self._blame]
 
+    def main_part(self) -> Section:
+        return self._nodes
+
     def follow_up(self) -> Section:
         return self._nodes  # With the verdicts, which the map does not wait for.
 

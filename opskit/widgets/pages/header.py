@@ -14,6 +14,7 @@ from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import Child, Tone, at_most, chip, h, listing, notice
 from opskit.widgets.kit.page import Page, mode_chips
 from opskit.widgets.kit.section import Host, Slot
+from opskit.widgets.pages.documents import handover_button
 
 _MOST_NOTES = 4
 
@@ -26,7 +27,7 @@ class HeaderPage(Page):
     def __init__(self, host: Host, cluster: Cluster) -> None:
         super().__init__(host)
         self.cluster = cluster
-        self.title = cluster.context
+        self.title = cluster.name
         self._answer = Slot(host)
 
     def load(self) -> None:
@@ -43,6 +44,7 @@ class HeaderPage(Page):
         yield from mode_chips(cluster)
         if not cluster.live:
             yield h("span.muted.grow", cluster.server)
+            yield handover_button(self._answer, cluster)
             return
         yield h(
             "span.live", chip("stale", Tone.BAD) if freshness.stale else chip("live", Tone.GOOD)
@@ -50,6 +52,7 @@ class HeaderPage(Page):
         yield h("span.muted.grow.small", f"{cluster.identity} at {cluster.server}")
         yield button("Save snapshot", partial(save_snapshot, self._answer, cluster, logs=False))
         yield button("Save with logs", partial(save_snapshot, self._answer, cluster, logs=True))
+        yield handover_button(self._answer, cluster)
         yield button("Check cache", self._check)
 
     def draw(self) -> Iterator[Child]:

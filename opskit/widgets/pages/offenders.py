@@ -74,8 +74,13 @@ class OffendersPage(Page):
         # A name may now be another machine's, which must not answer for this one.
         now = {n.name: n.provider_id or n.name for n in self.cluster.read(NODES).all()}
         same = rows["node"].map(now) == rows["machine"]
+        is_here = rows["cluster"] == self.cluster.name
+        same &= is_here
+        elsewhere = (" (in " + rows["cluster"].astype(str) + ")").mask(
+            is_here, " (gone or replaced)"
+        )
         rows = rows.assign(
-            name=rows["node"].where(same, rows["node"].astype(str) + " (gone or replaced)"),
+            name=rows["node"].where(same, rows["node"].astype(str) + elsewhere),
             node=rows["node"].where(same, ""),
             finding=[_WORSE if each == _ABOVE else _UNPROVED for each in rows["standing"]],
             record=[f"{bad} of {tried}, in {count(jobs, 'job')}" for bad, tried, jobs in records],

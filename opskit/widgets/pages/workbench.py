@@ -85,6 +85,9 @@ class WorkbenchPage(Page):
             self._matches = _Matches(self.host, self.cluster, expression)
             self.host.wake()
 
+    def main_part(self) -> Section | None:
+        return next(iter(self.parts()), None)
+
     def parts(self) -> Iterable[Section]:
         return [self._matches]
 

@@ -34,8 +34,9 @@ from opskit.widgets.kit.elements import (
 )
 from opskit.widgets.kit.links import Place, Target, node_links
 from opskit.widgets.kit.page import Page
-from opskit.widgets.kit.section import SCREEN, Host, Section, new_key, problem
+from opskit.widgets.kit.section import SCREEN, Host, Section, Slot, new_key, problem
 from opskit.widgets.pages.blame import Blame
+from opskit.widgets.pages.documents import rma_button
 from opskit.widgets.pages.fleet import no_monitor, not_checked
 from opskit.widgets.pages.node.work import Work
 
@@ -61,12 +62,19 @@ class _OneNode(Section):
         self._has_failed = False
         """Then its own findings say which repair it needs, and not a job's verdict."""
         self._missing: list[Child] = []
+        self._not_found: NotFound | None = None
+        self._packet = Slot(host)
+
+    def failure(self) -> Exception | None:
+        """A node that an action has removed is no mistake."""
+        return super().failure() or (None if self._last else self._not_found)
 
     def parts(self) -> Iterable[Section]:
         return [self._bar, self._work, self._blame, self._locks] if self._node else [self._bar]
 
     def load(self) -> None:
         node = None
+        not_found = None
         missing = []
         findings = []
         has_failed = False
@@ -82,6 +90,7 @@ class _OneNode(Section):
                 said = "This machine is also registered as "
                 findings.append(notice(Tone.WARN, said, node_links(twins), "."))
         except NotFound as error:
+            not_found = error
             missing = self._instead(error)
         self._locks.on([self.name])
         last = self._last_action(node)
@@ -89,6 +98,7 @@ class _OneNode(Section):
             self._last = last
             self._foreign_lock = self._locks.foreign.get(self.name, "")
             self._node = node
+            self._not_found = not_found
             self._missing = missing
             self._findings = findings
             self._has_failed = has_failed
@@ -130,6 +140,8 @@ class _OneNode(Section):
     def draw(self) -> Iterator[Child]:
         if self._last and not self._node:
             yield notice(Tone.IDLE, f"There is no node {self.name} now.")
+            yield row(rma_button(self._packet, self._cluster, self.name), key="gone")
+            yield from self._packet.draw()
             yield self._draw_last_action()
         else:
             yield from self._missing
@@ -159,9 +171,12 @@ class _OneNode(Section):
             chip(node.state, tone_of(node.state)),
             *self._devices,
             muted(" · ".join(filter(None, (topology.rack(node), topology.switch(node))))),
+            h("span.grow"),
+            rma_button(self._packet, self._cluster, node.name),
         )
         boot = node.boot_id and f"boot {node.boot_id}"
         yield h("p.muted.small", " · ".join(filter(None, (node.provider_id, boot))))
+        yield from self._packet.draw()
 
 
 def _devices(cluster: Cluster, node: Node) -> Iterator[Child]:
@@ -233,6 +248,9 @@ class NodePage(Page):
 
     def parts(self) -> Iterable[Section]:
         return [self._node] if self._node else []
+
+    def main_part(self) -> Section | None:
+        return self._node
 
     def load(self) -> None:
         if self._node is None:

@@ -1,10 +1,8 @@
 """One attempt of one job: the verdict first, then its story, then its nodes and the buttons."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from functools import partial
-from pathlib import Path
 
 import pandas as pd
 
@@ -20,7 +18,6 @@ from opskit.widgets.actions.titles import action_link, titled
 from opskit.widgets.kit.controls import button
 from opskit.widgets.kit.elements import (
     Child,
-    File,
     Tone,
     chip,
     h,
@@ -32,8 +29,9 @@ from opskit.widgets.kit.elements import (
     with_code,
 )
 from opskit.widgets.kit.grid import Column, Grid, node_column
-from opskit.widgets.kit.links import Place, Target, file_link, link, linked, to_nodes
+from opskit.widgets.kit.links import Place, Target, link, linked, to_nodes
 from opskit.widgets.kit.section import SCREEN, Host, Section, Slot
+from opskit.widgets.pages.documents import saved
 from opskit.widgets.pages.fleet import HEALTH, health_shown, tile_of
 from opskit.widgets.pages.racks import RackMap, Tile
 from opskit.widgets.pages.triage import story
@@ -327,14 +325,5 @@ class Job(Section):
         self._hand_off.run("Counting free GPUs", lambda: [notice(Tone.IDLE, why.room_to_restart())])
 
     def _save_report(self, why: Investigation) -> None:
-        def save() -> Iterator[Child]:
-            name = re.sub(r"[^\w-]+", "-", why.job)[:120]
-            page = why.report(Path(f"incident-{name}-{utcnow():%Y%m%dT%H%M%SZ}.html"))
-            text = why.report(page.with_suffix(".md"))
-            as_page = file_link(File(page.name, page.read_text("utf-8"), "text/html"))
-            as_text = file_link(
-                File(text.name, text.read_text("utf-8"), "text/markdown"), "Markdown"
-            )
-            yield notice(Tone.GOOD, "Saved ", as_page, ", and as ", as_text, ".")
-
-        self._hand_off.run("Writing the report", save)
+        name = f"incident-{why.job}"
+        self._hand_off.run("Writing the report", lambda: [saved(why.report, name)])

@@ -152,6 +152,9 @@ class TriagePage(Page):
     def parts(self) -> Iterable[Section]:
         return [*filter(None, [self._job]), self._jobs]
 
+    def main_part(self) -> Section:
+        return self._job or self._jobs
+
     def follow_up(self) -> Section | None:
         if self._job or not (first := self._jobs.first):
             return None
