@@ -60,7 +60,8 @@ def _run(folder: Path, environment: dict[str, str], flags: list[str]) -> int:
         *_OFFLINE,
         f"--LabApp.default_url=/lab/tree/{first}",
     ]
-    command += ["--allow-root"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        command.append("--allow-root")
     environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1", **environment}
     settings = (environment.get("JUPYTER_CONFIG_PATH"), str(_LAB_SETTINGS))
     environment["JUPYTER_CONFIG_PATH"] = os.pathsep.join(filter(None, settings))

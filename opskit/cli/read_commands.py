@@ -257,7 +257,8 @@ def why(
         show_rows(events[:_MOST_EVENTS], wide="tie")
     if len(events) > _MOST_EVENTS:
         say(f"and {len(events) - _MOST_EVENTS} more, which --report has.")
-    for pod, text in Investigation(cluster, found).logs().items() if logs else ():
+    tails = Investigation(cluster, found).logs() if logs else {}
+    for pod, text in tails.items():
         say(f"\n--- {pod}\n{text.rstrip()}")
     return None
 

@@ -128,7 +128,8 @@ class Focused(Cluster):
 
         def select(selector: Selector) -> list[R]:
             fields = dict([selector.field] if selector.field else [])
-            labels, cached = selector.labels, NAME_FIELD not in fields  # One name is one look-up.
+            labels = selector.labels
+            cached = NAME_FIELD not in fields  # One name is one look-up.
             return self._api.listing(kind, namespace, fields, labels=labels, cached=cached).items
 
         self._api.version_of(kind)  # Once, and not in every thread.

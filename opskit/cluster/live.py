@@ -142,7 +142,8 @@ class LiveCluster(Cluster):
         return self._api.pods_on(node)  # One node's pods are no reason to load the fleet's.
 
     def close(self) -> None:
-        self._share, self._closed_at = None, self.now()
+        self._closed_at = self.now()
+        self._share = None
 
     @property
     def cache(self) -> Cache:

@@ -79,9 +79,10 @@ class Remembered(Cluster):
 
     def take_cases(self, wanted: Callable[[CaseName], bool]) -> bool:
         """Says whether any was new."""
-        folder = self.cases()
+        if (folder := self.cases()) is None:
+            return False
         before = len(self.case_files)
-        for each in reversed(list(folder.read(wanted))) if folder else ():
+        for each in reversed(list(folder.read(wanted))):
             if isinstance(each, Gap):
                 self.gaps.append(each)
             elif each[0].path not in self.case_files:

@@ -33,7 +33,9 @@ def on_nodes(names: Iterable[str]) -> Iterator[Selector]:
 
 def labelled(key: str, values: Iterable[str], also: str = "") -> Iterator[Selector]:
     """Text that no label can hold selects nothing, and is never sent."""
-    for batch in _batches(filter(is_label_value, values)) if is_label_key(key) else ():
+    if not is_label_key(key):
+        return
+    for batch in _batches(filter(is_label_value, values)):
         yield Selector(f"{key} in ({','.join(batch)}){',' if also else ''}{also}")
 
 

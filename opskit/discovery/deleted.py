@@ -183,7 +183,8 @@ def _rebuild(catalog: Catalog, runs: list[Run]) -> Iterator[_Rebuilt]:
 
 def _created_by(catalog: Catalog, namespace: str, jobs: set[str]) -> dict[str, Event]:
     events = (event for job in jobs for event in catalog.events_about("Job", namespace, job))
-    return {found[1]: event for event in events if (found := _CREATED.search(event.text))}
+    searched = ((_CREATED.search(event.text), event) for event in events)
+    return {found[1]: event for found, event in searched if found}
 
 
 def _is_anothers(

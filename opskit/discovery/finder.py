@@ -58,6 +58,17 @@ def _by_service(pod: Pod) -> list[tuple[str, str]]:
     return [(pod.namespace, service.job)] if service else []
 
 
+def _sightings(
+    seen: Iterable[tuple[Pod, KnownFrom]], labels_of: Callable[[Pod], JobLabels | None]
+) -> list[Sighting]:
+    """Of the pods that belong to a job."""
+    sightings = []
+    for pod, known_from in seen:
+        if labels := labels_of(pod):
+            sightings.append(Sighting(pod, labels, known_from))
+    return sightings
+
+
 class Finder:
     def __init__(self, reader: Reader, namespace: str | None, catalog: Catalog) -> None:
         self.catalog = catalog
@@ -189,21 +200,12 @@ class Finder:
         return _merged(evicted, self._reader.past(PODS).lookup(index, key), present)
 
     def _runs(self, seen: Iterable[tuple[Pod, KnownFrom]]) -> dict[tuple[str, str], list[Run]]:
-        sightings = [
-            Sighting(pod, labels, known_from)
-            for pod, known_from in seen
-            if (labels := self._frameworks.labels_of(pod))
-        ]
+        sightings = _sightings(seen, self._frameworks.labels_of)
         return by_job(join_ray_jobs(self.catalog, sightings))
 
     def _by_workload(self, name: str) -> list[Attempt]:
         namespace = self._namespace or ""
-        services = [
-            Sighting(pod, labels, known_from)
-            for pod, known_from in self._seen(_by_service, name).values()
-            if (labels := _service_of(pod))
-        ]
-        if services:
+        if services := _sightings(self._seen(_by_service, name).values(), _service_of):
             return self._finish(by_job(services))
         found = (self.catalog.owner(kind, namespace, name) for kind in kinds.WORKLOADS)
         if (owner := next(filter(None, found), None)) is None:

@@ -172,7 +172,7 @@ def _size(owners: list[Owner]) -> int:
 
 
 def _outcome(owners: list[Owner], start: datetime | None) -> tuple[Owner, Outcome] | None:
-    said = [(owner, outcome) for owner in owners if (outcome := owner.workload.outcome)]
+    said = [(owner, owner.workload.outcome) for owner in owners if owner.workload.outcome]
     # A JobSet makes its Jobs again under their old names, and a resumed job may lag in saying so.
     said = [pair for pair in said if not (start and pair[1].since and pair[1].since < start)]
     outermost = [owner for owner in owners if owner.kind is owners[0].kind]

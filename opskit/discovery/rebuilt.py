@@ -100,7 +100,8 @@ class Rebuilt:
             namesakes = self._pods.get(
                 (fact.labels.get("namespace", ""), fact.labels.get("pod", ""))
             )
-            for known in namesakes.values() if namesakes and len(namesakes) == 1 else ():
+            if namesakes and len(namesakes) == 1:
+                (known,) = namesakes.values()
                 known.add(fact)
 
     @functools.cached_property
@@ -125,7 +126,7 @@ class Rebuilt:
                 continue
             failures = (each for each in known.all(JOB_FAILURE_SEEN) if moment(each.value) >= made)
             reason = max(each.labels.get("reason", "") for each in failures)
-            stops = [end for pod in ends[namespace, name] if (end := ended(pod)) and end >= made]
+            stops = [end for end in map(ended, ends[namespace, name]) if end and end >= made]
             since = min(max(stops, default=seen), seen)
             failed = Condition("Failed", "True", reason, last_transition_time=since)
             meta = Metadata(name, namespace, creation_timestamp=made)
@@ -232,7 +233,8 @@ def _by_exported_name(frameworks: Frameworks) -> dict[str, str]:
 
 def _owner(known: _Known) -> Reference | None:
     kind, name = (known.label("info", f"created_by_{each}") for each in ("kind", "name"))
-    for fact in () if name else known.all("owner"):
+    if not name:
+      for fact in known.all("owner"):
         if fact.labels.get("owner_is_controller") != "false":
             kind, name = (fact.labels.get(f"owner_{each}", "") for each in ("kind", "name"))
     is_owned = name not in ("", "<none>")
@@ -290,7 +292,8 @@ def _statuses(
         end = Exit(_code_for(reason), reason, began, finished) if reason else previous
         ran_on = end and end.finished_at and gone and gone - end.finished_at > _LAST_RUN
         if ran_on and not phase:
-            end, previous = None, end
+            previous = end
+            end = None
         restarts = int(known.value(f"{kind}_status_restarts_total", name))
         yield ContainerStatus(
             name, ContainerState(terminated=end), ContainerState(terminated=previous), restarts

@@ -119,9 +119,8 @@ def _has_failed(attempt: Attempt) -> bool:
 def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":
     """The jobs that have a pod on this node, as `jobs` lists them. Counts are of the whole job."""
     known = frameworks(cluster.config.jobs)
-    names = {
-        (p.namespace, labels.job) for p in cluster.pods_on(node) if (labels := known.labels_of(p))
-    }
+    labelled = ((pod, known.labels_of(pod)) for pod in cluster.pods_on(node))
+    names = {(pod.namespace, labels.job) for pod, labels in labelled if labels}
     reader = remembering(cluster)  # One limit of time for them all.
     searches = [discover(reader, namespace, name) for namespace, name in sorted(names)]
     found = {

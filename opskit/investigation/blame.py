@@ -28,6 +28,9 @@ class Trial:
     blamed: frozenset[str] = frozenset()
     """The machines that an investigation named, if any."""
 
+    def may_be_due_to(self, machine: str) -> bool:
+        return self.failed and (not self.blamed or machine in self.blamed)
+
 
 @dataclass(frozen=True)
 class Estimate:
@@ -48,9 +51,7 @@ def estimate(trials: Sequence[Trial]) -> Estimate:
     # One job that fails again and again may just be broken: its failures share one vote.
     failures = Counter(trial.job for trial in trials if trial.failed)
     votes = np.array([1 / failures[t.job] if t.failed else 1 for t in trials])[trial_of]
-    liable = np.array(
-        [(t := trials[n]).failed and (not t.blamed or machines[m] in t.blamed) for n, m in pairs]
-    )
+    liable = np.array([trials[n].may_be_due_to(machines[m]) for n, m in pairs])
     exposure = np.bincount(machine_of, votes)
     fleet = min(max(len(failures), 0.5) / exposure.sum(), 0.5)
     rates = np.full(len(machines), fleet)

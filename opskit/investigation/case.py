@@ -156,7 +156,8 @@ class Case:
 
     def near(self, node: str, lag: float, *meanings: Meaning) -> list[Observation]:
         signs = (sign for sign in self.signs.get(node, ()) if sign.meaning in meanings)
-        return [s for s in signs if (o := self.offset(s.time)) is not None and -LEAD <= o <= lag]
+        dated = ((sign, self.offset(sign.time)) for sign in signs)
+        return [sign for sign, offset in dated if offset is not None and -LEAD <= offset <= lag]
 
     def moment(self, seen: Observation) -> float | None:
         """Its offset. A line with no time is dated by its pod, if that then exited by itself."""

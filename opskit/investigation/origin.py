@@ -89,9 +89,9 @@ def _silent_among_waiting(case: Case) -> list[Observation]:
     silent = [
         member
         for member in attempt.members
-        if (name := member.pod.name) not in waited and name not in relayers
+        if member.pod.name not in waited and member.pod.name not in relayers
         if member.pod.gpus or not with_gpus
-        if relayed or name in case.last_lines or not (member.gone or member.pod.finished)
+        if relayed or member.pod.name in case.last_lines or not (member.gone or member.pod.finished)
     ]
     alive = all(not member.pod.finished for member in silent)
     if len(silent) > len(waited) - (not alive):

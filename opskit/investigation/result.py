@@ -147,7 +147,8 @@ class Investigation:
         """
         case = self._case
         now = self._cluster.now()
-        requests = {m.pod.name: r[0] for m in case.attempt.members if (r := log_requests(m, now))}
+        possible = (log_requests(member, now) for member in case.attempt.members)
+        requests = {each[0].pod.name: each[0] for each in possible if each}
         leads = [*self._judged.blamed[:1], *(seen.node for seen in self._judged.deciding[:1])]
         names = [member.pod.name for node in leads for member in case.members.get(node, ())]
         names += (ending.pod for ending in case.endings)

@@ -61,5 +61,7 @@ def _begin(shell: Any) -> _Run | None:
 
 
 def _close(run: _Run | None) -> None:
-    for view in run.views if run else ():
+    if run is None:
+        return
+    for view in run.views:
         view.close()

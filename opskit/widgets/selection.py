@@ -94,7 +94,9 @@ class Selecting(Panel):
                 self._feed.tell(selection)
             if self._home is None:
                 self._listeners = []
-        for listener in self._listeners if changed else ():
+        if not changed:
+            return
+        for listener in self._listeners:
             try:
                 listener(self.selected)
             except Exception:  # It must not end the thread that keeps this view current.

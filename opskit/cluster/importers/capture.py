@@ -265,7 +265,8 @@ class Capture:
             self.bystanders = frozenset(header.bystanders)
             if header.job:
                 self.note(f"It is a case file, and holds only {header.job} and its nodes.")
-            for name, coverage in () if header.job else header.coverage.items():
+                return
+            for name, coverage in header.coverage.items():
                 if coverage.namespaces:
                     self.note(f"It holds {name} only of {name_list(coverage.namespaces)}.")
                 elif coverage.missing and coverage.installed:
@@ -287,9 +288,8 @@ class Capture:
                         if ended := status.state.terminated or status.last_state.terminated:
                             yield ended.finished_at
                     if conditions := item.status.conditions:
-                        yield max(
-                            (t for c in conditions if (t := c.last_transition_time)), default=None
-                        )
+                        changes = (each.last_transition_time for each in conditions)
+                        yield max(filter(None, changes), default=None)
                 elif isinstance(item, Node):
                     yield from (c.last_transition_time for c in item.status.conditions)
                     yield last_heartbeat(item)

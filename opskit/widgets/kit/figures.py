@@ -8,7 +8,9 @@ Figure = dict[str, Any]
 MEDIA_TYPE = "application/vnd.plotly.v1+json"
 
 # Grey on a clear ground reads in both themes.
-_GREY, _GRID, _CLEAR = "#8a8f98", "rgba(138,143,152,0.25)", "rgba(0,0,0,0)"
+_GREY = "#8a8f98"
+_GRID = "rgba(138,143,152,0.25)"
+_CLEAR = "rgba(0,0,0,0)"
 _STYLES = (("#3d7eea", ""), ("#e69500", "/"), ("#3fa66b", "."), ("#e5383b", "x"), (_GREY, "-"))
 _BAR_PX = 20
 

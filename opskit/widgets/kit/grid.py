@@ -191,7 +191,8 @@ class Grid:
     def _pick(self, key: str, mode: str) -> None:
         if (place := self._place(key)) < 0:  # It left between the click and now.
             return
-        self._cursor, anchor = key, self._place(self._anchor)
+        self._cursor = key
+        anchor = self._place(self._anchor)
         if mode == "range" and self._many and anchor >= 0:
             self._choose(self._rows.index[min(place, anchor) : max(place, anchor) + 1])
         else:
@@ -200,17 +201,20 @@ class Grid:
 
     def _point_at(self, key: str) -> None:
         if (place := self._place(key)) >= 0:
-            self._cursor, self._reveal = key, (self._reveal[0] + 1, place)
+            self._cursor = key
+            self._reveal = (self._reveal[0] + 1, place)
             self._start = max(place - _WINDOW // 2, 0)
 
     def _rearrange(self) -> None:
         self._arrange()
-        self._start, self._reveal = 0, (self._reveal[0] + 1, 0)
+        self._start = 0
+        self._reveal = (self._reveal[0] + 1, 0)
 
     def _arrange(self) -> None:
         rows = self._all[self._only(self._all)] if self._only and len(self._all) else self._all
         names = [*(each.name for each in self._columns), *self._searched]
-        for word in self._filter.lower().split() if len(rows) else ():
+        words = self._filter.lower().split() if len(rows) else []
+        for word in words:
             found = np.zeros(len(rows), dtype=bool)
             for name in names:
                 codes, distinct = pd.factorize(rows[name].astype(str))

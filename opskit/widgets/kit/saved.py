@@ -32,8 +32,11 @@ def to_html(tree: Element | str) -> str:
         style = f"border-left:3px solid {colour};padding-left:8px"
     if "headline" in classes:
         inner = f"<strong>{inner}</strong>"
-    attributes = (f' style="{style}"' if style else "") + " open" * ("open" in tree.attributes)
-    return f"<{tag}{attributes}>{inner}</{tag}>" + "\n" * (tag in _BLOCKS)
+    attributes = f' style="{style}"' if style else ""
+    if "open" in tree.attributes:
+        attributes += " open"
+    end = "\n" if tag in _BLOCKS else ""
+    return f"<{tag}{attributes}>{inner}</{tag}>{end}"
 
 
 def _rows_of(page: dict[str, Any]) -> Element:

@@ -84,7 +84,7 @@ class Blame(Section):
             judged[job] = self._investigate(job)
             if time.monotonic() - began > _PATIENCE_SECONDS:
                 break
-        found = [why for job in failed if job in judged and (why := judged[job].why)]
+        found = list(filter(None, (judged[job].why for job in failed if job in judged)))
         asking = [why for why in found if why.next_action and self._node in ("", _blamed(why))]
         with SCREEN:
             before = self.verdicts

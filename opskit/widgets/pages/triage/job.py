@@ -229,7 +229,8 @@ class Job(Section):
         return rows.iloc[sorted(range(len(rows)), key=places.__getitem__)], tiles
 
     def _aim(self) -> None:
-        self._chosen, why = set(self.grid.values_of("node")), self.why
+        self._chosen = set(self.grid.values_of("node"))
+        why = self.why
         on_the_suspect = why and why.next_action and self._chosen == set(why.suspects["node"][:1])
         self._bar.aim(self._chosen, advice=why.next_action if why and on_the_suspect else "")
 
@@ -300,7 +301,8 @@ class Job(Section):
 
     def _next_steps(self, why: Investigation) -> Iterator[Child]:
         names_a_node = why.verdict in (Verdict.NODE, Verdict.SLOW)
-        for node in why.suspects["node"][:1] if names_a_node else ():
+        if names_a_node and len(why.suspects):
+            node = why.suspects["node"].iloc[0]
             if under_way := self._bar.open_on(node):
                 yield h("span", action_link(under_way[0]), " ", state(under_way[0].state))
             elif why.next_action:

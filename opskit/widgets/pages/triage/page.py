@@ -162,7 +162,9 @@ class TriagePage(Page):
         return self._job
 
     def _search(self, text: str) -> None:
-        self._typed, self._found_row, job = text, None, self._job
+        self._typed = text
+        self._found_row = None
+        job = self._job
         if not text.strip():
             self._found.show()
             return
