@@ -86,8 +86,14 @@ def known_errors():
 
 def pinned_columns(name):
     """The columns and `attrs` of the table that a function or an attribute gives."""
+    owner = name.rpartition(".")[0]
+    is_a_member = owner.rpartition(".")[2][:1].isupper()  # `Clusters.jobs` is not `jobs`.
     lines = re.findall(r"^table (\S+) (?:column \d+|attrs) (.+)", SURFACE.read_text(), re.MULTILINE)
-    return [column for table, column in lines if name.endswith(f".{table}")]
+    return [
+        column
+        for table, column in lines
+        if name.endswith(f".{table}") and table[0].isupper() == is_a_member
+    ]
 
 
 def column_problems(name, text, is_a_table):
@@ -130,10 +136,12 @@ def function_problems(name, function, text):
         f"`Args` names `{each}`, which it does not take." for each in documented.keys() - taken
     )
     result = str(function.__annotations__.get("return"))
+    # A view's selection has whatever columns its table has.
+    is_a_table = "DataFrame" in result and not name.endswith(".selected")
     # Without arguments, the first line is about the result.
     if taken and result != "None" and not docstring.returns:
         yield "It has no `Returns`."
-    yield from column_problems(name, text, is_a_table="DataFrame" in result)
+    yield from column_problems(name, text, is_a_table=is_a_table)
     yield from error_problems(function, docstring)
     if taken & _OUTSIDE and not docstring.raises and "raises nothing" not in " ".join(text.split()):
         yield 'It has no `Raises`, and does not say that it "raises nothing".'

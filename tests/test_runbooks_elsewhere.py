@@ -32,11 +32,21 @@ def test_on_a_snapshot(path, monkeypatch):
     assert set(problems) == {None}
 
 
-def test_an_alert_leaves_a_finished_investigation(tmp_path):
-    parameters = {"dump": str(RECORDING), "job": "research/tokenizer", "report": "r.md"}
+def under_papermill(folder, **parameters):
+    parameters["dump"] = str(RECORDING)
     papermill.execute_notebook(
-        runbooks()[0], tmp_path / "out.ipynb", parameters, cwd=tmp_path, progress_bar=False
+        runbooks()[0], folder / "out.ipynb", parameters, cwd=folder, progress_bar=False
     )
+
+
+def test_under_papermill_a_job_that_does_not_exist_is_a_failure(tmp_path):
+    with pytest.raises(papermill.PapermillExecutionError, match="No job or pod is named 'nothing'"):
+        under_papermill(tmp_path, job="research/nothing")
+
+
+@pytest.mark.soak  # CI runs this runbook without a person through `opskit triage`.
+def test_under_papermill_it_leaves_a_finished_investigation(tmp_path):
+    under_papermill(tmp_path, job="research/tokenizer", report="r.md")
     for name in ("out.ipynb", "r.md"):
         assert "tokenizer-0 ran out of memory" in (tmp_path / name).read_text()
     assert (tmp_path / "out.ipynb").stat().st_size < 1_000_000

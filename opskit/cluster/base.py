@@ -65,7 +65,22 @@ def names_another(cluster: "Cluster", text: str) -> bool:
 
 
 class Cluster(ABC):
-    """What `connect` and `load` return. A read that cannot be answered raises `Unavailable`."""
+    """A live cluster from `connect`, or a recording from `load`.
+
+    Give it to the other functions. Its own methods return frozen records of nodes and pods. A read
+    that cannot be answered raises `Unavailable`, and never returns an empty list in its place. In a
+    `with` statement it is closed at the end.
+
+    Attributes:
+        context: The kubeconfig context. For a dump, the name of its file.
+        server: The API server's URL. It is empty for a dump.
+        identity: Your user name, as the server knows it. It is empty for a recording.
+        namespace: The context's default namespace.
+        writable: Whether actions may run.
+        live: False for a recording.
+        notes: For a recording, what could not be read as it stood.
+        config: The settings, with the names that they have in opskit.toml.
+    """
 
     context: str
     server: str
@@ -74,7 +89,6 @@ class Cluster(ABC):
     writable: bool = False
     live: bool = False
     notes: tuple[str, ...] = ()
-    """For a recording, what could not be read as it stood."""
     config: Config
 
     @property
@@ -99,7 +113,17 @@ class Cluster(ABC):
         return sorted(self.require(NODES).all(), key=lambda node: node.metadata.name)
 
     def node(self, name: str) -> Node:
-        """One node. Raises `NotFound`, with the names that are close, if there is none."""
+        """One node.
+
+        Args:
+            name: Its name.
+
+        Returns:
+            Its record.
+
+        Raises:
+            NotFound: There is none. The message suggests the names that are close.
+        """
         nodes = self.require(NODES)
         if found := nodes.get(name):
             return found
@@ -107,7 +131,14 @@ class Cluster(ABC):
         raise NotFound(f"There is no node {name!r} in {self.context}.{near or ' Check the name.'}")
 
     def get_nodes(self, names: Iterable[str]) -> NodeBatch:
-        """The nodes that were found, and by name the error for each of the others."""
+        """Several nodes. One that is missing does not stop the others.
+
+        Args:
+            names: Their names.
+
+        Returns:
+            A pair: the `nodes` that were found, and by name the `errors` of the others.
+        """
         batch = NodeBatch([], {})
         for name in dict.fromkeys(names):
             try:
@@ -117,11 +148,31 @@ class Cluster(ABC):
         return batch
 
     def pods(self, namespace: str | None = None) -> Sequence[Pod]:
-        """The pods of one namespace, or of all, in any phase."""
+        """Pods, in any phase.
+
+        Args:
+            namespace: Only this one's. By default, those of every namespace.
+
+        Returns:
+            Their records.
+
+        Raises:
+            Unavailable: They cannot be read.
+        """
         return self.require(PODS, namespace).all()
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        """The pods that are bound to one node, in any phase."""
+        """The pods that are bound to one node, in any phase.
+
+        Args:
+            node: Its name.
+
+        Returns:
+            Their records. There are none for a node that does not exist.
+
+        Raises:
+            Unavailable: The pods of every namespace cannot be read.
+        """
         return self.require(PODS).lookup(_by_node, node) if node else []
 
     @abstractmethod
@@ -129,7 +180,12 @@ class Cluster(ABC):
         """The present, or for a recording the time of capture."""
 
     @abstractmethod
-    def freshness(self) -> Freshness: ...
+    def freshness(self) -> Freshness:
+        """How far the data can be trusted.
+
+        `as_of` is when it was last known to be current. `stale` says why it may be out of date,
+        and is empty while every watch is healthy.
+        """
 
     def close(self) -> None:  # noqa: B027 - a recording holds nothing to release
         """Stop watching, unless another open connection shares the watches."""

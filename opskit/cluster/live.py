@@ -54,9 +54,30 @@ def connect(
     *,
     config: str | os.PathLike[str] | None = None,
 ) -> Cluster:
-    """Connect as kubectl would, and stay with that context.
+    """Connect to a cluster as kubectl would, and stay with that context.
 
-    The connection is read-only unless `writable` or the context's entry in opskit.toml allows.
+    The connection is read-only unless `writable`, or the context's entry in opskit.toml, allows
+    writes. It loads each kind of object when first asked for it, and watches it from then on.
+
+    Args:
+        kubeconfig: The file. By default `$KUBECONFIG`, or ~/.kube/config, or in a pod its service
+            account.
+        context: By default, the current one.
+        writable: Whether actions may run. It outranks the settings.
+        config: The settings file. By default `$OPSKIT_CONFIG`, or the nearest opskit.toml in this
+            folder or above it, or the one in your user's config folder.
+
+    Returns:
+        A live `Cluster`.
+
+    Raises:
+        InvalidInput: The kubeconfig or the settings cannot be used, or the settings are pinned to
+            another cluster.
+        Unavailable: The server does not answer, or rejects your credentials.
+
+    Example:
+        >>> opskit.connect(writable=False)
+        <Cluster opskit-sandbox, read-only>
     """
     target = resolve(kubeconfig, context)
     path = Path(config) if config else find_config()

@@ -84,7 +84,14 @@ class Log:
 
 
 class Reader(Protocol):
-    """A cluster, live or recorded, as far as reading goes. Every `Cluster` is one."""
+    """A cluster, live or recorded, as far as reading goes. Every `Cluster` is one.
+
+    An `EvidenceSource` is given this, so that it cannot change the cluster.
+
+    Attributes:
+        context: The kubeconfig context. For a dump, the name of its file.
+        config: The settings, with the names that they have in opskit.toml.
+    """
 
     context: str
     config: Config
@@ -96,13 +103,43 @@ class Reader(Protocol):
         """Every node, by name. Raises `Unavailable` if they cannot be read."""
 
     def node(self, name: str) -> Node:
-        """One node. Raises `NotFound` if there is none of that name."""
+        """One node.
+
+        Args:
+            name: Its name.
+
+        Returns:
+            Its record.
+
+        Raises:
+            NotFound: There is none. The message suggests the names that are close.
+        """
 
     def pods(self, namespace: str | None = None) -> Sequence[Pod]:
-        """The pods of one namespace, or of all. Raises `Unavailable` if they cannot be read."""
+        """Pods, in any phase.
+
+        Args:
+            namespace: Only this one's. By default, those of every namespace.
+
+        Returns:
+            Their records.
+
+        Raises:
+            Unavailable: They cannot be read.
+        """
 
     def pods_on(self, node: str) -> Sequence[Pod]:
-        """The pods that are bound to one node."""
+        """The pods that are bound to one node, in any phase.
+
+        Args:
+            node: Its name.
+
+        Returns:
+            Their records. There are none for a node that does not exist.
+
+        Raises:
+            Unavailable: The pods of every namespace cannot be read.
+        """
 
     # The rest take opskit's private types, and are no promise to users.
 

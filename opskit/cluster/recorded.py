@@ -27,7 +27,24 @@ _WHOLE: dict[tuple[str, str, str], Kind[Any]] = {kind.identity: kind for kind in
 
 
 def load(path: str | os.PathLike[str], *, config: str | os.PathLike[str] | None = None) -> Cluster:
-    """Open a snapshot, kubectl output, a cluster-info dump or a support bundle, read-only."""
+    """Open a saved cluster. Everything that reads a live cluster reads this too, and nothing acts.
+
+    Args:
+        path: An opskit snapshot, a case file, the output of `kubectl get -o json` or `-o yaml`, a
+            `kubectl cluster-info dump` or a support bundle. It may be a folder or an archive.
+        config: The settings file. By default it is found as `connect` finds it.
+
+    Returns:
+        A `Cluster` whose present is the time of capture. Its `notes` say what could not be read.
+
+    Raises:
+        InvalidInput: The file is missing, cut off, too large or of no known form.
+
+    Example:
+        >>> missing = opskit.snapshot(cluster, "saved.json.gz", namespaces=["serving"])
+        >>> opskit.load("saved.json.gz")
+        <Cluster opskit-sandbox, recording>
+    """
     source = Path(path).expanduser()
     if source.is_dir() and os.access(source, os.R_OK) and len(cases := case_files(source)) > 1:
         raise InvalidInput(

@@ -97,7 +97,25 @@ def _read(
 
 
 def inventory(cluster: Cluster) -> "pd.DataFrame":
-    """A row for each kind that opskit reads. "none" is not the same as "not captured"."""
+    """What a recording holds, or what you may read of a live cluster.
+
+    It raises nothing: a kind that cannot be read has a row that says so.
+
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A row for each kind of object that opskit reads.
+
+        - `kind`: Such as "nodes".
+        - `status`: "present", "none", "not installed" or "not captured". The last means that nobody
+          knows whether there were any.
+        - `objects`: How many there are. It is missing where they could not be read.
+
+    Example:
+        >>> opskit.inventory(cluster).iloc[0].tolist()[:2]
+        ['nodes', 'present']
+    """
     from opskit.support.frames import frame
 
     rows = []
@@ -111,7 +129,26 @@ def inventory(cluster: Cluster) -> "pd.DataFrame":
 
 
 def compare(before: Cluster, after: Cluster) -> "pd.DataFrame":
-    """A row for each difference in the nodes: identity, boot ID, GPUs, conditions and cordon."""
+    """What differs between the nodes of two recordings, or of a recording and its cluster.
+
+    Args:
+        before: The earlier one.
+        after: The later one.
+
+    Returns:
+        A row for each difference.
+
+        - `node`: Its name.
+        - `change`: "Node", "UID", "boot ID", "GPUs", "cordon", or "condition" with its type.
+        - `before`, `after`: The two values, or "absent".
+
+    Raises:
+        Unavailable: The nodes of either cannot be read.
+
+    Example:
+        >>> opskit.compare(cluster, cluster).empty
+        True
+    """
     from opskit.support.frames import frame
 
     old, new = ({node.name: _facts(node) for node in c.nodes()} for c in (before, after))

@@ -1,6 +1,6 @@
 """Putting pods, journals and owners together into attempts, for one name or for all."""
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from itertools import chain, repeat
 from operator import attrgetter
 

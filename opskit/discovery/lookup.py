@@ -31,10 +31,25 @@ class Discovered(NamedTuple):
 def live_nodes(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> list[str]:
-    """Where the job is now: the nodes of its bound pods that are Running or Pending.
+    """Where a job is now: the nodes of its pods that are Running or Pending.
 
-    `job` is the name of a job or of one of its pods. One that matches nothing gives no nodes.
-    With `attempt`, only that one counts.
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: The job's namespace.
+        job: The name of the job, of its workload object or of one of its pods.
+        attempt: Only this one, counted from 1. By default, all.
+
+    Returns:
+        The nodes' names, sorted. There are none if no job has that name.
+
+    Raises:
+        InvalidInput: `namespace` is empty.
+        NotFound: The job has no such attempt.
+        Unavailable: The namespace's pods cannot be read.
+
+    Example:
+        >>> opskit.live_nodes(cluster, "research", "llama-70b")
+        []
     """
     found = discover(cluster, namespace, job, attempt).attempts
     pods = (pod for each in found for pod in each.pods)
@@ -44,9 +59,27 @@ def live_nodes(
 def placed_nodes(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> list[str]:
-    """Where the job ran: the nodes of its bound pods in any phase, even pods that are gone.
+    """Where a job ran: the nodes of its pods in any phase, even of pods that are gone.
 
-    The arguments are those of `live_nodes`. `placement` says where each node is known from.
+    `placement` says where each node is known from.
+
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: The job's namespace.
+        job: The name of the job, of its workload object or of one of its pods.
+        attempt: Only this one, counted from 1. By default, all.
+
+    Returns:
+        The nodes' names, sorted. There are none if no job has that name.
+
+    Raises:
+        InvalidInput: `namespace` is empty.
+        NotFound: The job has no such attempt.
+        Unavailable: The namespace's pods cannot be read.
+
+    Example:
+        >>> opskit.placed_nodes(cluster, "research", "llama-70b")[:2]
+        ['gpu-000', 'gpu-001']
     """
     found = discover(cluster, namespace, job, attempt).attempts
     return sorted({node for each in found for node in each.nodes})

@@ -72,6 +72,10 @@ def search(
         What the text names, or else the names that are close to it, or else nothing. If
         Prometheus could not be asked, a last guess with no job or node says why.
 
+    Raises:
+        InvalidInput: The text is too long.
+        Unavailable: The pods cannot be read.
+
     Example:
         >>> opskit.discovery.search(cluster, "lama-70b")[0].job
         'research/llama-70b'

@@ -36,7 +36,7 @@ def locate(
     attempt: int | None = None,
     processes_per_pod: int | None = None,
 ) -> "pd.DataFrame":
-    """A row for each rank, IP address, pod and host that the text names.
+    """Find the pod and the node behind each rank, IP address and host that an error names.
 
     Args:
         cluster: A live cluster or a recording.
@@ -47,8 +47,19 @@ def locate(
         processes_per_pod: By default, one for each GPU.
 
     Returns:
-        The columns `mention`, `pod`, `node`, `how` and `reporter`. The last is true for the rank
-        or host that wrote the line, which is seldom the one at fault.
+        A row for each `mention`, with its `pod`, its `node` and `how` they were worked out.
+        `reporter` is true for the rank
+        or host that wrote the line, which is seldom the one at fault. `attrs["gaps"]` lists what
+        could not be read.
+
+    Raises:
+        InvalidInput: The text names nothing that could be located.
+        NotFound: There is no such job or attempt.
+        Unavailable: The namespace's pods cannot be read.
+
+    Example:
+        >>> opskit.locate(cluster, "research", "llama-70b", "[rank139]: NCCL timeout")["node"][0]
+        'gpu-017'
     """
     if processes_per_pod is not None and processes_per_pod < 1:
         raise InvalidInput("processes_per_pod must be at least 1.")

@@ -234,9 +234,9 @@ def _by_exported_name(frameworks: Frameworks) -> dict[str, str]:
 def _owner(known: _Known) -> Reference | None:
     kind, name = (known.label("info", f"created_by_{each}") for each in ("kind", "name"))
     if not name:
-      for fact in known.all("owner"):
-        if fact.labels.get("owner_is_controller") != "false":
-            kind, name = (fact.labels.get(f"owner_{each}", "") for each in ("kind", "name"))
+        for fact in known.all("owner"):
+            if fact.labels.get("owner_is_controller") != "false":
+                kind, name = (fact.labels.get(f"owner_{each}", "") for each in ("kind", "name"))
     is_owned = name not in ("", "<none>")
     return Reference(_GROUPS.get(kind, ""), kind, name, controller=True) if is_owned else None
 

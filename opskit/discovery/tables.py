@@ -28,13 +28,38 @@ _JOBS = "namespace job framework attempt state pods failed nodes gpus started"
 def placement(
     cluster: Cluster, namespace: str, job: str, *, attempt: int | None = None
 ) -> "pd.DataFrame":
-    """A row for each pod of the job, deleted ones included.
+    """Where each pod of a job ran, deleted pods included.
 
-    `job` is the name of a job or of one of its pods. With `attempt`, only that one is listed.
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: The job's namespace.
+        job: The name of the job, of its workload object or of one of its pods.
+        attempt: Only this one, counted from 1. By default, all.
 
-    `node` is missing for a pod that is not bound, or whose node is not known. `phase` is "Gone"
-    for a deleted pod, and `source` says how its node is known. `attrs["coverage"]` counts the
-    pods of each attempt, and `attrs["gaps"]` lists what could not be read.
+    Returns:
+        A row for each pod. There are none if no job has that name.
+
+        - `pod`, `uid`, `ip`: The pod's name, UID and address.
+        - `attempt`: The attempt that it belongs to.
+        - `role`, `index`: Its place in the job, such as worker 3.
+        - `rank`: Its node rank. It is missing where ranks are chosen at run time.
+        - `node`, `rack`: Where it ran. `node` is missing if it was not bound, or nobody knows.
+        - `phase`: As in Kubernetes, or "Gone" for a deleted pod.
+        - `exit`, `finished`: How and when it ended, or why it waits.
+        - `gpus`: How many it asked for.
+        - `source`: What its node is known from, such as "pod" or "kubelet event".
+
+        `attrs["coverage"]` says for each attempt how many of its pods were found, and
+        `attrs["gaps"]` lists what could not be read.
+
+    Raises:
+        InvalidInput: `namespace` is empty.
+        NotFound: The job has no such attempt.
+        Unavailable: The namespace's pods cannot be read.
+
+    Example:
+        >>> opskit.placement(cluster, "research", "llama-70b").query("rank == 17")["node"].item()
+        'gpu-017'
     """
     return placement_of(cluster, discover(cluster, namespace, job, attempt))
 
@@ -90,15 +115,38 @@ def jobs(
     failed: bool = False,
     since: datetime | str | None = None,
 ) -> "pd.DataFrame":
-    """A row for each attempt of each job, in one namespace or in all, with or without pods.
+    """The jobs of every framework, with or without pods.
 
-    `state` is what the workload's own object says, and otherwise what its pods do. `pods` and
-    `failed` count the pods that still exist, and `nodes` also those of deleted ones.
-    `attrs["gaps"]` lists what could not be read. With `failed`, only the attempts that have
-    failed or have a failed pod are listed, which on a large fleet is quicker.
+    Those in the recorder's last week of case files are listed too.
 
-    The jobs of the recorder's last week of case files are listed too. With `since`, a time or an
-    age such as "2d", so are all that it or Prometheus has seen since then.
+    Args:
+        cluster: A live cluster or a recording.
+        namespace: Only this one. By default, all.
+        failed: Only the attempts that have failed or have a failed pod. On a large fleet that is
+            quicker.
+        since: Also every job that Prometheus or the recorder has seen since this time, or within
+            an age such as "2d".
+
+    Returns:
+        A row for each attempt of each job.
+
+        - `namespace`, `job`, `framework`: Which job it is.
+        - `attempt`: Counted from 1.
+        - `state`: What the workload's own object says, or else what its pods do.
+        - `pods`, `failed`: How many of its pods still exist, and how many of those have failed.
+        - `nodes`: How many it ran on, also by pods that are gone.
+        - `gpus`: How many it asked for.
+        - `started`: When its first pod did.
+
+        `attrs["gaps"]` lists what could not be read.
+
+    Raises:
+        InvalidInput: `since` is no time in the past.
+        Unavailable: The pods cannot be read.
+
+    Example:
+        >>> "llama-70b" in set(opskit.jobs(cluster, "research", failed=True)["job"])
+        True
     """
     reader = with_past_jobs(
         cluster, namespace, past_moment(since, cluster.now()) if since else None
@@ -117,7 +165,22 @@ def _has_failed(attempt: Attempt) -> bool:
 
 
 def jobs_on(cluster: Cluster, node: str) -> "pd.DataFrame":
-    """The jobs that have a pod on this node, as `jobs` lists them. Counts are of the whole job."""
+    """The jobs that have a pod on one node.
+
+    Args:
+        cluster: A live cluster or a recording.
+        node: Its name.
+
+    Returns:
+        The rows as `jobs` gives them. The counts are of each whole job.
+
+    Raises:
+        Unavailable: The pods cannot be read.
+
+    Example:
+        >>> opskit.jobs_on(cluster, "gpu-033")["job"].tolist()
+        ['bert-finetune']
+    """
     known = frameworks(cluster.config.jobs)
     labelled = ((pod, known.labels_of(pod)) for pod in cluster.pods_on(node))
     names = {(pod.namespace, labels.job) for pod, labels in labelled if labels}

@@ -59,8 +59,12 @@ def node_activity(cluster: Cluster, node: str, hours: float = 24) -> "pd.DataFra
         hours: How far back to look. There are at most 120 steps.
 
     Returns:
-        The columns of `Investigation.activity`, with no `rank` or `pod`. `attrs["gaps"]` lists
-        what could not be read.
+        A row for each `gpu` of the `node` at each `time`, with its `state` and its `work` as in
+        `Investigation.activity`. `rank` and `pod` are empty. `attrs["gaps"]` lists what could not
+        be read.
+
+    Raises:
+        InvalidInput: `hours` is out of range.
     """
     if not 0 < hours <= _MOST_HOURS:
         raise InvalidInput(f"`hours` must be above 0 and at most {_MOST_HOURS:,}.")

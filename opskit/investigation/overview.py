@@ -27,13 +27,35 @@ _COLUMNS = "node rack state health findings action gpus used uid monitored"
 def fleet(
     cluster: Cluster, nodes: Collection[str] | None = None, *, usage: bool = True
 ) -> "pd.DataFrame":
-    """A row for each node. `health` is its worst finding: failed, error, warning or healthy.
+    """Every node's state, health and load.
 
-    `monitored` is False where no monitor reports on the node's GPUs, so that "healthy" says
-    little, and missing where it has none. `gpus` counts the usable accelerators of any make.
-    `used` counts those that unfinished pods hold; finding it reads every pod. It is missing
-    where a DRA driver hands them out.
-    `attrs["gaps"]` lists what could not be read.
+    Args:
+        cluster: A live cluster or a recording.
+        nodes: Only those of these names. By default, all.
+        usage: Whether to fill in `used`, which reads every pod.
+
+    Returns:
+        A row for each node.
+
+        - `node`, `uid`, `rack`: Which it is, and where.
+        - `state`: "Ready" or "NotReady", and ", cordoned" if it is.
+        - `health`: Its worst finding: "failed", "error", "warning" or "healthy".
+        - `findings`: All of them, in a few words. `scan` has the details.
+        - `action`: The repair that they ask for, if any.
+        - `gpus`: Its usable accelerators, of any make.
+        - `used`: How many of those unfinished pods hold. It is missing under a DRA driver.
+        - `monitored`: False where no monitor reports on its GPUs, so that "healthy" says little. It
+          is missing for a node with none.
+
+        `attrs["gaps"]` lists what could not be read, and `attrs["unchecked"]` has by check why it
+        could not be made.
+
+    Raises:
+        Unavailable: The nodes cannot be read.
+
+    Example:
+        >>> opskit.fleet(cluster, ["gpu-017"])[["health", "action"]].values.tolist()
+        [['failed', 'reboot']]
     """
     result = findings(cluster, only=nodes)
     found = result.by_node()
@@ -84,19 +106,43 @@ def suggestion(found: list[Finding]) -> tuple[str, tuple[str, ...]]:
 
 
 def suggested_repair(cluster: Cluster, node: str) -> tuple[str, tuple[str, ...]]:
-    """The strongest repair that a node's findings ask for, and the GPUs that they name.
+    """The strongest repair that one node's findings ask for.
 
-    The repair is as in the `action` column of `fleet`, and empty if none is asked for.
+    Args:
+        cluster: A live cluster or a recording.
+        node: Its name.
+
+    Returns:
+        The repair, as in the `action` column of `fleet`, and the GPUs that the findings name. The
+        repair is empty if none is asked for.
+
+    Raises:
+        Unavailable: The nodes cannot be read.
     """
     return suggestion(findings(cluster, only=[node]).by_node().get(node, []))
 
 
 def node_timeline(cluster: Cluster, node: str) -> "pd.DataFrame":
-    """The faults, events, failed pods and actions of one node, oldest first.
+    """The faults, events, failed pods and actions of one node.
 
-    The columns are `time`, `kind`, `node`, `pod` and `what`. With Prometheus in the settings,
-    it has a week of the node's Xids, error counters and boots too. `attrs["gaps"]` lists what could
-    not be read.
+    With Prometheus in the settings, it has a week of the node's Xids, error counters and boots too.
+
+    Args:
+        cluster: A live cluster or a recording.
+        node: Its name.
+
+    Returns:
+        A row for each thing that happened, oldest first: its `time`, its `kind` (such as "fault",
+        "exit" or "action"), the `node`, the `pod` if it is about one, and `what` it was.
+        `attrs["gaps"]` lists what could not be read.
+
+    Raises:
+        Unavailable: The pods cannot be read.
+
+    Example:
+        >>> history = opskit.investigation.node_timeline(cluster, "gpu-017")
+        >>> history.query("kind == 'fault'")["what"].iloc[0]
+        'XID 79 (GPU fell off the bus)'
     """
     words, gaps = site_vocabulary(cluster.config)
     history = node_history(cluster, words, {node})

@@ -66,12 +66,16 @@ def investigate(
         detectors: Your own detectors, besides the usual rules.
         signatures: Your own signature files, which are tried before the built-in ones.
 
+    Returns:
+        An `Investigation`: the verdict, the next step, and the evidence as tables.
+
     Raises:
+        InvalidInput: `at` is no time in the past, or a detector or a signature file is wrong.
         NotFound: No job or pod has that name.
         Unavailable: The namespace's pods cannot be read. Anything else that cannot is a gap.
 
     Example:
-        >>> why = opskit.investigate(cluster, "research", "llama-70b", attach=["gpu-017.dmesg"])
+        >>> why = opskit.investigate(cluster, "research", "llama-70b")
         >>> print(why.verdict, why.next_step)
         node Reboot gpu-017, then restart the job.
     """
@@ -105,9 +109,6 @@ class Investigation:
         timeline: `time`, `offset` from the first failure, `kind`, `node`, `pod`, `what`, and
             `tie`, which marks rows of one second, whose true order is not known.
         placement: As `opskit.placement` gives it.
-        activity: From Prometheus, a row for each GPU at each step of the last hour or two:
-            `rank`, `pod`, `node`, `gpu`, `time`, `state` (working, waiting, idle, slow or
-            unknown) and `work`, where 1 is the job's usual level.
         gaps: A `Gap` for each thing that could not be read.
         caveats: The gaps, in sentences.
         notes: The attempt and what was read, in sentences, and then the `caveats`.
@@ -138,12 +139,22 @@ class Investigation:
 
     @cached_property
     def activity(self) -> "pd.DataFrame":
+        """From Prometheus, a row for each GPU at each step of the last hour or two.
+
+        The columns are `rank`, `pod`, `node`, `gpu`, `time`, `state` (working, waiting, idle, slow
+        or unknown) and `work`, where 1 is the job's usual level. It is empty without Prometheus.
+        """
         return activity_table(self._answer.activity, self._case.lagging)
 
     def logs(self, pods: int = 3, lines: int = 20) -> dict[str, str]:
-        """By pod, the redacted end of its log: first the likeliest suspect's, then by failure.
+        """The ends of the logs that are most worth reading, redacted. They are read now.
 
-        Where a log cannot be read, its text says why.
+        Args:
+            pods: How many logs. The likeliest suspect's comes first, and then the first to fail.
+            lines: How many lines of each.
+
+        Returns:
+            By pod, the text. Where a log cannot be read, the text says why.
         """
         case = self._case
         now = self._cluster.now()
@@ -186,9 +197,18 @@ class Investigation:
         )
 
     def report(self, path: FilePath) -> Path:
-        """Write a self-contained report: Markdown if the name ends in .md, HTML if in .html.
+        """Write the incident as one page for a ticket, which needs no kernel.
 
         Of the logs, it quotes only the lines that decided the verdict, redacted.
+
+        Args:
+            path: The file. It is Markdown if the name ends in .md, and HTML if in .html.
+
+        Returns:
+            The file's path.
+
+        Raises:
+            InvalidInput: The name has neither ending, or the file cannot be written.
         """
         return self.full_report().write(Path(path))
 

@@ -181,15 +181,15 @@ class Clusters:
         reached = self._reach()
         if name in reached.given:
             return reached.given[name]
-        if name in reached.missing:
-            raise Unreachable(reached.missing[name].detail)
-        fitting = list(dict.fromkeys(each.name for each in self._members if each.context == name))
-        if len(fitting) == 1 and fitting[0] != name:
-            return self[fitting[0]]
-        if fitting:
+        fitting = {each.name: each for each in self._members if name in (each.name, each.context)}
+        if len(fitting) > 1:
             raise InvalidInput(
                 f"{name!r} is the context of {name_list(fitting)}. Name one of them."
             )
+        for member in fitting.values():
+            if member.cluster is None or member.name in reached.missing:
+                raise Unreachable(reached.missing[member.name].detail)
+            return member.cluster
         names = [*reached.given, *reached.missing]
         advice = did_you_mean(str(name), names) or f" They are: {name_list(names, 8)}."
         raise NotFound(f"None of these clusters is named {name!r}.{advice}")

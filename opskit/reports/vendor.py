@@ -89,7 +89,7 @@ class RmaPacket(Document):
         burn_ins: `time`, `test`, `result`, whether it was in a `pair`, and the end of its `log`.
         failed_jobs: The attempts that failed while they had it: `time`, the `job` as a number,
             how many `nodes` it had, its `verdict`, and whether that `blamed` this machine.
-        gaps: A `Gap` for each thing that could not be read. The report names only their sources.
+        gaps: A `Gap` for each thing that could not be read. The report leaves their words out.
     """
 
     def __init__(self, record: MachineHistory) -> None:
@@ -111,7 +111,6 @@ class RmaPacket(Document):
         self.gaps = tuple(dict.fromkeys((*record.gaps, *unread)))
         self._made = record.cluster.now()
         self._expected_gpus = machine.gpus
-        self._unread = [outsider.may_read(gap.source) for gap in self.gaps]
         self.summary = self._summary()
 
     def _summary(self) -> str:
@@ -198,8 +197,8 @@ class RmaPacket(Document):
         if len(self.gpus) < self._expected_gpus:
             yield f"The UUIDs of only {len(self.gpus)} of its {self._expected_gpus} GPUs are known."
         yield "Serial numbers are not known here. `nvidia-bug-report.sh` on the machine has them."
-        if self._unread:
-            yield f"Not read, or not whole: {', '.join(dict.fromkeys(self._unread))}."
+        if self.gaps:
+            yield "Some records could not be read, so there may be more than is listed."
 
 
 def _fault_row(seen: Observation, outsider: Outsider) -> Row:

@@ -38,7 +38,11 @@ _open_panels: "weakref.WeakSet[Panel]" = weakref.WeakSet()
 
 
 class Panel(ipywidgets.VBox):
-    """Loads run on a thread of its own, so a slow cluster blocks neither a cell nor a click."""
+    """Loads run on a thread of its own, so a slow cluster blocks neither a cell nor a click.
+
+    Attributes:
+        children: The widgets that it is drawn with, as for any box of ipywidgets.
+    """
 
     def __init__(self, page: Callable[[Host], Page]) -> None:
         self._frame: Frame | None = None

@@ -64,19 +64,28 @@ class Selecting(Panel):
 
     @property
     def selected(self) -> pd.DataFrame:
-        """The selected rows, also those that a filter hides."""
+        """The selected rows, also those that a filter hides. They have the table's own columns."""
         with SCREEN:
             return self._grid.selected if self._grid else pd.DataFrame(columns=["node"])
 
     def select(self, column: str, values: Iterable[object]) -> None:
-        """Select the rows that have one of these values in this column."""
+        """Select rows, in place of those that are selected.
+
+        Args:
+            column: The column to go by.
+            values: The rows that have one of these there are selected.
+        """
         with SCREEN:
             if self._grid:
                 self._grid.select(column, [values] if isinstance(values, str) else values)
         self._redraw()
 
     def on_select(self, listener: Callable[[pd.DataFrame], None]) -> None:
-        """Call `listener` with the selected rows whenever other rows are selected."""
+        """Be told whenever other rows are selected.
+
+        Args:
+            listener: It is called with the selected rows.
+        """
         self._listeners.append(listener)
 
     @property

@@ -35,7 +35,13 @@ FilePath = str | os.PathLike[str]
 
 
 class Header(Panel):
-    """The context, the user, the mode and the age of the data, with buttons to save a snapshot."""
+    """Which cluster this is, who you are in it, and whether the data is current.
+
+    Its buttons save a snapshot, write a handover, and check the tables against the API server.
+
+    Args:
+        cluster: A live cluster or a recording.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(lambda host: HeaderPage(host, cluster))
@@ -44,13 +50,21 @@ class Header(Panel):
 class JobTriage(Selecting):
     """Why a job failed, hangs or lags: the verdict, its evidence, its timeline and its nodes.
 
+    `selected` has the chosen rows of its placement.
+
     Args:
         cluster: A live cluster or a recording.
         job: A job or pod, as `namespace/name`. By default, the largest job that has failed.
         attach: A file or folder of evidence about that job, as `investigate` takes it.
         at: When that job ran or failed, as `investigate` takes it.
 
-    `selected` has the chosen rows of its placement.
+    Raises:
+        InvalidInput: `at` is no time in the past, or is given without `job`.
+
+    Example:
+        >>> triage = opskit.widgets.JobTriage(cluster, "research/llama-70b")
+        >>> triage.selected["node"].tolist()
+        ['gpu-017']
     """
 
     def __init__(
@@ -73,7 +87,9 @@ class JobTriage(Selecting):
 class FleetHealth(Selecting):
     """Every node, on a rack map and in a table. Acting on several makes a rollout.
 
-    `selector` narrows it to the nodes with certain labels, such as one rack's.
+    Args:
+        cluster: A live cluster or a recording.
+        selector: A label selector that narrows it, such as to one rack.
     """
 
     def __init__(self, cluster: Cluster, selector: str = "") -> None:
@@ -102,7 +118,9 @@ class AllClusters(Selecting):
 class RepeatOffenders(Selecting):
     """The machines that fail more jobs than their share, with buttons to act on them.
 
-    `history` is snapshots or folders of them, as `repeat_offenders` takes.
+    Args:
+        cluster: A live cluster or a recording.
+        *history: Snapshots or folders of them, as `repeat_offenders` takes them.
     """
 
     def __init__(self, cluster: Cluster, *history: FilePath) -> None:
@@ -110,16 +128,24 @@ class RepeatOffenders(Selecting):
 
 
 class NodeDetail(Panel):
-    """One node: who holds it, its findings, jobs, pods and history, and every action.
+    """One node: who has locked it, its findings, jobs, pods and history, and every action.
 
-    With no `node`, it opens on the one whose fault is newest.
+    A button writes its RMA packet.
+
+    Args:
+        cluster: A live cluster or a recording.
+        node: Its name. By default, the node whose fault is newest.
     """
 
     def __init__(self, cluster: Cluster, node: str = "") -> None:
         super().__init__(lambda host: NodePage(host, cluster, node))
 
     def show(self, node: str) -> None:
-        """Show another node. A plan that is on screen is discarded."""
+        """Show another node. A plan that is on screen is discarded.
+
+        Args:
+            node: Its name.
+        """
         with SCREEN:
             if self._frame:
                 self._frame.go_home()
@@ -128,7 +154,17 @@ class NodeDetail(Panel):
 
 
 class ActionPanel(Panel):
-    """The buttons, for the given nodes or for the `node` column of another view's selection."""
+    """The buttons that act, for nodes that are chosen elsewhere.
+
+    Rows of a table that are in another cluster are never acted on.
+
+    Args:
+        cluster: A live cluster or a recording.
+        nodes: Their names, or another view, whose selected rows then give them in `node`.
+
+    Raises:
+        InvalidInput: That view has no column `node`, or shows another live cluster.
+    """
 
     def __init__(self, cluster: Cluster, nodes: Selecting | Iterable[str] = ()) -> None:
         super().__init__(lambda host: ActPage(host, cluster))
@@ -143,7 +179,11 @@ class ActionPanel(Panel):
         self._load()
 
     def target(self, nodes: Iterable[str]) -> None:
-        """Aim at other nodes. A plan that is on screen is discarded; a running action goes on."""
+        """Aim at other nodes. A plan that is on screen is discarded, and a running action goes on.
+
+        Args:
+            nodes: Their names.
+        """
         self._aim(Selection([nodes] if isinstance(nodes, str) else list(nodes), []))
 
     def _aim(self, selection: Selection | None) -> bool:
@@ -157,14 +197,23 @@ class ActionPanel(Panel):
 
 
 class ActionLog(Selecting):
-    """Open and past actions and rollouts, with their progress, and the buttons that steer them."""
+    """Open and past actions and rollouts, with their progress, and the buttons that steer them.
+
+    Args:
+        cluster: A live cluster or a recording.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(lambda host: JournalPage(host, cluster))
 
 
 class RuleWorkbench(Selecting):
-    """What a CEL expression matches, as you type it."""
+    """What a CEL expression matches, as you type it.
+
+    Args:
+        cluster: A live cluster or a recording.
+        expression: What the editor begins with.
+    """
 
     def __init__(
         self, cluster: Cluster, expression: str = "node.spec.unschedulable == true"
@@ -187,7 +236,11 @@ class RuleWorkbench(Selecting):
 class NodeClaims(Selecting):
     """Karpenter's claims, their problems, and how long each took to start.
 
-    `counters` counts the transitions that are seen while the view is open.
+    Args:
+        cluster: A live cluster or a recording.
+
+    Attributes:
+        counters: A `LifecycleCounters` of the transitions that are seen while the view is open.
     """
 
     def __init__(self, cluster: Cluster) -> None:
@@ -196,7 +249,11 @@ class NodeClaims(Selecting):
 
 
 class Reservations(Panel):
-    """Koordinator's holds and migrations, and why any is stuck."""
+    """Koordinator's Reservations and migrations, and why any is stuck.
+
+    Args:
+        cluster: A live cluster or a recording.
+    """
 
     def __init__(self, cluster: Cluster) -> None:
         super().__init__(lambda host: ReservationsPage(host, cluster))
@@ -205,8 +262,10 @@ class Reservations(Panel):
 class SchedulerCache(Panel):
     """Why a pod is Pending while GPUs are free, and whether the scheduler's cache is the cause.
 
-    `cache` is a dump, a `SchedulerLog`, or the path of a log, which is read anew on request.
-    By default, the leading scheduler's log is tried.
+    Args:
+        cluster: A live cluster or a recording.
+        cache: A dump, a `SchedulerLog`, or the path of a log, which is read anew on request. By
+            default, the leading scheduler's log is tried.
     """
 
     def __init__(self, cluster: Cluster, cache: Cache | FilePath | None = None) -> None:
@@ -219,13 +278,33 @@ class SchedulerCache(Panel):
 
 
 class Table(Selecting):
-    """Any DataFrame. Rows are known by the column `key`, which defaults to `uid` or else `node`."""
+    """Any DataFrame, as a table that sorts, filters, selects and exports.
+
+    Args:
+        data: The rows.
+        title: What to call them.
+        key: The column that a row is known by, so that a selection stays with it. By default
+            `uid`, or else `node`.
+
+    Raises:
+        InvalidInput: `data` is no DataFrame, or has no column `key`.
+
+    Example:
+        >>> table = opskit.widgets.Table(opskit.scan(cluster), "Findings")
+        >>> table.select("node", ["gpu-039"])
+        >>> table.selected["action"].tolist()
+        ['gpu-reset']
+    """
 
     def __init__(self, data: pd.DataFrame, title: str = "Rows", *, key: str | None = None) -> None:
         super().__init__(lambda host: TablePage(host, data, title, key))
 
     def show(self, data: pd.DataFrame) -> None:
-        """Replace the rows, keeping the selection, order, filter and scroll position."""
+        """Replace the rows, and keep the selection, order, filter and scroll position.
+
+        Args:
+            data: The new rows.
+        """
         with SCREEN:
             if self._grid:
                 self._grid.show(data)
@@ -233,5 +312,14 @@ class Table(Selecting):
 
 
 def console(cluster: Cluster) -> Panel:
-    """The header, and every view as a tab. It also serves under Voilà."""
+    """The header, and every view of one cluster as a tab. It also serves under Voilà.
+
+    It raises nothing: a tab shows its own errors.
+
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        The view, with `saved`, `raise_if_failed` and `close` as any other has them.
+    """
     return Panel(lambda host: ConsolePage(host, cluster))

@@ -246,3 +246,19 @@ def test_a_command_says_that_its_file_was_not_whole(run, tmp_path, words):
     (dump := tmp_path / "dump.json").write_text(json.dumps(page))
     _, out, err = run(*words, "--from", dump, "-o", "json")
     assert (err.count("one page of a longer list"), "one page" in out) == (1, False)
+
+
+def test_handover_and_rma(run, tmp_path):
+    source = "--from", write_dump(tmp_path / "dump", [Rank("bye")] * 2, node("n1", xid(79, -5)))
+    code, out, _ = run("handover", "--since", "8h", *source, "--report", tmp_path / "h.md")
+    assert (code, "Next: Repair or cordon n1." in out) == (0, True)
+    code, out, _ = run("rma", "n1", *source, "--report", tmp_path / "r.html")
+    assert (code, out.startswith("RMA packet: n1.")) == (0, True)
+    assert all("XID 79" in (tmp_path / name).read_text() for name in ("h.md", "r.html"))
+
+
+def test_finding_a_job_fails_if_there_is_none(run, tmp_path):
+    source = "--from", write_dump(tmp_path, [Rank()])
+    assert json.loads(run("jobs", "train-0", *source, "-o", "json")[1])[0]["job"] == "train"
+    code, _, error = run("jobs", "trian", *source)
+    assert (code, "No job or pod is named 'trian'." in error) == (1, True)

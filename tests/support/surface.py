@@ -62,7 +62,25 @@ def tables(bed):
     pending = cachedebug.explain_pending(demo, "research", "mixtral-eval")
     live, hosts = bed.connect(), [bed.node(), bed.node()]
     rollout = opskit.plan_rollout(live, "uncordon", hosts, reason="x").run()
+    several = opskit.Clusters([demo])
+    shift, packet = opskit.handover(demo), opskit.rma(demo, "gpu-017")
     return {
+        "Clusters.find": several.find("llama-70b"),
+        "Clusters.fleet": several.fleet(),
+        "Clusters.jobs": several.jobs(),
+        "Clusters.repeat_offenders": several.repeat_offenders(),
+        "Clusters.scan": several.scan(),
+        "Handover.actions": shift.actions,
+        "Handover.changes": shift.changes,
+        "Handover.cordons": shift.cordons,
+        "Handover.out_of_service": shift.out_of_service,
+        "RmaPacket.burn_ins": packet.burn_ins,
+        "RmaPacket.failed_jobs": packet.failed_jobs,
+        "RmaPacket.faults": packet.faults,
+        "RmaPacket.gpus": packet.gpus,
+        "RmaPacket.repairs": packet.repairs,
+        "Investigation.activity": why.activity,
+        "node_activity": opskit.investigation.node_activity(demo, "gpu-017"),
         "actions": opskit.actions(demo),
         "compare": opskit.compare(demo, demo),
         "fleet": opskit.fleet(demo),

@@ -8,7 +8,8 @@ from pathlib import Path
 import pandas as pd
 
 from opskit.cluster.base import Cluster
-from opskit.reports import handover, rma
+from opskit.errors import InvalidInput
+from opskit.reports import Handover, handover, rma
 from opskit.support.frames import texts
 from opskit.support.text import duration_text, stamp, utcnow
 from opskit.widgets.kit.controls import button, field
@@ -25,7 +26,7 @@ from opskit.widgets.kit.elements import (
     row,
 )
 from opskit.widgets.kit.links import file_link
-from opskit.widgets.kit.section import Slot
+from opskit.widgets.kit.section import Slot, problem
 
 _A_SHIFT = "12h"
 _MOST_ROWS = 8
@@ -48,44 +49,50 @@ def handover_button(answer: Slot, cluster: Cluster) -> Child:
 
 def _write_handover(answer: Slot, cluster: Cluster, since: str) -> None:
     def write() -> Iterator[Child]:
-        shift = handover(cluster, since.strip() or _A_SHIFT)
         again = partial(_write_handover, answer, cluster)
-        yield h("p.notice.headline", shift.summary)
+        hint = "8h, or a time in UTC; then Enter"
         yield row(
-            field(
-                "Changes since", "since", since, on_enter=again, hint="8h, or a time; then Enter"
-            ),
-            muted(f"As of {stamp(shift.until)}"),
+            field("Handover since", "since", since, on_enter=again, hint=hint),
             button("Close", answer.show, key="close handover", offline=True),
         )
+        try:
+            shift = handover(cluster, since.strip() or _A_SHIFT)
+        except InvalidInput as error:  # The field stays, so that it can be corrected.
+            yield problem(error)
+            return
+        yield h("p.notice.headline", shift.summary, muted(f" As of {stamp(shift.until)}."))
         yield saved(shift.report, f"handover-{cluster.name}")
-        ages = [
-            duration_text(a.total_seconds()) if pd.notna(a) else "" for a in shift.cordons["age"]
-        ]
-        yield _table(
-            "Open actions",
-            shift.actions,
-            {"state": "State", "kind": "Action", "node": "Node", "user": "By", "reason": "Reason"},
-        )
-        yield _table(
-            "Cordons",
-            shift.cordons.assign(age=ages),
-            {"node": "Node", "owner": "Owner", "age": "Age", "reason": "Reason"},
-        )
-        yield _table(
-            "Nodes with GPUs out of service, or with faults",
-            shift.out_of_service,
-            {"node": "Node", "state": "State", "out": "GPUs out", "faults": "Faults"},
-        )
-        yield _table(
-            "Changes, the latest first",
-            shift.changes.iloc[::-1],
-            {"time": "Time (UTC)", "subject": "Where", "what": "What"},
-            is_open=False,
-        )
-        yield from at_most(2, [notice(Tone.WARN, gap.detail) for gap in shift.gaps], "gap")
+        yield from _draw_handover(shift)
 
     answer.run("Writing the handover", write)
+
+
+def _draw_handover(shift: Handover) -> Iterator[Child]:
+    ages = [
+        duration_text(a.total_seconds()) if pd.notna(a) else "" for a in shift.cordons["age"]
+    ]
+    yield _table(
+        "Open actions",
+        shift.actions,
+        {"state": "State", "kind": "Action", "node": "Node", "user": "By", "reason": "Reason"},
+    )
+    yield _table(
+        "Cordons",
+        shift.cordons.assign(age=ages),
+        {"node": "Node", "owner": "Owner", "age": "Age", "reason": "Reason"},
+    )
+    yield _table(
+        "Nodes with GPUs out of service, or with faults",
+        shift.out_of_service,
+        {"node": "Node", "state": "State", "out": "GPUs out", "faults": "Faults"},
+    )
+    yield _table(
+        "Changes, the latest first",
+        shift.changes.iloc[::-1],
+        {"time": "Time (UTC)", "subject": "Where", "what": "What"},
+        is_open=False,
+    )
+    yield from at_most(2, [notice(Tone.WARN, gap.detail) for gap in shift.gaps], "gap")
 
 
 def rma_button(answer: Slot, cluster: Cluster, node: str) -> Child:

@@ -1,0 +1,164 @@
+import pytest
+
+import opskit
+from opskit.errors import NotFound
+from opskit.reports.outsider import Outsider
+from opskit.sandbox import manifests as m
+from opskit.sandbox.process import until
+from tests.support.bed import LOCKS
+from tests.support.incidents import ECC, Rank, dump, write_dump, xid
+from tests.support.objects import at, event, node, recording, rows
+
+
+def everything_in(packet, tmp_path):
+    pages = (packet.report(tmp_path / f"rma{suffix}").read_text() for suffix in (".html", ".md"))
+    tables = (packet.faults, packet.repairs, packet.burn_ins, packet.failed_jobs, packet.gpus)
+    return " ".join([repr(packet), *pages, *(table.to_csv() for table in tables)])
+
+
+def test_the_demos_machine(cluster):
+    packet = opskit.rma(cluster, "gpu-017")
+    (broken,) = packet.gpus.query("faults > 0").itertuples()
+    assert (len(packet.gpus), broken.index, broken.pci_id) == (8, "3", "0000:53:00.0")
+    assert rows(packet.faults, "what", "gpu")[0] == ("XID 79 (GPU fell off the bus)", broken.uuid)
+    assert rows(packet.failed_jobs, "nodes", "verdict", "blamed") == [(32, "node", True)]
+    assert packet.identity["Provider ID"] == "sandbox:///gpu-017"
+
+
+def test_a_fault_that_only_prometheus_remembers(cluster):
+    packet = opskit.rma(cluster, "gpu-003")
+    assert rows(packet.faults, "what", "source") == [
+        ("XID 79 (GPU fell off the bus) on GPU 6", "metrics"),
+        ("The node stopped being Ready", "metrics"),
+    ]
+    assert packet.failed_jobs["blamed"].tolist() == [True, False]
+
+
+def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path):
+    host, neighbour = bed.node({"team": "secret-team"}), bed.node()
+    bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}})
+    bed.pod(neighbour, name="moonshot-0")
+    cluster = bed.connect()
+    opskit.plan(cluster, "reboot", host, reason="project moonshot").run()
+    with bed.without("BurnIns"):
+        running = opskit.plan(cluster, "burn-in", host, reason="x").start()
+        (pod,) = until(lambda: bed.admin.items("Pod", LOCKS), "the burn-in's pod")
+        key = f"{LOCKS}/{pod['metadata']['name']}"
+        log = f"{host} GPU 3: Fail\npeer {neighbour} 10.2.3.4 {bed.namespace}/moonshot-0\n"
+        bed.admin.patch("Pod", key, {"metadata": {"annotations": {m.LOG: log}}})
+        bed.admin.set_status("Pod", key, m.exited(1, container="burn-in"))
+        running.wait()
+    packet = opskit.rma(bed.connect(), host)
+    assert rows(packet.repairs, "kind", "result") == [("reboot", "succeeded")]
+    assert rows(packet.burn_ins, "test", "result") == [("dcgm", "failed")]
+    assert packet.burn_ins["log"][0].endswith(
+        "GPU 3: Fail\npeer [node] [address] [namespace]/[pod]"
+    )
+    assert (len(packet.faults), len(packet.gpus)) == (1, 1)  # The reboot had cleared it.
+    text = everything_in(packet, tmp_path)
+    ours = (
+        "moonshot",
+        "secret-team",
+        cluster.identity,
+        cluster.context,
+        "127.0.0.1",
+        bed.namespace,
+    )
+    assert [each for each in ours if each in text] == []
+
+
+def test_a_machine_that_is_gone_has_a_packet_and_its_successor_a_clean_one(bed):
+    host = bed.node()
+    bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}})
+    opskit.plan(bed.connect(), "terminate", host, reason="x").run()
+    gone = opskit.rma(bed.connect(), host)
+    assert (gone.identity["GPUs"], list(gone.repairs["kind"]), len(gone.faults)) == (
+        "8",
+        ["terminate"],
+        1,
+    )
+    successor = m.node(host)
+    successor["spec"]["providerID"] = "sandbox:///another"
+    bed.admin.create(successor)
+    new = opskit.rma(bed.connect(), host)
+    assert (len(new.repairs), len(new.faults), len(new.gpus)) == (0, 0, 0)
+
+
+def test_a_jobs_log_and_name_never_leave(tmp_path):
+    line = f"{ECC} while loading customers.parquet"
+    packet = opskit.rma(dump([Rank(line), Rank("bye", ended=5)]), "n0")
+    assert rows(packet.faults, "what", "source") == [("Uncorrectable ECC error", "a job's log")]
+    assert rows(packet.failed_jobs, "job", "blamed") == [(1, True)]
+    text = everything_in(packet, tmp_path)
+    assert [each for each in ("customers", "train", "n1") if each in text] == []
+    assert "The UUIDs of only 0 of its 8 GPUs are known." in text
+
+
+def test_an_event_from_before_it_joined_is_another_machines():
+    made = node("n")
+    made["metadata"]["creationTimestamp"] = m.at(at(0))
+    for condition in made["status"]["conditions"]:
+        condition["lastTransitionTime"] = m.at(at(0))
+    events = [
+        event("Node", "n", "XidError", f"Xid {code}", at(t)) for code, t in ((79, -9), (48, 9))
+    ]
+    assert [what[:22] for what in opskit.rma(recording(made, *events), "n").faults["what"]] == [
+        "Event XidError: XID 48"
+    ]
+
+
+def test_snapshots_add_what_was_forgotten_but_not_another_clusters(tmp_path):
+    def saved(name, code, provider):
+        made = node("n0", xid(code, -5))
+        made["spec"]["providerID"] = provider
+        return write_dump(tmp_path / name, [Rank("bye")], made) / "all.json"
+
+    history = saved("ours", 79, "sandbox:///n0"), saved("theirs", 48, "elsewhere:///n0")
+    packet = opskit.rma(recording(node("n0")), "n0", *history)
+    assert ([what[:6] for what in packet.faults["what"]], len(packet.failed_jobs)) == (
+        ["XID 79"],
+        1,
+    )
+    assert "snapshots" in {gap.source for gap in packet.gaps}
+
+
+def test_a_wrong_name_gets_the_near_ones():
+    with pytest.raises(NotFound, match="Did you mean 'gpu-1'"):
+        opskit.rma(recording(node("gpu-1")), "gpu1")
+
+
+NAMES = {"research": "[namespace]", "llama": "[job]", "ip-10-0-0-2": "[node]"}
+KEPT = "ip-10-0-0-1.ec2.internal"
+
+
+@pytest.mark.parametrize(
+    ("text", "shown"),
+    [
+        (
+            "Xid (PCI:0000:53:00): 79, pid=4, name=acme_trainer, x",
+            "Xid (PCI:0000:53:00): 79, pid=4, name=[program], x",
+        ),
+        ("research/llama-worker-3 on ip-10-0-0-2", "[namespace]/[job] on [node]"),
+        (
+            "to 10.0.0.2:80, fe80::1%ib0 and 2001:db8:0:0:0:0:0:1.",
+            "to [address]:80, [address]%ib0 and [address].",
+        ),
+        ("see https://wiki.acme.com/x or ask ana@acme.com", "see [url] or ask [user]"),
+        ("nfs1.acme.corp:/mnt/acme/data is slow", "[host]:[path] is slow"),
+        ("HF_TOKEN=hunter2hunter2", "HF_TOKEN=[redacted]"),
+    ],
+)
+def test_what_an_outsider_must_not_read(text, shown):
+    assert Outsider(NAMES, KEPT).may_read(text) == shown
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"{KEPT} lost GPU-cbf8c683-d3c9-46a5-8194-a72fb1e5fa16 at 0000:53:00.0, 12:30:45",
+        "driver 570.86.15, VBIOS 96.00.74.00.01, nvidia.com/gpu, /dev/nvidia3, mlx5_0/1",
+        "std::runtime_error in dcgm::Diag",
+    ],
+)
+def test_what_a_vendor_needs_stays(text):
+    assert Outsider(NAMES, KEPT).may_read(text) == text
