@@ -95,14 +95,13 @@ def offenders(
 ) -> None:
     """Rank the machines that have been in failed jobs, in one cluster or in several."""
     where = one_or_several(kubeconfig, context, all_contexts, dump)
-    wide = "machine ran_with fleet_rate"
     if isinstance(where, opskit.Cluster):
         table = opskit.repeat_offenders(where, *(history or ()))
     else:
         table = where.repeat_offenders(*(history or ()))
-    wide += (
-        " cluster" if table["cluster"].nunique() < 2 and isinstance(where, opskit.Cluster) else ""
-    )
+    wide = "machine ran_with fleet_rate"
+    if isinstance(where, opskit.Cluster) and table["cluster"].nunique() < 2:
+        wide += " cluster"
     failed = table[table["failed"] > 0]
     shown = failed.head(_MOST_OFFENDERS) if output is Format.TABLE else failed
     show(shown, output, "No machine has been in a failed job.", wide)

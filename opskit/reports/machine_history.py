@@ -101,7 +101,11 @@ class MachineHistory:
         from_jobs = (seen for each in self.failed_attempts() for seen in each.judged.faults)
         told += without_repeats((s for s in from_jobs if s.node == self.machine.name), told)
         now = self.cluster.now()
-        repairs = [(j.start_time, j.completion_time or now) for j in self.journals() if j.signal]
+        repairs = [  # A condition's time has no fraction of a second.
+            (each.signal.intended.replace(microsecond=0), each.completion_time or now)
+            for each in self.journals()
+            if each.signal
+        ]
         kept: dict[object, Observation] = {}
         for seen in told:
             is_repaired = seen.time and any(start <= seen.time <= end for start, end in repairs)

@@ -36,7 +36,9 @@ def test_a_fault_that_only_prometheus_remembers(cluster):
 
 def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path):
     host, neighbour = bed.node({"team": "secret-team"}), bed.node()
-    bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}})
+    bed.sandbox.patch_node(
+        host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}}
+    )
     bed.pod(neighbour, name="moonshot-0")
     cluster = bed.connect()
     opskit.plan(cluster, "reboot", host, reason="project moonshot").run()
@@ -69,7 +71,9 @@ def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path)
 
 def test_a_machine_that_is_gone_has_a_packet_and_its_successor_a_clean_one(bed):
     host = bed.node()
-    bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}})
+    bed.sandbox.patch_node(
+        host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}}
+    )
     opskit.plan(bed.connect(), "terminate", host, reason="x").run()
     gone = opskit.rma(bed.connect(), host)
     assert (gone.identity["GPUs"], list(gone.repairs["kind"]), len(gone.faults)) == (

@@ -68,9 +68,7 @@ def _write_handover(answer: Slot, cluster: Cluster, since: str) -> None:
 
 
 def _draw_handover(shift: Handover) -> Iterator[Child]:
-    ages = [
-        duration_text(a.total_seconds()) if pd.notna(a) else "" for a in shift.cordons["age"]
-    ]
+    ages = [duration_text(a.total_seconds()) if pd.notna(a) else "" for a in shift.cordons["age"]]
     yield _table(
         "Open actions",
         shift.actions,
