@@ -15,7 +15,8 @@ import opskit
 from opskit.cli.jupyter import RECORDING
 from opskit.cli.scaffold import write_team_folder
 from opskit.config import Config, load_config
-from opskit.errors import InvalidInput, NotFound, SandboxError
+from opskit.errors import ActionRefused, InvalidInput, NotFound, SandboxError
+from opskit.sandbox import manifests as m
 from opskit.sandbox import reader_role, team
 from opskit.testing import Sandbox, failed_job
 from tests.support.bed import ROOT
@@ -125,7 +126,9 @@ def folder(tmp_path):
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
     notebook.metadata.kernelspec = {"name": "python3", "display_name": "Python"}
     nbformat.write(notebook, folder / "ours" / "ours.ipynb")
-    return folder
+    yield folder
+    for module in ("our_actions", "our_checks"):
+        sys.modules.pop(module, None)
 
 
 def run_pytest(folder, *words, **variables):
@@ -147,16 +150,39 @@ def run_pytest(folder, *words, **variables):
 
 
 @pytest.mark.e2e
-def test_the_starters_tests_and_a_teams_own_pass_with_its_settings(folder):
+def test_a_notebook_and_plain_tests_have_the_teams_settings(folder):
     snapshot = os.path.relpath(RECORDING, folder / "ours")
-    said = run_pytest(folder, "..", "-k", "not runner", OPSKIT_FROM=snapshot)
-    assert "\n9 passed, 1 deselected in" in said, said
+    said = run_pytest(folder, "ours.ipynb", "test_no_server.py", OPSKIT_FROM=snapshot)
+    assert "\n3 passed in" in said, said
 
 
 @pytest.mark.soak
-def test_so_do_its_notebook_on_a_sandbox_and_its_action_on_the_runner(folder):
+def test_so_do_those_on_the_demo_with_the_starters_own(folder):
     said = run_pytest(folder, "..")
     assert "\n10 passed in" in said, said
+
+
+@pytest.mark.cluster
+def test_a_sandbox_carries_out_the_teams_action_under_its_guards(folder, tmp_path, monkeypatch):
+    monkeypatch.delitem(sys.modules, "our_actions", raising=False)
+    settings = folder / "opskit.toml"
+    with Sandbox(tmp_path / "s", fleet=False, reboot_seconds=0.3, settings=settings) as sandbox:
+        monkeypatch.setattr("our_actions.cycle_the_power", sandbox.power_cycle)
+        assert "REAL" not in sandbox.config.read_text("utf-8")
+        assert sandbox.environment["PYTHONPATH"].startswith(str(folder))
+        for name in ("gpu-041", "gpu-043"):
+            sandbox._admin.create(m.node(name, {"example.com/bmc": "true"}))
+        with sandbox.connect() as cluster, sandbox.connect(reader=True) as reader:
+            assert len(reader.nodes()) == 2
+            with pytest.raises(ActionRefused, match="sandbox-reader may not: patch nodes"):
+                opskit.plan(reader, "power-cycle", "gpu-041", reason="x").run()
+            with pytest.raises(ActionRefused) as refused:
+                opskit.plan(cluster, "power-cycle", "gpu-043", reason="x").run()
+            assert "excluded" in refused.value.codes
+            journal = opskit.plan(cluster, "power-cycle", "gpu-041", reason="x").run()
+        assert "It has a new boot ID" in journal.message
+        assert sandbox.signals() == []
+    assert str(folder) not in sys.path
 
 
 def test_the_notebooks_sandbox_is_given_the_teams_settings(folder, monkeypatch):
