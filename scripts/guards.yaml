@@ -71,7 +71,7 @@
     test: test_a_plan_is_bound_to_what_it_showed[new gpu pod]
   A start compares the claim with the plan:
     file: remediation/proposal.py
-    code: 'if now.machine.claim != was.machine.claim:'
+    code: 'if now.target.claim != was.target.claim:'
     instead: 'if False:'
     test: test_a_claim_that_is_replaced_is_not_deleted[before the start]
   A claim is known by its UID:
@@ -86,12 +86,12 @@
     test: test_a_plan_is_bound_to_what_it_showed[other action]
   A node is known by its UID:
     file: remediation/engine/run.py
-    code: if found and found.uid == self.machine.uid
+    code: if found and found.uid == self.target.uid
     instead: if found
     test: test_a_node_that_is_replaced_while_its_lock_is_taken
   The boot ID is checked before harm:
     file: remediation/engine/run.py
-    code: 'if node.boot_id != self.machine.boot_id:'
+    code: 'if node.boot_id != self.target.boot_id:'
     instead: 'if False:'
     test: test_a_change_during_the_drain[rebooted-refused]
   A deletion names its UID:
@@ -106,7 +106,7 @@
     test: test_a_replacement_of_the_same_name_is_never_evicted
   A rollout's nodes are frozen:
     file: remediation/stored_rollout.py
-    code: 'if node.boot_id == machine.boot_id:'
+    code: 'if node.boot_id == target.boot_id:'
     instead: 'if True:'
     test: test_a_rollout_spares_a_node_that_rebooted_since_its_preview
   A claim with two nodes is kept:
@@ -163,7 +163,7 @@
     test: test_a_change_during_the_drain[lock_taken-failed]
   A live runner is not taken over:
     file: remediation/engine/owned.py
-    code: 'if held.runner and not stays_silent(cluster, seen, held.lease_seconds):'
+    code: 'if found_record.runner and not stays_silent(cluster, seen, found_record.lease_seconds):'
     instead: 'if False:'
     test: test_a_live_runner_cannot_be_resumed_but_can_be_aborted
   Every write is fenced:
@@ -187,7 +187,7 @@
     instead: pass
     test: test_no_write_begins_once_letting_go_may_have_landed
   A takeover outdates the last runner's writes:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: if run.journal.takeovers and
     instead: if False and
     test: test_a_cordon_that_was_frozen_on_its_way_does_not_land_after_an_abort
@@ -235,7 +235,7 @@
     test: test_a_first_try_that_lands_just_before_the_second_is_no_refusal
   A rollout fixes each action's id beforehand:
     file: remediation/engine/tally.py
-    code: first = rollout.actions[machine.uid]
+    code: first = rollout.actions[target.uid]
     instead: first = "opskit-reboot-" + __import__("secrets").token_hex(5)
     test: test_a_dead_rollout_is_resumed_with_no_node_rebooted_twice
   A node is not tried again after a signal:
@@ -383,12 +383,12 @@
     instead: ''
     test: test_a_lease_that_lands_during_an_abort_is_removed
   A clean-up that fails frees the lock:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: ' or step is RELEASE_LOCK:'
     instead: ' or True:'
     test: test_a_refused_clean_up_is_named_and_frees_the_node
   A freeze on nodes stops no abort:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: 'if is_outage(error):  # A refusal'
     instead: 'if True:  # A refusal'
     test: test_an_abort_gets_through_a_freeze_on_nodes
@@ -398,7 +398,7 @@
     instead: seconds=0
     test: test_outages_are_counted_one_by_one
   A deadline counts from its stored start:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: afresh = resumed and run.writes > writes
     instead: afresh = resumed
     test: test_a_resume_does_not_renew_a_deadline
@@ -423,7 +423,7 @@
     instead: return not record.runner
     test: test_another_runner_takes_over
   SIGTERM lets go between two steps:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: 'if run.is_leaving:'
     instead: 'if False:'
     test: test_another_runner_takes_over
@@ -466,7 +466,7 @@
     test: test_an_override_covers_only_what_was_shown
   The guards are checked again before the signal:
     file: remediation/steps/signal.py
-    code: 'if found := run.consent.standing(remarks):'
+    code: 'if found := run.consent.not_waived(remarks):'
     instead: 'if False:'
     test: test_what_happens_during_the_drain_stops_the_signal
   And again if a pause has made that old:
@@ -526,8 +526,8 @@
     test: test_a_full_rack_blocks_only_its_own_nodes
   A rollout stops at its first failure:
     file: remediation/engine/tally.py
-    code: "return Standing.FAILED\n"
-    instead: "return Standing.SKIPPED\n"
+    code: "return Stage.FAILED\n"
+    instead: "return Stage.SKIPPED\n"
     test: test_a_rollout_stops_at_a_failure_and_reports_each_node
   Another's cordon needs an override:
     file: remediation/actions/uncordon.py
@@ -541,8 +541,8 @@
     test: test_a_canary_then_waves_within_the_budget
   Two people's cordons both hold:
     file: remediation/steps/cordon.py
-    code: held_by([*marks, ours])
-    instead: held_by([ours])
+    code: cordon_patch([*marks, ours])
+    instead: cordon_patch([ours])
     test: test_two_peoples_cordons_both_hold
   A cordon that was lifted and set again is not ours:
     file: remediation/steps/cordon_marks.py
@@ -556,12 +556,12 @@
     test: test_a_label_that_someone_changes_in_mid_reset_is_theirs
   Karpenter is held off:
     file: remediation/steps/protect.py
-    code: return KARPENTER.throw(
-    instead: return None and KARPENTER.throw(
+    code: return KARPENTER.switch(
+    instead: return None and KARPENTER.switch(
     test: test_a_drained_node_stays_protected_until_it_is_uncordoned
   The Cluster Autoscaler is held off:
     file: remediation/steps/protect.py
-    code: AUTOSCALER.throw(node, _KEYS[AUTOSCALER])
+    code: AUTOSCALER.switch(node, _KEYS[AUTOSCALER])
     instead: None
     test: test_the_cluster_autoscaler_is_held_off_while_our_cordon_stays
   Waiting evicts no job:
@@ -626,7 +626,7 @@
     test: test_it_waits_without_harm_and_the_approver_sees_the_same_plan
   A runner's rules of approval hold:
     file: remediation/engine/approval.py
-    code: return why_needed(rules, spec, len(machines), gpus) or (
+    code: return why_needed(rules, spec, len(targets), gpus) or (
     instead: return (
     test: test_the_runners_rules_hold_whatever_the_submitters_say
   So does a requester's need of approval:
@@ -723,7 +723,7 @@
     test: test_a_report_does_not_take_forbidden_journals_for_none
   A success says if GPU health was not checked:
     file: remediation/steps/health.py
-    code: 'if run.machine.gpus and not gpu_conditions(node):'
+    code: 'if run.target.gpus and not gpu_conditions(node):'
     instead: 'if False:'
     test: test_a_node_with_no_monitor_succeeds_and_says_so
   A dead kubelet confirms no drain:
@@ -954,7 +954,7 @@
     instead: pass
     test: test_a_cancel_deletes_the_migrations_that_have_not_begun
   A signal on its way keeps the cordon:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: stop.keep_cordon or in_flight
     instead: 'False'
     test: test_a_cancel_after_the_signal_keeps_the_cordon_and_says_so
@@ -1014,12 +1014,12 @@
     instead: pass
     test: test_an_eviction_whose_reply_was_lost_is_recorded
   An interrupted action says what is left:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: "final_message.so_far(run),\n"
     instead: "\n"
     test: test_a_long_outage_leaves_the_action_open_and_says_what_is_left
   An action that has expired does not begin:
-    file: remediation/engine/runner.py
+    file: remediation/engine/driver.py
     code: 'if expired := expiry(run.journal, run.now()):'
     instead: 'if False:'
     test: test_what_has_expired_is_only_closed[runner-n1]

@@ -250,7 +250,7 @@ class Stored(Record, frozen=True, kw_only=True):
         return str(Person(self.user, self.unverified_user))
 
     @property
-    def _standing(self) -> str:
+    def _state_and_message(self) -> str:
         unclaimed = self.open and self.details.handover and self.details.handover.claim_by
         return f"{'submitted' if unclaimed else self.state}. {self.message}".strip()
 
@@ -285,7 +285,7 @@ class Journal(Stored, frozen=True, kw_only=True):
         return find_condition(self.conditions, type_)
 
     def __repr__(self) -> str:
-        return f"{self.kind} {self.node.name}: {self._standing}"
+        return f"{self.kind} {self.node.name}: {self._state_and_message}"
 
 
 class Rollout(Stored, frozen=True, kw_only=True):
@@ -303,7 +303,7 @@ class Rollout(Stored, frozen=True, kw_only=True):
         return self.details.size or len(self.nodes)
 
     def __repr__(self) -> str:
-        return f"{self.kind} of {count(self.size, 'node')}: {self._standing}"
+        return f"{self.kind} of {count(self.size, 'node')}: {self._state_and_message}"
 
 
 S = TypeVar("S", bound=Stored)

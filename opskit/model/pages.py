@@ -94,7 +94,7 @@ def with_pages(rollout: Rollout, stored: Iterable[ConfigMap]) -> Rollout:
     waivers = _dealt_back(page.waivers for page in pages)
     return replace(
         rollout,
-        nodes=tuple(machine for page in pages for machine in page.nodes),
+        nodes=tuple(target for page in pages for target in page.nodes),
         actions=_merged(page.actions for page in pages),
         done=tuple(uid for page in pages for uid in page.done),
         workloads=_dealt_back(page.workloads for page in pages),

@@ -20,7 +20,7 @@ from opskit.remediation.checks.actors import other_actors
 from opskit.remediation.checks.pods import read_fates
 from opskit.remediation.engine import admission
 from opskit.remediation.engine.blocker import Blocker, Code, Note
-from opskit.remediation.engine.draft import Check, Draft, Fate, Need, Remark
+from opskit.remediation.engine.draft import Check, Draft, Need, PodFate, Remark
 from opskit.remediation.engine.records import past_actions
 from opskit.remediation.engine.spec import NO_ROUTE, ActionSpec, Route, Step
 from opskit.remediation.steps.health import gpus_it_should_have
@@ -34,8 +34,8 @@ class Assessment:
     route: Route
     steps: tuple[Step, ...]
     node: Node
-    machine: PlannedNode
-    fates: tuple[Fate, ...]
+    target: PlannedNode
+    fates: tuple[PodFate, ...]
     jobs: tuple[Attempt, ...]
     """The unfinished jobs that lose a pod."""
     history: tuple[str, ...]
@@ -89,7 +89,7 @@ def assess(
         route,
         tuple(steps),
         node,
-        _machine(draft),
+        _target(draft),
         tuple(draft.fates),
         tuple(draft.jobs),
         tuple(journal.id for journal in draft.history),
@@ -115,9 +115,9 @@ def _read_pods(draft: Draft, steps: Sequence[Step]) -> Iterator[Blocker]:
 
 
 def _jobs(cluster: LiveCluster, pods: list[Pod]) -> list[Attempt]:
-    marks = frameworks(cluster.config.jobs)
+    known = frameworks(cluster.config.jobs)
     here = {pod.uid for pod in pods}
-    names = {(pod.namespace, found.job) for pod in pods if (found := marks.labels_of(pod))}
+    names = {(pod.namespace, found.job) for pod in pods if (found := known.labels_of(pod))}
     return [
         attempt
         for namespace, name in sorted(names)
@@ -163,7 +163,7 @@ def _remarks_of(check: Check, draft: Draft) -> Iterator[Remark]:
         yield Note(f"One check was left out: {without_advice(error)}")
 
 
-def _machine(draft: Draft) -> PlannedNode:
+def _target(draft: Draft) -> PlannedNode:
     node = draft.node
     claim = draft.claim
     return PlannedNode(

@@ -17,8 +17,8 @@ from opskit.remediation.actions import (
     terminate,
     uncordon,
 )
+from opskit.remediation.engine.driver import every_step
 from opskit.remediation.engine.run import Run
-from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import GATES, NO_ROUTE, ActionSpec, Done, Route, Step, Stop
 from opskit.support.plugins import load_plugins
 

@@ -33,14 +33,14 @@ class Custody:
         cls,
         cluster: LiveCluster,
         spec: ActionSpec,
-        machines: Sequence[PlannedNode],
+        targets: Sequence[PlannedNode],
         gpus_lost: int,
         detach: bool,
     ) -> Self:
         check_approval_rules(cluster)
         rules = [cluster.config.approval, *(live_runners(cluster).values() if detach else ())]
-        gpus = approval.gpus_touched(cluster, machines, gpus_lost)
-        reasons = (approval.why_needed(each, spec, len(machines), gpus) for each in rules)
+        gpus = approval.gpus_touched(cluster, targets, gpus_lost)
+        reasons = (approval.why_needed(each, spec, len(targets), gpus) for each in rules)
         asked = None
         if why := next(filter(None, reasons), ""):
             asked = Approval(why, advisory=cluster.writable and not approval.is_enforced(cluster))

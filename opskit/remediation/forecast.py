@@ -99,7 +99,7 @@ def forecast(
 
 
 def _after_its_action(spec: ActionSpec, budgets: Budgets, node: Node) -> None:
-    budgets.take(node)
+    budgets.count_as_out(node)
     if spec.removes_node:
         budgets.removed(node)
     elif spec.repair:

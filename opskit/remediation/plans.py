@@ -17,11 +17,11 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, refuse
+from opskit.remediation.engine.driver import carry, every_step
 from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.owned import used
 from opskit.remediation.engine.records import new_id
 from opskit.remediation.engine.run import Run
-from opskit.remediation.engine.runner import carry, every_step
 from opskit.remediation.engine.spec import ActionSpec
 from opskit.remediation.engine.submission import leave_for_another
 from opskit.remediation.proposal import Proposal, require_a_reason
@@ -84,7 +84,7 @@ def plan(
     proposal = propose(cluster, spec, node, asked)
     seen = proposal.seen
     lost = Cost.of(cluster.config, [seen]).gpus
-    custody = Custody.of(cluster, seen.spec, [seen.machine], lost, detach)
+    custody = Custody.of(cluster, seen.spec, [seen.target], lost, detach)
     return Plan(proposal.in_custody(custody))
 
 
@@ -171,7 +171,7 @@ class Plan:
         """Each pod on the node, with its fate (blocked, evict, move, wait or stay) and why."""
         rows = []
         for fate in self._seen.fates if self._seen.evicts else ():
-            blocked = self._proposal.consent.standing(fate.objections)
+            blocked = self._proposal.consent.not_waived(fate.objections)
             going = "move" if fate.moves else "evict"
             staying = "wait" if fate.awaited else "stay"
             rows.append(

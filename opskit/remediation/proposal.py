@@ -27,11 +27,11 @@ from opskit.remediation.assessment import Assessment, assess
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, Code, Consent, FinalBlocker, refuse
 from opskit.remediation.engine.caller import caller
+from opskit.remediation.engine.driver import every_step
 from opskit.remediation.engine.final_message import INITIALIZING
 from opskit.remediation.engine.gates import APPROVAL_RECORD, RECHECK_RECORD
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.run import Parent, Recipe, Run
-from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import clean_up_after
 from opskit.remediation.engine.submission import submit
 from opskit.remediation.rechecks import recheck
@@ -77,10 +77,8 @@ class Proposal:
 
     @property
     def blockers(self) -> list[Blocker]:
-        standing = self.consent.standing(self.seen.objections)
-        return (
-            [without_the_budgets_override(b) for b in standing] if self.custody.detach else standing
-        )
+        found = self.consent.not_waived(self.seen.objections)
+        return list(map(without_the_budgets_override, found)) if self.custody.detach else found
 
     @property
     def overridden(self) -> list[Blocker]:
@@ -97,7 +95,7 @@ class Proposal:
         if (node.uid, node.boot_id) != (was.node.uid, was.node.boot_id):
             refuse(self.what, [_stale("it has been rebooted or replaced")])
         now = assess(self.cluster, spec, node, self.options, for_a_runner=self.custody.detach)
-        refuse(self.what, [*self.consent.standing(now.objections), *self._changes(now)])
+        refuse(self.what, [*self.consent.not_waived(now.objections), *self._changes(now)])
         return dataclasses.replace(self, seen=dataclasses.replace(now, history=was.history))
 
     def submit(
@@ -120,7 +118,7 @@ class Proposal:
     def _changes(self, now: Assessment) -> Iterator[Blocker]:
         was = self.seen
         config = self.cluster.config
-        if now.machine.claim != was.machine.claim:
+        if now.target.claim != was.target.claim:
             yield _stale("its claim has changed")
         known = {fate.pod.uid for fate in was.fates}
         new = [fate for fate in now.fates if not fate.stays and fate.pod.uid not in known]
@@ -142,7 +140,7 @@ class Proposal:
             options=self.options,
             start_time=started,
             state=State.RUNNING,
-            node=seen.machine,
+            node=seen.target,
             steps=(*self.gates, *(StepRecord(s.name, s.title) for s in every_step(seen.steps))),
             pods=tuple(_slim(fate.pod) for fate in remembered),
             moving=tuple(fate.pod.uid for fate in seen.fates if fate.moves),

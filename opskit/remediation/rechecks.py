@@ -12,10 +12,10 @@ from opskit.remediation.cost import Cost
 from opskit.remediation.engine.approval import why_unapproved
 from opskit.remediation.engine.blocker import Blocker, Code, Consent, refuse
 from opskit.remediation.engine.draft import Draft
+from opskit.remediation.engine.driver import every_step
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.run import Recipe, Run
-from opskit.remediation.engine.runner import every_step
 from opskit.remediation.engine.spec import GATES, LOCK, RECHECK, ActionSpec, Done, Stop
 from opskit.remediation.steps.protect import PROTECT
 from opskit.support.text import name_list
@@ -67,7 +67,7 @@ def recheck(run: Run) -> Done:
         message = f"The settings of {cluster.identity} have no action {journal.kind!r}."
         raise Stop(message, State.REFUSED)
     now = assess(cluster, run.spec, run.planned_node(), journal.options, user=journal.user)
-    found = [b for b in run.consent.standing(now.objections) if b.code not in _FOUND_BY_THE_LOCK]
+    found = [b for b in run.consent.not_waived(now.objections) if b.code not in _FOUND_BY_THE_LOCK]
     if journal.details.handover and Code.BUDGET in journal.options.overrides:
         found.append(Blocker(Code.STALE, "A runner never exceeds a budget."))
     if why := why_unapproved(cluster, journal, run.spec, Cost.of(cluster.config, [now]).gpus):
@@ -123,5 +123,5 @@ def _in_the_way(cluster: LiveCluster, journal: Journal, spec: ActionSpec) -> lis
     if node is None or (node.uid, node.boot_id) != (planned.uid, planned.boot_id):
         return []  # Its next step ends it.
     objections = assess(cluster, spec, node, journal.options, user=journal.user).objections
-    standing = Consent.stored_in(journal).standing(objections)
-    return [each for each in standing if each.code in _FOUND_TOO_LATE]
+    found = Consent.stored_in(journal).not_waived(objections)
+    return [each for each in found if each.code in _FOUND_TOO_LATE]

@@ -20,6 +20,7 @@ from opskit.remediation.engine import rollout_ending as rollouts
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.budgets import own_limits
+from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.outages import patiently
@@ -27,7 +28,6 @@ from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.pending_taint import remove_everywhere
 from opskit.remediation.engine.records import Unreadable, find, list_open, locate, record_in
 from opskit.remediation.engine.run import Recipe
-from opskit.remediation.engine.runner import carry
 from opskit.remediation.engine.states import state_of
 from opskit.remediation.engine.submission import leave_for_another
 from opskit.remediation.rechecks import to_resume
@@ -164,8 +164,8 @@ def preview_resume(cluster: Cluster, id: str) -> list[str]:
     catalog = Catalog(cluster.config)
     spec = catalog.to_carry_out.get(record.kind) or catalog.named(record.kind)
     done = set() if isinstance(record, Journal) else {*record.done, *record.details.skipped}
-    machines = [record.node] if isinstance(record, Journal) else record.nodes
-    names = [machine.name for machine in machines if machine.uid not in done]
+    targets = [record.node] if isinstance(record, Journal) else record.nodes
+    names = [target.name for target in targets if target.uid not in done]
     previewing = cluster.for_one_preview()
     nodes = filter(None, (spec.subject.read(previewing.api, name) for name in names))
     seen = (assess(previewing, spec, node, record.options, for_a_runner=True) for node in nodes)

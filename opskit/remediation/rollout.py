@@ -35,7 +35,7 @@ from opskit.support.frames import frame
 from opskit.support.text import count, name_list
 
 _MOST_LINES = 20
-_MAY_PASS = (
+_TEMPORARY = (
     Code.BEING_REMOVED,
     Code.BUDGET,
     Code.LOCKED,
@@ -138,7 +138,7 @@ def plan_retry(cluster: Cluster, id: str, *, detach: bool | None = None) -> "Rol
     spec = Catalog(cluster.config).named(earlier.kind)
     options = earlier.options
     done = {*earlier.done}
-    left = (machine.name for machine in earlier.nodes if machine.uid not in done)
+    left = (target.name for target in earlier.nodes if target.uid not in done)
     if not (names := [name for name in left if spec.subject.read(cluster.api, name)]):
         raise NotFound(f"{id} left no node undone that still exists.")
     was = options.policy
@@ -197,7 +197,7 @@ def _planned(
     spec = seen[0].spec
     lost = Cost.of(cluster.config, seen).gpus
     expected = forecast(cluster, spec, asked.policy, [one.node for one in seen])
-    custody = Custody.of(cluster, spec, [one.machine for one in seen], lost, asked.detach)
+    custody = Custody.of(cluster, spec, [one.target for one in seen], lost, asked.detach)
     return RolloutPlan(cluster, new_id("rollout"), each, expected, custody)
 
 
@@ -252,7 +252,7 @@ class RolloutPlan:
         return (*in_words(self._policy, True, self._cluster.now()), *self._custody.in_words())
 
     def _is_waited_for(self, blocker: Blocker) -> bool:
-        return self._policy.is_patient and blocker.code in _MAY_PASS
+        return self._policy.is_patient and blocker.code in _TEMPORARY
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -290,7 +290,7 @@ class RolloutPlan:
             {
                 "node": each.seen.node.name,
                 "turn": "canary" if each.seen.node.name == canary else "in a wave",
-                "rack": each.seen.machine.rack,
+                "rack": each.seen.target.rack,
                 "state": each.seen.node.state,
                 "cost": str(Cost.of(self._cluster.config, [each.seen])),
                 "pods": len(each.seen.leaving),
@@ -340,7 +340,7 @@ class RolloutPlan:
             options=replace(each[0].options, waived=tuple(waived)),
             start_time=self._cluster.now(),
             state=State.RUNNING,
-            nodes=tuple(one.seen.machine for one in each),
+            nodes=tuple(one.seen.target for one in each),
             workloads=tuple(sorted({name for one in each for name in one.workloads})),
             actions={one.seen.node.uid: one.id for one in each},
             details=Details(

@@ -133,7 +133,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
             message=str(error),
         )
     steps = _steps_worth_showing(catalog, record) if isinstance(record, Journal) else []
-    machines = (record.node,) if isinstance(record, Journal) else record.nodes
+    targets = (record.node,) if isinstance(record, Journal) else record.nodes
     last = {*record.details.clean_up, UNLOCK}
     waiting = (step.note for step in steps if step.started and not step.finished)
     policy = in_words(record.options.policy, is_rollout, cluster.now())
@@ -143,7 +143,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         label=catalog.label(record.kind),
         state=state_of(record, cluster.now()),
         open=record.open,
-        nodes=tuple(machine.name for machine in machines),
+        nodes=tuple(target.name for target in targets),
         is_rollout=isinstance(record, Rollout),
         rollout=record.rollout if isinstance(record, Journal) else "",
         user=record.user,

@@ -7,14 +7,14 @@ from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.handover import is_unclaimed
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import record_in
 from opskit.remediation.engine.rollout_ending import End, end_as_it_stands
 from opskit.remediation.engine.run import Recipe, Run
-from opskit.remediation.engine.runner import carry
 from opskit.remediation.rechecks import to_resume_unattended
-from opskit.remediation.stored_rollout import runner_of
+from opskit.remediation.stored_rollout import driver_of
 
 Claim = Run | Owned[Rollout]
 
@@ -39,7 +39,7 @@ def see_through(cluster: LiveCluster, claimed: Claim) -> Journal | Rollout:
         return carry(claimed)
     kind = claimed.record.kind
     if kind in Catalog(cluster.config).specs:
-        return runner_of(cluster, claimed).run()
+        return driver_of(cluster, claimed).run()
     with claimed.beating():
         why = f"The settings of {cluster.identity} have no action {kind!r}."
         end_as_it_stands(cluster, claimed, End(State.REFUSED, why))

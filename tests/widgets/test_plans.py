@@ -219,7 +219,7 @@ def test_a_rollout_at_its_budget_offers_no_override(bed, show):
     )
     screen.view.target(hosts[0])
     screen.press("Reboot")
-    screen.says("Override: Exceed the disruption budget")
+    screen.says("Override: Exceed the budget of nodes out of service")
 
 
 def test_a_rollouts_preview(cluster, show):

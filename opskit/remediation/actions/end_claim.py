@@ -61,7 +61,7 @@ def _look(run: Run) -> Done:
 
 
 _NO_NODE = Step(
-    "no-node", "Check that it has no Node", _look, check=_check, must_hold=_still_has_no_node
+    "no-node", "Check that it has no Node", _look, check=_check, invariant=_still_has_no_node
 )
 
 SPEC = ActionSpec(

@@ -15,9 +15,9 @@ from opskit.remediation.engine.spec import ActionSpec, Done, Step, Stop
 from opskit.remediation.steps.cordon_marks import (
     MARK,
     Mark,
+    cordon_patch,
     cordoned_by,
     describe,
-    held_by,
     marks_of,
     quarantined,
     tool_of,
@@ -32,18 +32,18 @@ def _others(node: Node, user: str) -> list[Mark]:
 
 def _foreign(node: Node, user: str) -> list[Blocker]:
     """One for each of the others who want it cordoned."""
-    holders = {mark.user: describe(mark) for mark in _others(node, user)}
+    owners = {mark.user: describe(mark) for mark in _others(node, user)}
     if node.cordoned and quarantined(node):
-        holders["NVSentinel"] = "NVSentinel"
+        owners["NVSentinel"] = "NVSentinel"
     elif node.cordoned and not marks_of(node):
-        holders[tool_of(node)] = cordoned_by(node)
+        owners[tool_of(node)] = cordoned_by(node)
     return [
         Blocker(
             Code.FOREIGN_CORDON,
             f"{node.name} was cordoned by {described}. Ask them first.",
             f"{node.name} {who}",
         )
-        for who, described in holders.items()
+        for who, described in owners.items()
     ]
 
 
@@ -78,11 +78,11 @@ def _check(draft: Draft) -> Iterator[Blocker | Note]:
 
 def _uncordon(run: Run) -> Done:
     def change(node: Node) -> Json | None:
-        if not run.consent.standing(_foreign(node, run.journal.user)):
-            return held_by([]) if node.cordoned or MARK in node.annotations else None
+        if not run.consent.not_waived(_foreign(node, run.journal.user)):
+            return cordon_patch([]) if node.cordoned or MARK in node.annotations else None
         if not (others := _others(node, run.journal.user)):
             raise Stop(f"{node.name} is now cordoned by {cordoned_by(node)}.", State.REFUSED)
-        return held_by(others) if others != marks_of(node) else None
+        return cordon_patch(others) if others != marks_of(node) else None
 
     run.planned_node()
     run.edit_node(change)

@@ -21,7 +21,7 @@ from opskit.support.packaged import packaged
 _KURED_LOCK = "weave.works/kured-node-lock"
 
 
-class _Mark(msgspec.Struct):
+class _Trace(msgspec.Struct):
     actor: str
     key: str
     values: tuple[str, ...] = ()
@@ -39,9 +39,9 @@ class _KuredLock(msgspec.Struct):
 
 
 @functools.cache
-def _marks() -> list[_Mark]:
+def _traces() -> list[_Trace]:
     listed = packaged(Path(__file__).with_name("actors.yaml"))
-    return msgspec.convert(listed, list[_Mark])
+    return msgspec.convert(listed, list[_Trace])
 
 
 def other_actors(
@@ -49,12 +49,12 @@ def other_actors(
 ) -> Iterator[Blocker | Note]:
     """A blocker for each controller that is at work, and a note for each that has an interest."""
     values = node.annotations | node.labels | {taint.key: taint.value for taint in node.spec.taints}
-    for mark in _marks():
-        if mark.key in values and (not mark.values or values[mark.key] in mark.values):
-            text = f"{node.name}: {mark.actor} ({mark.key})."
-            subject = f"{node.name} {mark.key}"
-            busy = Blocker(Code.OTHER_ACTOR, f"{text} {mark.advice}", subject)
-            yield busy if mark.busy else Note(text)
+    for trace in _traces():
+        if trace.key in values and (not trace.values or values[trace.key] in trace.values):
+            text = f"{node.name}: {trace.actor} ({trace.key})."
+            subject = f"{node.name} {trace.key}"
+            busy = Blocker(Code.OTHER_ACTOR, f"{text} {trace.advice}", subject)
+            yield busy if trace.busy else Note(text)
     yield from janitor_requests(api, node.name, ours)
     yield from _medik8s(api, node)
     yield from _kured(api, node, pods)

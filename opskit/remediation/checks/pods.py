@@ -10,20 +10,20 @@ from opskit.model.kinds import DAEMON_SETS, PDBS
 from opskit.model.objects import DisruptionBudget
 from opskit.model.pod import Pod
 from opskit.remediation.engine.blocker import Blocker, Code
-from opskit.remediation.engine.draft import Fate
+from opskit.remediation.engine.draft import PodFate
 
 _SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeStateCompleting")
 
 
-def read_fates(api: Api, pods: Iterable[Pod], one_by_one: bool = False) -> list[Fate]:
+def read_fates(api: Api, pods: Iterable[Pod], one_by_one: bool = False) -> list[PodFate]:
     pods = sorted(pods, key=lambda pod: pod.key)
     staying = {pod.uid: why for pod in pods if (why := _why_it_stays(api, pod))}
     namespaces = {pod.namespace for pod in pods if pod.uid not in staying}
-    budgets = [budget for namespace in sorted(namespaces) for budget in api.all(PDBS, namespace)]
+    pdbs = [pdb for namespace in sorted(namespaces) for pdb in api.all(PDBS, namespace)]
     going = [pod for pod in pods if pod.uid not in staying]
     batches = [[pod] for pod in going] if one_by_one else [going]
-    leaving = {fate.pod.uid: fate for batch in batches for fate in judge(batch, budgets)}
-    return [leaving.get(pod.uid) or Fate(pod, True, (staying[pod.uid],)) for pod in pods]
+    leaving = {fate.pod.uid: fate for batch in batches for fate in _fates_of_leaving(batch, pdbs)}
+    return [leaving.get(pod.uid) or PodFate(pod, True, (staying[pod.uid],)) for pod in pods]
 
 
 def _why_it_stays(api: Api, pod: Pod) -> str:
@@ -40,11 +40,11 @@ def _why_it_stays(api: Api, pod: Pod) -> str:
     return ""
 
 
-def judge(leaving: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> list[Fate]:
-    """Pods that share a budget are added up, which a dry run would not do."""
-    # The server consults no budget for a pod that is Pending or already terminating.
+def _fates_of_leaving(leaving: Sequence[Pod], pdbs: Sequence[DisruptionBudget]) -> list[PodFate]:
+    """Pods that share a PDB are added up, which a dry run would not do."""
+    # The server consults no PDB for a pod that is Pending or already terminating.
     covering = {
-        pod.uid: [b for b in budgets if b.covers(pod)]
+        pod.uid: [b for b in pdbs if b.covers(pod)]
         for pod in leaving
         if pod.phase != "Pending" and not pod.terminating
     }
@@ -55,7 +55,7 @@ def judge(leaving: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> list[F
     )
     fates = []
     for pod in leaving:
-        notes, objections = _filters(pod)
+        notes, objections = _kubectl_filters(pod)
         found = covering.get(pod.uid, [])
         if len(found) > 1:
             message = (
@@ -63,21 +63,21 @@ def judge(leaving: Sequence[Pod], budgets: Sequence[DisruptionBudget]) -> list[F
                 f"{' and '.join(b.name for b in found)} both select it. Fix their selectors."
             )
             objections.append(Blocker(Code.OVERLAPPING_PDBS, message))
-        elif found and not _leaves_free(pod, budget := found[0]):
-            if spending[budget.uid] > budget.status.disruptions_allowed:
-                objections.append(
-                    Blocker(Code.WAIT_FOR_PDB, _refusal(pod, budget, spending[budget.uid]))
-                )
+        elif found and not _leaves_free(pod, pdb := found[0]):
+            if spending[pdb.uid] > pdb.status.disruptions_allowed:
+                objections.append(Blocker(Code.WAIT_FOR_PDB, _refusal(pod, pdb, spending[pdb.uid])))
             else:
-                notes.append(f"PodDisruptionBudget {budget.name} allows it")
-        fates.append(Fate(pod, False, tuple(notes), tuple(objections), found[0] if found else None))
+                notes.append(f"PodDisruptionBudget {pdb.name} allows it")
+        fates.append(
+            PodFate(pod, False, tuple(notes), tuple(objections), found[0] if found else None)
+        )
     return fates
 
 
-def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
+def _kubectl_filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
     if pod.terminating:
-        held = f", held by finalizers {', '.join(pod.metadata.finalizers)}"
-        return ["Already terminating" + (held if pod.metadata.finalizers else "")], []
+        finalizers = f", held by finalizers {', '.join(pod.metadata.finalizers)}"
+        return ["Already terminating" + (finalizers if pod.metadata.finalizers else "")], []
     notes = []
     objections = []
     owner = pod.controller
@@ -98,24 +98,24 @@ def _filters(pod: Pod) -> tuple[list[str], list[Blocker]]:
     return notes, objections
 
 
-def _leaves_free(pod: Pod, budget: DisruptionBudget) -> bool:
-    status = budget.status
+def _leaves_free(pod: Pod, pdb: DisruptionBudget) -> bool:
+    status = pdb.status
     return not pod.ready and (
-        budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        pdb.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
         or status.current_healthy >= status.desired_healthy > 0
     )
 
 
-def numbers(budget: DisruptionBudget) -> str:
-    status = budget.status
+def describe_pdb(pdb: DisruptionBudget) -> str:
+    status = pdb.status
     return (
-        f"PodDisruptionBudget {budget.key} allows {status.disruptions_allowed} "
+        f"PodDisruptionBudget {pdb.key} allows {status.disruptions_allowed} "
         f"({status.current_healthy} healthy, {status.desired_healthy} required)"
     )
 
 
-def _refusal(pod: Pod, budget: DisruptionBudget, needed: int) -> str:
-    status = budget.status
+def _refusal(pod: Pod, pdb: DisruptionBudget, needed: int) -> str:
+    status = pdb.status
     if not pod.ready:
         outlook = (
             f"{pod.name} is not Ready, so waiting is unlikely to help; its owner can set "
@@ -127,4 +127,4 @@ def _refusal(pod: Pod, budget: DisruptionBudget, needed: int) -> str:
         outlook = "It should clear as each replacement becomes Ready."
     else:
         outlook = "It clears when the unhealthy pods that it covers recover."
-    return f"{numbers(budget)}, and this drain needs {needed}. {outlook}"
+    return f"{describe_pdb(pdb)}, and this drain needs {needed}. {outlook}"

@@ -19,10 +19,10 @@ from opskit.remediation.engine.budgets import Budgets, is_down
 from opskit.remediation.engine.fleet import WatchedFleet
 from opskit.remediation.engine.lock import (
     NodeLock,
-    held_by,
-    held_by_unreadable,
     holder,
     is_owned_by,
+    locked_by,
+    locked_by_unreadable,
 )
 from opskit.remediation.engine.records import (
     Unreadable,
@@ -54,11 +54,11 @@ class _Others:
 
     def objections(self, node: Node, count: Count | None) -> Iterator[Blocker]:
         # An open journal keeps others out even while the janitor, or nobody, has the Lease.
-        yield from (held_by(other) for other in self.journals if other.node.name == node.name)
+        yield from (locked_by(other) for other in self.journals if other.node.name == node.name)
         for each in self.unreadable:
             names = self._names_of(each)
             if names & {node.name, node.uid}:
-                yield held_by_unreadable(node.name, each.why)
+                yield locked_by_unreadable(node.name, each.why)
             elif not names:
                 message = f"An open action may be on {node.name}, or on any node. {each.why}"
                 yield Blocker(Code.UNREADABLE_JOURNAL, message, each.config_map.name)
@@ -127,7 +127,7 @@ def _admit(run: Run, node: Node) -> list[Blocker]:
     # One that was taken over is on a thread of its own, and the rollout's count is not shared.
     fleet = run.parent.fleet if run.parent and not journal.takeovers else None
     count = partial(_Others.budgets, policy=run.policy, fleet=fleet)
-    if found := run.consent.standing(others.objections(node, count if counted else None)):
+    if found := run.consent.not_waived(others.objections(node, count if counted else None)):
         return found
     # With the journal's UID, the entry is a change even if this id has been here before.
     data = others.still_open() | {journal.id: f"{node.name} {run.owned.config_map.uid}"}
@@ -155,7 +155,7 @@ def _stale(run: Run) -> Iterator[Blocker]:
 
 
 def _lock(run: Run) -> Done:
-    what = f"{run.journal.kind} {run.machine.name}"
+    what = f"{run.journal.kind} {run.target.name}"
     refuse(what, filter(None, [run.lock.acquire()]))
     node = run.planned_node()
     refuse(what, _stale(run))

@@ -47,21 +47,21 @@ def why_needed(rules: config.Approval | Presence, spec: ActionSpec, nodes: int, 
     return ""
 
 
-def gpus_touched(cluster: LiveCluster, machines: Sequence[PlannedNode], lost: int) -> int:
+def gpus_touched(cluster: LiveCluster, targets: Sequence[PlannedNode], lost: int) -> int:
     """Those of its nodes or, if that is more, those whose work it stops."""
     fleet = cluster.read(NODES)
-    nodes = ((machine, fleet.get(machine.name)) for machine in machines)
+    nodes = ((target, fleet.get(target.name)) for target in targets)
     return max(lost, sum(max(m.gpus, node.gpu_capacity if node else 0) for m, node in nodes))
 
 
 def needed_for(cluster: LiveCluster, record: Journal | Rollout, spec: ActionSpec) -> str:
     """By these settings, whatever the record says, or else because its requester's asked for it."""
     rules = cluster.config.approval
-    machines = _machines(record)
+    targets = _targets(record)
     counts = rules.above_gpus is not None
-    gpus = gpus_touched(cluster, machines, record.details.gpus_lost) if counts else 0
+    gpus = gpus_touched(cluster, targets, record.details.gpus_lost) if counts else 0
     asked = record.details.approval
-    return why_needed(rules, spec, len(machines), gpus) or (asked.why if asked else "")
+    return why_needed(rules, spec, len(targets), gpus) or (asked.why if asked else "")
 
 
 def why_unapproved(
@@ -72,7 +72,7 @@ def why_unapproved(
     return why and f"It would now need approval, since {why}. Plan it again."
 
 
-def _machines(record: Journal | Rollout) -> Sequence[PlannedNode]:
+def _targets(record: Journal | Rollout) -> Sequence[PlannedNode]:
     return (record.node,) if isinstance(record, Journal) else record.nodes
 
 
@@ -92,7 +92,7 @@ def digest(record: Journal | Rollout) -> str:
     else:
         scope = (record.workloads, sorted(record.actions.items()))
     facts = (
-        (record.id, record.kind, record.user, _machines(record), scope),
+        (record.id, record.kind, record.user, _targets(record), scope),
         as_asked(record),
         (details.waivers, details.limits, details.shown, details.gpus_lost),
     )

@@ -48,7 +48,7 @@ class Code(StrEnum):
 
 
 OVERRIDES: dict[str, str] = {
-    Code.BUDGET: "Exceed the disruption budget",
+    Code.BUDGET: "Exceed the budget of nodes out of service",
     Code.CIRCUIT_BREAKER: "Act although NVSentinel's circuit breaker is tripped or unreadable",
     Code.FAILED_BURN_IN: "Give a node back to work although it did not pass its burn-in",
     Code.FOREIGN_CORDON: "Lift a cordon that someone else set",
@@ -137,7 +137,7 @@ class Consent:
         words = set(blocker.subject.split())
         return any(words <= {w.strip("().,:") for w in each.split()} for each in self.wordings)
 
-    def standing(self, remarks: Iterable[object]) -> list[Blocker]:
+    def not_waived(self, remarks: Iterable[object]) -> list[Blocker]:
         return [each for each in remarks if isinstance(each, Blocker) and not self.lifts(each)]
 
 

@@ -76,7 +76,7 @@ class Budgets:
         names = {node.name for node in (*fleet.lookup(_by_being_down, True), *acted_on)}
         for node in filter(None, map(self.node, names | fresher.keys())):
             if is_down(node) or self._is_busy(node):
-                self.take(node)
+                self.count_as_out(node)
 
     def copy(self) -> Self:
         other = copy.copy(self)
@@ -100,7 +100,7 @@ class Budgets:
         """It is out already, or has gone."""
         return name in self.out[_FLEET] or self.node(name) is None
 
-    def take(self, node: Node) -> None:
+    def count_as_out(self, node: Node) -> None:
         for scope in self.scopes(node):
             self.out[scope].add(node.name)
 

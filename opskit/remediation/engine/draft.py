@@ -39,14 +39,14 @@ def needs(verbs: str, kind: Kind[Resource], namespace: str = "") -> list[Need]:
 
 
 @dataclass(frozen=True, slots=True)
-class Fate:
+class PodFate:
     """What an action will do with one pod."""
 
     pod: Pod
     stays: bool
     notes: tuple[str, ...]
     objections: tuple[Blocker, ...] = ()
-    budget: DisruptionBudget | None = None
+    pdb: DisruptionBudget | None = None
     moves: bool = False
     """It leaves only once room is held for its replacement."""
     why_no_hold: str = ""
@@ -66,7 +66,7 @@ class Draft:
     """Who asks for it, which under a runner is not who carries it out."""
     is_for_a_runner: bool = False
     """Then the provider, images and templates of these settings are not those that count."""
-    fates: list[Fate] = field(default_factory=list)
+    fates: list[PodFate] = field(default_factory=list)
     jobs: list[Attempt] = field(default_factory=list)
     claims: list[NodeClaim] = field(default_factory=list)
     history: list[Journal] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Draft:
         return self.cluster.config
 
     @property
-    def leaving(self) -> list[Fate]:
+    def leaving(self) -> list[PodFate]:
         return [fate for fate in self.fates if not fate.stays]
 
     @property

@@ -46,7 +46,7 @@ def success(run: Run) -> str:
 
 def _take_stock(run: Run) -> None:
     if run.journal.details.evicting:
-        evictions.settle(run, run.api.pods_on(run.machine.name))
+        evictions.settle(run, run.api.pods_on(run.target.name))
     run.node_if_any()
 
 
@@ -76,7 +76,7 @@ def _in_brief(run: Run) -> str:
         (
             failed and f"It stopped at: {failed}.",
             evictions.in_words(run.journal),
-            f"{run.machine.name} is cordoned." if cordoned else "",
+            f"{run.target.name} is cordoned." if cordoned else "",
         )
     )
 
@@ -104,9 +104,9 @@ def _leftovers(run: Run, succeeded: bool, unsettled: int = 0) -> list[str]:
             parts.append("No pod was evicted.")
     cordoned = run.last_seen is not None and run.last_seen.cordoned
     if cordoned and not (succeeded and run.spec.summary_names_cordon):
-        parts.append(f"{run.machine.name} is cordoned.")
+        parts.append(f"{run.target.name} is cordoned.")
     elif run.last_seen and run.spec.subject.is_node and not succeeded:
-        parts.append(f"{run.machine.name} is not cordoned, so it may take new work.")
+        parts.append(f"{run.target.name} is not cordoned, so it may take new work.")
     return parts
 
 

@@ -34,7 +34,7 @@ def after_losing(run: Run, lost: Lost) -> Lost:
     with contextlib.suppress(OpskitError):
         patiently(run.cluster, tidy)
     if lost.abandoned:
-        undo = f"`opskit act uncordon {run.machine.name}` restores what it switched off."
+        undo = f"`opskit act uncordon {run.target.name}` restores what it switched off."
         said += final_message.so_far(run), undo
     return Lost(final_message.sentences(said), lost.abandoned)
 

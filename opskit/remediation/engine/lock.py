@@ -16,7 +16,7 @@ from opskit.support.retry import compare_and_swap
 from opskit.support.text import stamp
 
 
-def held_by(journal: Journal, node: str = "") -> Blocker:
+def locked_by(journal: Journal, node: str = "") -> Blocker:
     """`node` is given where it may be the peer of a burn-in."""
     return Blocker(
         Code.LOCKED,
@@ -26,7 +26,7 @@ def held_by(journal: Journal, node: str = "") -> Blocker:
     )
 
 
-def held_by_unreadable(node: str, why: str) -> Blocker:
+def locked_by_unreadable(node: str, why: str) -> Blocker:
     return Blocker(Code.LOCKED, f"{node} is locked by an action that cannot be read. {why}")
 
 
@@ -49,9 +49,9 @@ def holder(api: Api, lease: Lease) -> Blocker | None:
             try:
                 if is_finished(found):
                     return None
-                return held_by(read_stored(Journal, found), lease.name)
+                return locked_by(read_stored(Journal, found), lease.name)
             except InvalidInput as error:
-                return held_by_unreadable(lease.name, str(error))
+                return locked_by_unreadable(lease.name, str(error))
     remedy = ", or delete its owner if that is stuck" if owners else ""
     return Blocker(
         Code.LOCKED,
@@ -78,7 +78,7 @@ class NodeLock:
     def acquire(self) -> Blocker | None:
         """Take the lock or confirm that we have it. Otherwise, say who does."""
 
-        def take() -> Blocker | None:
+        def try_once() -> Blocker | None:
             lease = self.lease()
             if lease and self._is_ours(lease):
                 return None
@@ -89,9 +89,9 @@ class NodeLock:
             self._api.create(LEASES, self._body())
             return None
 
-        return compare_and_swap(take, self._api.clock)
+        return compare_and_swap(try_once, self._api.clock)
 
-    def is_held(self) -> bool:
+    def is_taken_by_us(self) -> bool:
         lease = self.lease()
         return lease is not None and self._is_ours(lease)
 

@@ -17,8 +17,8 @@ def workload(config: Config, pod: Pod) -> str:
 
 
 def _workload(site: tuple[Framework, ...], pod: Pod) -> str:
-    if marks := frameworks(site).labels_of(pod):
-        return f"{pod.namespace}/{marks.job}"
+    if labels := frameworks(site).labels_of(pod):
+        return f"{pod.namespace}/{labels.job}"
     owner = pod.controller or pod
     return f"{pod.namespace}/{owner.name}" if pod.gpus or pod.spec.resource_claims else ""
 

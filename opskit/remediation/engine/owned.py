@@ -102,29 +102,36 @@ class Owned(Generic[S]):
 
     @classmethod
     def claim(
-        cls, cluster: LiveCluster, seen: ConfigMap, held: S, change: Callable[[S], S] = lambda r: r
+        cls,
+        cluster: LiveCluster,
+        seen: ConfigMap,
+        found_record: S,
+        change: Callable[[S], S] = lambda r: r,
     ) -> Self:
         """Become its runner. If it has one, first wait out a whole lease with no change.
 
-        `held` is what `seen` says, and `change` is stored with the claim.
+        `found_record` is what `seen` says, and `change` is stored with the claim.
         """
         api = cluster.api
-        record = type(held)
+        record = type(found_record)
         kind = record_kind(record)
-        if not held.open:
-            raise ActionRefused(f"{held.id} has already ended. {held!r}", [Code.FINISHED])
+        if not found_record.open:
+            raise ActionRefused(
+                f"{found_record.id} has already ended. {found_record!r}", [Code.FINISHED]
+            )
         alive = ActionRefused(
-            f"{held.id} is alive: its runner ({held.runner or 'a new one'}) has just written to "
+            f"{found_record.id} is alive: "
+            f"its runner ({found_record.runner or 'a new one'}) has just written to "
             "it. Follow it with `opskit actions`, or abort it.",
             [Code.ALIVE],
         )
-        if held.runner and not stays_silent(cluster, seen, held.lease_seconds):
+        if found_record.runner and not stays_silent(cluster, seen, found_record.lease_seconds):
             raise alive
         mine = replace(
-            change(held),
+            change(found_record),
             runner=_new_runner(),
             takeovers=(
-                *held.takeovers[-_MOST_TAKEOVERS:],
+                *found_record.takeovers[-_MOST_TAKEOVERS:],
                 f"{caller(cluster)} at {stamp(cluster.now())}",
             ),
             lease_seconds=cluster.config.timeouts.lease,

@@ -31,25 +31,23 @@ class Steering:
         self._key = taint_of(owned.record.id)
         steers = owned.record.options.policy.jobs is not Jobs.SHOWN
         self._known: dict[str, bool | None] = dict.fromkeys(
-            machine.name for machine in (owned.record.nodes if steers else ())
+            target.name for target in (owned.record.nodes if steers else ())
         )
         """By name, whether it has the taint. An earlier runner may have left one on any."""
         self._last = ""
 
-    def away_from(self, machines: Iterable[PlannedNode], until: Callable[[], object]) -> None:
+    def away_from(self, targets: Iterable[PlannedNode], until: Callable[[], object]) -> None:
         """It is only a preference, so a refusal stops nothing."""
-        for name in (
-            each.name for each in machines if self._known.get(each.name, True) is not True
-        ):
+        for name in (each.name for each in targets if self._known.get(each.name, True) is not True):
             if until():
                 return
             self._last = name
             self._set(name, True)
             self._known[name] = True
 
-    def back_to(self, machines: Iterable[PlannedNode]) -> None:
+    def back_to(self, targets: Iterable[PlannedNode]) -> None:
         for name in (
-            each.name for each in machines if self._known.get(each.name, False) is not False
+            each.name for each in targets if self._known.get(each.name, False) is not False
         ):
             if self._set(name, False):
                 self._known[name] = False

@@ -95,8 +95,8 @@ def list_open(cluster: LiveCluster, record: type[S]) -> Listed[S]:
 def past_actions(cluster: LiveCluster, node_uid: str) -> list[Journal]:
     """Those that got as far as holding the node, oldest first."""
     found = list_stored(cluster, Journal, f",{NODE_UID}={node_uid}").records
-    held = (journal for journal in found if journal.done(LOCK))
-    return sorted(held, key=lambda journal: journal.start_time)
+    locked = (journal for journal in found if journal.done(LOCK))
+    return sorted(locked, key=lambda journal: journal.start_time)
 
 
 def locate(cluster: LiveCluster, id: str) -> ConfigMap:

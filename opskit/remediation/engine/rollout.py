@@ -31,7 +31,7 @@ from opskit.remediation.engine.rollout_pages import Pages
 from opskit.remediation.engine.run import Parent
 from opskit.remediation.engine.spec import ActionSpec, Stop
 from opskit.remediation.engine.takeover import Lookup
-from opskit.remediation.engine.tally import Standing, Tally
+from opskit.remediation.engine.tally import Stage, Tally
 from opskit.remediation.engine.turns import WIDEST_WAVE, Queue, idle_instead, next_turn
 from opskit.remediation.engine.underway import Submit, Underway
 from opskit.support.text import duration_text, name_list, stamp
@@ -42,7 +42,7 @@ _STALLED_AFTER = 900
 _log = logging.getLogger("opskit.actions")
 
 
-class RolloutRunner:
+class RolloutDriver:
     def __init__(
         self,
         cluster: LiveCluster,
@@ -113,7 +113,7 @@ class RolloutRunner:
         if ended := underway.collect():
             self._parent.giving_way.clear()
             self._has_looked_again = False
-            self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Standing.TO_DO])
+            self._steering.back_to(m for m in ended if m.uid not in tally.nodes[Stage.TO_DO])
         end = self._end()
         waiting = ""
         try:
@@ -123,7 +123,7 @@ class RolloutRunner:
         if waiting:
             self._steering.back_to(self._owned.record.nodes)
         elif not end:
-            self._steering.away_from(tally.among(Standing.TO_DO), until=self._is_halted)
+            self._steering.away_from(tally.among(Stage.TO_DO), until=self._is_halted)
             if self._policy.is_patient or not underway.names:
                 self._begin()
                 self._prefer_an_idle_canary()
@@ -139,7 +139,7 @@ class RolloutRunner:
         return bool(self._why_stop()) or self._is_leaving()
 
     def _why_stop(self) -> str:
-        if self._tally.count(Standing.FAILED) > self._policy.max_failures:
+        if self._tally.count(Stage.FAILED) > self._policy.max_failures:
             return "Its rollout has had too many failures."
         if self.paused.is_set() or self._owned.record.stop_requested_by:
             return "Its rollout was asked to stop."
@@ -148,14 +148,14 @@ class RolloutRunner:
     def _end(self) -> End | None:
         """As it would end once the actions that are under way have."""
         tally = self._tally
-        if tally.count(Standing.FAILED) > self._policy.max_failures:
-            failed = (tally.tries[machine.uid] for machine in tally.among(Standing.FAILED))
+        if tally.count(Stage.FAILED) > self._policy.max_failures:
+            failed = (tally.tries[target.uid] for target in tally.among(Stage.FAILED))
             last = [tries[-1] for tries in failed if tries]
             is_cancelled = last and all(journal.state is State.CANCELLED for journal in last)
             why = f"Stopped at {last[-1 if self._policy.max_failures else 0]!r}" if last else ""
             return End(State.CANCELLED if is_cancelled else State.FAILED, why)
-        if not tally.count(Standing.TO_DO):
-            is_whole = tally.count(Standing.DONE) == len(self._owned.record.nodes)
+        if not tally.count(Stage.TO_DO):
+            is_whole = tally.count(Stage.DONE) == len(self._owned.record.nodes)
             return End(State.SUCCEEDED if is_whole else State.INCOMPLETE)
         return End(State.PAUSED, f"Paused. {self._resume} to go on.") if self._why_stop() else None
 
@@ -197,7 +197,7 @@ class RolloutRunner:
         tally = self._tally
         underway = self._underway
         underway.refusal_for_all = ""
-        while due := {machine.name: machine for machine in underway.due()}:
+        while due := {target.name: target for target in underway.due()}:
             widest = WIDEST_WAVE if tally.has_a_canary else 1
             if len(underway.names) >= widest or underway.refusal_for_all or self._is_halted():
                 return
@@ -206,7 +206,7 @@ class RolloutRunner:
             queue = Queue(list(due), jobs, budgets)
             groups = next_turn(queue, jobs, budgets, widest, underway.names)
             began = [underway.begin([due[name] for name in group]) for group in groups]
-            self._steering.back_to(tally.among(Standing.SKIPPED))
+            self._steering.back_to(tally.among(Stage.SKIPPED))
             if all(began) or underway.has_a_failure():  # Otherwise there is room for others.
                 return
 
@@ -251,10 +251,10 @@ class RolloutRunner:
             return None
         if not policy.is_patient:
             return End(State.PAUSED, f"{why}\n{self._resume} once that is settled.")
-        for machine in tally.among(Standing.TO_DO):
-            reason = tally.held_up.get(machine.uid, why)
+        for target in tally.among(Stage.TO_DO):
+            reason = tally.held_up.get(target.uid, why)
             tally.skip(
-                machine, f"It could not begin within {duration_text(policy.deadline)}. {reason}"
+                target, f"It could not begin within {duration_text(policy.deadline)}. {reason}"
             )
         return End(State.INCOMPLETE)
 
@@ -262,10 +262,10 @@ class RolloutRunner:
         """Note which nodes only the budget holds up, and return some node's reason."""
         tally = self._tally
         budgets = self._budgets()
-        for machine in self._underway.due():
-            node = budgets and budgets.node(machine.name)
+        for target in self._underway.due():
+            node = budgets and budgets.node(target.name)
             if full := budgets and node and next(budgets.objections(node), None):
-                tally.hold(machine, full.message)
+                tally.hold_up(target, full.message)
         return next(reversed(tally.held_up.values()), "")
 
     def _told_of(self, idle: Progress) -> Progress:
@@ -289,9 +289,7 @@ class RolloutRunner:
             _log.info("waiting", extra={"facts": {"id": was.id, "why": waiting}})
         if not waiting and (busy := self._waiting_for_jobs()):
             waiting = f"Waiting for the jobs on {name_list(busy)}."
-        message = (
-            f"{self._tally.count(Standing.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
-        )
+        message = f"{self._tally.count(Stage.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
         progress = {_IDLE: idle} if idle else {} if names else was.details.progress
         record = self._tally.applied_to(was)
         details = replace(record.details, progress=progress)

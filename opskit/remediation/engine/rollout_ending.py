@@ -24,7 +24,7 @@ from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import list_open, locate, read_rollout
 from opskit.remediation.engine.rollout_pages import Pages
 from opskit.remediation.engine.takeover import Lookup, claim_rollout, follow, request_stop
-from opskit.remediation.engine.tally import Standing, Tally
+from opskit.remediation.engine.tally import Stage, Tally
 from opskit.support.text import count, name_list
 
 _MOST_NAMED = 12
@@ -87,11 +87,11 @@ def _counts(rollout: Rollout, tally: Tally, end: End) -> Iterator[str]:
     if len(rollout.nodes) < rollout.size:
         yield "How many of its nodes were done is unknown."
         return
-    yield f"{tally.count(Standing.DONE):,} of {count(rollout.size, 'node')} done."
-    failed = [machine.name for machine in tally.among(Standing.FAILED)]
+    yield f"{tally.count(Stage.DONE):,} of {count(rollout.size, 'node')} done."
+    failed = [target.name for target in tally.among(Stage.FAILED)]
     if failed and (end.state is State.INCOMPLETE or rollout.options.policy.max_failures):
         yield f"Failed: {name_list(failed, _MOST_NAMED)}."
-    if skipped := [machine.name for machine in tally.among(Standing.SKIPPED)]:
+    if skipped := [target.name for target in tally.among(Stage.SKIPPED)]:
         yield f"Skipped: {name_list(skipped, _MOST_NAMED)}."
 
 

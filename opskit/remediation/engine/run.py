@@ -68,7 +68,7 @@ class Run:
         self.timeouts = cluster.config.timeouts
         self.clock = cluster.api.clock
         self.namespace = owned.config_map.namespace
-        self.machine = owned.record.node
+        self.target = owned.record.node
         self.options = owned.record.options
         self.policy = self.options.policy
         self.consent = Consent.stored_in(owned.record)
@@ -95,7 +95,7 @@ class Run:
         """The planned machine, read afresh. The action fails if it is deleted or replaced."""
         if node := self.node_if_any():
             return node
-        name = self.machine.name
+        name = self.target.name
         raise Stop(f"The Node {name} was deleted or replaced. Check the machine by hand.")
 
     def before_harm(self) -> Node:
@@ -110,8 +110,8 @@ class Run:
         node = self.planned_node()
         self._check_called_off()
         for step in self.spec.steps_by(self.route):
-            if step.must_hold and self.journal.done(step.name):
-                step.must_hold(self, node)
+            if step.invariant and self.journal.done(step.name):
+                step.invariant(self, node)
         return node
 
     def edit_node(self, change: Callable[[Node], Json | None]) -> bool:
@@ -176,17 +176,17 @@ class Run:
 
     def node_if_any(self) -> Node | None:
         """Another node with the same name does not count."""
-        found = self.spec.subject.read(self.api, self.machine.name)
-        self.last_seen = found if found and found.uid == self.machine.uid else None
+        found = self.spec.subject.read(self.api, self.target.name)
+        self.last_seen = found if found and found.uid == self.target.uid else None
         return self.last_seen
 
     def planned_node(self) -> Node:
         """On the boot that the plan showed."""
-        name = self.machine.name
+        name = self.target.name
         node = self.node_if_any()
         if node is None:
             raise Stop(f"{name} was deleted or replaced after the plan was made.", State.REFUSED)
-        if node.boot_id != self.machine.boot_id:
+        if node.boot_id != self.target.boot_id:
             message = f"{name} has rebooted since the plan was made. Look again before you act."
             raise Stop(message, State.REFUSED)
         return node
@@ -221,7 +221,7 @@ class Run:
             return
         why = self.parent.why_stop() if self.parent and self.policy.is_patient else ""
         if not why and self.parent:
-            why = self.parent.giving_way.get(self.machine.name, "")
+            why = self.parent.giving_way.get(self.target.name, "")
         if not why and next_opening(self.policy.windows, self.now()):
             why = "The maintenance window has closed."
         if why:

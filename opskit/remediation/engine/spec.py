@@ -13,7 +13,7 @@ from opskit.model.claims import NodeClaim
 from opskit.model.journal import State
 from opskit.model.kinds import NODES
 from opskit.model.node import Node
-from opskit.remediation.engine.draft import Check, Draft, Fate
+from opskit.remediation.engine.draft import Check, Draft, PodFate
 
 if TYPE_CHECKING:
     from opskit.remediation.engine.run import Run
@@ -89,14 +89,14 @@ class Step:
     """Whether a plan has it at all."""
     proves: bool = False
     """Its note is part of a success's message."""
-    fates: Callable[[Draft], list[Fate]] | None = None
+    fates: Callable[[Draft], list[PodFate]] | None = None
     """For a step that evicts. The first of them in a plan decides for every pod."""
     reserves: bool = False
     lasts: bool = False
     """Its `undo` changes nothing after a success, unless that puts the node back in service."""
     harmless_to_skip: bool = False
     """For an `undo`: the node may go back to service even if this could not be done."""
-    must_hold: Callable[["Run", Node], None] | None = None
+    invariant: Callable[["Run", Node], None] | None = None
     """Once it is done, this is called before each later harm, and raises if it has been undone."""
     aftermath: Callable[["Run"], str] | None = None
     """What it may have left going, for any ending but success."""

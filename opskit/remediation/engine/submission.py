@@ -7,11 +7,11 @@ from opskit.errors import ActionFailed, ActionRefused, OpskitError
 from opskit.model.journal import Journal, S
 from opskit.remediation.engine.admission import TAKE_LOCK
 from opskit.remediation.engine.caller import caller
+from opskit.remediation.engine.driver import perform
 from opskit.remediation.engine.late_writes import after_losing
 from opskit.remediation.engine.outages import is_outage, patiently
 from opskit.remediation.engine.owned import HandedOver, Lost, Owned
 from opskit.remediation.engine.run import Parent, Recipe, Run
-from opskit.remediation.engine.runner import perform
 from opskit.remediation.engine.spec import RECHECK, Stop
 
 

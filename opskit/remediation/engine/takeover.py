@@ -26,6 +26,7 @@ from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import after_a_standstill
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.caller import caller
+from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.final_message import sentences
 from opskit.remediation.engine.handover import claimed
 from opskit.remediation.engine.lock import free_after
@@ -34,7 +35,6 @@ from opskit.remediation.engine.owned import HandedOver, Owned, stays_silent
 from opskit.remediation.engine.records import Unreadable, body_of, locate, read_rollout, record_in
 from opskit.remediation.engine.rollout_pages import store_pages
 from opskit.remediation.engine.run import Parent, Recipe, Run
-from opskit.remediation.engine.runner import carry
 from opskit.support.retry import compare_and_swap
 
 Lookup = Callable[[Journal], Recipe]
@@ -52,9 +52,11 @@ def claim(
     for_a_runner: bool = False,
 ) -> Run:
     seen = patiently(cluster, lambda: locate(cluster, id))
-    held = read_stored(Journal, seen)
-    recipe = lookup(held)
-    owned = Owned.claim(cluster, seen, held, lambda it: _as_claimed(cluster, it, for_a_runner))
+    found_record = read_stored(Journal, seen)
+    recipe = lookup(found_record)
+    owned = Owned.claim(
+        cluster, seen, found_record, lambda it: _as_claimed(cluster, it, for_a_runner)
+    )
     return Run(cluster, owned, recipe, parent)
 
 
@@ -67,11 +69,11 @@ def claim_rollout(
     even_if_damaged: bool = False,
 ) -> Owned[Rollout]:
     try:
-        held = patiently(cluster, lambda: read_rollout(cluster, seen))
+        found_record = patiently(cluster, lambda: read_rollout(cluster, seen))
     except InvalidInput:
         if not even_if_damaged:
             raise
-        held = read_stored(Rollout, seen)
+        found_record = read_stored(Rollout, seen)
 
     def change(rollout: Rollout) -> Rollout:
         if unpause:
@@ -79,7 +81,7 @@ def claim_rollout(
         # The first release kept any number of nodes in the one ConfigMap.
         return store_pages(cluster, _as_claimed(cluster, rollout, for_a_runner))
 
-    return Owned.claim(cluster, seen, held, change)
+    return Owned.claim(cluster, seen, found_record, change)
 
 
 def _as_claimed(cluster: LiveCluster, record: S, for_a_runner: bool) -> S:

@@ -1,4 +1,4 @@
-"""How each node of a rollout stands. The journals say so, and any runner reads the same."""
+"""How far each node of a rollout has come. The journals say so, and any runner reads the same."""
 
 import hashlib
 import itertools
@@ -18,7 +18,7 @@ _LONGEST_REASON = 1000
 _RANDOM_PART = 10
 
 
-class Standing(Enum):
+class Stage(Enum):
     TO_DO = auto()
     UNDERWAY = auto()
     DONE = auto()
@@ -26,17 +26,17 @@ class Standing(Enum):
     SKIPPED = auto()
 
 
-def action_id(rollout: Rollout, machine: PlannedNode, earlier_tries: int) -> str:
+def action_id(rollout: Rollout, target: PlannedNode, earlier_tries: int) -> str:
     """Fixed beforehand, so that two runners cannot both begin the same try."""
-    first = rollout.actions[machine.uid]
+    first = rollout.actions[target.uid]
     if not earlier_tries:
         return first
     digest = hashlib.sha256(f"{first} {earlier_tries}".encode()).hexdigest()
     return first[:-_RANDOM_PART] + digest[:_RANDOM_PART]
 
 
-def ids_of_tries(rollout: Rollout, machine: PlannedNode, stored: Container[str]) -> list[str]:
-    ids = (action_id(rollout, machine, number) for number in itertools.count())
+def ids_of_tries(rollout: Rollout, target: PlannedNode, stored: Container[str]) -> list[str]:
+    ids = (action_id(rollout, target, number) for number in itertools.count())
     return list(itertools.takewhile(stored.__contains__, ids))
 
 
@@ -66,20 +66,20 @@ class Tally:
         self.skipped = dict(rollout.details.skipped)
         self.unreadable: list[str] = []
         self.tries: dict[str, list[Journal]] = {}
-        self.nodes: dict[Standing, dict[str, PlannedNode]] = {each: {} for each in Standing}
+        self.nodes: dict[Stage, dict[str, PlannedNode]] = {each: {} for each in Stage}
         """By UID."""
         self._strays = [each for each in listed.records if each.rollout == rollout.id]
         self.has_a_canary = False
         """An action of the rollout's own kind has succeeded. Another's reboot proves nothing."""
         done = set(rollout.done)
-        for machine in rollout.nodes:
-            ids = ids_of_tries(rollout, machine, stored)
-            self.tries[machine.uid] = [journals[id] for id in ids if id in journals]
+        for target in rollout.nodes:
+            ids = ids_of_tries(rollout, target, stored)
+            self.tries[target.uid] = [journals[id] for id in ids if id in journals]
             if damaged := [unreadable[id] for id in ids if id in unreadable]:
                 self.unreadable += damaged
-                self._move(machine, Standing.FAILED)
+                self._move(target, Stage.FAILED)
             else:
-                self._move(machine, Standing.DONE if machine.uid in done else self._judge(machine))
+                self._move(target, Stage.DONE if target.uid in done else self._stage_of(target))
 
     @property
     def journals(self) -> list[Journal]:
@@ -87,60 +87,60 @@ class Tally:
         tries = (journal for each in self.tries.values() for journal in each)
         return [*tries, *(each for each in self._strays if each.node.uid not in self.tries)]
 
-    def among(self, standing: Standing) -> list[PlannedNode]:
-        return list(self.nodes[standing].values())
+    def among(self, stage: Stage) -> list[PlannedNode]:
+        return list(self.nodes[stage].values())
 
-    def count(self, standing: Standing) -> int:
-        return len(self.nodes[standing])
+    def count(self, stage: Stage) -> int:
+        return len(self.nodes[stage])
 
-    def next_id(self, machine: PlannedNode) -> str:
-        return action_id(self._rollout, machine, len(self.tries[machine.uid]))
+    def next_id(self, target: PlannedNode) -> str:
+        return action_id(self._rollout, target, len(self.tries[target.uid]))
 
-    def note(self, machine: PlannedNode, journal: Journal) -> Standing:
+    def note(self, target: PlannedNode, journal: Journal) -> Stage:
         """Take in a try that has begun or ended."""
-        earlier = [each for each in self.tries[machine.uid] if each.id != journal.id]
-        self.tries[machine.uid] = [*earlier, journal]
-        self.held_up.pop(machine.uid, None)
-        return self._move(machine, self._judge(machine))
+        earlier = [each for each in self.tries[target.uid] if each.id != journal.id]
+        self.tries[target.uid] = [*earlier, journal]
+        self.held_up.pop(target.uid, None)
+        return self._move(target, self._stage_of(target))
 
-    def forget(self, machine: PlannedNode) -> None:
+    def forget(self, target: PlannedNode) -> None:
         """Its last try was withdrawn before it had acted."""
-        self.tries[machine.uid].pop()
-        self._move(machine, self._judge(machine))
+        self.tries[target.uid].pop()
+        self._move(target, self._stage_of(target))
 
-    def hold(self, machine: PlannedNode, why: str) -> None:
-        self.held_up[machine.uid] = why[:_LONGEST_REASON]
+    def hold_up(self, target: PlannedNode, why: str) -> None:
+        self.held_up[target.uid] = why[:_LONGEST_REASON]
 
-    def skip(self, machine: PlannedNode, why: str) -> None:
-        self.skipped[machine.uid] = why[:_LONGEST_REASON]
-        self._move(machine, Standing.SKIPPED)
+    def skip(self, target: PlannedNode, why: str) -> None:
+        self.skipped[target.uid] = why[:_LONGEST_REASON]
+        self._move(target, Stage.SKIPPED)
 
     def applied_to(self, rollout: Rollout) -> Rollout:
         details = replace(rollout.details, held_up=dict(self.held_up), skipped=dict(self.skipped))
-        return replace(rollout, done=tuple(self.nodes[Standing.DONE]), details=details)
+        return replace(rollout, done=tuple(self.nodes[Stage.DONE]), details=details)
 
-    def _judge(self, machine: PlannedNode) -> Standing:
-        tries = self.tries[machine.uid]
+    def _stage_of(self, target: PlannedNode) -> Stage:
+        tries = self.tries[target.uid]
         policy = self._rollout.options.policy
         if tries and tries[-1].open:
-            return Standing.UNDERWAY
+            return Stage.UNDERWAY
         if tries and tries[-1].state is State.SUCCEEDED:
-            return Standing.DONE
+            return Stage.DONE
         if tries and not may_be_tried_again(tries[-1], policy):
-            return Standing.FAILED
+            return Stage.FAILED
         if tries and _tries_spent(tries, policy) >= MOST_TRIES:
-            self.skip(machine, f"It was tried {len(tries)} times. {tries[-1].message}")
-        elif tries and machine.uid not in self.held_up:
-            self.hold(machine, tries[-1].message)
-        return Standing.SKIPPED if machine.uid in self.skipped else Standing.TO_DO
+            self.skip(target, f"It was tried {len(tries)} times. {tries[-1].message}")
+        elif tries and target.uid not in self.held_up:
+            self.hold_up(target, tries[-1].message)
+        return Stage.SKIPPED if target.uid in self.skipped else Stage.TO_DO
 
-    def _move(self, machine: PlannedNode, standing: Standing) -> Standing:
+    def _move(self, target: PlannedNode, stage: Stage) -> Stage:
         for each in self.nodes.values():
-            each.pop(machine.uid, None)
-        self.nodes[standing][machine.uid] = machine
-        if standing is Standing.DONE:
-            tries = self.tries[machine.uid]
+            each.pop(target.uid, None)
+        self.nodes[stage][target.uid] = target
+        if stage is Stage.DONE:
+            tries = self.tries[target.uid]
             self.has_a_canary |= not tries or tries[-1].kind == self._rollout.kind
-        if standing is not Standing.TO_DO:
-            self.held_up.pop(machine.uid, None)
-        return standing
+        if stage is not Stage.TO_DO:
+            self.held_up.pop(target.uid, None)
+        return stage

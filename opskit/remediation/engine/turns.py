@@ -76,7 +76,7 @@ def next_turn(
         room -= len(now)
         if budgets:
             for node in filter(None, map(budgets.node, now)):
-                budgets.take(node)
+                budgets.count_as_out(node)
     return groups
 
 

@@ -69,7 +69,7 @@ def _step(
             return conclude(run)
         with provider(run.cluster, run.timeouts.signal) as client:
             try:  # A provider that fails this is certain to have done nothing.
-                client.preflight(verb, run.machine.name, run.machine.uid)
+                client.preflight(verb, run.target.name, run.target.uid)
             except CspError as error:
                 # A rollout that waits tries again later, since a provider may be down for a moment.
                 state = (
@@ -88,11 +88,11 @@ def _says_ready(run: Run) -> bool | None:
     if signal.outcome is not SignalOutcome.ACCEPTED:
         return None
     with provider(run.cluster, run.timeouts.request) as client:
-        return client.is_node_ready(run.machine.name, signal.request_id)
+        return client.is_node_ready(run.target.name, signal.request_id)
 
 
 def _may_stay_off(run: Run) -> str:
-    on_nebius = run.machine.provider_id.startswith("nebius://")
+    on_nebius = run.target.provider_id.startswith("nebius://")
     if on_nebius and run.signal_may_land and not has_a_new_boot(run):
         return (
             "On Nebius a reboot only stops the machine, and a later poll starts it. It may stay "

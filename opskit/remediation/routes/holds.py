@@ -10,7 +10,7 @@ from opskit.model.holds import Reservation
 from opskit.model.journal import State
 from opskit.model.kinds import PODS, RESERVATIONS
 from opskit.model.pod import Pod
-from opskit.remediation.engine.draft import Draft, Fate, Remark, needs
+from opskit.remediation.engine.draft import Draft, PodFate, Remark, needs
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.routes import movable
@@ -50,7 +50,7 @@ def _is_usable(run: Run, hold: Reservation) -> bool:
     """Available on another node, with time left for the pod to stop and its successor to bind."""
     needed = timedelta(seconds=min(run.timeouts.replacement, run.timeouts.hold / 2))
     lasting = hold.expiry is None or hold.expiry - run.now() > needed
-    return is_available(hold) and hold.node_name != run.machine.name and lasting
+    return is_available(hold) and hold.node_name != run.target.name and lasting
 
 
 def _reserve(run: Run) -> Done | Wait:
@@ -108,7 +108,7 @@ def _move(run: Run) -> Done | Wait:
     return Wait(f"{status} ({tally})", seconds, expired=late, progress=len(landed))
 
 
-def _evict_next(run: Run, fate: Fate, holds: list[Reservation], any_gone: bool) -> str:
+def _evict_next(run: Run, fate: PodFate, holds: list[Reservation], any_gone: bool) -> str:
     pod = fate.pod
     its = [hold for hold in holds if any(owner.matches(pod) for owner in hold.owners)]
     if not any(_is_usable(run, hold) for hold in its):

@@ -58,7 +58,7 @@ def _check(what: RequestKind, draft: Draft) -> Iterator[Remark]:
 
 def _ask(what: RequestKind, run: Run) -> Done:
     def manifest() -> Json:
-        return _manifest(what, {"name": run.journal.id}, run.machine.name, run.options)
+        return _manifest(what, {"name": run.journal.id}, run.target.name, run.options)
 
     return signal.create_once(run, what.kind, manifest)
 
@@ -82,7 +82,7 @@ def _follow(what: RequestKind, run: Run) -> Done | Wait:
             stop_if_back_in_service(run)  # It may have seen that before we did.
             raise Stop(f"The janitor gave up: {_summary(request)}.")
         return _take_the_lock_back(run, _summary(request))
-    if run.lock.is_held():
+    if run.lock.is_taken_by_us():
         signal.check_again(run)  # It is this that sets the janitor off.
         run.lock.release()
     if not request.status.start_time and not request.status.conditions:
@@ -99,11 +99,11 @@ def _await_end(what: RequestKind, run: Run, request: Request) -> Wait:
     why = f"the janitor reports {_summary(request)}"
     seconds = what.patience(run.timeouts)
     if is_true(request.status.conditions, "ManualMode"):
-        why = f"the janitor is in manual mode, so {run.journal.kind} {run.machine.name} yourself"
+        why = f"the janitor is in manual mode, so {run.journal.kind} {run.target.name} yourself"
         seconds = run.timeouts.manual
     if what.shows_on_the_node and not is_true(request.status.conditions, "SignalSent"):
         node = run.node_if_any()
-        if node is None or node.boot_id != run.machine.boot_id:
+        if node is None or node.boot_id != run.target.boot_id:
             delete(what, run, request)  # It was done by hand, and must not be done again.
         stop_if_back_in_service(run)
     late = Stop(f"{what.name(run)} is unfinished after {duration_text(seconds)}: {why}.")

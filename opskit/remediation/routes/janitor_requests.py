@@ -106,7 +106,7 @@ def _await_its_clean_up(what: RequestKind, run: Run) -> Done | Wait:
         off = ", ".join(_services_off(run)) or "none"
         raise Stop(
             f"The janitor has not finished with {what.name(run)}. Labels that are off: {off}. "
-            f"Set each that should be on with `kubectl label --overwrite node {run.machine.name}`."
+            f"Set each that should be on with `kubectl label --overwrite node {run.target.name}`."
         )
 
     why = "Waiting: the janitor is restoring the GPU services"

@@ -53,9 +53,9 @@ def _is_driver(pod: Pod) -> bool:
 
 def _create(run: Run) -> Done:
     def manifest() -> Json:
-        labels = {NODE_UID: run.machine.uid}
+        labels = {NODE_UID: run.target.uid}
         metadata = {"name": run.journal.id, "namespace": run.namespace, "labels": labels}
-        spec = job_spec(run.config.gpu_reset, run.machine.name, run.options)
+        spec = job_spec(run.config.gpu_reset, run.target.name, run.options)
         return {"metadata": metadata, "spec": spec}
 
     return signal.create_once(run, BATCH_JOBS, manifest)
@@ -66,7 +66,7 @@ def _job(run: Run) -> BatchJob | None:
 
 
 def _has_a_pod(run: Run, job: BatchJob) -> bool:
-    return jobs.pod_of(run, job, run.machine.name) is not None
+    return jobs.pod_of(run, job, run.target.name) is not None
 
 
 def _no_job(run: Run) -> Stop:
@@ -75,7 +75,7 @@ def _no_job(run: Run) -> Stop:
     ran = signal.signal_of(run).outcome is SignalOutcome.ACCEPTED
     if not ran and unchanged_and_healthy(run):
         return Stop(message, keep_cordon=False)
-    advice = f"If not, check the GPUs, then run `opskit act uncordon {run.machine.name}`."
+    advice = f"If not, check the GPUs, then run `opskit act uncordon {run.target.name}`."
     return Stop(f"{message} {advice}", keep_cordon=True)
 
 

@@ -45,7 +45,7 @@ def _check(draft: Draft) -> Iterator[Remark]:
 
 def _delete_claim(run: Run) -> Done:
     sent = run.journal.signal
-    planned = run.machine.claim
+    planned = run.target.claim
     if sent and sent.outcome is not SignalOutcome.UNKNOWN:
         return signal.conclude(run)
     claim = planned_claim(run)

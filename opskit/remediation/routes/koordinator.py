@@ -13,7 +13,7 @@ from opskit.model.kinds import MIGRATION_JOBS, PODS
 from opskit.model.pod import Pod
 from opskit.remediation.engine import evictions
 from opskit.remediation.engine.blocker import Blocker, Code
-from opskit.remediation.engine.draft import Draft, Fate, Remark, needs
+from opskit.remediation.engine.draft import Draft, PodFate, Remark, needs
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Route, Step, Stop, Wait
 from opskit.remediation.routes import movable
@@ -25,12 +25,12 @@ _EXEMPT = "descheduler.alpha.kubernetes.io/evict"
 _SYSTEM_CRITICAL = 2_000_000_000
 
 
-def _fates(draft: Draft) -> list[Fate]:
+def _fates(draft: Draft) -> list[PodFate]:
     fates = movable.move_or_stay(draft)
     namespaces = {fate.pod.namespace for fate in fates if fate.moves}
     neighbours = [pod for namespace in namespaces for pod in draft.api.all(PODS, namespace)]
 
-    def revised(fate: Fate) -> Fate:
+    def revised(fate: PodFate) -> PodFate:
         pod = fate.pod
         why = _likely_refusal(pod, neighbours) if fate.moves else ""
         if not why:
@@ -131,7 +131,7 @@ def _unready_replacements(run: Run, jobs: list[PodMigrationJob]) -> list[str]:
 
 def _withdraw(run: Run) -> Done:
     """Koordinator deletes a job's Reservation with it, so one that has evicted its pod is kept."""
-    here = {pod.uid for pod in run.api.pods_on(run.machine.name) if not pod.terminating}
+    here = {pod.uid for pod in run.api.pods_on(run.target.name) if not pod.terminating}
     deleted = 0
     for job in _jobs(run):
         has_left = job.spec.pod_ref.uid not in here

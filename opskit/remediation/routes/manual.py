@@ -10,7 +10,7 @@ def _hand_over(run: Run) -> Done:
     if run.journal.signal is None:
         intend(run, SignalOutcome.MANUAL)
     run.set_condition("ManualMode", "True", "OutsideActorRequired")
-    return Done(f"Drained and locked. Now {run.journal.kind} {run.machine.name} yourself")
+    return Done(f"Drained and locked. Now {run.journal.kind} {run.target.name} yourself")
 
 
 def _may_be_under_way(run: Run) -> str:

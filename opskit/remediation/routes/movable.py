@@ -8,7 +8,7 @@ from opskit.model.decoding import Json
 from opskit.model.kinds import PODS, RESERVATIONS
 from opskit.model.pod import Pod
 from opskit.remediation.engine.blocker import Blocker, Code, Note
-from opskit.remediation.engine.draft import Draft, Fate, Remark
+from opskit.remediation.engine.draft import Draft, PodFate, Remark
 from opskit.remediation.engine.run import Run
 from opskit.remediation.steps.drain import about_evictions, fates_with_one_evictor, leaving_pods
 
@@ -35,8 +35,8 @@ def _why_no_hold(draft: Draft, pod: Pod) -> str:
     return ""
 
 
-def move_or_evict(draft: Draft, one_by_one: bool = False) -> list[Fate]:
-    def revised(fate: Fate) -> Fate:
+def move_or_evict(draft: Draft, one_by_one: bool = False) -> list[PodFate]:
+    def revised(fate: PodFate) -> PodFate:
         why = fate.why_no_hold or _why_no_hold(draft, fate.pod)
         return replace(fate, moves=not why, why_no_hold=why)
 
@@ -44,9 +44,9 @@ def move_or_evict(draft: Draft, one_by_one: bool = False) -> list[Fate]:
     return [fate if fate.stays else revised(fate) for fate in fates]
 
 
-def move_or_stay(draft: Draft) -> list[Fate]:
+def move_or_stay(draft: Draft) -> list[PodFate]:
     return [
-        Fate(fate.pod, True, (why,), why_no_hold=why) if (why := fate.why_no_hold) else fate
+        PodFate(fate.pod, True, (why,), why_no_hold=why) if (why := fate.why_no_hold) else fate
         for fate in move_or_evict(draft, one_by_one=True)
     ]
 
@@ -68,7 +68,7 @@ def name_for(run: Run, pod: Pod) -> str:
     return f"{run.journal.id}-{pod.uid[:13]}"
 
 
-def still_here(run: Run) -> list[Fate]:
+def still_here(run: Run) -> list[PodFate]:
     return leaving_pods(run, only=run.journal.moving)
 
 

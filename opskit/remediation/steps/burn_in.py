@@ -67,7 +67,7 @@ def _test(run: Run) -> Done | Wait:
         address = peer.pod.status.pod_ip if peer.pod and peer.pod.phase == "Running" else ""
     if address or not run.policy.peer or ours in _state(run).jobs:
         sides.insert(0, _side(run, ours, node, address))
-    return _judge(run, sides)
+    return _result_so_far(run, sides)
 
 
 def _state(run: Run) -> BurnIn:
@@ -102,7 +102,7 @@ def _side(run: Run, name: str, node: Node, address: str = "") -> _Side:
     return _Side(node.name, job, jobs.pod_of(run, job, node.name) if job else None)
 
 
-def _judge(run: Run, sides: list[_Side]) -> Done | Wait:
+def _result_so_far(run: Run, sides: list[_Side]) -> Done | Wait:
     is_whole = len(sides) == (2 if run.policy.peer else 1)
     all_began = is_whole and all(side.has_started for side in sides)
 
@@ -120,7 +120,7 @@ def _judge(run: Run, sides: list[_Side]) -> Done | Wait:
             if not all_began:
                 return end(Tested.NOT_RUN, f"{how} on {pod.node_name}, before both sides ran.")
             # Both sides of a pair fail, in any order, whichever of them is at fault.
-            blame = f" If the peer is good, the fault is {run.machine.name}'s."
+            blame = f" If the peer is good, the fault is {run.target.name}'s."
             return end(Tested.FAILED, f"{how}.{blame if run.policy.peer else ''}")
     if all(side.job and is_true(side.job.status.conditions, "Complete") for side in sides):
         return end(Tested.PASSED) if is_whole else end(Tested.NOT_RUN, "Its peer ended alone.")
@@ -201,7 +201,7 @@ def _failure(run: Run, why: str) -> Stop:
     state = _state(run)
     see = f"`opskit actions {run.journal.id}` shows its log." if state.log else ""
     what = f"T{str(state)[1:]} {state.result}."
-    again = f"To test it again, run `opskit act burn-in {run.machine.name}`."
+    again = f"To test it again, run `opskit act burn-in {run.target.name}`."
     parts = (what, why, see, "" if state.result is Tested.FAILED else again)
     return Stop(" ".join(filter(None, parts)), keep_cordon=True)
 
@@ -220,7 +220,7 @@ def _stop(run: Run) -> Done | Wait:
 
 
 def _pods(run: Run) -> list[Pod]:
-    nodes = filter(None, (run.machine.name, run.policy.peer))
+    nodes = filter(None, (run.target.name, run.policy.peer))
     pods = (pod for node in nodes for pod in run.api.pods_on(node))
     return [pod for pod in pods if pod.labels.get(burn_in_job.ACTION) == run.journal.id]
 

@@ -16,8 +16,8 @@ from opskit.remediation.engine.spec import Done, Step, Stop
 from opskit.remediation.steps.cordon_marks import (
     MARK,
     Mark,
+    cordon_patch,
     cordoned_by,
-    held_by,
     marks_of,
     mentions,
     quarantined,
@@ -78,7 +78,7 @@ def _cordon(run: Run) -> Done:
             still_cordoned(run, node)
             return None
         marks = marks_of(node)
-        return held_by([*marks, ours]) if marks or not node.cordoned else None
+        return cordon_patch([*marks, ours]) if marks or not node.cordoned else None
 
     run.planned_node()
     run.edit_node(change)
@@ -94,7 +94,7 @@ def still_cordoned(run: Run, node: Node) -> None:
 
 def _restore(run: Run) -> Done:
     journal = run.journal
-    name = run.machine.name
+    name = run.target.name
     if not any(step.started for step in journal.steps if step.name == CORDON.name):
         return Done("Nothing to undo")
     queued = (each for each in janitor_requests(run.api, name, journal.id))
@@ -109,7 +109,7 @@ def _restore(run: Run) -> Done:
                 {"metadata": {"annotations": {MARK: None}}} if mentions(node, journal.id) else None
             )
         left = _marks_left(run, marks, keep or quarantined(node))
-        return held_by(left) if left != marks else None
+        return cordon_patch(left) if left != marks else None
 
     run.edit_node(change)
     node = run.node_if_any()
@@ -167,5 +167,5 @@ CORDON = Step(
     undo=RESTORE_CORDON,
     harmless=True,
     lasts=True,
-    must_hold=still_cordoned,
+    invariant=still_cordoned,
 )

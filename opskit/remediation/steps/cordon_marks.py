@@ -55,7 +55,7 @@ def mentions(node: Node, action: str) -> bool:
     return action in node.annotations.get(MARK, "")
 
 
-def held_by(marks: Sequence[Mark]) -> Json:
+def cordon_patch(marks: Sequence[Mark]) -> Json:
     """The patch that leaves a node cordoned by exactly these, or uncordoned if there are none."""
     if not marks:
         return {"metadata": {"annotations": {MARK: None}}, "spec": {"unschedulable": None}}

@@ -12,10 +12,10 @@ from opskit.model.node import Node
 from opskit.model.pod import USUAL_GRACE, Pod
 from opskit.model.policy import Jobs
 from opskit.remediation.checks import permissions
-from opskit.remediation.checks.pods import numbers, read_fates
+from opskit.remediation.checks.pods import describe_pdb, read_fates
 from opskit.remediation.engine import evictions
 from opskit.remediation.engine.blocker import Blocker, Code, Note
-from opskit.remediation.engine.draft import Draft, Fate, Remark
+from opskit.remediation.engine.draft import Draft, PodFate, Remark
 from opskit.remediation.engine.occupancy import workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
@@ -28,7 +28,7 @@ def _kubelet_is_gone(node: Node) -> bool:
     return ready is None or ready.status == "Unknown"
 
 
-def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]:
+def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[PodFate]:
     """A pod that Koordinator is moving must not be evicted by us too."""
     api = draft.api
     fates = read_fates(api, api.pods_on(draft.node.name), one_by_one)
@@ -36,7 +36,7 @@ def fates_with_one_evictor(draft: Draft, one_by_one: bool = False) -> list[Fate]
     leaving = any(not fate.stays for fate in fates)
     jobs = api.all(MIGRATION_JOBS) if leaving and api.serves(MIGRATION_JOBS) else []
 
-    def revised(fate: Fate) -> Fate:
+    def revised(fate: PodFate) -> PodFate:
         job = next((job.name for job in jobs if job.moves(fate.pod)), "")
         if fate.stays or not job:
             return fate
@@ -91,7 +91,7 @@ def _check(draft: Draft, may_be_unconfirmed: bool) -> Iterator[Remark]:
         yield Blocker(Code.UNCONFIRMED_DRAIN, message) if may_be_unconfirmed else Note(message)
 
 
-def _has_come_back(run: Run, fate: Fate) -> bool:
+def _has_come_back(run: Run, fate: PodFate) -> bool:
     """Evicting it again would only bring another. It is no job's, and holds no device."""
     pod = fate.pod
     planned = any(pod.uid == each.uid for each in run.journal.pods)
@@ -99,9 +99,9 @@ def _has_come_back(run: Run, fate: Fate) -> bool:
     return light and tolerates_cordon(pod) and not planned
 
 
-def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[Fate]:
+def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[PodFate]:
     """What is left to evict, provided that the user agreed to all of it."""
-    pods = run.api.pods_on(run.machine.name)
+    pods = run.api.pods_on(run.target.name)
     evictions.settle(run, pods)
     leaving = []
     for fate in read_fates(run.api, pods):
@@ -116,14 +116,14 @@ def leaving_pods(run: Run, only: Collection[str] | None = None) -> list[Fate]:
     return leaving
 
 
-def _require_consent(run: Run, fate: Fate) -> None:
+def _require_consent(run: Run, fate: PodFate) -> None:
     pod = fate.pod
     if run.policy.jobs is Jobs.WAIT and workload(run.config, pod):
         message = f"{pod.key} arrived after the wait, and was left running."
         raise Stop(message, State.BLOCKED, keep_cordon=False)
-    # A budget that has run out since the plan is waited for, like any other.
+    # A PDB that has run out since the plan is waited for, like any other.
     lasting = (each for each in fate.objections if each.code != Code.WAIT_FOR_PDB)
-    if objections := run.consent.standing(lasting):
+    if objections := run.consent.not_waived(lasting):
         raise Stop(objections[0].message, State.BLOCKED)
     if workload(run.config, pod) and all(pod.uid != each.uid for each in run.journal.pods):
         how = ", as it tolerates the cordon" if tolerates_cordon(pod) else ""
@@ -131,14 +131,14 @@ def _require_consent(run: Run, fate: Fate) -> None:
         raise Stop(message, State.BLOCKED)
 
 
-def evict(run: Run, fates: Sequence[Fate]) -> list[str]:
+def evict(run: Run, fates: Sequence[PodFate]) -> list[str]:
     """Ask once for each. Returns why any of them is not leaving yet."""
     if fates:
         evictions.intend(run, (fate.pod for fate in fates))
     return [why for fate in fates if (why := _ask(run, fate))]
 
 
-def _ask(run: Run, fate: Fate) -> str:
+def _ask(run: Run, fate: PodFate) -> str:
     pod = fate.pod
     try:
         run.api.evict(pod)
@@ -153,14 +153,14 @@ def _ask(run: Run, fate: Fate) -> str:
     return ""
 
 
-def _why_not(pod: Pod, fate: Fate, error: ApiError) -> str:
+def _why_not(pod: Pod, fate: PodFate, error: ApiError) -> str:
     if "NamespaceTerminating" in error.causes:
         return ""
     if error.status == 429 and "DisruptionBudget" in error.causes:
-        return f"{pod.key}: {numbers(fate.budget) if fate.budget else error}"
+        return f"{pod.key}: {describe_pdb(fate.pdb) if fate.pdb else error}"
     if error.status == 429:
         return f"{pod.key}: the API server or a webhook is throttling evictions"
-    # Two budgets on one pod are a 500, but the next look finds those and stops.
+    # Two PDBs on one pod are a 500, but the next look finds those and stops.
     if isinstance(error, Forbidden) or error.status < 500:
         raise Stop(f"{pod.key} cannot be evicted. {error}", State.BLOCKED)
     return f"{pod.key}: {error}"
@@ -186,12 +186,12 @@ def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
         advice = "To reboot or terminate it anyway, plan that with override unconfirmed-drain"
         raise Stop(f"{unconfirmed}. {advice}.", State.BLOCKED)
     # Guarded pods first: evicting the easy ones and then stalling kills jobs for nothing.
-    refusals = evict(run, [fate for fate in waiting if fate.budget])
-    refusals = refusals or evict(run, [fate for fate in waiting if not fate.budget])
+    refusals = evict(run, [fate for fate in waiting if fate.pdb])
+    refusals = refusals or evict(run, [fate for fate in waiting if not fate.pdb])
     status = name_list(refusals, 2) or f"Waiting for {names} to stop"
-    held = [fate.pod.key for fate in leaving if fate.pod.metadata.finalizers]
-    if held and not refusals:
-        status += f" ({name_list(held)} with finalizers)"
+    with_finalizers = [fate.pod.key for fate in leaving if fate.pod.metadata.finalizers]
+    if with_finalizers and not refusals:
+        status += f" ({name_list(with_finalizers)} with finalizers)"
     seconds = run.options.drain_timeout or run.timeouts.drain
     gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
     message = (
@@ -216,7 +216,7 @@ def _step(may_be_unconfirmed: bool) -> Step:
         "Evict pods",
         functools.partial(_drain, may_be_unconfirmed=may_be_unconfirmed),
         check=functools.partial(_check, may_be_unconfirmed=may_be_unconfirmed),
-        must_hold=functools.partial(_still_drained, may_be_unconfirmed=may_be_unconfirmed),
+        invariant=functools.partial(_still_drained, may_be_unconfirmed=may_be_unconfirmed),
         fates=fates_with_one_evictor,
         after=WAIT_FOR_JOBS,
         harmless=True,

@@ -59,7 +59,7 @@ def _slices(api: Api, node: Node) -> list[ResourceSlice]:
 
 def _tainted_as_faulty(run: Run, node: Node) -> list[str]:
     """By a DeviceTaintRule, which outlasts a reboot. A driver's own taints lower the count."""
-    if node.gpu_capacity or not run.machine.gpus or not run.api.serves(DEVICE_TAINT_RULES):
+    if node.gpu_capacity or not run.target.gpus or not run.api.serves(DEVICE_TAINT_RULES):
         return []
     try:
         return faults_by_rules(_slices(run.api, node), run.api.all(DEVICE_TAINT_RULES))
@@ -80,7 +80,7 @@ def count_gpus(run: Run, node: Node) -> GpuCount:
     offered = node.gpus
     if not node.gpu_capacity:
         offered = dra_gpus(_slices(run.api, node), usable=True)[node.name]
-    return GpuCount(offered, max(run.machine.gpus, expected_gpus(node)))
+    return GpuCount(offered, max(run.target.gpus, expected_gpus(node)))
 
 
 def shortfall(run: Run, node: Node) -> str:
@@ -101,7 +101,7 @@ def unchanged_and_healthy(run: Run) -> bool:
     node = run.node_if_any()
     return bool(
         node
-        and node.boot_id == run.machine.boot_id
+        and node.boot_id == run.target.boot_id
         and not shortfall(run, node)
         and not faults_of(run.config, node)
         and not _tainted_as_faulty(run, node)
@@ -132,7 +132,7 @@ def _problem(run: Run, node: Node) -> _Problem | None:
             name_list(rules), "If the GPU is mended, delete the rule and uncordon the node."
         )
     silent = sorted(set(run.journal.details.monitors) - set(gpu_conditions(node)))
-    if run.machine.gpus:
+    if run.target.gpus:
         pods = filter(is_monitor, run.api.pods_on(node.name))
         silent += daemons_not_back(filter(is_monitor, run.journal.pods), pods)
     if silent or any(finding.reason == MONITOR_DOWN for finding in found):
@@ -160,7 +160,7 @@ def _soak(run: Run) -> Done | Wait:
         return Wait(
             f"Waiting: it has to stay healthy for {duration_text(max(timeouts.soak, 1))}", math.inf
         )
-    if run.machine.gpus and not gpu_conditions(node):
+    if run.target.gpus and not gpu_conditions(node):
         run.remark("GPU health was not checked: no GPU monitor reports on this node.")
     # The kubelet keeps a resource at 0 for good, so one that is 0 may never have been wanted.
     if lacking := [name for name, number in adapters(node.status.capacity).items() if not number]:

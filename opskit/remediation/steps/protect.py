@@ -21,7 +21,7 @@ _KEYS = {KARPENTER: (_DO_NOT_DISRUPT, _DO_NOT_CONSOLIDATE), AUTOSCALER: (_NO_SCA
 
 def planned_claim(run: Run) -> NodeClaim | None:
     """Read afresh. Another claim with the same name does not count."""
-    if not (planned := run.machine.claim):
+    if not (planned := run.target.claim):
         return None
     try:
         found = run.api.get(claim_kind(planned.kind == "Machine"), planned.name)
@@ -34,15 +34,15 @@ def _protect(run: Run) -> Done:
     def change(node: Node) -> Json | None:
         # A managed Cluster Autoscaler cannot be seen, so any other node is taken to have one.
         if not karpenter.manages(node):
-            return AUTOSCALER.throw(node, _KEYS[AUTOSCALER])
+            return AUTOSCALER.switch(node, _KEYS[AUTOSCALER])
         before_v1 = PROVISIONER in node.labels
-        return KARPENTER.throw(node, _KEYS[KARPENTER] if before_v1 else (_DO_NOT_DISRUPT,))
+        return KARPENTER.switch(node, _KEYS[KARPENTER] if before_v1 else (_DO_NOT_DISRUPT,))
 
     run.planned_node()
     changed = run.edit_node(change)
     # A removal that was already decided does not look at the annotation again.
     if why := removal(run.planned_node(), planned_claim(run)):
-        raise Stop(f"{run.machine.name} is already being removed: {why}.", State.REFUSED)
+        raise Stop(f"{run.target.name} is already being removed: {why}.", State.REFUSED)
     return Done("" if changed else "It was protected already")
 
 

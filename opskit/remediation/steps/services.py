@@ -49,7 +49,7 @@ def stop_services(run: Run) -> Done | Wait:
 
     def switch_off(node: Node) -> Json | None:
         ours = [key for key in keys if node.labels.get(key) in ("true", GPU_SERVICES.value)]
-        return GPU_SERVICES.throw(node, ours)
+        return GPU_SERVICES.switch(node, ours)
 
     run.edit_node(switch_off)
     if running := pods_of_services(run, run.api.pods_on(node.name)):

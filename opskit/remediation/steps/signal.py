@@ -123,7 +123,7 @@ def check_again(run: Run) -> Node:
         *guards.circuit_breaker(run.cluster),
         *other_actors(run.api, node, run.journal.pods, run.journal.id),
     )
-    if found := run.consent.standing(remarks):
+    if found := run.consent.not_waived(remarks):
         raise Stop(f"Stopped before the {run.journal.kind}. {found[0].message}", State.BLOCKED)
     return node
 

@@ -30,7 +30,7 @@ class Switches:
             return {}
         return {key: value for key, value in saved.items() if key in keys}
 
-    def throw(self, node: Node, keys: Collection[str]) -> Json | None:
+    def switch(self, node: Node, keys: Collection[str]) -> Json | None:
         now = self._values(node)
         changed = {key: now.get(key) for key in keys if now.get(key) != self.value}
         if not changed:

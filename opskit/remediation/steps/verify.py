@@ -13,7 +13,7 @@ VERIFY = "verify"
 
 def has_a_new_boot(run: Run) -> bool:
     """As the node was last seen."""
-    return run.last_seen is not None and run.last_seen.boot_id not in ("", run.machine.boot_id)
+    return run.last_seen is not None and run.last_seen.boot_id not in ("", run.target.boot_id)
 
 
 def stop_if_back_in_service(run: Run) -> None:
@@ -30,7 +30,7 @@ def not_yet(run: Run, condition: str, why: str, seconds: float, *, happened: boo
         stop_if_back_in_service(run)
         seconds = run.timeouts.manual
         if not happened:
-            status = f"Waiting for you to {kind} {run.machine.name}: {why}"
+            status = f"Waiting for you to {kind} {run.target.name}: {why}"
 
     def give_up() -> Done:
         run.set_condition(condition, "False", "Timeout", why)

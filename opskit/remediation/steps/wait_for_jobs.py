@@ -7,7 +7,7 @@ from opskit.model.journal import State
 from opskit.model.policy import Jobs
 from opskit.remediation.checks.pods import read_fates
 from opskit.remediation.engine.blocker import Note
-from opskit.remediation.engine.draft import Draft, Fate
+from opskit.remediation.engine.draft import Draft, PodFate
 from opskit.remediation.engine.occupancy import runs_for_ever, workload
 from opskit.remediation.engine.run import Run
 from opskit.remediation.engine.spec import Done, Step, Stop, Wait
@@ -16,11 +16,11 @@ from opskit.support.text import duration_text, name_list, stamp
 _NAME = "wait-for-jobs"
 
 
-def or_awaited(draft: Draft, fate: Fate) -> Fate:
+def or_awaited(draft: Draft, fate: PodFate) -> PodFate:
     """What would stand in the way of its eviction is then of no account."""
     waits = draft.options.policy.jobs is Jobs.WAIT
     if waits and not fate.stays and workload(draft.config, fate.pod):
-        return Fate(fate.pod, True, ("It is left to finish",), awaited=True)
+        return PodFate(fate.pod, True, ("It is left to finish",), awaited=True)
     return fate
 
 

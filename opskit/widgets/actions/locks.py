@@ -31,9 +31,9 @@ class Locks(Section):
 
     def on(self, nodes: Collection[str]) -> dict[str, str]:
         """Of those that are held, by whom, in words."""
-        held = self.foreign | self._actions()
+        locked = self.foreign | self._actions()
         self._nodes = nodes
-        self._answer = {node: words for node, words in held.items() if node in nodes}
+        self._answer = {node: words for node, words in locked.items() if node in nodes}
         return self._answer
 
     @property

@@ -1,4 +1,4 @@
-"""One runner drives every kind of action, from its first step or from where another stopped."""
+"""One loop drives every kind of action, from its first step or from where another stopped."""
 
 import contextlib
 import logging
@@ -161,7 +161,7 @@ def perform(run: Run, step: Step) -> None:
 
 
 def _note(run: Run, message: str, **facts: str) -> None:
-    _log.info(message, extra={"facts": {"id": run.journal.id, "node": run.machine.name, **facts}})
+    _log.info(message, extra={"facts": {"id": run.journal.id, "node": run.target.name, **facts}})
 
 
 def _look(run: Run, step: Step) -> Done | Wait:

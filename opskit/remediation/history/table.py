@@ -1,0 +1,83 @@
+"""The table of open and past actions."""
+
+import pandas as pd
+
+from opskit.cluster.base import Cluster
+from opskit.errors import InvalidInput
+from opskit.model.journal import (
+    Journal,
+    Rollout,
+    read_stored,
+)
+from opskit.model.kinds import NODES
+from opskit.model.objects import ConfigMap
+from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.records import Unreadable, record_kind
+from opskit.remediation.engine.states import as_answered, state_of
+from opskit.support.frames import Row, frame
+from opskit.support.text import count
+
+_COLUMNS = (
+    "id kind node state step user reason started finished seconds route overrides message rollout "
+    "unverified_user"
+)
+
+
+def actions(cluster: Cluster) -> pd.DataFrame:
+    """Actions and rollouts, open ones first.
+
+    "stalled" means that the runner seems to have died, "submitted" that none has begun, and
+    "expired" that none did in time. `rollout` is the id of the one that an action is a part of.
+    """
+    rows = [
+        row_of(cluster, record, config_map)
+        for record in (Journal, Rollout)
+        for config_map in cluster.require(
+            record_kind(record), cluster.lock_namespace, fresh=True
+        ).all()
+    ]
+    table = frame(rows, _COLUMNS, times="started finished")
+    return table.sort_values(
+        ["finished", "started"], ascending=False, na_position="first", ignore_index=True
+    )
+
+
+def row_of(cluster: Cluster, record: type[Journal | Rollout], config_map: ConfigMap) -> Row:
+    try:
+        stored = read_stored(record, config_map)
+        assert isinstance(stored, Journal | Rollout)
+        stored = as_answered(cluster, stored, config_map)
+    except InvalidInput as error:
+        node = Unreadable(config_map, str(error)).name_among(cluster.read(NODES).all())
+        return {"id": config_map.name, "node": node, "state": "unreadable", "message": str(error)}
+    return described(cluster, stored)
+
+
+def described(cluster: Cluster, stored: Journal | Rollout) -> Row:
+    if isinstance(stored, Journal):
+        current = next((s for s in stored.steps if s.started and not s.finished), None)
+        node = stored.node.name
+        step = current.title if current else ""
+        message = stored.message or (current.note if current else "")
+    else:
+        node = count(stored.size, "node")
+        step = ""
+        message = stored.message
+    end = stored.completion_time
+    return {
+        "id": stored.id,
+        "kind": stored.kind,
+        "node": node,
+        "state": state_of(stored, cluster.now()),
+        "step": step,
+        "user": stored.user,
+        "reason": stored.options.reason,
+        "started": stored.start_time,
+        "finished": end,
+        "seconds": round((end - stored.start_time).total_seconds(), 1) if end else None,
+        "route": stored.options.route,
+        "overrides": ",".join(stored.options.overrides),
+        "message": expiry(stored, cluster.now()) or message,
+        "rollout": stored.rollout if isinstance(stored, Journal) else "",
+        "unverified_user": stored.unverified_user,
+    }
