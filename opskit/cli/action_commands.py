@@ -39,8 +39,10 @@ def _progress() -> Callable[[Any], None]:
 
     def tell(record: Any) -> None:
         steps = [step for step in getattr(record, "steps", ()) if step.started]
-        lines = [f"{s.title}{s.note and ': '}{s.note}" for s in steps] or [record.message]
-        for line in lines if steps or record.state == "running" else ():  # The ending follows.
+        lines = [f"{step.title}: {step.note}" if step.note else step.title for step in steps]
+        if not steps and record.state == "running":  # An ending is printed afterwards.
+            lines = [record.message]
+        for line in lines:
             if line and line not in said:
                 said.add(line)
                 say(f"  {line}")

@@ -112,6 +112,10 @@ def _next_step(cluster: Cluster, status: Status) -> str:
 
 
 def _row(step: StepRecord) -> Row:
-    begun = "done" if step.finished else "running" if step.started else "not begun"
-    state = "failed" if step.failed else begun
+    if step.failed:
+        state = "failed"
+    elif step.finished:
+        state = "done"
+    else:
+        state = "running" if step.started else "not begun"
     return {"step": step.title, "state": state, "started": step.started, "note": step.note}

@@ -237,6 +237,7 @@ class Stored(Record, frozen=True, kw_only=True):
 
     @property
     def open(self) -> bool:
+        """Whether it has yet to end."""
         return self.completion_time is None
 
     @property
@@ -256,32 +257,86 @@ class Stored(Record, frozen=True, kw_only=True):
 
 
 class Journal(Stored, frozen=True, kw_only=True):
+    """The record of one action: its plan, its progress and how it ended.
+
+    `Plan.run` returns one. It is stored as a ConfigMap in the lock namespace.
+
+    Attributes:
+        id: What `resume` and `abort` take, and the ConfigMap's name.
+        kind: What it does, such as "reboot".
+        node: The node as it was planned, with its `name`, `uid`, `boot_id` and `gpus`.
+        user: Who confirmed it, as the API server knows them.
+        options: What they asked for, such as the `reason`, `route`, `overrides` and `gpus`.
+        state: "running" while it is open, and then how it ended, such as "succeeded".
+        message: That ending in words, with what was evicted and what is left.
+        start_time: When it was confirmed.
+        completion_time: When it ended. None while it is open.
+        steps: Each with its `name`, `title`, `started`, `finished`, `failed` and `note`.
+        pods: The pods that were on the node, so that their jobs can name it after they are gone.
+        evicted: By pod UID, when it was evicted.
+        moving: The UIDs of the pods that move to room that was reserved for them.
+        faults: What the node reported beforehand, which a repair erases.
+        conditions: Its progress as the janitor would report it, such as "SignalSent".
+        signal: The request for the hardware step, with when it was `intended` and its `outcome`.
+            None if it never came to that.
+        outcome: The state that it will end in. It is decided before the clean-up begins.
+        keep_cordon: Whether that clean-up is to leave the action's cordon.
+        earlier_labels: The node labels that a GPU reset switched off, with their earlier values.
+        rollout: The id of the rollout that it is a part of, if any.
+        runner: The process that may write this record.
+        heartbeat: When that process last did.
+        lease_seconds: For how long it may be silent before another can take over.
+        stop_requested_by: Who has asked it to stop, if anyone.
+        takeovers: Who has resumed it or taken it over, each with the time.
+        format: The version of the stored form.
+        details: What opskit keeps for itself. Its fields may change.
+    """
+
     node: PlannedNode
     steps: tuple[StepRecord, ...]
     pods: tuple[Pod, ...] = ()
-    """The pods that were on the node, so that their jobs can name it after they are gone."""
     evicted: dict[str, Time] = field(default_factory=dict)
-    """By pod UID, when its eviction was accepted."""
     moving: tuple[str, ...] = ()
-    """UIDs of the pods that move through a hold."""
     faults: tuple[Fault, ...] = ()
-    """What the node reported beforehand, which a repair erases."""
     conditions: tuple[Condition, ...] = ()
     signal: Signal | None = None
     outcome: State | None = None
-    """Decided before clean-up begins, so that whoever resumes only cleans up."""
     keep_cordon: bool = False
     earlier_labels: dict[str, str] = field(default_factory=dict)
     rollout: str = ""
 
     def step(self, name: str) -> StepRecord | None:
+        """Find one of its steps.
+
+        Args:
+            name: Such as "drain".
+
+        Returns:
+            Its record, or None if the action has no such step.
+        """
         return next((step for step in self.steps if step.name == name), None)
 
     def done(self, name: str) -> bool:
+        """Say whether one of its steps has been done.
+
+        Args:
+            name: Such as "drain".
+
+        Returns:
+            True if it has finished, and did not fail.
+        """
         step = self.step(name)
         return bool(step and step.finished and not step.failed)
 
     def condition(self, type_: str) -> Condition | None:
+        """Find one of its conditions.
+
+        Args:
+            type_: Such as "SignalSent".
+
+        Returns:
+            The condition, with its `status`, `reason` and `message`, or None.
+        """
         return find_condition(self.conditions, type_)
 
     def __repr__(self) -> str:

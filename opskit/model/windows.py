@@ -45,8 +45,10 @@ def next_opening(windows: Sequence[str], now: datetime) -> datetime | None:
 
 def tidy_windows(windows: str | Iterable[str] | None) -> tuple[str, ...]:
     """Raises `InvalidInput` for one that cannot be read."""
+    if windows is None:
+        return ()
     several = isinstance(windows, Iterable) and not isinstance(windows, str)
-    given = [] if windows is None else list(windows) if several else [windows]
+    given = list(windows) if several else [windows]
     texts = [" ".join(part.split()) for each in given for part in str(each).split(";")]
     if given and not any(texts):
         raise InvalidInput(f"The window is empty. {_EXAMPLE}")

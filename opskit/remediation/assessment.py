@@ -117,7 +117,8 @@ def _read_pods(draft: Draft, steps: Sequence[Step]) -> Iterator[Blocker]:
 def _jobs(cluster: LiveCluster, pods: list[Pod]) -> list[Attempt]:
     known = frameworks(cluster.config.jobs)
     here = {pod.uid for pod in pods}
-    names = {(pod.namespace, found.job) for pod in pods if (found := known.labels_of(pod))}
+    labelled = ((pod, known.labels_of(pod)) for pod in pods)
+    names = {(pod.namespace, labels.job) for pod, labels in labelled if labels}
     return [
         attempt
         for namespace, name in sorted(names)

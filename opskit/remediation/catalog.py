@@ -45,6 +45,9 @@ def _as_spec(loaded: object) -> ActionSpec:
 class Catalog:
     """The kinds of action that a cluster's settings offer: `Catalog(cluster.config)`.
 
+    Args:
+        config: The settings, as `cluster.config` has them.
+
     Attributes:
         specs: By name, each `ActionSpec`.
         problems: Why any of a team's own kinds could not be loaded.

@@ -72,7 +72,7 @@ class Custody:
             gpus_lost=self.gpus_lost,
         )
         ask = f"Someone else has to run `opskit approve {record.id}`. " if self.approval else ""
-        message = ask + (nobody_to_claim(cluster) or _CARRIED) if self.detach else ""
+        message = f"{ask}{nobody_to_claim(cluster) or _CARRIED}" if self.detach else ""
         return replace(record, details=details, message=message)
 
 
@@ -81,8 +81,10 @@ def check_approval_rules(cluster: LiveCluster) -> None:
     if not (kinds := cluster.config.approval.kinds):
         return
     catalog = Catalog(cluster.config)
+    if catalog.problems:  # One of them may be the kind that did not load.
+        return
     try:
-        for kind in () if catalog.problems else kinds:  # It may be the one that did not load.
+        for kind in kinds:
             choose("action", kind, catalog.specs)
     except InvalidInput as error:
         raise InvalidInput(f"In `approval.kinds` of opskit.toml: {error}") from None

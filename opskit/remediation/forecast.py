@@ -66,10 +66,12 @@ def forecast(
     budgets = Budgets(cluster.config, policy, fleet, busy or ())
     jobs = Occupancy(cluster, policy)
     scopes = dict.fromkeys(scope for node in nodes for scope in budgets.scopes(node))
-    in_words = tuple(
-        f"{scope} may have {budgets.allowed(scope)} out and has {len(budgets.out[scope])}"
-        for scope in (scopes if spec.budgeted and busy is not None else ())
-    )
+    in_words: tuple[str, ...] = ()
+    if spec.budgeted and busy is not None:
+        in_words = tuple(
+            f"{scope} may have {budgets.allowed(scope)} out and has {len(budgets.out[scope])}"
+            for scope in scopes
+        )
     waves: list[tuple[str, ...]] = []
     left = {node.name: node for node in nodes}
     queue = Queue(list(left), jobs, budgets)

@@ -17,6 +17,7 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.cost import Cost
 from opskit.remediation.custody import Custody
 from opskit.remediation.engine.blocker import Blocker, refuse
+from opskit.remediation.engine.draft import PodFate
 from opskit.remediation.engine.driver import carry, every_step
 from opskit.remediation.engine.handle import Running
 from opskit.remediation.engine.owned import used
@@ -53,26 +54,42 @@ def plan(
 ) -> "Plan":
     """Work out what an action on one node would do. Nothing is written until the plan is run.
 
+    Print the plan to read it. `plan.run()` then carries it out, unless it has `blockers`.
+
     Args:
-        cluster: From `connect`.
-        kind: cordon, uncordon, drain, migrate, gpu-reset, reboot, terminate, burn-in, or your own.
+        cluster: From `connect`. A read-only one gives a plan that is blocked.
+        kind: "cordon", "uncordon", "drain", "migrate", "gpu-reset", "reboot", "terminate",
+            "burn-in", or a kind of your own.
         node: Its name. To terminate a NodeClaim that has no Node, give the claim's.
         reason: Why, for the journal. A plan cannot be run without one.
-        gpus: For gpu-reset: UUIDs or PCI ids, or "all".
-        route: How the hardware step is done, such as "manual".
-        overrides: The codes of the blockers to lift.
-        drain_timeout: The seconds that evictions may take.
-        reserve: Hold room elsewhere before evicting.
+        gpus: For gpu-reset, which needs it: UUIDs or PCI ids, or "all".
+        route: How the hardware step is done: "csp", "janitor", "karpenter", "job" or "manual".
+            For migrate it is "holds" or "koordinator". By default opskit chooses, and says why.
+        overrides: The codes of the blockers to lift, such as "local-data".
+        drain_timeout: The seconds that evictions may take. By default, `timeouts.drain`.
+        reserve: Whether to reserve room on other nodes, through Koordinator, before evicting.
         jobs: With "wait", the node is cordoned until its jobs have finished, and none is evicted.
         deadline: How long to wait for them: seconds, a timedelta, or text such as "6h".
-        burn_in: A test under `[burn_in]` in the settings, which the node must pass before it is
-            uncordoned.
-        peer: A known good node, to run that test together with.
+        burn_in: The name of a test under `[burn_in]` in the settings. A node must pass it before
+            it is uncordoned.
+        peer: A node that is known to be good, to run that test together with.
         detach: Running the plan then only submits it, and `opskit runner` carries it out.
+        **others: None is taken. `window` and `max_failures` are for `plan_rollout`.
+
+    Returns:
+        A `Plan`, with its `cost`, `pods`, `steps`, `notes` and `blockers`.
 
     Raises:
         InvalidInput: An argument makes no sense, or none for this kind.
         NotFound: There is no such node.
+        ReadOnly: The cluster is a recording.
+
+    Example:
+        >>> plan = opskit.plan(cluster, "drain", "gpu-033", reason="INC-4211")
+        >>> plan.cost
+        'Evicts 1 pod and stops 1 job (research/bert-finetune): work on 32 GPUs in all.'
+        >>> plan.steps
+        ('Take the lock', 'Keep autoscalers off it', 'Cordon', 'Evict pods', 'Release the lock')
     """
     for name in others:
         raise InvalidInput(_why_not_taken(name))
@@ -127,7 +144,20 @@ def propose(cluster: LiveCluster, spec: ActionSpec, name: str, asked: Asked) -> 
 
 
 class Plan:
-    """Bound to one machine and one boot, and good for one run. `plan` makes one."""
+    """What one action would do to one node, as `plan` gives it.
+
+    It is good for one run. It is refused if the node has since been rebooted, replaced or acted
+    on, or has gained a job that would be evicted.
+
+    Attributes:
+        id: The id that its action will have.
+        cluster: The one cluster that it acts on, as `Cluster.name` gives it.
+        kind: What it does, such as "reboot".
+        node: The node's name.
+        route: How its hardware step or its migration is done. Empty if it has neither.
+        route_reason: What that route does, in words.
+        notes: What is worth knowing, and stops nothing.
+    """
 
     def __init__(self, proposal: Proposal, unused: "threading.Lock | None" = None) -> None:
         seen = proposal.seen
@@ -168,41 +198,73 @@ class Plan:
 
     @property
     def pods(self) -> pd.DataFrame:
-        """Each pod on the node, with its fate (blocked, evict, move, wait or stay) and why."""
-        rows = []
-        for fate in self._seen.fates if self._seen.evicts else ():
-            blocked = self._proposal.consent.not_waived(fate.objections)
-            going = "move" if fate.moves else "evict"
-            staying = "wait" if fate.awaited else "stay"
-            rows.append(
-                {
-                    "pod": fate.pod.key,
-                    "fate": staying if fate.stays else "blocked" if blocked else going,
-                    "gpus": fate.pod.gpus,
-                    "why": " ".join(b.message for b in fate.objections) or "; ".join(fate.notes),
-                }
-            )
+        """What would become of each pod on the node. It is empty for a kind that evicts nothing.
+
+        The columns are `pod` (namespace/name), `fate`, `gpus` and `why`. A fate is "blocked",
+        "evict", "move" (once room is reserved for it), "wait" (until it finishes) or "stay".
+        """
+        fates = self._seen.fates if self._seen.evicts else ()
+        rows = [
+            {
+                "pod": fate.pod.key,
+                "fate": self._name_of(fate),
+                "gpus": fate.pod.gpus,
+                "why": " ".join(b.message for b in fate.objections) or "; ".join(fate.notes),
+            }
+            for fate in fates
+        ]
         rows.sort(key=lambda row: _FATES.index(str(row["fate"])))
         return frame(rows, "pod fate gpus why")
 
     @property
     def cost(self) -> str:
-        """The whole jobs and the GPUs that are lost."""
+        """The pods, the whole jobs and the GPUs that are lost, in words."""
         return str(Cost.of(self._proposal.cluster.config, [self._seen]))
 
     def confirmed(self, reason: str, overrides: str | Iterable[str] = ()) -> "Plan":
-        """This same plan, still bound to what it showed, with a reason and overrides added."""
+        """This same plan, still bound to what it showed, with a reason and overrides added.
+
+        Args:
+            reason: Why, for the journal.
+            overrides: The codes of the blockers to lift.
+
+        Returns:
+            A copy. Only one of the two can be run.
+
+        Raises:
+            InvalidInput: There is no such override.
+        """
         return Plan(self._proposal.confirmed(reason, overrides), self._unused)
 
     def run(self, on_change: Callable[[Journal], None] | None = None) -> Journal:
-        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless it succeeded.
+        """Carry it out, and wait for the end. An interrupt cancels it.
 
-        A plan that is detached is only submitted, and its journal is returned as it then stands.
+        Args:
+            on_change: Called with the journal whenever that is stored.
+
+        Returns:
+            The final `Journal`. A detached plan is only submitted, and gives its first.
+
+        Raises:
+            ActionRefused: It is blocked, lacks a reason or is out of date. Nothing was changed.
+            ActionFailed: It began, and did not succeed. The message says how it left the node.
         """
         return self.start(on_change).result()
 
     def start(self, on_change: Callable[[Journal], None] | None = None) -> Running[Journal]:
-        """Check again, take the lock, then go on in the background. Raises `ActionRefused`."""
+        """Check again and take the lock, then go on in the background.
+
+        One that is detached or needs approval takes no lock yet.
+
+        Args:
+            on_change: Called with the journal whenever that is stored, from another thread.
+
+        Returns:
+            A `Running`, to follow it or cancel it.
+
+        Raises:
+            ActionRefused: It is blocked, lacks a reason or is out of date. Nothing was changed.
+        """
         run = self._submit()
         if self._proposal.custody.detach:
             leave_for_another(run.cluster, run.owned)
@@ -210,13 +272,26 @@ class Plan:
         return Running(run.clock, run.owned, lambda: carry(run), run.cancelled, on_change)
 
     def submit(self) -> Journal:
-        """Check again and take the lock, and do no more. Raises `ActionRefused`.
+        """Check again and take the lock, and do no more.
 
         The node stays locked until some process calls `resume` or `abort` with the journal's id.
         One that is detached or needs approval takes no lock yet.
+
+        Returns:
+            Its `Journal`.
+
+        Raises:
+            ActionRefused: It is blocked, lacks a reason or is out of date. Nothing was changed.
         """
         run = self._submit()
         return leave_for_another(run.cluster, run.owned)
+
+    def _name_of(self, fate: PodFate) -> str:
+        if fate.stays:
+            return "wait" if fate.awaited else "stay"
+        if self._proposal.consent.not_waived(fate.objections):
+            return "blocked"
+        return "move" if fate.moves else "evict"
 
     def _submit(self) -> Run:
         proposal = self._proposal

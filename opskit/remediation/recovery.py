@@ -44,12 +44,31 @@ def resume(
     *,
     detach: bool = False,
 ) -> Running[Any]:
-    """Carry on with an action or rollout that was submitted or paused, or whose runner has died.
+    """Carry on with an action or rollout that was submitted or paused, or whose process has died.
 
-    If it has a runner, this first waits out that one's heartbeat, and raises `ActionRefused` if
-    it is alive, or if a guard or its route would stop it after it had evicted pods.
-    `on_change` is called with the record whenever that is stored. With `detach` it is left for
-    `opskit runner`, which must be alive. Otherwise it goes on here, and is no runner's any more.
+    If some process has it, this first waits for a whole `timeouts.lease` to see that it is silent.
+    No signal is ever sent a second time.
+
+    Args:
+        cluster: A writable connection.
+        id: From `actions`.
+        on_change: Called with the record whenever that is stored.
+        detach: Whether to leave it to `opskit runner`. Otherwise it goes on in this process.
+
+    Returns:
+        A `Running`. Its `result()` waits for the end.
+
+    Raises:
+        ActionRefused: It has ended, its process is alive, or a guard would stop it after it had
+            evicted pods. Or it is to be detached, and no runner is alive.
+        InvalidInput: Its journal cannot be read, or has steps that these settings do not know.
+        NotFound: There is no such action.
+        ReadOnly: The connection may not write.
+
+    Example:
+        >>> submitted = opskit.plan(cluster, "uncordon", "gpu-047", reason="a drill").submit()
+        >>> opskit.remediation.resume(cluster, submitted.id).result()
+        uncordon gpu-047: succeeded. Uncordoned.
     """
     cluster = _writable(cluster)
     seen = locate(cluster, id)
@@ -83,9 +102,28 @@ def _to_abort(cluster: LiveCluster) -> takeover.Lookup:
 
 
 def abort(cluster: Cluster, id: str) -> Journal | Rollout:
-    """End an action or rollout and undo what it safely can, whether its runner is alive or dead.
+    """End an open action or rollout, and undo what can safely be undone.
 
-    It returns the final record, whose message says what is left. A damaged record is closed.
+    It works whether its process is alive or dead, and closes a damaged journal too. An eviction
+    or a signal cannot be taken back.
+
+    Args:
+        cluster: A writable connection.
+        id: From `actions`.
+
+    Returns:
+        The final record, whose `message` says what is left.
+
+    Raises:
+        ActionRefused: It has already ended.
+        InvalidInput: A newer opskit wrote it.
+        NotFound: There is no such action.
+        ReadOnly: The connection may not write.
+
+    Example:
+        >>> submitted = opskit.plan(cluster, "cordon", "gpu-047", reason="a drill").submit()
+        >>> print(opskit.remediation.abort(cluster, submitted.id).state)
+        cancelled
     """
     cluster = _writable(cluster)
     lookup = _to_abort(cluster)
@@ -106,9 +144,19 @@ def abort(cluster: Cluster, id: str) -> Journal | Rollout:
 
 
 def pause(cluster: Cluster, id: str) -> None:
-    """Let a rollout finish the nodes that it has begun, and begin no more until it is resumed.
+    """Ask a rollout to finish the nodes that it has begun, and begin no more until it is resumed.
 
-    Nodes that only wait for their jobs are given back, and its taints are removed.
+    This returns at once. Nodes that only wait for their jobs are given back, and its taints go.
+
+    Args:
+        cluster: A writable connection.
+        id: The rollout's, from `actions`.
+
+    Raises:
+        ActionRefused: It has already ended.
+        InvalidInput: It is a single action, which can only be aborted.
+        NotFound: There is no such rollout.
+        ReadOnly: The connection may not write.
     """
     cluster = _writable(cluster)
     if isinstance(find(cluster, id), Journal):
@@ -117,7 +165,17 @@ def pause(cluster: Cluster, id: str) -> None:
 
 
 def runners(cluster: Cluster) -> list[str]:
-    """The names of the `opskit runner` processes that are alive in a live cluster."""
+    """The `opskit runner` processes that are alive.
+
+    Args:
+        cluster: A live cluster.
+
+    Returns:
+        Their names. There are none for a user who may not read the lock namespace.
+
+    Raises:
+        ReadOnly: The cluster is a recording.
+    """
     return sorted(live_runners(live(cluster)))
 
 
@@ -155,9 +213,18 @@ def describe(cluster: Cluster, id: str) -> str:
 
 
 def preview_resume(cluster: Cluster, id: str) -> list[str]:
-    """What to know before `resume`, in sentences: the nodes that are left, and what they cost.
+    """What to know before `resume`. It only reads.
 
-    It only reads. Raises `NotFound` if there is no such action.
+    Args:
+        cluster: A live cluster.
+        id: From `actions`.
+
+    Returns:
+        Sentences that name the cluster, the nodes that are left, their cost and the terms.
+
+    Raises:
+        InvalidInput: Its journal cannot be read, or these settings do not know its kind.
+        NotFound: There is no such action.
     """
     cluster = live(cluster)
     record = find(cluster, id)

@@ -24,14 +24,12 @@ def review(cluster: Cluster, id: str) -> "Review":
         cluster: A live cluster, connected to as the second person.
         id: From `actions`, where its state is "awaiting approval".
 
+    Returns:
+        A `Review`. Print it to read the request, and call its `approve()` to let it begin.
+
     Raises:
         NotFound: There is no such action.
         ActionRefused: It does not await approval.
-
-    Example:
-        request = remediation.review(cluster, "opskit-reboot-0123456789")
-        print(request)
-        request.approve()
     """
     cluster = live(cluster)
     return Review(cluster, _awaiting(cluster, read_record(cluster, locate(cluster, id))))
@@ -41,8 +39,9 @@ def _awaiting(cluster: LiveCluster, record: Journal | Rollout) -> Journal | Roll
     if why := expiry(record, cluster.now()):
         raise ActionRefused(f"{record.id} cannot be approved. {why}")
     if not approval.is_awaited(record) or record.stop_requested_by:
-        by = approval.granted(record)
-        raise ActionRefused(f"{record.id} awaits no approval. {by and f'{by}. '}{record!r}")
+        granted = approval.granted(record)
+        already = f"{granted}. " if granted else ""
+        raise ActionRefused(f"{record.id} awaits no approval. {already}{record!r}")
     return record
 
 
@@ -51,7 +50,7 @@ class Review:
 
     Attributes:
         id: Of the action or the rollout.
-        user: Who asked.
+        user: Who asked, as the API server knows them.
         facts: What would be done, in sentences that are made from the record itself.
         plan: The plan as that person read it when they confirmed it.
         advisory: Whether no admission policy vouches for the two names.
@@ -106,9 +105,10 @@ class Review:
         patiently(cluster, lambda: compare_and_swap(write, cluster.api.clock))
 
     def __repr__(self) -> str:
-        return "\n".join(
-            (*self.facts, *(("", f"As {self.user} saw it:", self.plan) if self.plan else ()))
-        )
+        lines = list(self.facts)
+        if self.plan:
+            lines += ["", f"As {self.user} saw it:", self.plan]
+        return "\n".join(lines)
 
 
 def _facts(cluster: LiveCluster, record: Journal | Rollout) -> list[str]:

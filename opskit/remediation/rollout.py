@@ -69,13 +69,20 @@ def plan_rollout(
     """Plan one action over many nodes, a canary first. Nothing is written until the plan is run.
 
     With any of `jobs`, `deadline`, `window` and `detach`, it waits for nodes that are held up, and
-    begins one whenever there is room. Without them it goes in waves, and pauses.
+    begins one whenever there is room. Without them it goes in waves, and pauses when it is stuck.
 
     Args:
         cluster: From `connect`.
-        kind: As for `plan`. So are the arguments that are not listed here.
-        nodes: Their names, or else
-        selector: a label selector.
+        kind: Such as "reboot". `plan` lists them.
+        nodes: Their names. Give either this or `selector`.
+        selector: A label selector, such as "pool=h100".
+        reason: Why, for the journal. A plan cannot be run without one.
+        gpus: For gpu-reset, where it must be "all".
+        route: How the hardware step is done: "csp", "janitor", "karpenter", "job" or "manual".
+            For migrate it is "holds" or "koordinator". By default opskit chooses, and says why.
+        overrides: The codes of the blockers to lift, such as "local-data".
+        drain_timeout: The seconds that evictions may take. By default, `timeouts.drain`.
+        reserve: Whether to reserve room on other nodes, through Koordinator, before evicting.
         jobs: "wait" cordons a node until its jobs have finished. "evict" evicts whatever runs there
             at its turn. By default only the jobs that the preview shows are evicted.
         deadline: How long a node waits for its jobs, and the rollout for nodes that are held up:
@@ -83,14 +90,24 @@ def plan_rollout(
         max_failures: How many nodes may fail without stopping it.
         window: When nodes may begin, as in "Mon-Fri 22:00-06:00 Europe/Berlin". Or several such.
         accept_reboots: For reboot: a node that someone else reboots counts, once it is verified.
+        burn_in: The name of a test under `[burn_in]` in the settings. A node must pass it before
+            it is uncordoned.
+        peer: A node that is known to be good, to run that test together with.
+        detach: Running the plan then only submits it, and `opskit runner` carries it out.
+
+    Returns:
+        A `RolloutPlan`, with its `nodes`, `cost`, `forecast` and `blockers`.
 
     Raises:
         InvalidInput: An argument makes no sense, or none for this kind.
         NotFound: A node does not exist, or none matches.
+        ReadOnly: The cluster is a recording.
 
     Example:
-        plan = plan_rollout(cluster, "reboot", selector="pool=h100", jobs="wait", detach=True)
-        plan.confirmed("CHG-1187").run()
+        >>> nodes = ["gpu-040", "gpu-041", "gpu-042"]
+        >>> rollout = opskit.plan_rollout(cluster, "reboot", nodes, reason="CHG-1187")
+        >>> rollout.forecast.waves
+        (('gpu-040',), ('gpu-041', 'gpu-042'))
     """
     cluster = live(cluster)
     spec = Catalog(cluster.config).named(kind)
@@ -124,6 +141,9 @@ def plan_retry(cluster: Cluster, id: str, *, detach: bool | None = None) -> "Rol
         cluster: From `connect`.
         id: Of a rollout that has ended.
         detach: As for `plan`. By default, as the earlier one was.
+
+    Returns:
+        A `RolloutPlan`, which has yet to be run.
 
     Raises:
         InvalidInput: It is no rollout, or is still open.
@@ -209,9 +229,20 @@ def _without_the_budget(overrides: str | Iterable[str]) -> tuple[str, ...]:
 
 
 class RolloutPlan:
-    """The nodes are frozen by UID and boot ID. Each is planned afresh when its turn comes.
+    """What one action would do to many nodes, as `plan_rollout` gives it.
 
-    `forecast` has its waves, its budgets and how long it would take.
+    Its nodes are fixed by UID and boot ID. Each is planned afresh when its turn comes.
+
+    Attributes:
+        id: The id that the rollout will have.
+        cluster: The one cluster that it acts on, as `Cluster.name` gives it.
+        forecast: How it would go if the fleet stayed as it is. That has `waves`, the nodes that
+            would be `held_up`, and in words the `budgets`, the `duration` and a `summary`.
+        kind: What it does to each node, such as "reboot".
+        route: How each hardware step or migration is done. Empty if it has neither.
+        route_reason: What that route does, in words.
+        reason: Why it is done, for the journal.
+        detached: Whether running it leaves it to `opskit runner`.
     """
 
     def __init__(
@@ -281,9 +312,11 @@ class RolloutPlan:
 
     @property
     def nodes(self) -> pd.DataFrame:
-        """Each node in its turn, with its own cost and how many `pods` must leave it.
+        """Each node, in the order of their turns.
 
-        `awaited` is how many more are left to finish.
+        The columns are `node`, `turn` ("canary" or "in a wave"), `rack`, the node's `state`, its
+        own `cost` in words, how many `pods` must leave it, and how many more are `awaited` until
+        they finish.
         """
         canary = self.forecast.waves[0][0] if self.forecast.waves else ""
         rows = [
@@ -301,20 +334,50 @@ class RolloutPlan:
         return frame(rows, "node turn rack state cost pods awaited")
 
     def confirmed(self, reason: str, overrides: Iterable[str] = ()) -> "RolloutPlan":
-        """This same plan, still bound to what it showed, with a reason and overrides added."""
+        """This same plan, still bound to what it showed, with a reason and overrides added.
+
+        Args:
+            reason: Why, for the journal.
+            overrides: The codes of the blockers to lift.
+
+        Returns:
+            A copy. Only one of the two can be run.
+
+        Raises:
+            InvalidInput: There is no such override, or it is "budget".
+        """
         overrides = _without_the_budget(overrides)
         proposals = [each.confirmed(reason, overrides) for each in self._proposals]
         return RolloutPlan(self._cluster, self.id, proposals, self.forecast, self._custody)
 
     def run(self, on_change: Callable[[Rollout], None] | None = None) -> Rollout:
-        """Act and wait. Raises `ActionRefused` or `ActionFailed` unless every node succeeded.
+        """Carry it out, and wait for the end. An interrupt pauses it.
 
-        A plan that is detached is only submitted, and its record is returned as it then stands.
+        Args:
+            on_change: Called with the rollout's record whenever that is stored.
+
+        Returns:
+            The final record, with its `id`, `state` and `message`. A detached plan is only
+            submitted, and gives its first.
+
+        Raises:
+            ActionRefused: It is blocked, lacks a reason or has been run. Nothing was changed.
+            ActionFailed: It paused, or not every node succeeded. `rollout_nodes` says which.
         """
         return self.start(on_change).result()
 
     def start(self, on_change: Callable[[Rollout], None] | None = None) -> Running[Rollout]:
-        """Store it, then go on in the background. Raises `ActionRefused`."""
+        """Store it, then go on in the background.
+
+        Args:
+            on_change: Called with its record whenever that is stored, from another thread.
+
+        Returns:
+            A `Running`, to follow it or pause it.
+
+        Raises:
+            ActionRefused: It is blocked, lacks a reason or has been run. Nothing was changed.
+        """
         what = f"{self.kind} {count(len(self._proposals), 'node')}"
         refuse(what, self.blockers)
         require_a_reason(what, self._proposals[0].options)

@@ -86,6 +86,9 @@ def statuses(
         nodes: Also the actions that have ended on these nodes.
         finished: Also all that have ended. They follow the open ones.
 
+    Returns:
+        A `Status` for each, with its steps.
+
     Raises:
         Unavailable: The journals cannot be read.
     """
@@ -137,6 +140,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
     last = {*record.details.clean_up, UNLOCK}
     waiting = (step.note for step in steps if step.started and not step.finished)
     policy = in_words(record.options.policy, is_rollout, cluster.now())
+    approved = granted(record)
     return Status(
         id=record.id,
         kind=record.kind,
@@ -157,7 +161,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         clean_up=tuple(step for step in steps if step.name in last),
         detached=record.details.handover is not None,
         jobs=str(record.options.policy.jobs),
-        terms=(*policy, *(f"{each}." for each in [granted(record)] if each)),
+        terms=(*policy, f"{approved}.") if approved else tuple(policy),
         log=record.details.burn_in.log if record.details.burn_in else "",
     )
 

@@ -68,8 +68,7 @@ def _submit_one(
     if unseen and options.policy.jobs is not Jobs.EVICT:
         raise ActionRefused(
             f"{name_list(unseen)} arrived on {target.name} after the rollout was planned. "
-            "Wait for "
-            "that to end, or plan another rollout that waits for jobs or evicts them."
+            "Wait for that to end, or plan another rollout that waits for jobs or evicts them."
         )
     if why := why_unapproved(cluster, rollout, spec, Cost.of(cluster.config, [seen]).gpus):
         raise ActionRefused(f"{target.name}: {why}")

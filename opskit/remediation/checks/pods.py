@@ -17,13 +17,13 @@ _SLURM_BUSY = ("SlurmNodeStateAllocated", "SlurmNodeStateMixed", "SlurmNodeState
 
 def read_fates(api: Api, pods: Iterable[Pod], one_by_one: bool = False) -> list[PodFate]:
     pods = sorted(pods, key=lambda pod: pod.key)
-    staying = {pod.uid: why for pod in pods if (why := _why_it_stays(api, pod))}
-    namespaces = {pod.namespace for pod in pods if pod.uid not in staying}
+    why_it_stays = {pod.uid: _why_it_stays(api, pod) for pod in pods}
+    going = [pod for pod in pods if not why_it_stays[pod.uid]]
+    namespaces = {pod.namespace for pod in going}
     pdbs = [pdb for namespace in sorted(namespaces) for pdb in api.all(PDBS, namespace)]
-    going = [pod for pod in pods if pod.uid not in staying]
     batches = [[pod] for pod in going] if one_by_one else [going]
     leaving = {fate.pod.uid: fate for batch in batches for fate in _fates_of_leaving(batch, pdbs)}
-    return [leaving.get(pod.uid) or PodFate(pod, True, (staying[pod.uid],)) for pod in pods]
+    return [leaving.get(pod.uid) or PodFate(pod, True, (why_it_stays[pod.uid],)) for pod in pods]
 
 
 def _why_it_stays(api: Api, pod: Pod) -> str:
@@ -48,11 +48,11 @@ def _fates_of_leaving(leaving: Sequence[Pod], pdbs: Sequence[DisruptionBudget]) 
         for pod in leaving
         if pod.phase != "Pending" and not pod.terminating
     }
-    spending = Counter(
-        found[0].uid
-        for pod in leaving
-        if len(found := covering.get(pod.uid, [])) == 1 and not _leaves_free(pod, found[0])
-    )
+    spending = Counter[str]()
+    for pod in leaving:
+        found = covering.get(pod.uid, [])
+        if len(found) == 1 and not _leaves_free(pod, found[0]):
+            spending[found[0].uid] += 1
     fates = []
     for pod in leaving:
         notes, objections = _kubectl_filters(pod)

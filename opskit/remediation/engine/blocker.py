@@ -66,11 +66,13 @@ OVERRIDES: dict[str, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Blocker:
-    """A reason not to start.
+    """A reason why a plan cannot run.
 
-    `code` names its sort, and `message` gives the cause and the next step. `subject` names what
-    it is about, such as one pod: an override lifts only the subjects that the plan showed. With
-    no subject it is about the whole action, and the code alone lifts it.
+    Attributes:
+        code: Its sort, such as "local-data". Some codes can be given as `overrides`.
+        message: The cause and the next step.
+        subject: What it is about, such as one pod. An override lifts only the subjects that the
+            plan showed. With no subject it is about the whole action.
     """
 
     code: str
@@ -104,7 +106,11 @@ class FinalBlocker(Blocker):
 
 @dataclass(frozen=True, slots=True)
 class Note:
-    """Something that a plan shows, and that stops nothing."""
+    """Something that a plan shows, and that stops nothing.
+
+    Attributes:
+        text: A sentence or two.
+    """
 
     text: str
 

@@ -106,7 +106,9 @@ class Budgets:
 
     def repaired(self, node: Node) -> None:
         """It is back, unless someone else's cordon or action keeps it out."""
-        for scope in () if node.cordoned or self._is_busy(node) else self.scopes(node):
+        if node.cordoned or self._is_busy(node):
+            return
+        for scope in self.scopes(node):
             self.out[scope].discard(node.name)
 
     def removed(self, node: Node) -> None:
@@ -133,8 +135,7 @@ class Budgets:
                     Code.BUDGET,
                     f"The budget of {scope} is {self.allowed(scope)} out of service, and "
                     f"{len(out)} already are ({name_list(out) or 'none'}). "
-                    "Wait for them, or repair or "
-                    "uncordon them.",
+                    "Wait for them, or repair or uncordon them.",
                 )
 
     def _room(self, scope: str, node: Node, once_back: Collection[str] = ()) -> int:

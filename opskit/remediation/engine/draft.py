@@ -56,7 +56,12 @@ class PodFate:
 
 @dataclass
 class Draft:
-    """What a check is given: the `cluster`, and the `node` as it was just read."""
+    """What a check is given while a plan is being made. A check must write nothing.
+
+    Attributes:
+        cluster: The connection, for reading.
+        node: The node, as it was just read.
+    """
 
     cluster: LiveCluster
     node: Node

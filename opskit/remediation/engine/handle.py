@@ -67,20 +67,38 @@ class Running(Generic[S]):
         return self._result.done()
 
     def cancel(self) -> None:
-        """Stop at the next safe point and undo what can be undone. A rollout pauses.
+        """Stop at the next safe point, and undo what can be undone. A rollout pauses.
 
-        Raises `ActionRefused` for work that was detached, which only `abort` can stop.
+        This returns at once. Call `wait` for the end.
+
+        Raises:
+            ActionRefused: The work was detached, so only `abort` can stop it.
         """
         if self._is_detached:
             raise ActionRefused(f"This process does not run it. Abort {self.record.id} instead.")
         self._cancelled.set()
 
     def wait(self, timeout: float | None = None) -> S:
-        """The final record, whatever its state. Raises only if the work was left unfinished."""
+        """Wait until this process has stopped working on it.
+
+        Args:
+            timeout: In seconds. By default there is none.
+
+        Returns:
+            The final record, whatever its state.
+
+        Raises:
+            OpskitError: It was interrupted or taken over, and is unfinished.
+            TimeoutError: It is still going on.
+        """
         return self._result.result(timeout)
 
     def result(self) -> S:
-        """Wait, and raise `ActionFailed` unless it succeeded. An interrupt cancels, then waits."""
+        """Wait, and return the final record of a success. An interrupt cancels, and then waits.
+
+        Raises:
+            ActionFailed: It ended in any other state.
+        """
         try:
             record = self.wait()
         except KeyboardInterrupt:

@@ -33,12 +33,16 @@ class Presence(Record, frozen=True):
 
 def live_runners(cluster: LiveCluster) -> dict[str, Presence]:
     """By name."""
-    found = {}
-    with contextlib.suppress(Forbidden):  # A plan names the missing right.
+    try:
         stored = cluster.api.get(CONFIG_MAPS, RUNNERS, cluster.lock_namespace)
-        for name, text in stored.data.items() if stored else ():
-            with contextlib.suppress(msgspec.DecodeError):
-                found[name] = msgspec.json.decode(text, type=Presence)
+    except Forbidden:  # A plan names the missing right.
+        return {}
+    if stored is None:
+        return {}
+    found = {}
+    for name, text in stored.data.items():
+        with contextlib.suppress(msgspec.DecodeError):
+            found[name] = msgspec.json.decode(text, type=Presence)
     return {name: each for name, each in found.items() if each.until > cluster.now()}
 
 

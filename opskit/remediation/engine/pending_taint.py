@@ -30,15 +30,16 @@ class Steering:
         self._api = cluster.api.fenced(owned.fence, lambda: None)
         self._key = taint_of(owned.record.id)
         steers = owned.record.options.policy.jobs is not Jobs.SHOWN
-        self._known: dict[str, bool | None] = dict.fromkeys(
-            target.name for target in (owned.record.nodes if steers else ())
-        )
+        names = [target.name for target in owned.record.nodes] if steers else []
+        self._known: dict[str, bool | None] = dict.fromkeys(names)
         """By name, whether it has the taint. An earlier runner may have left one on any."""
         self._last = ""
 
     def away_from(self, targets: Iterable[PlannedNode], until: Callable[[], object]) -> None:
         """It is only a preference, so a refusal stops nothing."""
-        for name in (each.name for each in targets if self._known.get(each.name, True) is not True):
+        for name in (target.name for target in targets):
+            if name not in self._known or self._known[name] is True:
+                continue
             if until():
                 return
             self._last = name
@@ -46,9 +47,9 @@ class Steering:
             self._known[name] = True
 
     def back_to(self, targets: Iterable[PlannedNode]) -> None:
-        for name in (
-            each.name for each in targets if self._known.get(each.name, False) is not False
-        ):
+        for name in (target.name for target in targets):
+            if name not in self._known or self._known[name] is False:
+                continue
             if self._set(name, False):
                 self._known[name] = False
 

@@ -68,7 +68,8 @@ class RolloutDriver:
             lambda: self._is_admitted,
         )
         self._wake = threading.Event()
-        self._is_letting_go = self._is_admitted = False
+        self._is_letting_go = False
+        self._is_admitted = False
         self._next_opening: datetime | None = None
         self._has_looked_again = False
         """At every node that is held up, since an action last ended."""
@@ -263,8 +264,9 @@ class RolloutDriver:
         tally = self._tally
         budgets = self._budgets()
         for target in self._underway.due():
-            node = budgets and budgets.node(target.name)
-            if full := budgets and node and next(budgets.objections(node), None):
+            node = budgets.node(target.name) if budgets else None
+            full = next(budgets.objections(node), None) if budgets and node else None
+            if full:
                 tally.hold_up(target, full.message)
         return next(reversed(tally.held_up.values()), "")
 
@@ -290,7 +292,9 @@ class RolloutDriver:
         if not waiting and (busy := self._waiting_for_jobs()):
             waiting = f"Waiting for the jobs on {name_list(busy)}."
         message = f"{self._tally.count(Stage.DONE):,} of {was.size:,} done{now}. {waiting}".strip()
-        progress = {_IDLE: idle} if idle else {} if names else was.details.progress
+        progress = {} if names else was.details.progress
+        if idle:
+            progress = {_IDLE: idle}
         record = self._tally.applied_to(was)
         details = replace(record.details, progress=progress)
         if (message, record.done, details) != (was.message, was.done, was.details):

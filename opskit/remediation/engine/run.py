@@ -48,9 +48,12 @@ class Recipe(NamedTuple):
 
 
 class Run:
-    """What a step is given: its `journal` as it stands, and the `cluster`, for reading.
+    """What a step is given.
 
-    Write through `edit_node`, which first makes sure that this process still holds the action.
+    Write through `edit_node`, which first makes sure that the action is still this process's.
+
+    Attributes:
+        cluster: The connection, for reading.
     """
 
     def __init__(
@@ -115,9 +118,14 @@ class Run:
         return node
 
     def edit_node(self, change: Callable[[Node], Json | None]) -> bool:
-        """Apply the merge patch that `change` returns for the node, and say if there was one.
+        """Change the node, unless it has been deleted or replaced.
 
-        `change` returns None to leave it. It is called again if the node changes in between.
+        Args:
+            change: Is given the node, and returns a JSON merge patch, or None to leave it. It is
+                called again if the node changes in between.
+
+        Returns:
+            Whether there was a patch.
         """
 
         def swap() -> bool:
@@ -130,7 +138,11 @@ class Run:
         return compare_and_swap(swap, self.clock)
 
     def remark(self, sentence: str) -> None:
-        """Add a sentence to the action's last message, whatever the outcome."""
+        """Add to the action's last message, whatever the outcome.
+
+        Args:
+            sentence: It appears once, however often it is given.
+        """
         remarks = dict.fromkeys((*self.journal.details.remarks, sentence))
         self.amend_details(remarks=tuple(remarks))
 

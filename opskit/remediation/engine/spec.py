@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 LOCK = "lock"
 UNLOCK = "unlock"
 """The names of the steps that the engine puts around every action."""
-APPROVAL, RECHECK = GATES = "approval", "recheck"
+APPROVAL = "approval"
+RECHECK = "recheck"
+GATES = (APPROVAL, RECHECK)
 """And of those that may come before the lock. The first release stops at a name that is new."""
 BURN_IN = "burn-in"
 _NAME = re.compile(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?")
@@ -29,7 +31,11 @@ _NAME = re.compile(r"[a-z]([a-z0-9-]{0,28}[a-z0-9])?")
 
 @dataclass(frozen=True)
 class Done:
-    """A step's answer when it has nothing more to do. `note` goes in the journal."""
+    """A step's answer when it has nothing more to do.
+
+    Attributes:
+        note: What it found or did, for the journal.
+    """
 
     note: str = ""
 
@@ -38,8 +44,10 @@ class Done:
 class Wait:
     """A step's answer when it wants to be called again after `timeouts.poll`.
 
-    `why` is shown meanwhile. `timeout` is in seconds from the step's stored start, so a resume
-    does not renew it. Past it the action fails.
+    Attributes:
+        why: What it waits for, which is shown meanwhile.
+        timeout: The seconds after which the action fails. They count from the step's stored start,
+            so a resume does not renew them.
     """
 
     why: str
@@ -52,10 +60,17 @@ class Wait:
 
 
 class Stop(Exception):
-    """Raised by a step, to end the action with this message. Clean-up steps still run.
+    """Raised by a step, to end the action. The `undo` of each step still runs.
 
-    `state` is "failed", "blocked", "refused" or "cancelled". The action's own cordon is lifted
-    after the last two, unless `keep_cordon` says otherwise.
+    Args:
+        message: What went wrong and what to do next, for the action's last message.
+
+    Attributes:
+        state: How it ends: "failed", "blocked", "refused" or "cancelled".
+        keep_cordon: Whether the action's own cordon stays. By default it does after the first two.
+
+    Raises:
+        InvalidInput: The state is one that no step can stop with, such as "succeeded".
     """
 
     def __init__(
@@ -73,10 +88,14 @@ class Stop(Exception):
 class Step:
     """One step of an action.
 
-    `do` looks, acts if that is needed, and returns `Done` or `Wait`. It must be safe to repeat:
-    it is called again after a `Wait`, an outage or a crash. `name` is stored in journals, so keep
-    it, and `title` is shown. `check` adds a `Blocker` or `Note` to the plan. `undo` is a step that
-    runs at the end, whatever the outcome, and even if this one never began.
+    Attributes:
+        name: What journals know it by, so keep it from one version to the next.
+        title: What people are shown.
+        do: Is given a `Run`. It looks, acts if that is needed, and returns `Done` or `Wait`. It
+            must be safe to repeat, since it is called again after a `Wait`, an outage or a crash.
+        check: Is given a `Draft` while the plan is made, and yields each `Blocker` and `Note`.
+        undo: A step that runs at the end, whatever the outcome, and even if this one never began.
+        proves: Whether its note is a part of a success's message.
     """
 
     name: str
@@ -88,7 +107,6 @@ class Step:
     when: Callable[[Draft], bool] | None = None
     """Whether a plan has it at all."""
     proves: bool = False
-    """Its note is part of a success's message."""
     fates: Callable[[Draft], list[PodFate]] | None = None
     """For a step that evicts. The first of them in a plan decides for every pod."""
     reserves: bool = False
@@ -144,12 +162,28 @@ NODE = Subject(lambda api, name: api.get(NODES, name))
 
 @dataclass(frozen=True)
 class ActionSpec:
-    """A kind of action.
+    """A kind of action. Name yours under `actions` in opskit.toml.
 
-    `name` is what `plan` and `opskit act` are given, and `label` is on its button. `steps` run in
-    order. The lock, the journal, the budgets and the guards come with every kind. `checks` add to
-    its plan. `summary` begins the message of a success. A `repair` gives the node back to service
-    when it succeeds; any other kind keeps its cordon.
+    The plan, the button, the lock, the journal, the budgets and the guards come with every kind.
+
+    Attributes:
+        name: What `plan` and `opskit act` are given: up to 30 small letters, digits and hyphens.
+        label: The text of its button.
+        steps: Each `Step`, in the order in which they run.
+        checks: Functions that are given a `Draft`, and yield each `Blocker` and `Note` of its plan.
+        summary: The first words of a success's message.
+        repair: Whether a success gives the node back to service. Otherwise its cordon stays.
+
+    Raises:
+        InvalidInput: The name cannot be used, or two steps have one name.
+
+    Example:
+        >>> from opskit.remediation import CORDON, PROTECT, ActionSpec, Done, Step
+        >>> def label_it(run):
+        ...     run.edit_node(lambda node: {"metadata": {"labels": {"example.com/rma": "open"}}})
+        ...     return Done()
+        >>> steps = (PROTECT, CORDON, Step("label", "Label it for the vendor", label_it))
+        >>> SET_ASIDE = ActionSpec("set-aside", "Set aside", steps)
     """
 
     name: str

@@ -86,6 +86,6 @@ def _fitting(
     """A name that is no node's needs no room. Its turn shows what has become of it."""
     if budgets is None:
         return names
-    nodes = {name: node for name in names if (node := budgets.node(name))}
+    nodes = {node.name: node for node in filter(None, map(budgets.node, names))}
     fit = {node.name for node in budgets.fitting(nodes.values(), once_back)}
     return [name for name in names if name in fit or name not in nodes]

@@ -39,5 +39,15 @@ class _Metrics(Collector):
 
 
 def action_metrics(cluster: Cluster) -> Collector:
-    """A Prometheus collector of action counts and time to repair."""
+    """A Prometheus collector that counts the journals each time it is scraped.
+
+    Making it raises nothing. A scrape raises what `actions` does.
+
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A collector for a `prometheus_client` registry. It gives `opskit_actions` by kind and
+        state, and `opskit_time_to_repair_seconds` by kind.
+    """
     return _Metrics(cluster)

@@ -26,12 +26,25 @@ _WAITING_FOR_JOBS = "waiting for jobs"
 
 
 def rollout_nodes(cluster: Cluster, id: str, *, fresh: bool = True) -> pd.DataFrame:
-    """Each node of a rollout: its `state`, `why`, when it `started` and `finished`, and its action.
+    """How far each node of a rollout has come.
 
-    A node whose turn is to come is "waiting", or "held up" if it is to be tried again. One that
-    will have no turn is "skipped" or, if the rollout stopped before it, "not begun". One that is
-    cordoned until its jobs end is "waiting for jobs". `action` is the last of its `tries`.
-    Without `fresh`, it is read from the connection's watch and costs no request.
+    Args:
+        cluster: A live cluster or a recording.
+        id: The rollout's, from `actions`.
+        fresh: Whether to ask the server. Otherwise it is read from the connection's watch.
+
+    Returns:
+        A row for each `node`, with these other columns.
+
+        - `state`: "waiting" for its turn, "held up" until it is tried again, "waiting for jobs",
+          "skipped", "not begun" if the rollout ended first, or else the state of its action.
+        - `why`: What it waits for, or how it ended.
+        - `started`, `finished`, `seconds`: The times of its last try.
+        - `action`, `tries`: The id of that try, and how many it has had.
+
+    Raises:
+        NotFound: There is no such rollout.
+        Unavailable: The journals cannot be read.
     """
     found = cluster.require(record_kind(Rollout), cluster.lock_namespace, fresh=fresh).all()
     rollouts = {config_map.name: config_map for config_map in found}

@@ -19,7 +19,23 @@ _TIME_TO_SUBMIT = timedelta(hours=1)
 
 
 def prune(cluster: Cluster, older_than: timedelta, *, dry_run: bool = False) -> list[str]:
-    """Delete the records that finished longer ago than this, and return their ids."""
+    """Delete the journals of actions and rollouts that ended long ago.
+
+    Those that an open rollout still needs are kept. Verdicts and repeat offenders read journals,
+    so they forget the repairs that are pruned.
+
+    Args:
+        cluster: A live cluster.
+        older_than: How long ago they must have ended.
+        dry_run: Whether only to say what would be deleted.
+
+    Returns:
+        Their ids.
+
+    Raises:
+        InvalidInput: The age is no timedelta, or is negative.
+        ReadOnly: The connection may not write.
+    """
     if not isinstance(older_than, timedelta):
         raise InvalidInput(f"Give the age as a timedelta, such as timedelta(days={older_than!r}).")
     if older_than < timedelta(0):

@@ -24,10 +24,35 @@ _COLUMNS = (
 
 
 def actions(cluster: Cluster) -> pd.DataFrame:
-    """Actions and rollouts, open ones first.
+    """Every action and rollout on record, the open ones first and then the latest.
 
-    "stalled" means that the runner seems to have died, "submitted" that none has begun, and
-    "expired" that none did in time. `rollout` is the id of the one that an action is a part of.
+    Args:
+        cluster: A live cluster or a recording.
+
+    Returns:
+        A table with these columns.
+
+        - `id`: What `resume` and `abort` take.
+        - `kind`, `node`: What it does, and where. A rollout has its number of nodes.
+        - `state`: While it is open, "running", "awaiting approval", "paused", "submitted" (nobody
+          has begun it), "stalled" (whoever ran it seems to have died) or "expired" (no runner
+          came in time). Afterwards "succeeded", "failed", "blocked", "cancelled", "refused",
+          "unconfirmed" or "incomplete". A journal that cannot be read is "unreadable".
+        - `step`: The step that is under way.
+        - `user`, `reason`: Who confirmed it, and why.
+        - `started`, `finished`, `seconds`: When, and how long it took.
+        - `route`, `overrides`: As its plan had them.
+        - `message`: How it ended, or what it waits for.
+        - `rollout`: The id of the rollout that it is a part of.
+        - `unverified_user`: The JupyterHub user behind `user`. Nothing vouches for this name.
+
+    Raises:
+        Unavailable: The journals cannot be read.
+
+    Example:
+        >>> table = opskit.actions(cluster)
+        >>> table.query("state == 'stalled'")["id"].tolist()
+        []
     """
     rows = [
         row_of(cluster, record, config_map)

@@ -76,7 +76,8 @@ def _gone(run: Run) -> Done | Wait:
     if not left:
         proof = "Its claim and its Node are gone" if has_node else "The claim is gone"
         return proved(run, "NodeTerminated", proof)
-    waits = (c for c in (claim.status.conditions if claim else ()) if c.status != "True")
+    conditions = claim.status.conditions if claim else ()
+    waits = (each for each in conditions if each.status != "True")
     said = "; ".join(f"{c.type}: {c.message or c.reason}" for c in waits)
     why = f"Karpenter has not removed {' and '.join(left)}{said and f' ({said})'}"
 
@@ -84,8 +85,8 @@ def _gone(run: Run) -> Done | Wait:
         run.set_condition("NodeTerminated", "False", "Timeout", why)
         raise Stop(
             f"After {duration_text(run.timeouts.terminate)}, {why}. "
-            "It will go on trying, and cannot be "
-            "stopped. Read its log, and leave the finalizers alone."
+            "It will go on trying, and cannot be stopped. "
+            "Read its log, and leave the finalizers alone."
         )
 
     return Wait(f"Waiting: {why}", run.timeouts.terminate, expired=give_up)

@@ -26,10 +26,8 @@ def disarm(cluster: LiveCluster, id: str) -> list[str]:
             api.delete(BATCH_JOBS, job)
             found.append(f"Its burn-in, Job/{name}, is deleted.")
     ours = f"{ACTION}={id}"
-    for plural in [
-        each.plural
-        for each in (MIGRATION_JOBS, RESERVATIONS)
-        if api.serves(each) and api.all(dataclasses.replace(each, label=ours))
-    ]:
-        found.append(f"It has {plural}. `kubectl delete {plural} -l {ours}` removes them.")
+    for moving in filter(api.serves, (MIGRATION_JOBS, RESERVATIONS)):
+        if api.all(dataclasses.replace(moving, label=ours)):
+            plural = moving.plural
+            found.append(f"It has {plural}. `kubectl delete {plural} -l {ours}` removes them.")
     return found

@@ -45,10 +45,11 @@ def move_or_evict(draft: Draft, one_by_one: bool = False) -> list[PodFate]:
 
 
 def move_or_stay(draft: Draft) -> list[PodFate]:
-    return [
-        PodFate(fate.pod, True, (why,), why_no_hold=why) if (why := fate.why_no_hold) else fate
-        for fate in move_or_evict(draft, one_by_one=True)
-    ]
+    def revised(fate: PodFate) -> PodFate:
+        why = fate.why_no_hold
+        return PodFate(fate.pod, True, (why,), why_no_hold=why) if why else fate
+
+    return [revised(fate) for fate in move_or_evict(draft, one_by_one=True)]
 
 
 def about_moving(draft: Draft) -> Iterator[Remark]:

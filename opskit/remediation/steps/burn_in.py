@@ -56,14 +56,15 @@ def _test(run: Run) -> Done | Wait:
     if _state(run).result:
         return _conclude(run, "")
     node = run.node()
-    (ours, theirs) = job_names(run.journal.id)
+    ours, theirs = job_names(run.journal.id)
     still_cordoned(run, node)
     sides = []
     address = ""
     if run.policy.peer:
         if rival := NodeLock(run.api, run.owned, run.policy.peer).acquire():
             return Wait(f"Waiting for its peer. {rival.message}", run.timeouts.jobs)
-        sides.append(peer := _side(run, theirs, _peer(run, node, theirs)))
+        peer = _side(run, theirs, _peer(run, node, theirs))
+        sides.append(peer)
         address = peer.pod.status.pod_ip if peer.pod and peer.pod.phase == "Running" else ""
     if address or not run.policy.peer or ours in _state(run).jobs:
         sides.insert(0, _side(run, ours, node, address))

@@ -169,3 +169,4 @@ CORDON = Step(
     lasts=True,
     invariant=still_cordoned,
 )
+"""The step that cordons the node, and notes who did and why. A repair's success lifts it."""

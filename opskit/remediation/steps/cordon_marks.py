@@ -73,7 +73,14 @@ def quarantined(node: Node) -> bool:
 
 
 def cordoned_by(node: Node) -> str:
-    """Who holds the cordon of a cordoned node, with when and why if that is known."""
+    """Whose cordon a node has.
+
+    Args:
+        node: One that is cordoned, from `cluster.node`.
+
+    Returns:
+        In words: each opskit user with when and why, or else "NVSentinel", or the tool that set it.
+    """
     if quarantined(node):
         return "NVSentinel"
     return ", and by ".join(map(describe, marks_of(node))) or f"someone using {tool_of(node)}"

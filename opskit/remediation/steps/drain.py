@@ -55,8 +55,7 @@ def about_evictions(draft: Draft) -> Iterator[Remark]:
     if any(each.code == Code.WAIT_FOR_PDB for each in objections):
         yield Note(
             f"The deadline for evictions is {duration_text(deadline)}. "
-            "Past it the action ends as blocked, "
-            "and the node stays cordoned."
+            "Past it the action ends as blocked, and the node stays cordoned."
         )
     for fate in draft.leaving:
         yield from fate.objections
@@ -64,8 +63,7 @@ def about_evictions(draft: Draft) -> Iterator[Remark]:
         if grace > max(deadline, USUAL_GRACE):
             yield Note(
                 f"{fate.pod.key} has a grace period of {duration_text(grace)}, and the drain gives "
-                "up after "
-                f"{duration_text(deadline)}. "
+                f"up after {duration_text(deadline)}. "
                 f"If it needs that long, give a drain timeout above {grace}."
             )
 
@@ -135,7 +133,8 @@ def evict(run: Run, fates: Sequence[PodFate]) -> list[str]:
     """Ask once for each. Returns why any of them is not leaving yet."""
     if fates:
         evictions.intend(run, (fate.pod for fate in fates))
-    return [why for fate in fates if (why := _ask(run, fate))]
+    answers = [_ask(run, fate) for fate in fates]
+    return [why for why in answers if why]
 
 
 def _ask(run: Run, fate: PodFate) -> str:
@@ -196,8 +195,7 @@ def _drain(run: Run, may_be_unconfirmed: bool) -> Done | Wait:
     gone = run.journal.evicted.keys() - {fate.pod.uid for fate in leaving}
     message = (
         f"Blocked after {duration_text(seconds)}: {len(gone)} evicted, {len(leaving)} left. "
-        f"{status}. "
-        "Plan again once they can leave, or uncordon the node."
+        f"{status}. Plan again once they can leave, or uncordon the node."
     )
     return Wait(status, seconds, expired=Stop(message, State.BLOCKED))
 
@@ -224,5 +222,6 @@ def _step(may_be_unconfirmed: bool) -> Step:
 
 
 DRAIN = _step(may_be_unconfirmed=False)
+"""The step that evicts the node's pods, within their PodDisruptionBudgets. It follows `CORDON`."""
 DRAIN_BEFORE_POWER_OFF = _step(may_be_unconfirmed=True)
 """Cutting the power ends whatever still runs, so a dead kubelet can be overridden."""

@@ -182,3 +182,4 @@ def _what_is_expected(draft: Draft) -> Iterator[Note]:
 SOAK = Step(
     "soak", "Check that the fault has cleared", _soak, check=_what_is_expected, harmless=True
 )
+"""The step that waits until the node is Ready with its GPUs, and stays free of faults."""

@@ -79,3 +79,4 @@ PROTECT = Step(
     harmless=True,
     lasts=True,
 )
+"""The step that keeps autoscalers off the node while opskit's cordon stays. It goes first."""

@@ -35,10 +35,18 @@ _CONDITIONS = {
 def signal_step(title: str, send: Callable[[Run], str], *, check: Check | None = None) -> Step:
     """A step for something that must not happen twice, such as a call to a BMC.
 
-    Every guard is checked again, the intent is stored, and then `send` is called once, whatever
-    crashes. It returns a request id or "". It raises `ActionRefused` if it is sure that nothing
-    happened. After any other error, or a crash, the action fails with an unknown outcome.
-    An action can have one such step. `check` is as for `Step`.
+    Every guard is checked again, the intent is stored, and then `send` is called at most once,
+    whatever crashes. An action can have one such step.
+
+    Args:
+        title: What people are shown.
+        send: Is given the `Run`, and returns a request id or "". It raises `ActionRefused` if it
+            is sure that nothing happened. After any other error, or a crash, the action fails and
+            says that the outcome is unknown.
+        check: As for `Step`.
+
+    Returns:
+        A `Step`, for the `steps` of an `ActionSpec`.
     """
 
     def once(run: Run) -> Done:

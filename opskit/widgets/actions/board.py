@@ -68,8 +68,8 @@ def what_is_left(cluster: Cluster, nodes: Nodes) -> Iterator[Child]:
         f"{done:,} of {count(len(nodes), 'node')} done. Cut short, and not verified: "
         f"{name_list(cut, 12)}. A signal that was sent to one may still take effect.",
     )
-    known = cluster.read(NODES)
-    if cordoned := [name for name in cut if (node := known.get(name)) and node.cordoned]:
+    still_there = filter(None, map(cluster.read(NODES).get, cut))
+    if cordoned := [node.name for node in still_there if node.cordoned]:
         advice = " Open each to see how it stands, then uncordon it or repair it again."
         yield h("", h("strong", "Still cordoned: "), node_links(cordoned, 12), ".", advice)
     if unbegun := [each["node"] for each in nodes if each["state"] in _UNHARMED]:

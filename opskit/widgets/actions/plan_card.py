@@ -215,7 +215,7 @@ class PlanCard(Section):
             ".card",
             controls.form(
                 h("p.headline", f"{what} in {self._cluster_name}?"),
-                h(".stack" + ".stale" * (now.plan is None), *now.shown),
+                h(".stack" if now.plan else ".stack.stale", *now.shown),
                 *(() if now.is_starting else self._choices(now.options)),
                 notice(Tone.BAD, now.error),
                 notice(Tone.WARN, outdated),
