@@ -1,6 +1,7 @@
 """A team adds a kind of action in one file, with public names."""
 
 import os
+import subprocess
 import sys
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.faults import Killed, intercept, is_heartbeat
 from tests.support.screen import Screen
 from tests.test_manual import blocks
 
+PAGE = ROOT / "docs" / "own-actions.md"
 OURS = ["our_actions:POWER_CYCLE"]
 BMC = {"example.com/bmc": "true"}
 MARKING = """
@@ -50,7 +52,7 @@ REBOOT = ActionSpec("reboot", "Ours", ())
 @pytest.fixture(autouse=True)
 def calls(tmp_path, monkeypatch):
     """The manual's own file, and a command that notes how it was called."""
-    (example,) = blocks(ROOT / "docs" / "own-actions.md", "python")
+    example, _ = blocks(PAGE, "python")
     (tmp_path / "our_actions.py").write_text(example)
     (tmp_path / "marking.py").write_text(MARKING)
     command = tmp_path / "bmc-power"
@@ -187,3 +189,13 @@ def test_a_kind_that_cannot_be_loaded_stops_no_other(bed, name, said):
 def test_a_bad_declaration_is_refused(name, steps, said):
     with pytest.raises(InvalidInput, match=said):
         ActionSpec(name, "Label", steps)
+
+
+@pytest.mark.soak
+def test_the_manuals_own_tests_pass_in_a_teams_folder(tmp_path):
+    (tmp_path / "opskit.toml").write_text(*blocks(PAGE, "toml"))
+    (tmp_path / "test_our_actions.py").write_text(blocks(PAGE, "python")[1])
+    command = [sys.executable, "-m", *blocks(PAGE, "sh")[-1].split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "3 passed" in done.stdout, done.stdout
+    assert (tmp_path / "calls").read_text() == ""
