@@ -7,7 +7,7 @@ PROTOS := $(shell find protos -name "*.proto")
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo test tiers unit cluster e2e soak lint browser protos notebooks screenshots bench
-.PHONY: evaluate guards test-installs
+.PHONY: evaluate guards reference test-installs test-oldest
 
 setup: .venv/installed
 
@@ -39,6 +39,7 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry opskit
 
 # Failure is not fatal here: without a browser its tests skip loudly, and under CI they fail.
 browser: setup
@@ -52,6 +53,9 @@ protos: setup
 
 notebooks: setup
 	$(BIN)/python -m scripts.refresh
+
+reference: setup
+	$(BIN)/python -m scripts.reference
 
 screenshots: browser
 	$(BIN)/python -m scripts.screenshots

@@ -1,6 +1,7 @@
 """Investigate and repair GPU nodes on Kubernetes.
 
-Names load on first use, so that importing opskit costs nothing.
+Begin with `connect`. Then `investigate` says why a job failed, and `plan` shows what a repair
+would do. Names load on first use, so that importing opskit costs nothing.
 """
 
 import importlib

@@ -3,12 +3,14 @@
 import doctest
 import inspect
 import re
+import shlex
 import tomllib
 
+import msgspec
 import pytest
 
 import opskit
-from opskit.config import Timeouts, load_config
+from opskit.config import Config, load_config
 from opskit.evidence import load_signatures
 from opskit.provider.settings import _Settings
 from opskit.remediation.engine.blocker import OVERRIDES
@@ -16,9 +18,16 @@ from opskit.support.strict import convert
 from opskit.testing import Sandbox
 from opskit.widgets.panel import Panel
 from scripts import docstrings
+from tests.cli.conftest import run  # noqa: F401
+from tests.support import surface
 from tests.support.bed import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings}
 
 
 def blocks(page, language):
@@ -73,6 +82,19 @@ def test_python_examples_print_what_they_say(names, capsys):
     assert len(examples) > 10
 
 
+@pytest.mark.e2e
+def test_commands_print_what_they_say(names, run):  # noqa: F811
+    """A line of `...` stands for any lines."""
+    sessions = [block for page in PAGES for block in blocks(page, "console")]
+    commands = [each for block in sessions for each in re.split(r"^\$ ", block, flags=re.M)[1:]]
+    for command in commands:
+        line, _, expected = command.partition("\n")
+        code, out, error = run(*shlex.split(line)[1:])
+        pattern = re.escape(expected).replace(re.escape("...\n"), ".*").replace(r"\.\.\.", ".*")
+        assert (code, bool(re.fullmatch(pattern, out, re.DOTALL))) == (0, True), (line, out, error)
+    assert commands
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_files_and_links(page, tmp_path):
     path = tmp_path / "example"
@@ -86,8 +108,10 @@ def test_files_and_links(page, tmp_path):
     for block in blocks(page, "yaml"):
         path.write_text(block)
         assert (load_signatures if "signatures:" in block else opskit.load_rules)(path)
-    for link in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
-        assert (page.parent / link).exists(), link
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
 
 
 def test_the_safety_page_names_real_tests():
@@ -97,7 +121,16 @@ def test_the_safety_page_names_real_tests():
     assert [name for name in named if f"def {name}(" not in tests] == []
 
 
-def test_every_public_name_timeout_and_override_is_documented():
-    manual = "".join(page.read_text() for page in PAGES)
-    words = [*opskit.__all__, *Timeouts.__struct_fields__, *OVERRIDES]
-    assert [word for word in words if f"`{word}`" not in manual] == []
+def test_every_setting_and_override_is_in_the_manual():
+    settings = (ROOT / "docs" / "configuration.md").read_text()
+    schema = msgspec.json.schema(Config)
+    keys = set(surface.keys("", schema, schema["$defs"]))
+    last_words = {key.rpartition(".")[2] for key in keys if not key.startswith(".jobs.")}
+    assert [word for word in last_words if not re.search(rf"[`.\[]{word}[`.\]]", settings)] == []
+    actions = "".join(page.read_text() for page in PAGES)
+    assert [code for code in OVERRIDES if f"`{code}`" not in actions] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
