@@ -48,8 +48,10 @@ browser: setup
 	       && apt-get install -y -qq --no-install-recommends chromium fonts-dejavu-core >/dev/null; } \
 	  || $(BIN)/playwright install chromium
 
+# Generated code refuses a protobuf that is older than its generator, so that is an old one too.
 protos: setup
-	$(BIN)/python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. $(PROTOS)
+	$(BIN)/uv run --no-project --isolated --with grpcio-tools==1.76.0 \
+	  python -m grpc_tools.protoc -Iprotos --python_out=. --pyi_out=. $(PROTOS)
 
 notebooks: setup
 	$(BIN)/python -m scripts.refresh
@@ -77,6 +79,9 @@ evaluate: setup
 	$(BIN)/python -m benchmarks.incidents
 	$(BIN)/python -m benchmarks.pace
 	$(if $(TRACE),$(BIN)/python -m benchmarks.offenders $(TRACE))
+
+test-oldest: setup
+	$(BIN)/python -m scripts.oldest
 
 test-installs: browser
 	$(BIN)/python -m scripts.installs

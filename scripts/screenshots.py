@@ -33,6 +33,7 @@ from tests.support.browser import (
 
 IMAGES = Path(__file__).parent.parent / "docs" / "images"
 MANUAL = {"triage", "story", "plan", "verified", "fleet", "hang", "rollout-plan", "rollout-paused"}
+MANUAL |= {"handover", "clusters"}
 
 
 class Camera:
@@ -302,6 +303,48 @@ def nothing_to_show(camera):
         camera.shoot("empty-fleet")
 
 
+def documents(camera):
+    with camera.sandbox.connect() as cluster:
+        opskit.plan(cluster, "cordon", "gpu-054", reason="INC-4190: fails every job").run()
+    with camera.lab.open("03-node-remediation.ipynb") as page:
+        header = page.locator(".opskit").first
+        press(header, "Handover")
+        expect(header).to_contain_text("Saved handover-")
+        camera.shoot("handover", header)
+        view = panel(page, "Node")
+        press(view, "RMA packet")
+        expect(view).to_contain_text("Saved rma-")
+        camera.shoot("rma", view)
+        for name, where in (("handover", header), ("rma", view)):
+            with page.context.expect_page() as opened:
+                where.get_by_role("link", name=f"{name}-").click()
+            if len(sys.argv) > 1:
+                opened.value.screenshot(path=Path(sys.argv[1], f"{name}-page.png"), full_page=True)
+            opened.value.close()
+
+
+def clusters(camera):
+    with camera.lab.open("12-several-clusters.ipynb") as page:
+        camera.shoot("clusters-runbook")
+    down = Bed(camera.sandbox, camera.lab.folder).kubeconfig(
+        cluster={"server": "https://127.0.0.1:1"}
+    )
+    with Sandbox(camera.lab.folder / "second") as second:
+        files = [str(each) for each in (camera.sandbox.kubeconfig, second.kubeconfig, down)]
+        cell = f"import opskit\nopskit.widgets.AllClusters(opskit.connect_all(kubeconfigs={files}))"
+        with camera.own_notebook(cell) as page:
+            view = panel(page, "All clusters")
+            enter(view, "Find", "llama-70b")
+            expect(view).to_contain_text("Not searched")
+            camera.shoot("clusters", view)
+            press(view, "Rank them")
+            expect(view).to_contain_text("attempts counted")
+            camera.shoot("clusters-offenders", heading(view, "Repeat offenders"))
+            view.get_by_role("link", name="research/llama-70b").last.click()
+            expect(page.get_by_text("killed it").first).to_be_visible()
+            camera.shoot("clusters-job")
+
+
 def stale(camera):
     with camera.lab.open("02-fleet-health.ipynb") as page:
         tile(panel(page, "Fleet health"), "gpu-039").click()
@@ -319,8 +362,20 @@ with (
     write_dumps(lab.folder)
     camera = Camera(lab, sandbox, Path(sys.argv[1]) if sys.argv[1:] else None)
     acting = (node, rollout, unattended, addons)
-    everything = (fleet, pace, triage, *acting, elsewhere, nothing_to_show, stale)
-    for scene in everything if sys.argv[1:] else (fleet, pace, triage, rollout):
+    everything = (
+        fleet,
+        pace,
+        clusters,
+        triage,
+        documents,
+        *acting,
+        elsewhere,
+        nothing_to_show,
+        stale,
+    )
+    for scene in (
+        everything if sys.argv[1:] else (fleet, pace, clusters, triage, documents, rollout)
+    ):
         if scene.__name__ in (sys.argv[2:] or [scene.__name__]):
             scene(camera)
     sys.exit("\n".join(lab.problems) or None)

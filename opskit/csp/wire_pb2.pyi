@@ -30,7 +30,7 @@ class IsNodeReadyResponse(_message.Message):
     __slots__ = ("is_ready",)
     IS_READY_FIELD_NUMBER: _ClassVar[int]
     is_ready: bool
-    def __init__(self, is_ready: _Optional[bool] = ...) -> None: ...
+    def __init__(self, is_ready: bool = ...) -> None: ...
 
 class SendTerminateSignalRequest(_message.Message):
     __slots__ = ("node_name",)

@@ -56,7 +56,7 @@ class Select(_message.Message):
     operand: Expr
     field: str
     test_only: bool
-    def __init__(self, operand: _Optional[_Union[Expr, _Mapping]] = ..., field: _Optional[str] = ..., test_only: _Optional[bool] = ...) -> None: ...
+    def __init__(self, operand: _Optional[_Union[Expr, _Mapping]] = ..., field: _Optional[str] = ..., test_only: bool = ...) -> None: ...
 
 class Call(_message.Message):
     __slots__ = ("target", "function", "args")
