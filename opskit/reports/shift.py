@@ -74,6 +74,7 @@ class Handover(Document):
             whether it still `takes_work`.
         changes: Oldest first: `time`, `kind` (fault, job, action or node), its `subject`, and
             `what` happened.
+        changes_in_brief: The same, with one row for the many nodes that did one thing at once.
         gaps: A `Gap` for each thing that could not be read.
     """
 
@@ -108,7 +109,7 @@ class Handover(Document):
         self.cordons = _cordon_table(cordons, self.until)
         self.out_of_service = frame(rows, "node rack state gpus out faults takes_work")
         self.changes = _change_table(happened)
-        self._folded_changes = _change_table(changes.folded(happened))
+        self.changes_in_brief = _change_table(changes.folded(happened))
         self.gaps = tuple(dict.fromkeys(self._gaps))
         sentences = (
             self._about_gpus(sum(map(counts.installed, nodes))),
@@ -219,7 +220,7 @@ class Handover(Document):
                 ),
                 chapter(
                     "What changed",
-                    self._folded_changes,
+                    self.changes_in_brief,
                     {"time": "Time (UTC)", "subject": "Where", "what": "What"},
                     "Nothing is on record.",
                 ),

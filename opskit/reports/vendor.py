@@ -183,7 +183,7 @@ class RmaPacket(Document):
                         "job": "Job",
                         "nodes": "Nodes",
                         "verdict": "Cause",
-                        "blamed": "This machine's fault",
+                        "blamed": "Blamed on it",
                     },
                     "None is on record.",
                 ),
@@ -196,7 +196,7 @@ class RmaPacket(Document):
         yield _LEFT_OUT
         if len(self.gpus) < self._expected_gpus:
             yield f"The UUIDs of only {len(self.gpus)} of its {self._expected_gpus} GPUs are known."
-        yield "Serial numbers are not known here. `nvidia-bug-report.sh` on the machine has them."
+        yield "Serial numbers are not known here. nvidia-bug-report.sh on the machine has them."
         if self.gaps:
             yield "Some records could not be read, so there may be more than is listed."
 

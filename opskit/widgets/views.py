@@ -103,16 +103,20 @@ class AllClusters(Selecting):
     node or a fleet in its own cluster, and the buttons there act on that one alone.
 
     Args:
-        clusters: From `opskit.connect_all`, or an `opskit.Clusters`.
+        clusters: From `opskit.connect_all`, or the connections and recordings themselves.
 
     Raises:
         InvalidInput: `clusters` is something else.
     """
 
-    def __init__(self, clusters: Clusters) -> None:
-        if not isinstance(clusters, Clusters):
-            raise InvalidInput("Give it opskit.connect_all(), or opskit.Clusters([one, other]).")
-        super().__init__(lambda host: ClustersPage(host, clusters))
+    def __init__(self, clusters: Clusters | Cluster | Iterable[Cluster]) -> None:
+        def page(host: Host) -> ClustersPage:
+            if isinstance(clusters, Clusters):
+                return ClustersPage(host, clusters)
+            listed = [clusters] if isinstance(clusters, Cluster) else clusters
+            return ClustersPage(host, Clusters(listed))
+
+        super().__init__(page)
 
 
 class RepeatOffenders(Selecting):

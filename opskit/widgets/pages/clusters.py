@@ -29,7 +29,7 @@ from opskit.widgets.kit.grid import Column, Grid, Row
 from opskit.widgets.kit.links import Place, Target, link
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Slot
-from opskit.widgets.pages.fleet import HEALTH, health_shown
+from opskit.widgets.pages.fleet import HEALTH, STATE, health_shown
 
 _HINT = "A job or a pod, in any cluster; then Enter"
 _MOST_OFFENDERS = 10
@@ -49,10 +49,11 @@ class ClustersPage(Page):
                 "cluster",
                 Column("node", link=self._to_node),
                 HEALTH,
-                "state",
+                STATE,
                 Column("action", "needs"),
                 "findings",
             ),
+            many=False,
             height=8,
             empty="No node has a finding, is down or is cordoned.",
         )
@@ -75,8 +76,11 @@ class ClustersPage(Page):
         missing = nodes.attrs["missing"]
         nodes[HEALTH.name] = health_shown(nodes)
         rows = [self._summary(name, nodes) for name in nodes.attrs["answered"]]
-        rows += ((name, chip("no answer", Tone.BAD), "", "") for name in missing)
-        overview = [listing(("Cluster", "Health", "Nodes", "GPUs"), rows), *_gaps(gaps, missing)]
+        rows += ((name, "", "", row(chip("no answer", Tone.BAD))) for name in missing)
+        overview = [
+            listing(("Cluster", "Nodes", "GPUs", "Health, by its monitors"), rows),
+            *_gaps(gaps, missing),
+        ]
         unwell = nodes[(nodes["health"] != "healthy") | (nodes["state"] != "Ready")]
         order = unwell["health"].map(lambda health: worst_first(tone_of(health)))
         with SCREEN:
@@ -91,7 +95,7 @@ class ClustersPage(Page):
         worst = sorted(counts, key=lambda health: worst_first(tones[health]))
         chips = (chip(f"{counts[health]:,} {health}", tones[health]) for health in worst)
         fleet = link(self._target(Place.FLEET, "", name), name)
-        return fleet, row(*chips), f"{len(own):,}", f"{int(own['gpus'].sum()):,}"
+        return fleet, f"{len(own):,}", f"{int(own['gpus'].sum()):,}", row(*chips)
 
     def _target(self, place: Place, name: str, cluster: str, attempt: int | None = None) -> Target:
         return Target(place, name, attempt, self._clusters.last_reached(cluster))

@@ -60,7 +60,7 @@ def _write_handover(answer: Slot, cluster: Cluster, since: str) -> None:
         except InvalidInput as error:  # The field stays, so that it can be corrected.
             yield problem(error)
             return
-        yield h("p.notice.headline", shift.summary, muted(f" As of {stamp(shift.until)}."))
+        yield h("p", h("strong", shift.summary), muted(f" As of {stamp(shift.until)}."))
         yield saved(shift.report, f"handover-{cluster.name}")
         yield from _draw_handover(shift)
 
@@ -86,7 +86,7 @@ def _draw_handover(shift: Handover) -> Iterator[Child]:
     )
     yield _table(
         "Changes, the latest first",
-        shift.changes.iloc[::-1],
+        shift.changes_in_brief.iloc[::-1],
         {"time": "Time (UTC)", "subject": "Where", "what": "What"},
         is_open=False,
     )

@@ -58,11 +58,12 @@ def _is_unwatched(nodes: pd.DataFrame) -> "pd.Series[bool]":
 
 
 HEALTH = Column("health shown", "health", tone=_health_tone, in_csv="health")
+STATE = Column("state", tone=_state_tone)
 _COLUMNS = (
     node_column(),
     HEALTH,
     "rack",
-    Column("state", tone=_state_tone),
+    STATE,
     Column("in use", "GPUs used"),
     Column("action", "needs"),
     Column("remarks", "findings"),

@@ -11,7 +11,7 @@ from opskit.model.kinds import NODES
 from opskit.support.frames import texts
 from opskit.support.text import count, name_list, stamp, utcnow
 from opskit.widgets.kit.controls import button
-from opskit.widgets.kit.elements import Child, Tone, at_most, chip, h, listing, notice
+from opskit.widgets.kit.elements import Child, Tone, at_most, chip, h, listing, notice, row
 from opskit.widgets.kit.page import Page, mode_chips
 from opskit.widgets.kit.section import Host, Slot
 from opskit.widgets.pages.documents import handover_button
@@ -50,10 +50,13 @@ class HeaderPage(Page):
             "span.live", chip("stale", Tone.BAD) if freshness.stale else chip("live", Tone.GOOD)
         )
         yield h("span.muted.grow.small", f"{cluster.identity} at {cluster.server}")
-        yield button("Save snapshot", partial(save_snapshot, self._answer, cluster, logs=False))
-        yield button("Save with logs", partial(save_snapshot, self._answer, cluster, logs=True))
-        yield handover_button(self._answer, cluster)
-        yield button("Check cache", self._check)
+        yield row(  # Where they do not fit beside the name, they all go under it.
+            button("Save snapshot", partial(save_snapshot, self._answer, cluster, logs=False)),
+            button("Save with logs", partial(save_snapshot, self._answer, cluster, logs=True)),
+            handover_button(self._answer, cluster),
+            button("Check cache", self._check),
+            key="buttons",
+        )
 
     def draw(self) -> Iterator[Child]:
         notes = [notice(Tone.WARN, note) for note in self.cluster.notes]
