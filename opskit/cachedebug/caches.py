@@ -109,14 +109,14 @@ def _place(dump: Dump, pod: Pod) -> None:
         pod.name, pod.namespace, pod.uid, pod.phase, "", pod.metadata.resource_version
     )
     if not pod.node_name:
-        return dump.queue.append(cached)
+        dump.queue.append(cached)
+        return
     node = dump.nodes.setdefault(pod.node_name, CachedNode(pod.node_name, deleted=True))
     node.pods.append(cached)
     containers = () if pod.finished else pod.spec.containers + pod.spec.init_containers
     names = {name for container in containers for name in container.resources.requests}
     asked = Counter({name: _amount(name, str(pod.request(name))) for name in names})
     node.requested = dict(asked + Counter(node.requested))
-    return None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 import os
 import re
+from collections.abc import Sized
+from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 from opskit.cachedebug.dumps import FIELDS, CachedNode, CachedPod, Dump
 from opskit.cachedebug.log_records import Line, lines
@@ -79,6 +82,22 @@ def parse_dump(log: str | bytes | os.PathLike[str]) -> Dump:
     return next((dump for dump in reversed(dumps) if dump.complete), dumps[-1])
 
 
+class _QueueEnd(Enum):
+    """How the end of a dump's queue shows."""
+
+    MARKED = auto()
+    UNMARKED = auto()
+    """In the text of 1.22 and 1.23, only the next record or the end of the log shows it."""
+
+
+class _Announced(NamedTuple):
+    """A count that the dump gives, and the entries that must come to it."""
+
+    title: str
+    number: int
+    entries: Sized
+
+
 class _Parser:
     def __init__(self) -> None:
         self.dumps: list[Dump] = []
@@ -89,20 +108,22 @@ class _Parser:
     def _reset(self) -> None:
         self._node: CachedNode | None = None
         self._into: list[CachedPod] | None = None
-        self._promised: list[tuple[str, int, object]] = []
+        self._announced: list[_Announced] = []
         self._named: list[CachedNode] = []
         self._sections: set[str] = set()
-        self._queue = ""
-        """Empty before the queue's heading; then "open", or "bare" if it has no closing mark."""
+        self._queue: _QueueEnd | None = None
+        """None before the queue's heading."""
 
     def feed(self, line: Line) -> None:
         text = line.text.strip()
         if not line.starts_record and not text.startswith(_NODES + _QUEUE):
-            return self._body(text, line)
-        if self._queue == "bare":
+            self._body(text, line)
+            return
+        if self._queue is _QueueEnd.UNMARKED:
             self._close("")
         if text.lower().removeprefix("warn: ") == "cache mismatch":
-            return self._mismatch(line)
+            self._mismatch(line)
+            return
         if text.startswith(_NODES):
             self._begin(line)
             if line.open_block:
@@ -116,10 +137,9 @@ class _Parser:
                 for part in value.split("\n"):
                     self._body(part.strip(), line)
         self._close_if_whole(line)
-        return None
 
     def finish(self, ended_cleanly: bool) -> None:
-        self._close("" if self._queue == "bare" and ended_cleanly else _NO_QUEUE)
+        self._close("" if self._queue is _QueueEnd.UNMARKED and ended_cleanly else _NO_QUEUE)
 
     def _begin(self, line: Line, damage: str = "") -> Dump:
         self._close(_NO_QUEUE)
@@ -131,7 +151,7 @@ class _Parser:
     def _begin_queue(self, dump: Dump, text: str, line: Line) -> None:
         self._node = None
         self._into = dump.queue
-        self._queue = "bare" if text.startswith(f"{_QUEUE[0]}:") else "open"
+        self._queue = _QueueEnd.UNMARKED if text.startswith(f"{_QUEUE[0]}:") else _QueueEnd.MARKED
         if not text.startswith(_QUEUE[0]):
             dump.source = "godel-binder" if "binder" in text else "godel-scheduler"
         items = (
@@ -146,18 +166,21 @@ class _Parser:
         for key, value in line.values.items():
             if _is_number(str(value)):
                 if key in ("numberOfNodes", "numNodes"):
-                    self._promised.append(("nodes", int(str(value)), self._dump.nodes))
+                    self._announced.append(_Announced("nodes", int(str(value)), self._dump.nodes))
                 elif key in ("numberOfPods", "numPendingPods"):
-                    self._promised.append(("the queue", int(str(value)), self._dump.queue))
+                    self._announced.append(
+                        _Announced("the queue", int(str(value)), self._dump.queue)
+                    )
 
     def _close_if_whole(self, line: Line) -> None:
         if not (self._dump and self._queue and line.sealed):
             return
-        counted = next((n for what, n, _ in self._promised if what == "the queue"), None)
+        queue = self._dump.queue
+        counted = next((each.number for each in self._announced if each.entries is queue), None)
         inline = line.text.startswith(_QUEUE[0]) and (
-            self._queue == "bare" or "pods" in line.values
+            self._queue is _QueueEnd.UNMARKED or "pods" in line.values
         )
-        if inline or counted == len(self._dump.queue):
+        if inline or counted == len(queue):
             self._close("")
 
     def _mismatch(self, line: Line) -> None:
@@ -195,7 +218,7 @@ class _Parser:
             self._keep(node)
         elif section := _SECTION.fullmatch(text):
             self._into = node.pods if section[1] == "Scheduled" else node.nominated
-            self._promised.append((node.name, int(section[2]), self._into))
+            self._announced.append(_Announced(node.name, int(section[2]), self._into))
             self._sections.add(node.name)
             self._keep(node)
 
@@ -209,9 +232,9 @@ class _Parser:
             self._dump.incomplete = self._dump.incomplete or why
 
     def _close(self, damage: str) -> None:
-        for what, number, held in self._promised:
-            if isinstance(held, list | dict) and len(held) != number:
-                self._damage(f"It announces {number} entries for {what}, and has {len(held)}.")
+        for title, number, entries in self._announced:
+            if len(entries) != number:
+                self._damage(f"It announces {number} entries for {title}, and has {len(entries)}.")
         for node in self._named:
             if not (node.name in self._sections and node.requested and node.allocatable):
                 self._damage(f"The entry of {node.name} is cut or garbled.")

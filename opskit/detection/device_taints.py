@@ -64,7 +64,7 @@ def _by_the_driver(spec: ResourceSliceSpec) -> Iterator[DetectionResult]:
         for taint in device.own_taints:
             said = Evidence(f"Device {device.name} has taint {_shown(taint)}", taint.time_added)
             message = f"The DRA driver has tainted {device.name}"
-            yield _judged(spec.node_name, taint, said, message, can_fail=True)
+            yield _as_result(spec.node_name, taint, said, message, can_fail=True)
 
 
 def _indexed(rules: Iterable[DeviceTaintRule]) -> _Rules:
@@ -99,10 +99,10 @@ def _by_rules(spec: ResourceSliceSpec, rules: _Rules) -> Iterator[DetectionResul
         said = Evidence(f"{message} with {_shown(taint)}", since)
         # A rule with no pool is about every machine, and so no finding about this one.
         can_fail = _is_certain(selector) and bool(selector.pool)
-        yield _judged(spec.node_name, taint, said, message, can_fail=can_fail)
+        yield _as_result(spec.node_name, taint, said, message, can_fail=can_fail)
 
 
-def _judged(
+def _as_result(
     node: str, taint: Taint, said: Evidence, message: str, *, can_fail: bool
 ) -> DetectionResult:
     if taint.key == _UNMONITORED:

@@ -53,7 +53,7 @@ def exported(reader: Reader, nodes: Sequence[Node], *, is_all: bool) -> Exported
         result
         for trouble in _standing(found)
         for node in [trouble.series.node]
-        for result in _judged(trouble, _Since(by_node[node], repairs[node], is_whole), now)
+        for result in _as_results(trouble, _Since(by_node[node], repairs[node], is_whole), now)
     ]
     watched = frozenset(each.node for each in reading.of(Signal.WATCHED))
     return Exported(results, watched, reading.gaps)
@@ -86,7 +86,7 @@ def _standing(found: list[Trouble]) -> Iterator[Trouble]:
     return (each for own in latest.values() for each in own.values())
 
 
-def _judged(trouble: Trouble, since: _Since, now: datetime) -> Iterator[DetectionResult]:
+def _as_results(trouble: Trouble, since: _Since, now: datetime) -> Iterator[DetectionResult]:
     if was_replaced(trouble, since.series):
         return
     is_repaired = trouble.seen <= since.repaired

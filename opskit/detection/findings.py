@@ -128,7 +128,7 @@ def findings(
     caught = functools.cache(lambda: list(filter(may_match_a_builtin, nodes)))
     for detector in (*chosen, *also):
         is_builtin = detector in builtin_rules() if type(detector) is BuiltinRule else False
-        result.found += _judge_all(cluster, detector, caught() if is_builtin else nodes)
+        result.found += _apply_to_all(cluster, detector, caught() if is_builtin else nodes)
     if detectors is None:
         for name in CHECKS:
             _run_check(cluster, name, nodes, only, result)
@@ -202,7 +202,7 @@ def _as_detector(given: object) -> Detector:
     return detector
 
 
-def _judge_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> list[Finding]:
+def _apply_to_all(cluster: Reader, detector: Detector, nodes: Iterable[Node]) -> list[Finding]:
     judged: _Judged = {}
     if type(detector) in _OF_THE_NODE_ALONE:
         memory = _memory.setdefault(cluster, {})

@@ -91,7 +91,7 @@ def read_fault(text: str) -> GpuFault:
     entries = _eks_entries(eks[1], eks[2]) if eks else _entries(text)
     # An NVSwitch's SXIDs are not XIDs, though they are numbers too.
     numbered = not re.search("SX[Ii][Dd]", text) and bool(re.search("(?i)xid|ErrorCode:", text))
-    judged = [(entry, *_judge(entry, stated, numbered)) for entry, stated in entries]
+    judged = [(entry, *_read_entry(entry, stated, numbered)) for entry, stated in entries]
     broken = [item for item in judged if item[3]] or judged
     about = " ".join(" ".join(_ENTITY.findall(entry)) or entry for entry, *_ in broken)
     repair = max((r for _, _, r, _ in broken if r), key=REPAIRS.index, default="")
@@ -132,7 +132,7 @@ def _codes(text: str) -> list[int]:
     return [int("".join(groups)) for groups in _XID.findall(text)]
 
 
-def _judge(entry: str, stated: str, numbered: bool) -> tuple[list[int], str, bool]:
+def _read_entry(entry: str, stated: str, numbered: bool) -> tuple[list[int], str, bool]:
     """One entry's XIDs, its repair, and whether it is a hardware failure."""
     xids = _codes(entry) if numbered else []
     listed = [_entry(xid).repair for xid in xids]

@@ -70,7 +70,7 @@ class UnknownConditions:
             sort = sort_of(node)
             for condition in node.status.conditions:
                 if condition.type in types:
-                    self._judge(node, condition, self._spread(sort, condition.type))
+                    self._compare_with_peers(node, condition, self._spread(sort, condition.type))
 
     def _spread(self, sort: Sort, type_: str) -> _Spread:
         if (sort, type_) not in self._spreads:
@@ -84,7 +84,7 @@ class UnknownConditions:
             self._spreads[sort, type_] = _Spread(peers, holders, unusual, among == sort)
         return self._spreads[sort, type_]
 
-    def _judge(self, node: Node, condition: Condition, spread: _Spread) -> None:
+    def _compare_with_peers(self, node: Node, condition: Condition, spread: _Spread) -> None:
         status = _status(condition)
         if status not in spread.unusual or self._is_known(condition):
             return

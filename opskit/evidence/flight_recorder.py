@@ -142,7 +142,7 @@ def _add(dump: RankDump, entry: _Entry) -> None:
         dump.finished[group] = max(dump.finished.get(group, 0), number)
 
 
-def judge_dumps(
+def compare_dumps(
     dumps: dict[int, RankDump], damaged: set[int], life: Lifetime
 ) -> Iterator[Observation | Gap]:
     """A volume keeps the dumps of earlier runs, wherever this one wrote none over them."""

@@ -64,9 +64,9 @@ class Devices:
         self._learn_spellings()
         everywhere = self._hosts.names
         if self._topic is Topic.TROUBLE:
-            span = self._end - self._start
+            length = self._end - self._start
             changed = self._nodes_where(
-                self._metrics(*RISES, *STATES), lambda e, _: e.changed(span)
+                self._metrics(*RISES, *STATES), lambda e, _: e.changed(length)
             )
             return self._points(changed)
         signals = ACTIVITY if self._topic is Topic.ACTIVITY else _SEQUEL
@@ -225,12 +225,12 @@ def _described(metric: _Metric, node: str, labels: spelt.Labels, times: TimeGrid
     )
 
 
-def _shows(span: float, expressions: Expressions, signal: Signal) -> str:
-    """Now, or for an Xid within `span`, since a harmless code may have followed a fatal one."""
+def _shows(length: float, expressions: Expressions, signal: Signal) -> str:
+    """Now, or for an Xid within `length`, since a harmless code may have followed a fatal one."""
     if signal in (Signal.WATCHED, Signal.BOOT):
         return expressions.present()
     if signal is Signal.XID:
-        return expressions.reached(_LAST_APPLICATION_XID, span)
+        return expressions.reached(_LAST_APPLICATION_XID, length)
     if signal is Signal.CLOCK_EVENTS:
         return expressions.above(7)
     return expressions.above(0) if _is_rare(signal) else expressions.rose(_LATELY)

@@ -31,18 +31,18 @@ class LiveMetrics:
         return Reading(*self._session.kept(key, ask_the_store))
 
     def job(self, namespace: str | None, name: str, start: datetime, end: datetime) -> Facts:
-        span = start.timestamp(), end.timestamp()
+        period = start.timestamp(), end.timestamp()
         facts, gaps = self._session.kept(
             (namespace, name, _about(start), _about(end)),
-            lambda: tuple(kube_state.of_job(self._session, namespace, name, *span)),
+            lambda: tuple(kube_state.of_job(self._session, namespace, name, *period)),
         )
         return Facts(facts, gaps)
 
     def ended_jobs(self, start: datetime, end: datetime) -> Facts:
-        span = start.timestamp(), end.timestamp()
+        period = start.timestamp(), end.timestamp()
         facts, gaps = self._session.kept(
-            tuple(each // _LONG_KEPT_SECONDS for each in span),
-            lambda: tuple(kube_state.of_every_job(self._session, *span)),
+            tuple(each // _LONG_KEPT_SECONDS for each in period),
+            lambda: tuple(kube_state.of_every_job(self._session, *period)),
             _LONG_KEPT_SECONDS,
         )
         return Facts(facts, gaps)

@@ -60,9 +60,9 @@ def instant(query: str, time: float) -> Request:
 
 
 def over(query: str, times: TimeGrid) -> Request:
-    span = (("start", f"{times.start:.0f}"), ("end", f"{times.end:.0f}"))
+    period = (("start", f"{times.start:.0f}"), ("end", f"{times.end:.0f}"))
     limits = (("step", f"{times.step:.0f}"), ("limit", str(MOST_SERIES + 1)))
-    return Request("query_range", (("query", query), *span, *limits), Samples)
+    return Request("query_range", (("query", query), *period, *limits), Samples)
 
 
 def label_sets(selectors: Iterable[str], start: float, end: float) -> Request:
@@ -101,27 +101,27 @@ class Expressions:
         inner = either(pattern.format(each) for each in self._selectors)
         return f"{outer} by ({self._by}) ({inner})"
 
-    def _extreme(self, which: str, span: float) -> str:
-        return self._each(which, f"{which}_over_time({{}}[{seconds(span)}])")
+    def _extreme(self, which: str, length: float) -> str:
+        return self._each(which, f"{which}_over_time({{}}[{seconds(length)}])")
 
     def points(self, step: float, nodes: int) -> str:
         if self._signal in ACTIVITY:
             # Averaging all of a long step would read every sample that a large job ever had.
-            span = step if nodes <= _FEW_NODES else min(step, _LONGEST_AVERAGE)
-            return self._each("max", f"avg_over_time({{}}[{seconds(max(span, _SCRAPE))}])")
+            length = step if nodes <= _FEW_NODES else min(step, _LONGEST_AVERAGE)
+            return self._each("max", f"avg_over_time({{}}[{seconds(max(length, _SCRAPE))}])")
         is_bad_when_low = self._signal in (Signal.READY, Signal.LINK_STATE)
         return self._extreme("min" if is_bad_when_low else "max", step)
 
-    def changed(self, span: float) -> str:
+    def changed(self, length: float) -> str:
         """The devices that are worth a closer look."""
-        highest = self._extreme("max", span)
+        highest = self._extreme("max", length)
         if self._signal in (Signal.XID, Signal.REMAP_FAILURE):
             return f"{highest} > 0"
         if self._signal is Signal.CLOCK_EVENTS:
             return f"{highest} >= 8"  # The lower bits are idleness, set clocks and the power cap.
         if self._signal is Signal.BOOT:
-            return f"{highest} > time() - {span:.0f}"
-        return f"{highest} > {self._extreme('min', span)}"
+            return f"{highest} > time() - {length:.0f}"
+        return f"{highest} > {self._extreme('min', length)}"
 
     def present(self) -> str:
         return self._each("max", "{}")
@@ -129,12 +129,12 @@ class Expressions:
     def above(self, level: float) -> str:
         return self._each("max", f"{{}} > {level:g}")
 
-    def reached(self, level: float, span: float) -> str:
-        return f"{self._extreme('max', span)} > {level:g}"
+    def reached(self, level: float, length: float) -> str:
+        return f"{self._extreme('max', length)} > {level:g}"
 
-    def rose(self, span: float) -> str:
+    def rose(self, length: float) -> str:
         """It reads two samples of each series, and so is cheap enough for a whole fleet."""
-        return f"{self.above(0)} > {self._each('max', f'{{}} offset {seconds(span)}')}"
+        return f"{self.above(0)} > {self._each('max', f'{{}} offset {seconds(length)}')}"
 
 
 def _narrowing(signal: Signal) -> list[Matcher]:

@@ -16,21 +16,26 @@ class ReservationOwner(Record, frozen=True):
     label_selector: LabelSelector | None = None
 
     def matches(self, pod: Pod) -> bool:
-        one = self.object
-        boss = self.controller
-        facts = (pod.uid, pod.name, pod.namespace)
-        if one and any(w not in ("", f) for w, f in zip(_names(one), facts, strict=True)):
+        if self.object and not _refers_to(self.object, pod):
             return False
-        owners = {(owner.kind, owner.uid) for owner in pod.metadata.owner_references}
-        if boss and (
-            (boss.kind, boss.uid) not in owners or boss.namespace not in ("", pod.namespace)
-        ):
+        if self.controller and not _owns(self.controller, pod):
             return False
         return self.label_selector is None or self.label_selector.matches(pod.labels)
 
 
-def _names(reference: Reference) -> tuple[str, str, str]:
-    return reference.uid, reference.name, reference.namespace
+def _refers_to(reference: Reference, pod: Pod) -> bool:
+    """A field that the reference leaves empty matches anything."""
+    return (
+        reference.uid in ("", pod.uid)
+        and reference.name in ("", pod.name)
+        and reference.namespace in ("", pod.namespace)
+    )
+
+
+def _owns(controller: Reference, pod: Pod) -> bool:
+    owners = {(owner.kind, owner.uid) for owner in pod.metadata.owner_references}
+    is_in_its_namespace = controller.namespace in ("", pod.namespace)
+    return is_in_its_namespace and (controller.kind, controller.uid) in owners
 
 
 class ReservationSpec(Record, frozen=True):

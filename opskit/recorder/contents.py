@@ -43,7 +43,7 @@ def case_contents(
     coverage = {kind.key: Coverage(missing=_NOT_KEPT) for kind in kinds.RECORDED}
     coverage |= {kind.key: Coverage() for kind in objects}
 
-    def take(kind: Kind[Any], chosen: Callable[[Found[Any]], Iterable[Resource]]) -> None:
+    def include(kind: Kind[Any], chosen: Callable[[Found[Any]], Iterable[Resource]]) -> None:
         try:
             space = reader.lock_namespace if kind is kinds.JOURNALS else None
             found = reader.require(kind, space)
@@ -58,14 +58,16 @@ def case_contents(
         return (each for each in found.all() if each.spec.node_name in names)
 
     machines = {node.provider_id for node in nodes} - {""}
-    take(kinds.NODES, lambda _: nodes)
-    take(kinds.EVENTS, lambda _: _events(reader, attempt, members))
-    take(kinds.JOURNALS, lambda maps: (m for m in maps.all() if _node_of(m) in names))
-    take(kinds.NODE_CLAIMS, lambda claims: (c for c in claims.all() if c.provider_id in machines))
-    take(kinds.NVCRE_JOBS, lambda jobs: (job for job in jobs.all() if job.key == attempt.key))
-    take(kinds.DEVICE_TAINT_RULES, lambda rules: rules.all())
+    include(kinds.NODES, lambda _: nodes)
+    include(kinds.EVENTS, lambda _: _events(reader, attempt, members))
+    include(kinds.JOURNALS, lambda maps: (m for m in maps.all() if _node_of(m) in names))
+    include(
+        kinds.NODE_CLAIMS, lambda claims: (c for c in claims.all() if c.provider_id in machines)
+    )
+    include(kinds.NVCRE_JOBS, lambda jobs: (job for job in jobs.all() if job.key == attempt.key))
+    include(kinds.DEVICE_TAINT_RULES, lambda rules: rules.all())
     for of_a_node in (kinds.RESOURCE_SLICES, *kinds.JANITOR_REQUESTS):
-        take(of_a_node, on_its_nodes)
+        include(of_a_node, on_its_nodes)
     header = SnapshotHeader(
         SNAPSHOT_FORMAT,
         reader.now(),

@@ -57,7 +57,7 @@ class _Use:
     memory: int = 0
     cores: int = 0
 
-    def take(self, memory: int, cores: int) -> None:
+    def allocate(self, memory: int, cores: int) -> None:
         self.slots += 1
         self.memory += memory
         self.cores += cores
@@ -122,7 +122,7 @@ def _uses(node: Node, occupants: Sequence[Pod]) -> list[_Use]:
         for share in (share for pod in occupants for share in shares(pod, sharer)):
             # A MIG slice is named as its card, with its place in brackets.
             if use := uses.get(share.card.partition("[")[0]):
-                use.take(share.memory, share.cores)
+                use.allocate(share.memory, share.cores)
     return list(uses.values())
 
 
@@ -138,7 +138,7 @@ def _place(pod: Pod, ask: _Ask, uses: list[_Use]) -> str:
             found = f"Only {taken} of {ask.cards} cards will do" if taken else "No card will do"
             return f"{found}: one {refusals[0]}" if refusals else found
         emptiest = max(usable, key=lambda use: use.card.memory - use.memory)
-        emptiest.take(ask.memory_of(emptiest.card), ask.cores)
+        emptiest.allocate(ask.memory_of(emptiest.card), ask.cores)
         if emptiest.card.mode != "mig":
             candidates.remove(emptiest)
     return ""

@@ -46,7 +46,7 @@ class Interpreted:
 class _Turns:
     taken = 0
 
-    def take(self) -> None:
+    def count_one(self) -> None:
         self.taken += 1
         if self.taken > MOST_TURNS:
             raise OverBudget
@@ -68,7 +68,7 @@ class _Bounded(Evaluator):
         return _Bounded(ast, self.activation, self._turns)
 
     def evaluate(self, context: Any = None) -> Any:
-        self._turns.take()
+        self._turns.count_one()
         return super().evaluate(context)
 
     def visit_children(self, tree: Any) -> list[Any]:

@@ -100,7 +100,7 @@ class _Files:
         unread = (each.source for each in self.found if isinstance(each, Gap))
         damaged = flight_recorder.ranks_of_the_like(unread, self._dump_names)
         life = Lifetime.of_all(self._attempt, self._window)
-        yield from flight_recorder.judge_dumps(self._dumps, damaged, life)
+        yield from flight_recorder.compare_dumps(self._dumps, damaged, life)
 
     def wants(self, name: str) -> bool:
         return True

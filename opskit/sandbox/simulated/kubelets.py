@@ -26,18 +26,18 @@ class Kubelets:
 
     def _sync(self, pod: Pod, node: Node) -> None:
         if pod.terminating:
-            return self._stop(pod)
+            self._stop(pod)
+            return
         if pod.finished or pod.ready or manifests.SCRIPTED in pod.annotations:
-            return None
+            return
         if ACTION in pod.labels:  # `BurnIns` runs it.
-            return None
+            return
         container = pod.spec.containers[0].name
         status = manifests.running(container=container)
         if container == "gpu-reset":
             self._cloud.reset_gpus(node.name)
             status = manifests.exited(int(INCURABLE in node.annotations), container=container)
         self._loop.api.patch(PODS, pod, {"status": status}, "status")
-        return None
 
     def _stop(self, pod: Pod) -> None:
         """A kubelet says that it stops each container, and reports its exit before the pod goes."""

@@ -115,8 +115,8 @@ class Monitoring:
                 until = pod.exit.finished_at if pod.exit else None
                 usual = Training(pod.gpus, 30, noise=0.01, seed=zlib.crc32(pod.key.encode()))
                 training, ranks = self._script.get(pod.key, (usual, range(pod.gpus)))
-                span = since.timestamp(), until.timestamp() if until else np.inf
-                self._tenants[pod.key] = Tenant(pod.key, pod.node_name, *span, training, ranks)
+                period = since.timestamp(), until.timestamp() if until else np.inf
+                self._tenants[pod.key] = Tenant(pod.key, pod.node_name, *period, training, ranks)
         return [*(each for each in gone if each.key not in self._tenants), *self._tenants.values()]
 
     def _boot(self, node: Node) -> float:

@@ -79,7 +79,8 @@ def _yesterday(now: float) -> Scrapes:
     up = broke + 1800
     near = np.arange(broke - _HOUR, broke + 2400, 30)
     far = np.arange(now - 30 * _HOUR, now - _RECENT, 240)
-    scrapes = Scrapes(times := np.union1d(near, far[(far < near[0]) | (far > near[-1])]))
+    times = np.union1d(near, far[(far < near[0]) | (far > near[-1])])
+    scrapes = Scrapes(times)
     job = f"{_YESTERDAY}-node-0"
     training = Training(32, pauses=[(Pause.SAVE_ON_RANK_0, 16_000, 200)])
     scrapes.job(
