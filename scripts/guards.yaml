@@ -912,6 +912,21 @@
     instead: 'True'
     test: test_anothers_reboot_is_no_canary
 
+  doctor fails on what blocks a plan:
+    file: cli/doctor/rehearsal.py
+    code: if each.code in _OF_THE_SET_UP]
+    instead: if False]
+    test: test_a_flaw_fails_doctor_and_the_action_alike[No reset image]
+  doctor asks for the rights that only a busy node needs:
+    file: cli/doctor/rehearsal.py
+    code: if spec.evicts else []
+    instead: if False else []
+    test: test_a_missing_right_fails_doctor_though_its_sample_is_idle
+  doctor tries a journal and a lock:
+    file: cli/doctor/access.py
+    code: connection.try_journal_and_lock(cluster)
+    instead: pass
+    test: test_a_missing_right_fails_doctor_though_its_sample_is_idle[update configmaps/finalizers-cordon]
 12:
   A failed start is withdrawn:
     file: remediation/engine/submission.py

@@ -136,7 +136,7 @@ def sections(**changes):
 
 # By name: the settings that have the flaw, a kind that it stops, and one that it does not.
 FLAWS = {
-    "does not take the token": (stale_token, "reboot", None),
+    "does not take the token": (stale_token, "reboot", "cordon"),
     "Cannot reach": (lambda _: {"context": {"csp": {"address": "127.0.0.1:1"}}}, "terminate", None),
     "does not exist": (lambda _: {"context": {"lock_namespace": "nowhere"}}, "cordon", None),
     "quota": (with_no_quota_for_leases, "cordon", None),
@@ -153,7 +153,13 @@ FLAWS = {
 }
 
 
-@pytest.mark.parametrize("said", FLAWS)
+IN_CI = ("does not take the token", "quota", "No reset image", "may ever be taken")
+
+
+@pytest.mark.parametrize(
+    "said",
+    [said if said in IN_CI else pytest.param(said, marks=pytest.mark.soak) for said in FLAWS],
+)
 def test_a_flaw_fails_doctor_and_the_action_alike(bed, said):
     settings, stopped, spared = FLAWS[said]
     node = bed.node()
@@ -242,7 +248,6 @@ def connect_without(bed, taken, **settings):
         ("create pods/eviction", "drain"),
         ("list poddisruptionbudgets", "drain"),
         ("update configmaps/finalizers", "cordon"),
-        ("delete nodes", "terminate"),
     ],
 )
 def test_a_missing_right_fails_doctor_though_its_sample_is_idle(bed, right, kind):

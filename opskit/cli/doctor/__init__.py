@@ -55,7 +55,9 @@ def _lines(cluster: Cluster, wanted: rehearsal.Wanted) -> Iterator[Line]:
     yield from settings.for_verdicts(cluster.config)
     yield from settings.for_actions(cluster)
     yield from _or_why_not("add-ons", access.add_ons(cluster))
-    yield access.provider_line(cluster)
+    # Many share the team's settings and not its token. A plan that does need it fails below.
+    does_everything = cluster.writable and not (wanted.kinds or wanted.detach)
+    yield access.provider_line(cluster, is_needed=does_everything)
     # Otherwise every plan would only say the same again.
     if cluster.writable and all(result != FAILED for _, result, _ in basics):
         yield from _or_why_not("act", rehearsal.rehearse(cluster, wanted))

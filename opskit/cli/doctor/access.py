@@ -96,7 +96,7 @@ def add_ons(cluster: LiveCluster) -> Iterator[Line]:
         yield "DeviceTaintRules", WARNING, fix
 
 
-def provider_line(cluster: LiveCluster) -> Line:
+def provider_line(cluster: LiveCluster, is_needed: bool) -> Line:
     def reach() -> str:
         with provider(cluster, cluster.config.timeouts.request) as client:
             client.check()
@@ -104,5 +104,4 @@ def provider_line(cluster: LiveCluster) -> Line:
 
     if not cluster.settings.csp:
         return tried("provider", reach, ABSENT)
-    # Those who only read often share the team's settings, and not its token.
-    return tried("provider", reach, FAILED if cluster.writable else WARNING)
+    return tried("provider", reach, FAILED if is_needed else WARNING)
