@@ -54,18 +54,22 @@ def up(
     janitor: Annotated[
         bool, Option("--janitor", help="Simulate NVSentinel's janitor too.")
     ] = False,
+    settings: Annotated[
+        Path | None, Option(help="Your opskit.toml, for its rules, evidence and actions.")
+    ] = None,
 ) -> None:
     """Start a sandbox in the background, and print the variables that point at it."""
     from opskit.sandbox import folder as background
 
-    background.up(folder := folder.resolve(), janitor)
+    folder = folder.resolve()
+    background.up(folder, janitor, settings)
     kubeconfig, config = (shlex.quote(str(folder / name)) for name in ("kubeconfig", "opskit.toml"))
     say(f"export KUBECONFIG={kubeconfig} OPSKIT_CONFIG={config}")
 
 
 @sandbox.command()
 def down(folder: Folder) -> None:
-    """Stop it."""
+    """Stop the sandbox that keeps its files in that folder."""
     from opskit.sandbox import folder as background
 
     say("Stopped." if background.down(folder) else "It was not running.")

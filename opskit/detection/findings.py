@@ -19,8 +19,7 @@ from opskit.detection.devices import DeviceHealth
 from opskit.detection.escalation import escalate
 from opskit.detection.exporters import CHECK, Exported, exported
 from opskit.detection.monitors import monitored
-from opskit.detection.results import Finding as Finding
-from opskit.detection.results import Findings
+from opskit.detection.results import Finding, Findings
 from opskit.detection.rules import BuiltinRule, Rule, builtin_rules, load_rules, may_match_a_builtin
 from opskit.detection.unknown_conditions import UnknownConditions
 from opskit.errors import InvalidInput, NotCaptured, NotInstalled, OpskitError, Unavailable

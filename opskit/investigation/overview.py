@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import gpus_in_use
 from opskit.detection.device_taints import usable_dra_gpus
-from opskit.detection.findings import Finding, findings
+from opskit.detection.findings import findings
 from opskit.detection.gpu_faults import REPAIRS
+from opskit.detection.results import Finding
 from opskit.errors import Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.device_events import sampled_history, without_repeats

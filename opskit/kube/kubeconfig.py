@@ -49,7 +49,7 @@ class Target:
 
 
 def resolve(kubeconfig: str | os.PathLike[str] | None, context: str | None) -> Target:
-    paths = [Path(kubeconfig).expanduser()] if kubeconfig else _default_paths()
+    paths = [Path(kubeconfig).expanduser()] if kubeconfig else default_paths()
     if not paths:
         if "KUBERNETES_SERVICE_HOST" in os.environ and not context:
             return _in_cluster()
@@ -98,10 +98,14 @@ class _Files:
         return list(dict.fromkeys(name for each in listed for name in each))
 
 
-def _default_paths() -> list[Path]:
+def default_paths() -> list[Path]:
     names = (os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     paths = (Path(name).expanduser() for name in names if name)
     return [path for path in paths if path.is_file()]
+
+
+def context_names(path: Path) -> list[str]:
+    return list(entries(read_document(path), "context", path))
 
 
 def read_document(path: Path) -> Json:

@@ -12,8 +12,7 @@ from opskit.cluster.binding import OtherCluster
 from opskit.cluster.live import LiveCluster
 from opskit.config import Config, find_config, load_config
 from opskit.errors import InvalidInput, did_you_mean
-from opskit.kube.kubeconfig import Target, entries, read_document, resolve
-from opskit.kube.kubeconfig import _default_paths as default_paths
+from opskit.kube.kubeconfig import Target, context_names, default_paths, resolve
 from opskit.kube.transport import Transport
 from opskit.multicluster.clusters import PATIENCE, Clusters
 from opskit.multicluster.members import Member
@@ -83,10 +82,6 @@ def _places(files: list[Path]) -> Iterator[tuple[Path | None, str]]:
         for name in context_names(path):
             yield (path if name in seen else None), name
             seen.add(name)
-
-
-def context_names(path: Path) -> list[str]:
-    return list(entries(read_document(path), "context", path))
 
 
 def _chosen(

@@ -8,7 +8,7 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.detection.exporters import CHECK as EXPORTERS
-from opskit.detection.findings import Finding
+from opskit.detection.results import Finding
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.past_attempts import PastAttempt
 from opskit.model.kinds import NODES

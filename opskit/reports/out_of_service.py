@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from opskit.cluster.base import Cluster
 from opskit.detection.device_taints import usable_dra_gpus
-from opskit.detection.findings import Finding
 from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, slices_of
+from opskit.detection.results import Finding
 from opskit.model.node import Node
 from opskit.support.frames import Row
 

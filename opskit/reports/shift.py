@@ -74,7 +74,8 @@ class Handover(Document):
             whether it still `takes_work`.
         changes: Oldest first: `time`, `kind` (fault, job, action or node), its `subject`, and
             `what` happened.
-        changes_in_brief: The same, with one row for the many nodes that did one thing at once.
+        changes_in_brief: The same `time`, `kind`, `subject` and `what`, but with one row for many
+            nodes that did one thing at once.
         gaps: A `Gap` for each thing that could not be read.
     """
 

@@ -72,6 +72,7 @@ def tables(bed):
         "Clusters.scan": several.scan(),
         "Handover.actions": shift.actions,
         "Handover.changes": shift.changes,
+        "Handover.changes_in_brief": shift.changes_in_brief,
         "Handover.cordons": shift.cordons,
         "Handover.out_of_service": shift.out_of_service,
         "RmaPacket.burn_ins": packet.burn_ins,
