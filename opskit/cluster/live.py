@@ -89,7 +89,7 @@ def live(cluster: Reader) -> "LiveCluster":
     """For code that writes, or needs the server itself. A recording raises `ReadOnly`."""
     if not isinstance(cluster, Cluster):
         raise InvalidInput(
-            f"The first argument is one cluster, from opskit.connect(), and not {cluster!r}. "
+            f"The first argument is a cluster, from opskit.connect(), and not {cluster!r}. "
             "Of several, `clusters[name]` gives one."
         )
     if not isinstance(cluster, LiveCluster):

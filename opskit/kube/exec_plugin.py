@@ -40,7 +40,7 @@ def run_plugin(target: Target, timeout: float) -> ExecStatus:
     printed = _output(target, timeout)
     try:
         status = msgspec.convert(without_nulls(json.loads(to_text(printed))), _Answer).status
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         raise _failure(target, "printed no ExecCredential") from None
     if bool(status.client_certificate_data) != bool(status.client_key_data):
         raise _failure(target, "gave only one of a certificate and its key")

@@ -143,7 +143,7 @@ def _good_until(settings: Json) -> datetime:
     try:
         _, payload, _ = str(settings.get("id-token")).split(".")
         claims = msgspec.json.decode(base64.urlsafe_b64decode(f"{payload}=="), type=_Claims)
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         return _LONG_AGO
     if claims.exp >= (_NEVER - _EARLY).timestamp():
         return _NEVER

@@ -286,7 +286,7 @@ def _refusal(response: urllib3.BaseHTTPResponse, body: bytes, request: str) -> e
     try:
         status = protobuf.status(body) if protobuf.is_protobuf(body) else msgspec.json.decode(body)
         status = {"message": status["message"], "details": status.get("details") or {}}
-    except (ValueError, KeyError, TypeError):
+    except (ValueError, msgspec.DecodeError, KeyError, TypeError):
         # A proxy's own page can echo request headers, so its text is not repeated.
         status = {"message": f"{request} got HTTP {response.status}"}
     error = status_error({**status, "code": response.status})

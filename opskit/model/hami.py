@@ -57,7 +57,7 @@ def cards(node: Resource) -> tuple[Card, ...]:
         return ()
     try:
         return _cards(node.annotations[sharer.register])
-    except ValueError:
+    except (ValueError, msgspec.DecodeError):
         raise InvalidInput(
             f"The annotation {sharer.register} of {node.name} cannot be read. "
             "See the log of its device plugin."

@@ -1,9 +1,11 @@
 """Dumps that are cut, or that something other than `kubectl get -o json` wrote."""
 
+import inspect
 import json
 import pprint
 import re
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -165,7 +167,11 @@ def from_the_client(item):
     bare = {key: value for key, value in item.items() if key not in ("kind", "apiVersion")}
     listed = {"apiVersion": item["apiVersion"], "kind": f"{item['kind']}List", "items": [bare]}
     kind = f"V1{listed['kind']}".replace("V1Event", "CoreV1Event")
-    saved = client.ApiClient().deserialize(json.dumps(listed), kind, "application/json").to_dict()
+    deserialize = client.ApiClient().deserialize
+    if "content_type" in inspect.signature(deserialize).parameters:
+        saved = deserialize(json.dumps(listed), kind, "application/json").to_dict()
+    else:  # The client at its lower bound.
+        saved = deserialize(SimpleNamespace(data=json.dumps(listed)), kind).to_dict()
     assert "api_version" in saved
     return saved
 
