@@ -229,7 +229,14 @@ class Alerts(Strict, frozen=True):
     # A scrape that sets `namespace` and `pod` itself moves the series' own to `exported_`.
     namespace_labels: tuple[str, ...] = ("exported_namespace", "namespace")
     job_labels: tuple[str, ...] = ("job_name", "exported_pod", "pod")
-    node_labels: tuple[str, ...] = ("exported_node", "node", "Hostname", "hostname")
+    node_labels: tuple[str, ...] = (
+        "exported_node",
+        "node",
+        "Hostname",
+        "hostname",
+        "nodename",
+        "kubernetes_node",
+    )
     job_runbook: str = ""
     node_runbook: str = ""
 

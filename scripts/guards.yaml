@@ -2,6 +2,16 @@
 # the `test` that must then fail. `make guards` runs them. Files are under opskit/.
 
 1:
+  Triage connects read-only:
+    file: alerts/triage.py
+    code: ', writable=False'
+    instead: ''
+    test: test_its_connection_cannot_write_whatever_the_settings_say
+  A team's conftest finds no real cluster:
+    file: testing/plugin.py
+    code: '_isolate(early_config)'
+    instead: 'pass'
+    test: test_a_notebook_and_plain_tests_have_the_teams_settings
   A read-only connection writes nothing:
     file: kube/api.py
     code: 'if not self.writable:'
@@ -19,6 +29,36 @@
     test: test_confirming_takes_a_reason_the_name_and_each_override
 
 2:
+  An alert is answered only in its own cluster:
+    file: alerts/inquiry.py
+    code: 'require_same_cluster(alert, cluster)'
+    instead: 'pass'
+    test: test_an_alert_that_fits_no_context_is_not_the_current_ones
+  A shared context name lends no settings:
+    file: multicluster/contexts.py
+    code: 'if own is None or not is_shared:'
+    instead: 'if True:'
+    test: test_each_gets_only_its_own_settings
+  Buttons take no row of another cluster:
+    file: widgets/pages/act.py
+    code: 'if names_another(self.cluster, name)'
+    instead: 'if False'
+    test: test_they_are_told_apart_and_one_that_stops_leaves_the_others_answers
+  Two clusters have two sets of machines:
+    file: investigation/offenders.py
+    code: 'if each.fingerprint.is_same(record.fingerprint)'
+    instead: 'if True'
+    test: test_offenders_merge_one_clusters_sources_and_never_two_clusters
+  Another cluster's offender gets no buttons:
+    file: widgets/pages/offenders.py
+    code: 'same &= is_here'
+    instead: 'pass'
+    test: test_a_machine_of_another_cluster_gets_no_buttons_among_the_offenders
+  An RMA packet has no earlier machine's snapshot:
+    file: reports/machine_history.py
+    code: 'if then and self.machine.is_behind(then):'
+    instead: 'if then:'
+    test: test_a_snapshot_adds_only_this_machines_past
   Another cluster's case file is left out:
     file: cluster/cases.py
     code: if capture.cluster_uid and self._cluster_uid()
@@ -716,6 +756,11 @@
     test: test_a_watch_that_lags_misses_no_cordon_of_an_id_that_is_used_again
 
 8:
+  A node whose evidence is missing is not healthy:
+    file: alerts/node_answers.py
+    code: 'elif missing or scanned.not_monitored:'
+    instead: 'elif False:'
+    test: test_a_node_whose_evidence_is_forbidden_is_not_healthy
   A report says if actions could not be read:
     file: investigation/result.py
     code: chapters.actions(done, gaps)
@@ -758,6 +803,16 @@
     test: test_a_pod_that_never_ran_its_test_convicts_nobody
 
 9:
+  An RMA packet quotes no job's log:
+    file: reports/vendor.py
+    code: ' and not is_from_a_job'
+    instead: ''
+    test: test_a_jobs_log_and_name_never_leave
+  An RMA packet quotes nothing that it cannot redact:
+    file: reports/machine_history.py
+    code: 'if cluster.read(PODS).gaps:'
+    instead: 'if False:'
+    test: test_without_the_names_to_hide_no_message_leaves_and_nothing_is_called_none
   A saved log is redacted:
     file: cluster/contents.py
     code: redact_log(log.text)

@@ -85,7 +85,7 @@ def no_real_cluster(monkeypatch, tmp_path):
     monkeypatch.setenv("KUBECONFIG", str(tmp_path / "no-kubeconfig"))
     monkeypatch.setenv("OPSKIT_CONFIG", str(tmp_path / ".empty.toml"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
-    for name in ("OPSKIT_FROM", "KUBERNETES_SERVICE_HOST", "PYTEST_ADDOPTS"):
+    for name in ("OPSKIT_FROM", "KUBERNETES_SERVICE_HOST", "PYTEST_ADDOPTS", "JUPYTERHUB_USER"):
         monkeypatch.delenv(name, raising=False)
 
 

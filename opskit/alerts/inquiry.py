@@ -1,10 +1,13 @@
 """The alerts of one cluster, and what was found out about each."""
 
+import shlex
 from collections.abc import Callable
+from pathlib import Path
 
-from opskit.alerts import answers
-from opskit.alerts.answers import Outcome
 from opskit.alerts.body import Alert
+from opskit.alerts.job_answers import of_job
+from opskit.alerts.node_answers import of_node
+from opskit.alerts.outcome import Outcome
 from opskit.alerts.routing import require_same_cluster
 from opskit.alerts.subjects import JobSubject, NodeSubject, Subject, Subjects
 from opskit.cluster.base import Cluster
@@ -18,7 +21,8 @@ MOST_SUBJECTS = 20
 class Inquiry:
     """One alert that cannot be looked into does not stop the others."""
 
-    def __init__(self, context: str) -> None:
+    def __init__(self, context: str, kubeconfig: Path | None) -> None:
+        self._kubeconfig = kubeconfig
         self.context = context
         self.cluster: Cluster | None = None
         self.alerts: list[Alert] = []
@@ -39,10 +43,10 @@ class Inquiry:
         named: dict[Subject, Alert] = {}
         for alert in self.alerts:
             try:
-                require_same_cluster(alert, cluster.config, cluster.context)
+                require_same_cluster(alert, cluster)
                 named |= {each: alert for each in subjects.of(alert) if each not in named}
             except OpskitError as error:
-                self._note(error)
+                self.note(error)
         left = []
         # Jobs first, since their pods and logs are what does not last.
         for subject in sorted(named, key=lambda each: isinstance(each, NodeSubject)):
@@ -64,17 +68,23 @@ class Inquiry:
         self._tried += 1
         try:
             if isinstance(subject, JobSubject):
-                outcome = answers.of_job(cluster, subject, alert.began)
+                outcome = of_job(cluster, subject, alert.began)
                 # A job of 64 pods may well send 64 alerts.
                 self._covered |= {JobSubject(m.pod.namespace, m.pod.name) for m in outcome.pods}
             else:
-                outcome = answers.of_node(cluster, subjects.node_named(subject.name))
+                outcome = of_node(cluster, subjects.node_named(subject.name), self._flags(cluster))
         except OpskitError as error:
-            self._note(error)
+            self.note(error)
             return
         if all(each.parameters != outcome.parameters for each in self.outcomes):
             self.outcomes.append(outcome)
+            self.problems += outcome.problems
 
-    def _note(self, error: OpskitError) -> None:
+    def _flags(self, cluster: Cluster) -> str:
+        """Whoever pastes a command may have another current context, with the same node names."""
+        file = ["--kubeconfig", str(self._kubeconfig.absolute())] if self._kubeconfig else []
+        return shlex.join([*file, "--context", cluster.context]) if cluster.server else ""
+
+    def note(self, error: OpskitError) -> None:
         if str(error) not in self.problems:
             self.problems.append(str(error))

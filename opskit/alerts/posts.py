@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from opskit.alerts.answers import Outcome
+from opskit.alerts.outcome import Outcome
 from opskit.config import Config
 from opskit.errors import InvalidInput
 from opskit.support.text import utcnow

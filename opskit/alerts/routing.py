@@ -1,6 +1,7 @@
 """Which cluster an alert is from. Another may well have a job or a node of the same name."""
 
 from opskit.alerts.body import Alert
+from opskit.cluster.base import Cluster
 from opskit.config import Config
 from opskit.errors import InvalidInput
 from opskit.support.text import name_list
@@ -21,12 +22,17 @@ def context_for(alert: Alert, config: Config) -> str | None:
     return fitting[0] if fitting else None
 
 
-def require_same_cluster(alert: Alert, config: Config, context: str) -> None:
-    if (settings := config.contexts.get(context)) is None:
+def require_same_cluster(alert: Alert, cluster: Cluster) -> None:
+    """A label that the settings use for any cluster must have this one's value."""
+    if not cluster.server:  # A dump does not say where it is from.
         return
-    for label, expected in settings.alert_labels.items():
-        if alert.labels.get(label, expected) != expected:
+    contexts = cluster.config.contexts
+    own = contexts[cluster.context].alert_labels if cluster.context in contexts else {}
+    telling = own or [label for each in contexts.values() for label in each.alert_labels]
+    for label in telling:
+        if label in alert.labels and alert.labels[label] != own.get(label):
             raise InvalidInput(
-                f"{alert.name} has {label}={alert.labels[label]!r}, and the context {context!r} is "
-                f"for {expected!r}. Give that cluster's context its `alert_labels` in opskit.toml."
+                f"{alert.name} has {label}={alert.labels[label]!r}, and nothing says that this is "
+                f"the context {cluster.context!r}. Give that cluster's context those "
+                "`alert_labels` in opskit.toml."
             )

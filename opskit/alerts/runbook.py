@@ -19,9 +19,9 @@ from opskit.support.strict import read_text
 _SECONDS_A_CELL = 600
 
 
-def execute(source: Path, target: Path, parameters: Mapping[str, str]) -> None:
+def execute(source: Path, target: Path, parameters: Mapping[str, str], cluster: str) -> None:
     """`target` is written even if a cell fails, and `OpskitError` is then raised."""
-    notebook = _with_parameters(source, parameters)
+    notebook = _with_parameters(source, parameters, cluster)
     sockets = tempfile.TemporaryDirectory(prefix="opskit-")
     client = NotebookClient(
         notebook,
@@ -39,6 +39,10 @@ def execute(source: Path, target: Path, parameters: Mapping[str, str]) -> None:
             f"The kernel of {target} died, or a cell took over {_SECONDS_A_CELL} s. Open it, and "
             "choose Run All."
         ) from None
+    except Exception as error:  # Starting a kernel can fail in the ways of several libraries.
+        raise OpskitError(
+            f"No kernel could be started for {target}: {error}. Open it, and choose Run All."
+        ) from None
     finally:
         sockets.cleanup()
         with replacing(target) as file:
@@ -55,7 +59,9 @@ def _kernel(folder: Path) -> AsyncKernelManager:
     return kernel
 
 
-def _with_parameters(source: Path, parameters: Mapping[str, str]) -> nbformat.NotebookNode:
+def _with_parameters(
+    source: Path, parameters: Mapping[str, str], cluster: str
+) -> nbformat.NotebookNode:
     """In a cell after the one that is tagged `parameters`, as papermill would put them."""
     try:
         notebook: nbformat.NotebookNode = nbformat.reads(read_text(source), as_version=4)
@@ -68,7 +74,10 @@ def _with_parameters(source: Path, parameters: Mapping[str, str]) -> nbformat.No
     for cell in notebook.cells:
         if cell.cell_type == "code":  # Or a cell that is not reached would show another incident.
             cell.update(outputs=[], execution_count=None)
-    lines = ["# From the alert. To see the live cluster and to act, empty `dump` and Run All."]
+    lines = [
+        "# From the alert. To see the live cluster and to act, empty `dump` and Run All.",
+        f"# Then check that the header says {cluster!r}.",
+    ]
     lines += (f"{name} = {value!r}" for name, value in parameters.items())
     injected = nbformat.v4.new_code_cell(
         "\n".join(lines), metadata={"tags": ["injected-parameters"]}

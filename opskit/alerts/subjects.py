@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from opskit.alerts.body import Alert
 from opskit.cluster.base import Cluster
-from opskit.errors import InvalidInput, Unavailable
+from opskit.errors import InvalidInput
 from opskit.metrics.labels import ADDRESS, Hosts
 from opskit.metrics.signals import Exporter
 from opskit.model.kinds import PODS
@@ -12,6 +12,8 @@ from opskit.model.pod import Pod
 from opskit.support.text import name_list
 
 _LONGEST_NAME = 253
+_OWNERS_OF_SERVICES = ("DaemonSet", "ReplicaSet", "StatefulSet")
+_EXPORTERS = ("dcgm-exporter", "node-exporter", "kube-state-metrics")
 
 
 class JobSubject(NamedTuple):
@@ -45,10 +47,13 @@ class Subjects:
         namespace = alert.first(settings.namespace_labels)[:_LONGEST_NAME]
         job = alert.first(settings.job_labels)[:_LONGEST_NAME]
         node = alert.first(settings.node_labels)[:_LONGEST_NAME]
-        if job and namespace and (exporter := self._exporter(alert, namespace, job, node)):
-            is_a_node_agent = exporter.controller and exporter.controller.kind == "DaemonSet"
+        pod = self._pod(namespace, job)
+        if _is_the_exporter(alert, job, pod, names_a_node=bool(node)):
+            is_a_node_agent = pod and pod.controller and pod.controller.kind == "DaemonSet"
             job = ""
-            node = node or (exporter.node_name if is_a_node_agent else "")
+            node = node or (pod.node_name if pod and is_a_node_agent else "")
+        if not (node or (job and namespace)) and alert.labels.get(ADDRESS):
+            node = self._node_at(alert.labels[ADDRESS])  # node_exporter's alerts have no more.
         found: list[Subject] = [JobSubject(namespace, job)] if job and namespace else []
         if node:
             found.append(NodeSubject(node))
@@ -65,25 +70,30 @@ class Subjects:
 
     def node_named(self, host: str) -> str:
         """An exporter may give a node's host name, its address or its own pod's name."""
+        if found := self._node_at(host):
+            return found
+        pods = (pod for pod in self._cluster.read(PODS).all() if pod.name == host)
+        return next((pod.node_name for pod in pods if pod.node_name), host)
+
+    def _node_at(self, host: str) -> str:
         if self._hosts is None:
             nodes = self._cluster.nodes()
             self._hosts = Hosts((node.name for node in nodes), nodes)
         found = self._hosts.find(Exporter.NODE, {"node": host})
-        if found:
-            return found[0]
-        pods = (pod for pod in self._cluster.read(PODS).all() if pod.name == host)
-        return next((pod.node_name for pod in pods if pod.node_name), host)
+        return found[0] if found else ""
 
-    def _exporter(self, alert: Alert, namespace: str, name: str, node: str) -> Pod | None:
-        """A scrape puts the exporter's own pod on each of its series, and so on the alert."""
-        try:
-            pod = self._cluster.require(PODS, namespace).get(name)
-        except Unavailable:  # Investigating it will say why.
-            return None
-        owner = pod.controller if pod else None
-        if not (pod and owner) or pod.gpus or owner.kind not in ("DaemonSet", "ReplicaSet"):
-            return None
-        address = alert.labels.get(ADDRESS, "")
-        host = (address.rpartition(":")[0] or address).strip("[]")
-        was_scraped = bool(host) and host in (pod.status.pod_ip, pod.node_name)
-        return pod if node or was_scraped else None
+    def _pod(self, namespace: str, name: str) -> Pod | None:
+        """If it cannot be read, investigating it will say why."""
+        return self._cluster.read(PODS, namespace).get(name) if namespace and name else None
+
+
+def _is_the_exporter(alert: Alert, name: str, pod: Pod | None, *, names_a_node: bool) -> bool:
+    """A scrape puts the exporter's own pod on each of its series, and so on the alert."""
+    if pod is None:  # A repair of the node replaces it, and then only its name can tell.
+        return names_a_node and any(each in name for each in _EXPORTERS)
+    if pod.gpus or pod.controller is None or pod.controller.kind not in _OWNERS_OF_SERVICES:
+        return False
+    address = alert.labels.get(ADDRESS, "")
+    host = (address.rpartition(":")[0] or address).strip("[]")
+    was_scraped = bool(host) and host in (pod.status.pod_ip, pod.node_name)
+    return names_a_node or was_scraped

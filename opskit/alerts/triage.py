@@ -22,6 +22,7 @@ from opskit.support.redaction import redact
 from opskit.support.text import count, stamp, utcnow
 
 _MOST_ALERTS_LISTED = 50
+_MOST_NOTES = 5
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,8 @@ class Triage:
     @property
     def problems(self) -> list[str]:
         """Whatever could not be investigated, written or posted."""
-        return [*(p for each in self._inquiries.values() for p in each.problems), *self._problems]
+        own = (problem for each in self._inquiries.values() for problem in each.problems)
+        return list(dict.fromkeys([*own, *self._problems]))
 
     def investigate(self, body: Body, where: Where) -> None:
         for alert in body.firing:
@@ -60,19 +62,24 @@ class Triage:
                 is_given = where.context or where.dump
                 context = where.context if is_given else context_for(alert, self._config)
             except OpskitError as error:
-                self._problems = list(dict.fromkeys([*self._problems, str(error)]))
-                continue
-            self._inquiries.setdefault(context, Inquiry(context or "")).alerts.append(alert)
+                self._inquiry(None, where).note(error)  # So that the current context's team hears.
+            else:
+                self._inquiry(context, where).alerts.append(alert)
         for context, inquiry in self._inquiries.items():
             inquiry.run(partial(_open, inquiry, replace(where, context=context)))
+            if inquiry.cluster:
+                self._say(_where_it_looked(inquiry.cluster))
             for each in inquiry.outcomes:
                 self._say(f"{each.subject}: {each.verdict}. {each.summary}\nNext: {each.next_step}")
-        if body.truncated_alerts:
-            self._problems.append(
-                f"Alertmanager left {count(body.truncated_alerts, 'alert')} out of the body. Raise "
-                "its `max_alerts`."
-            )
+            if body.truncated_alerts:
+                inquiry.problems.append(
+                    f"Alertmanager left {count(body.truncated_alerts, 'alert')} out of the body. "
+                    "Raise its `max_alerts`."
+                )
         self._say(f"Report: {self._report(body).write(self._folder.report)}")
+
+    def _inquiry(self, context: str | None, where: Where) -> Inquiry:
+        return self._inquiries.setdefault(context, Inquiry(context or "", where.kubeconfig))
 
     def post(self) -> None:
         report = str(self._folder.report.resolve())
@@ -111,7 +118,9 @@ class Triage:
             path = self._folder.new_file(each.subject, ".ipynb")
             parameters = {**each.parameters, "context": inquiry.context, "dump": snapshot.name}
             try:
-                runbook.execute(runbooks.job if each.is_a_job else runbooks.node, path, parameters)
+                runbook.execute(
+                    runbooks.job if each.is_a_job else runbooks.node, path, parameters, each.cluster
+                )
             except OpskitError as error:
                 self._problems.append(str(error))
             else:
@@ -124,7 +133,12 @@ class Triage:
             only = outcomes[0].report
             return replace(only, chapters=(*only.chapters, alerts))
         found = [
-            {"Job or node": each.subject, "Verdict": each.verdict, "Why": each.summary}
+            {
+                "Job or node": each.subject,
+                "Cluster": each.cluster,
+                "Verdict": each.verdict,
+                "Why": each.summary,
+            }
             for each in outcomes
         ]
         failure = (
@@ -142,6 +156,13 @@ class Triage:
             ),
             parts=[each.report for each in outcomes],
         )
+
+
+def _where_it_looked(cluster: Cluster) -> str:
+    if cluster.live:
+        return f"In {cluster.name}:"
+    notes = (f"Note: {note}" for note in cluster.notes[:_MOST_NOTES])
+    return "\n".join([f"In a recording of {cluster.name}, as of {stamp(cluster.now())}:", *notes])
 
 
 def _open(inquiry: Inquiry, where: Where) -> Cluster:

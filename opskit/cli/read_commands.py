@@ -309,7 +309,7 @@ def actions(
     output: Output = Format.TABLE,
 ) -> None:
     """List open and past actions. With -n, only those that met pods of that namespace."""
-    from opskit.cli.one_action import show_one, without_the_bulk_of_rollouts
+    from opskit.cli.one_action import show_all, show_one, without_the_bulk_of_rollouts
     from opskit.cluster.reader import read_journals
 
     cluster = opened(kubeconfig, context, dump)
@@ -324,20 +324,29 @@ def actions(
         table = table[table["id"].isin(list(there))]
     elif output is Format.TABLE:
         table = without_the_bulk_of_rollouts(table)
-    show(table, output, "No action is on record.", wide="finished route overrides step rollout")
+    show_all(table, output)
 
 
 @app.command()
 def doctor(
+    action: Annotated[
+        list[str] | None, Option(metavar="KIND", help="Try only this kind. It may be repeated.")
+    ] = None,
+    detach: Annotated[
+        bool, Option("--detach", help="Try actions as work that is left to the runner.")
+    ] = False,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     dump: From = None,
     output: Output = Format.TABLE,
 ) -> None:
-    """Check the connection, identity, permissions, integrations and provider."""
+    """Check the connection and the settings. In a writable context, plan each kind of action too.
+
+    It exits with 1 if an action would fail. It changes nothing.
+    """
     from opskit.cli.doctor import examine
 
-    table = examine(lambda: source(kubeconfig, context, dump), namespace)
+    table = examine(lambda: source(kubeconfig, context, dump), namespace, action or (), detach)
     show(table, output)
     raise typer.Exit(int((table["result"] == "failed").any()))

@@ -1,10 +1,11 @@
 """Whether two connections or recordings are of one cluster. Their contexts' names cannot tell."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 from opskit.cluster.base import Cluster
 from opskit.model.kinds import NODES
+from opskit.model.node import names_only_the_node
 
 
 @dataclass
@@ -15,6 +16,7 @@ class Fingerprint:
     servers: set[str]
     node_uids: set[str]
     provider_ids: set[str]
+    ids_from_names: set[str] = field(default_factory=set)
 
     @classmethod
     def of(cls, cluster: Cluster) -> Self:
@@ -24,6 +26,7 @@ class Fingerprint:
             {cluster.server} - {""},
             {node.uid for node in nodes} - {""},
             {node.provider_id for node in nodes} - {""},
+            {n.provider_id for n in nodes if names_only_the_node(n.provider_id, n.name)},
         )
 
     @property
@@ -37,8 +40,9 @@ class Fingerprint:
             return True
         if self.servers and other.servers:
             return not self.servers.isdisjoint(other.servers)
-        # The weakest sign, since some providers make their IDs from the nodes' names.
-        return not self.provider_ids.isdisjoint(other.provider_ids)
+        shared = self.provider_ids & other.provider_ids
+        # With no Node in common, an ID that is only a name is no reason to think so.
+        return bool(shared - self.ids_from_names if self.node_uids and other.node_uids else shared)
 
     def add(self, other: "Fingerprint") -> None:
         """Of the same cluster at another time."""
@@ -46,3 +50,4 @@ class Fingerprint:
         self.servers |= other.servers
         self.node_uids |= other.node_uids
         self.provider_ids |= other.provider_ids
+        self.ids_from_names |= other.ids_from_names

@@ -7,6 +7,7 @@ from opskit.cluster.journal_labels import journals_of_nodes
 from opskit.cluster.reader import Reader, is_still_rebooting
 from opskit.detection.gpu_faults import read_fault
 from opskit.evidence.observations import (
+    CURED,
     PAIR_FAILED,
     PAIR_PASSED,
     TEST_FAILED,
@@ -67,12 +68,12 @@ def _of_journal(journal: Journal, signatures: Signatures, rebooting: bool) -> It
         return  # It was only asked for.
     if test := journal.details.burn_in:
         yield from _of_burn_in(node, test)
-    text = f"{journal.user} began a {journal.kind}: {journal.options.reason}"
+    text = f"{journal.requester} began a {journal.kind}: {journal.options.reason}"
     yield Observation(JOURNALS, "began", Meaning.ACTION, text, time=began, node=node)
     if journal.completion_time:
         text = f"The {journal.kind} ended as {journal.state}. {journal.message}"
         cured = journal.signal is not None and journal.state is State.SUCCEEDED
-        code = "cured" if cured else "rebooting" if rebooting else "ended"
+        code = CURED if cured else "rebooting" if rebooting else "ended"
         yield Observation(
             JOURNALS, code, Meaning.ACTION, text, time=journal.completion_time, node=node
         )

@@ -4,7 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
-from opskit.evidence.observations import PACE, SERIES_UNREAD, USED_SINCE, Meaning, Observation
+from opskit.evidence.observations import (
+    CURED,
+    PACE,
+    SERIES_UNREAD,
+    USED_SINCE,
+    Meaning,
+    Observation,
+)
 from opskit.investigation.burn_ins import what_would_settle_the_network
 from opskit.investigation.case import Case
 from opskit.investigation.sentences import sentence, who
@@ -140,7 +147,7 @@ def _is_in_use_again(case: Case, node: str, faults: Sequence[Observation]) -> bo
 
 def _dealt_with(case: Case, node: str) -> bool:
     signs = case.signs.get(node, ())
-    since = (s for s in signs if s.meaning is Meaning.REBOOT or s.code == "cured")
+    since = (s for s in signs if s.meaning is Meaning.REBOOT or s.code == CURED)
     return case.is_gone(node) or any((case.offset(sign.time) or 0) > 0 for sign in since)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from opskit.evidence.observations import (
+    CURED,
     NO_ANSWER,
     PAIR_FAILED,
     PAIR_PASSED,
@@ -69,7 +70,7 @@ def _all(case: Case, code: str) -> list[Observation]:
 def _has_passed_unrepaired(case: Case, failed: Observation) -> bool:
     signs = case.signs[failed.node]
     since = (sign for sign in signs if case.order(sign) > case.order(failed))
-    was_repaired = any(sign.meaning is Meaning.REBOOT or sign.code == "cured" for sign in since)
+    was_repaired = any(sign.meaning is Meaning.REBOOT or sign.code == CURED for sign in since)
     passes = _tests(case, failed.node, PAIR_PASSED)
     return any(case.order(seen) < case.order(failed) or not was_repaired for seen in passes)
 

@@ -93,7 +93,7 @@ def actions(journals: Iterable[Journal], gaps: Iterable[Gap]) -> Chapter:
         {
             "Started": stamp(journal.start_time),
             "Action": f"{journal.kind} {journal.node.name}",
-            "By": journal.user,
+            "By": journal.requester,
             "Reason": journal.options.reason,
             "Result": f"{journal.state.capitalize()}. {journal.message}".strip(),
         }

@@ -205,6 +205,8 @@ class Details(Record, frozen=True):
     burn_in: BurnIn | None = None
     limits: Limits | None = None
     """Its submitter's guards, which a runner keeps."""
+    fault_messages: dict[str, str] = field(default_factory=dict)
+    """By a fault's text, the monitor's own words. They name the GPU, for its vendor."""
     half_done: bool = False
     """It ended after a step that is not known to be safe to repeat."""
     called_off: bool = False

@@ -112,6 +112,11 @@ class Node(Resource, frozen=True):
         return any(taint.key == key for taint in self.spec.taints)
 
 
+def names_only_the_node(provider_id: str, name: str) -> bool:
+    """k3s, RKE2, kind and GCE make the ID from the node's name, so another machine can have it."""
+    return provider_id.rpartition("/")[2] in (name, name.partition(".")[0])
+
+
 class _Beat(msgspec.Struct, rename="camel"):
     last_heartbeat_time: Time | None = None
 

@@ -243,13 +243,14 @@ class Clusters:
         concurrent.futures.wait(reaching, self._timeout)
         silent = Unreachable(f"It did not answer within {self._timeout:g} s. Check its server.")
         reached = Answers[Cluster]()
+        answered = [each.result() for each in reaching if each.done() and not each.exception()]
         times_named = Counter[str]()
         for member, future in zip(self._members, reaching, strict=True):
             if error := future.exception() if future.done() else silent:
                 reached.miss(member.name, error)
                 continue
             cluster = future.result()
-            if any(_is_same(cluster, other) for other in reached.given.values()):
+            if any(_gives_way_to(cluster, other, reached) for other in answered):
                 continue
             # Two dumps in folders of one name have nothing else to go by.
             times_named[member.name] += 1
@@ -277,6 +278,15 @@ class Clusters:
 
 def _as_member(cluster: Cluster) -> Member:
     return Member(cluster.name, cluster.context, lambda: cluster)
+
+
+def _gives_way_to(cluster: Cluster, other: Cluster, reached: Answers[Cluster]) -> bool:
+    """Of two contexts for one cluster, that with settings stands, and otherwise the first."""
+    if not _is_same(cluster, other):
+        return False
+    if other in reached.given.values():
+        return True
+    return other.context in other.config.contexts and cluster.context not in cluster.config.contexts
 
 
 def _is_same(one: Cluster, other: Cluster) -> bool:

@@ -39,6 +39,9 @@ from opskit.remediation.request import justified, subject_of
 from opskit.support.text import name_list
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
+from opskit.support.redaction import redact
+
+_LONGEST_MESSAGE = 1000
 
 
 def require_a_reason(what: str, options: Options) -> None:
@@ -132,6 +135,12 @@ class Proposal:
         started = self.cluster.now()
         fates = sorted(seen.fates, key=lambda fate: (fate.stays, fate.pod.finished))
         remembered = fates[:_MOST_PODS] if seen.evicts or seen.spec.repair else []
+        faults = [
+            statement
+            for finding in faults_of(cluster.config, seen.node)
+            if finding.outcome == "failed" and seen.spec.subject.is_node
+            for statement in finding.statements
+        ]
         return Journal(
             format=FORMAT,
             id=self.id,
@@ -144,12 +153,7 @@ class Proposal:
             steps=(*self.gates, *(StepRecord(s.name, s.title) for s in every_step(seen.steps))),
             pods=tuple(_slim(fate.pod) for fate in remembered),
             moving=tuple(fate.pod.uid for fate in seen.fates if fate.moves),
-            faults=tuple(
-                Fault(statement.text, statement.since)
-                for finding in faults_of(cluster.config, seen.node)
-                if finding.outcome == "failed" and seen.spec.subject.is_node
-                for statement in finding.statements
-            ),
+            faults=tuple(Fault(each.text, each.since) for each in faults),
             conditions=tuple(
                 Condition(name, "Unknown", INITIALIZING, "", started)
                 for name in seen.spec.conditions
@@ -158,6 +162,7 @@ class Proposal:
             details=Details(
                 DETAILS_FORMAT,
                 waivers=self.consent.waivers,
+                fault_messages={each.text: redact(each.raw)[:_LONGEST_MESSAGE] for each in faults},
                 known_actions=seen.history,
                 monitors=tuple(gpu_conditions(seen.node)),
                 clean_up=tuple(step.name for step in clean_up_after(seen.steps)),

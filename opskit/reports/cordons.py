@@ -26,7 +26,7 @@ def cordons_of(node: Node, history: list[Observation]) -> Iterator[Cordon]:
     if not node.cordoned:
         return
     ours = marks_of(node)
-    yield from (Cordon(node.name, mark.user, mark.time, mark.reason) for mark in ours)
+    yield from (Cordon(node.name, mark.owner, mark.time, mark.reason) for mark in ours)
     if quarantined(node):
         since = next((seen.time for seen in history if seen.code == "quarantined"), None)
         reason = next(filter(None, map(node.labels.get, _QUARANTINE_REASONS)), "")

@@ -1,7 +1,7 @@
 """What identifies one machine and its GPUs to whoever made or hosts it."""
 
 from collections.abc import Iterable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -10,11 +10,12 @@ from opskit.cluster.base import Cluster
 from opskit.detection.gpu_faults import gpus_by_pci_id, read_fault
 from opskit.evidence.observations import Observation
 from opskit.metrics.series import Ask, Series, Topic
+from opskit.model.decoding import Json
 from opskit.model.gaps import Gap
 from opskit.model.gpus import GPU_UUID
 from opskit.model.hami import cards
 from opskit.model.journal import Journal
-from opskit.model.node import Node
+from opskit.model.node import Node, names_only_the_node
 from opskit.support.frames import Row
 
 _FROM_NODE_INFO = {
@@ -48,14 +49,35 @@ class Machine(NamedTuple):
 
     def is_in(self, journal: Journal) -> bool:
         was = journal.node
-        return was.uid == self.uid or (was.provider_id or None) == self.provider_id
+        return was.uid == self.uid or self._has_its_id(was.provider_id)
+
+    def is_behind(self, node: Node) -> bool:
+        ours = system_uuid(self.node) if self.node else ""
+        if ours and system_uuid(node):
+            return ours == system_uuid(node)
+        return node.uid == self.uid or self._has_its_id(node.provider_id)
+
+    @property
+    def has_a_telling_id(self) -> bool:
+        return bool(self.provider_id) and not names_only_the_node(self.provider_id, self.name)
+
+    def _has_its_id(self, provider_id: str) -> bool:
+        return self.has_a_telling_id and provider_id == self.provider_id
+
+
+def system_uuid(node: Node) -> str:
+    return str(_node_info(node).get("systemUUID") or "").lower()
+
+
+def _node_info(node: Node) -> Json:
+    status = msgspec.json.decode(node.json or b"{}").get("status") or {}
+    return dict(status.get("nodeInfo") or {})
 
 
 def identity(machine: Machine) -> dict[str, str]:
     facts = {"Node": machine.name, "Provider ID": machine.provider_id}
     if node := machine.node:
-        status = msgspec.json.decode(node.json or b"{}").get("status") or {}
-        info = status.get("nodeInfo") or {}
+        info = _node_info(node)
         facts |= {name: str(info.get(key) or "") for name, key in _FROM_NODE_INFO.items()}
         for name, labels in _FROM_LABELS.items():
             facts[name] = next(filter(None, map(node.labels.get, labels)), "")
@@ -63,13 +85,18 @@ def identity(machine: Machine) -> dict[str, str]:
     return {name: value for name, value in facts.items() if value}
 
 
-def sampled_gpus(cluster: Cluster, machine: Machine) -> tuple[tuple[Series, ...], tuple[Gap, ...]]:
+def sampled_gpus(
+    cluster: Cluster, machine: Machine, first_seen: datetime | None
+) -> tuple[tuple[Series, ...], tuple[Gap, ...]]:
     """Its series of the last day, which name a GPU that has fallen silent since too."""
     if (metrics := cluster.metrics()) is None:
         return (), ()
     now = cluster.now()
     ask = Ask(Topic.ACTIVITY, (machine.name,), now - timedelta(days=1), now)
-    return metrics.read(ask, filter(None, [machine.node]))
+    series, gaps = metrics.read(ask, filter(None, [machine.node]))
+    since = first_seen.timestamp() if first_seen else 0
+    # Series go by the node's name, so those that ended before it came are an earlier machine's.
+    return tuple(each for each in series if any(time >= since for time, _ in each.points())), gaps
 
 
 def gpu_rows(machine: Machine, series: Iterable[Series], faults: list[Observation]) -> list[Row]:

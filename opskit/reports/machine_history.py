@@ -1,19 +1,22 @@
 """All that is known of one machine, and of no other that has had its name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.detection.gpu_counts import Peers, expected_gpus
+from opskit.detection.gpu_faults import read_fault
 from opskit.errors import NotFound, Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.device_events import sampled_history, without_repeats
 from opskit.evidence.node_history import node_history
 from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.xids import gpu_of
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
 from opskit.model.gaps import Cause, Gap, gap_from
-from opskit.model.journal import Journal
+from opskit.model.journal import Fault, Journal
 from opskit.model.kinds import NODES, PODS
 from opskit.reports.machine import Machine
 from opskit.reports.outsider import Outsider
@@ -46,6 +49,8 @@ class MachineHistory:
         self._journals = {each.id: each for each in journals}
         self._seen: list[Observation] = []
         self._registrations: list[datetime | None] = []
+        self.has_journals = True
+        self.has_jobs = True
         self._past = PastAttempts(node=machine.name)
 
     def read_the_cluster(self) -> None:
@@ -59,14 +64,13 @@ class MachineHistory:
             self._past.read_history(cluster, cluster.now() - days)
         except Unavailable as error:
             self.gaps.append(gap_from("jobs", error))
+            self.has_jobs = False
         self.gaps += self._past.gaps
 
     def read_a_snapshot(self, snapshot: Cluster) -> None:
         self._journals = {each.id: each for each in read_journals(snapshot)[0]} | self._journals
         then = snapshot.read(NODES).get(self.machine.name)
-        if then and (then.provider_id or then.uid) == (
-            self.machine.provider_id or self.machine.uid
-        ):
+        if then and self.machine.is_behind(then):
             self._registrations.append(then.metadata.creation_timestamp)
             self._seen += self._node_history(snapshot)
             self._past.read(snapshot)
@@ -98,6 +102,7 @@ class MachineHistory:
         """Its going down under a repair is none."""
         is_its_time = self._is_its_time()
         told = [seen for seen in self._seen if seen.meaning in _FAULTS and is_its_time(seen.time)]
+        told = list(map(self._with_its_message, told))
         from_jobs = (seen for each in self.failed_attempts() for seen in each.judged.faults)
         told += without_repeats((s for s in from_jobs if s.node == self.machine.name), told)
         now = self.cluster.now()
@@ -113,6 +118,14 @@ class MachineHistory:
                 kept.setdefault((seen.time, seen.gpu or seen.text), seen)
         return sorted(kept.values(), key=lambda seen: seen.time or now)
 
+    def _with_its_message(self, seen: Observation) -> Observation:
+        """Of a fault that a repair has cleared, only its journal still knows the GPU."""
+        for journal in self.journals():
+            message = journal.details.fault_messages.get(seen.text)
+            if message and not seen.quote and Fault(seen.text, seen.time) in journal.faults:
+                return replace(seen, quote=message, gpu=gpu_of(read_fault(message)))
+        return seen
+
     def _ran_on_it(self, attempt: PastAttempt) -> bool:
         machine = self.machine
         return attempt.machines[machine.name] == (machine.provider_id or machine.name)
@@ -124,11 +137,11 @@ class MachineHistory:
             for each in self._journals.values()
             if each.node.name == self.machine.name and not self.machine.is_in(each)
         ]
-        if first_seen := self._first_seen():
+        if first_seen := self.first_seen():
             bounds.append(first_seen)
         return lambda time: time is None or all(time >= bound for bound in bounds)
 
-    def _first_seen(self) -> datetime | None:
+    def first_seen(self) -> datetime | None:
         """It may have worked, failed and been repaired under an earlier Node."""
         if (node := self.machine.node) is None:
             return None
@@ -139,8 +152,19 @@ class MachineHistory:
             times += (journal.start_time, *(fault.since for fault in journal.faults))
         return min(filter(None, times), default=None)
 
-    def outsider(self) -> Outsider:
+    def may_be_anothers_before(self) -> datetime | None:
+        """When its Node was made, if there are older failures that only its name ties to it."""
+        node = self.machine.node
+        joined = node.metadata.creation_timestamp if node else None
+        times = (each.judged.failed_at for each in self.failed_attempts())
+        has_older = joined and any(time < joined for time in times if time)
+        return joined if has_older and not self.machine.has_a_telling_id else None
+
+    def outsider(self) -> Outsider | None:
+        """None if the names that must not leave are not all known."""
         cluster = self.cluster
+        if cluster.read(PODS).gaps:
+            return None
         names = {cluster.context: "[cluster]"}
         pods = [*cluster.read(PODS).all(), *(p for j in self._journals.values() for p in j.pods)]
         jobs = [each.job.split("/", 1) for each in self._past.attempts]
@@ -150,7 +174,8 @@ class MachineHistory:
         names |= {name: "[job]" for _, name in jobs}
         for journal in self._journals.values():
             peer = journal.details.burn_in.peer if journal.details.burn_in else ""
-            names |= {journal.user: "[user]", journal.node.name: "[node]", peer: "[node]"}
+            names |= {journal.user: "[user]", journal.unverified_user: "[user]"}
+            names |= {journal.node.name: "[node]", peer: "[node]"}
         names |= {node.name.partition(".")[0]: "[node]" for node in cluster.nodes()}
         names.pop(self.machine.name.partition(".")[0], None)
         return Outsider(names, keep=self.machine.name)

@@ -1,11 +1,14 @@
 """The GPUs that can take no work, and the faulty nodes that still do."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
 
 from opskit.cluster.base import Cluster
 from opskit.detection.device_taints import usable_dra_gpus
 from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, slices_of
 from opskit.detection.results import Finding
+from opskit.errors import InvalidInput
+from opskit.model.hami import cards
 from opskit.model.node import Node
 from opskit.support.frames import Row
 
@@ -20,10 +23,13 @@ class GpuCounts:
 
     def installed(self, node: Node) -> int:
         """A GPU that has fallen off the bus leaves the node's own count, but not its peers'."""
-        return self._published[node.name] or max(expected_gpus(node), self._peers.usual(node))
+        offered = max(expected_gpus(node), self._peers.usual(node))
+        return self._published[node.name] or offered // _shares_of_a_gpu(node)
 
     def in_service(self, node: Node) -> int:
-        return self._usable.get(node.name, node.gpus) if _takes_work(node) else 0
+        if not _takes_work(node):
+            return 0
+        return self._usable.get(node.name, node.gpus // _shares_of_a_gpu(node))
 
 
 def out_of_service(
@@ -50,6 +56,15 @@ def out_of_service(
                 "faults": "; ".join(faults),
                 "takes_work": out < installed,
             }
+
+
+def _shares_of_a_gpu(node: Node) -> int:
+    """Under time-slicing and HAMi, a node offers each GPU several times over."""
+    replicas = node.labels.get("nvidia.com/gpu.replicas", "")
+    with contextlib.suppress(InvalidInput):  # The scan reports an annotation that is garbled.
+        for card in cards(node):
+            return max(card.slots, 1)
+    return max(int(replicas), 1) if replicas.isdecimal() else 1
 
 
 def _takes_work(node: Node) -> bool:

@@ -1,6 +1,7 @@
 """The handover: what whoever is on call next has to know."""
 
-from datetime import datetime
+from collections.abc import Iterator, Mapping
+from datetime import datetime, timedelta
 
 import pandas as pd
 
@@ -10,10 +11,12 @@ from opskit.detection.monitors import not_monitored
 from opskit.errors import Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.node_history import node_history
+from opskit.evidence.observations import CURED, Meaning, Observation
 from opskit.investigation.notes import about_the_gaps
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
 from opskit.investigation.report import Chapter, Report
 from opskit.model.gaps import Cause, Gap, gap_from
+from opskit.model.journal import Person
 from opskit.remediation import actions
 from opskit.reports import changes
 from opskit.reports.cordons import Cordon, cordons_of
@@ -90,13 +93,15 @@ class Handover(Document):
         found = findings(cluster)
         self._gaps += [*unread, *history.gaps, *found.gaps]
         self._gaps += (gap for gaps in history.errors.values() for gap in gaps)
-        if unwatched := found.not_monitored:
+        unwatched = found.not_monitored
+        if unwatched:
             self._gaps.append(Gap("GPU monitors", Cause.PARTIAL, not_monitored(unwatched)))
         every_action = self._read_actions(cluster)
-        failed = self._read_failures(cluster)
+        lately = self._read_failures(cluster)
+        failed = [each for each in lately if (each.judged.failed_at or since) >= since]
         cordons = [c for node in nodes for c in cordons_of(node, history.seen.get(node.name, []))]
         counts = GpuCounts(cluster)
-        to_repair = {each.judged.blamed[0]: each.job for each in failed if _asks_for_repair(each)}
+        to_repair = dict(_still_blamed(lately, history.seen))
         rows = out_of_service(cluster, counts, found.by_node(), to_repair)
         seen = (each for of_a_node in history.seen.values() for each in of_a_node)
         happened = [
@@ -113,38 +118,46 @@ class Handover(Document):
         self.changes_in_brief = _change_table(changes.folded(happened))
         self.gaps = tuple(dict.fromkeys(self._gaps))
         sentences = (
-            self._about_gpus(sum(map(counts.installed, nodes))),
+            self._about_gpus(sum(map(counts.installed, nodes)), len(unwatched)),
             self._about_actions(),
             self._about_cordons(),
-            f"{count(len(failed), 'job')} failed." if self._has_jobs else "Jobs are not known.",
+            f"{count(len({each.job for each in failed}), 'job')} failed."
+            if self._has_jobs
+            else "Jobs are not known.",
         )
         self.summary = " ".join(sentences)
 
     def _read_actions(self, cluster: Cluster) -> pd.DataFrame:
         self._has_actions = True
         try:
-            return actions(cluster)
+            table = actions(cluster)
         except Unavailable as error:
             self._has_actions = False
             self._gaps.append(gap_from("actions", error))
             return frame((), _ACTION_COLUMNS, times="started finished")
+        people = table[["user", "unverified_user"]].fillna("").itertuples(index=False)
+        return table.assign(user=[str(Person(*each)) for each in people])
 
     def _read_failures(self, cluster: Cluster) -> list[PastAttempt]:
         self._has_jobs = True
-        past = PastAttempts(failed_since=self.since)
+        # A node that a verdict blamed before this shift may still be waiting for its repair.
+        start = min(self.since, self.until - timedelta(days=cluster.config.evidence.lookback_days))
+        past = PastAttempts(failed_since=start)
         try:
-            past.read_history(cluster, self.since)
+            past.read_history(cluster, start)
         except Unavailable as error:
             self._has_jobs = False
             self._gaps.append(gap_from("jobs", error))
         self._gaps += past.gaps
         return distinct(past.attempts)
 
-    def _about_gpus(self, installed: int) -> str:
+    def _about_gpus(self, installed: int, unwatched: int) -> str:
         table = self.out_of_service
         said = f"{int(table['out'].sum()):,} of {count(installed, 'GPU')} out of service."
         if faulty := self._faulty_at_work():
             said += f" {count(len(faulty), 'faulty node')} can still be given work."
+        if unwatched:
+            said += f" GPU health is not monitored on {count(unwatched, 'node')}."
         return said
 
     def _faulty_at_work(self) -> list[str]:
@@ -230,10 +243,19 @@ class Handover(Document):
         )
 
 
-def _asks_for_repair(attempt: PastAttempt) -> bool:
-    """Of a machine that is still there."""
-    judged = attempt.judged
-    return bool(judged.repair and judged.blamed and attempt.machines.get(judged.blamed[0]))
+def _still_blamed(
+    attempts: list[PastAttempt], seen: Mapping[str, list[Observation]]
+) -> Iterator[tuple[str, str]]:
+    """Each node with its job. A case file's verdict knows nothing of a repair that came later."""
+    for each in attempts:
+        failed_at = each.judged.failed_at
+        for node in each.judged.blamed:
+            mends = (
+                s.time for s in seen.get(node, ()) if s.code == CURED or s.meaning is Meaning.REBOOT
+            )
+            is_mended = failed_at and any(time > failed_at for time in mends if time)
+            if each.judged.repair and each.machines.get(node) and not is_mended:
+                yield node, each.job
 
 
 def _open_ones(table: pd.DataFrame) -> pd.DataFrame:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.cluster.sameness import Fingerprint
+from opskit.detection.gpu_faults import read_fault
 from opskit.evidence.node_history import EVENTS
 from opskit.evidence.observations import Observation
 from opskit.evidence.repairs import JOURNALS
@@ -24,6 +25,8 @@ from opskit.support.text import count, stamp
 
 FilePath = str | os.PathLike[str]
 _SOURCES = {PROMETHEUS: "metrics", EVENTS: "a node event", JOURNALS: "a monitor, before a repair"}
+_NONE = "None is on record."
+_UNKNOWN = "They could not be read."
 _LEFT_OUT = (
     "Users, reasons, the names of jobs and of other machines, addresses and jobs' logs are left "
     "out."
@@ -61,6 +64,7 @@ def rma(cluster: Cluster, node: str, *history: FilePath) -> "RmaPacket":
     journals, gaps = read_journals(cluster)
     record = MachineHistory(cluster, find_machine(cluster, node.strip(), journals), journals)
     record.gaps += gaps
+    record.has_journals = bool(journals) or not gaps
     record.read_the_cluster()
     here = Fingerprint.of(cluster)
     for snapshot in (each for path in history for each in snapshots_in(path)):
@@ -95,9 +99,13 @@ class RmaPacket(Document):
     def __init__(self, record: MachineHistory) -> None:
         machine = record.machine
         outsider = record.outsider()
+        self._has_messages = outsider is not None
+        self._has_journals = record.has_journals or bool(record.journals())
+        self._has_jobs = record.has_jobs or bool(record.failed_attempts())
+        self._doubt = record.may_be_anothers_before()
         faults = record.faults()
         journals = record.journals()
-        series, unread = sampled_gpus(record.cluster, machine)
+        series, unread = sampled_gpus(record.cluster, machine, record.first_seen())
         self.node = machine.name
         self.identity = identity(machine)
         self.gpus = frame(gpu_rows(machine, series, faults), "uuid index model pci_id faults")
@@ -116,11 +124,20 @@ class RmaPacket(Document):
     def _summary(self) -> str:
         failed_tests = int((self.burn_ins["result"] == "failed").sum())
         blamed = int(self.failed_jobs["blamed"].sum())
-        counts = (
-            f"{count(len(self.faults), 'fault')}, {count(len(self.repairs), 'repair')}, "
-            f"{count(len(self.burn_ins), 'burn-in')} ({failed_tests} failed) and "
-            f"{count(len(self.failed_jobs), 'failed job')} ({blamed} blamed on it) are on record."
-        )
+        known = [count(len(self.faults), "fault")]
+        unknown = []
+        if self._has_journals:
+            known.append(count(len(self.repairs), "repair"))
+            known.append(f"{count(len(self.burn_ins), 'burn-in')} ({failed_tests} failed)")
+        else:
+            unknown += ["repairs", "burn-ins"]
+        if self._has_jobs:
+            known.append(f"{count(len(self.failed_jobs), 'failed job')} ({blamed} blamed on it)")
+        else:
+            unknown.append("failed jobs")
+        counts = f"On record: {', '.join(known)}."
+        if unknown:
+            counts += f" Not known: {', '.join(unknown)}."
         dated = self.faults.dropna(subset="time")["what"]
         latest = (f" The latest fault: {what.rstrip('.')}." for what in dated.tail(1))
         return counts + "".join(latest)
@@ -161,19 +178,19 @@ class RmaPacket(Document):
                     "Faults",
                     self.faults,
                     {"time": "Time", "what": "What", "gpu": "GPU", "source": "Seen in"},
-                    "None is on record.",
+                    _NONE,
                 ),
                 chapter(
                     "Repairs that were tried",
                     self.repairs,
                     {"time": "Time", "kind": "Repair", "gpus": "GPUs", "result": "Result"},
-                    "None is on record.",
+                    _NONE if self._has_journals else _UNKNOWN,
                 ),
                 chapter(
                     "Burn-ins",
                     self.burn_ins.assign(pair=self.burn_ins["pair"].map(yes_or_no)),
                     {"time": "Time", "test": "Test", "pair": "With a peer", "result": "Result"},
-                    "None is on record.",
+                    _NONE if self._has_journals else _UNKNOWN,
                 ),
                 chapter(
                     "Jobs that failed on it",
@@ -185,7 +202,7 @@ class RmaPacket(Document):
                         "verdict": "Cause",
                         "blamed": "Blamed on it",
                     },
-                    "None is on record.",
+                    _NONE if self._has_jobs else _UNKNOWN,
                 ),
                 Chapter("The machine's own messages", quotes=messages),
                 Chapter("What this leaves out", list(self._omissions())),
@@ -194,6 +211,13 @@ class RmaPacket(Document):
 
     def _omissions(self) -> Iterable[str]:
         yield _LEFT_OUT
+        if not self._has_messages:
+            yield "So are the machine's own messages, since the names to hide are not known."
+        if self._doubt:
+            yield (
+                f"It joined at {stamp(self._doubt)}. Only its name ties earlier failures to it, so "
+                "they may have been another machine's."
+            )
         if len(self.gpus) < self._expected_gpus:
             yield f"The UUIDs of only {len(self.gpus)} of its {self._expected_gpus} GPUs are known."
         yield "Serial numbers are not known here. nvidia-bug-report.sh on the machine has them."
@@ -201,14 +225,18 @@ class RmaPacket(Document):
             yield "Some records could not be read, so there may be more than is listed."
 
 
-def _fault_row(seen: Observation, outsider: Outsider) -> Row:
+def _fault_row(seen: Observation, outsider: Outsider | None) -> Row:
     is_from_a_job = bool(seen.pod or seen.witness)
+    what = seen.text
+    if outsider is None and seen.source == EVENTS:  # Unlike a rule's, its words are its sender's.
+        what = read_fault(what).summary or seen.code
+    by_shape = outsider or Outsider({}, seen.node)
     return {
         "time": seen.time,
-        "gpu": outsider.may_read(seen.gpu),
-        "what": outsider.may_read(seen.text),
+        "gpu": by_shape.may_read(seen.gpu),
+        "what": by_shape.may_read(what),
         "source": "a job's log" if is_from_a_job else _SOURCES.get(seen.source, "a monitor"),
-        "message": "" if is_from_a_job else outsider.may_read(seen.quote),
+        "message": outsider.may_read(seen.quote) if outsider and not is_from_a_job else "",
     }
 
 
@@ -223,7 +251,7 @@ def _repair_rows(journals: list[Journal]) -> Iterable[Row]:
             }
 
 
-def _burn_in_rows(journals: list[Journal], outsider: Outsider) -> Iterable[Row]:
+def _burn_in_rows(journals: list[Journal], outsider: Outsider | None) -> Iterable[Row]:
     for each in journals:
         test = each.details.burn_in
         if test and test.result:
@@ -232,7 +260,7 @@ def _burn_in_rows(journals: list[Journal], outsider: Outsider) -> Iterable[Row]:
                 "test": test.test,
                 "result": str(test.result),
                 "pair": bool(test.peer),
-                "log": outsider.may_read(test.log),
+                "log": outsider.may_read(test.log) if outsider else "",
             }
 
 

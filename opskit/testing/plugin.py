@@ -18,6 +18,7 @@ from opskit.sandbox.sandbox import Sandbox
 
 _OPTION = "opskit_settings"
 _USUAL_SETTINGS = "opskit.toml"
+_ISOLATION = pytest.StashKey[contextlib.ExitStack]()
 _NOTEBOOKS = pytest.StashKey[contextlib.ExitStack]()
 """Closing it stops the notebooks' sandbox."""
 
@@ -27,10 +28,22 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini(_OPTION, about, default=_USUAL_SETTINGS)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Before a team's conftest.py, which may connect as it is imported."""
+    _isolate(early_config)
+
+
 def pytest_configure(config: pytest.Config) -> None:
     if getattr(config.option, "nbval_sanitize_with", "") is None:
         config.option.nbval_sanitize_with = str(Path(__file__).with_name("nbval.cfg"))
-    stack = contextlib.ExitStack()
+    _isolate(config)  # A plugin that a conftest.py names comes too late for the hook above.
+
+
+def _isolate(config: pytest.Config) -> None:
+    if _ISOLATION in config.stash:
+        return
+    stack = config.stash[_ISOLATION] = contextlib.ExitStack()
     config.add_cleanup(stack.close)
     try:
         _hide_real_clusters(_team_settings(config), stack)

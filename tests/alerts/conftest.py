@@ -9,6 +9,6 @@ def no_kernels(monkeypatch):
     asked = {}
     monkeypatch.setattr(
         "opskit.alerts.runbook.execute",
-        lambda _, target, parameters: asked.update({target.name: parameters}),
+        lambda _, target, parameters, _cluster: asked.update({target.name: parameters}),
     )
     return asked

@@ -24,6 +24,7 @@ def subjects(config=None):
             owned_by("DaemonSet", "dcgm-1", "n2", "10.0.0.1"),
             owned_by("ReplicaSet", "state-1", "n1.example.com", "10.0.0.2"),
             owned_by("ReplicaSet", "serving-1", "n2", "10.0.0.3", gpus=1),
+            owned_by("StatefulSet", "shard-0", "n2", "10.0.0.4"),
             config=config,
         )
     )
@@ -49,6 +50,9 @@ DCGM = {"namespace": "mon", "pod": "dcgm-1", "instance": "10.0.0.1:9400"}
         ),
         (DCGM | {"instance": "10.0.0.2:8080"}, ["mon/dcgm-1"]),  # That pod itself is in trouble.
         ({"namespace": "mon", "pod": "serving-1", "instance": "10.0.0.3:80"}, ["mon/serving-1"]),
+        ({"instance": "10.1.0.2:9100", "job": "node"}, ["n2"]),
+        ({"namespace": "mon", "pod": "nvidia-dcgm-exporter-gone", "Hostname": "n2"}, ["n2"]),
+        (STATE | {"pod": "shard-0", "node": "n2"}, ["n2"]),
         ({"namespace": "ml", "pod": "", "node": " n2 "}, ["n2"]),
     ],
 )

@@ -1,6 +1,8 @@
 import io
 import json
+import os
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -46,7 +48,10 @@ def test_alert_in_answer_out(run, sandbox, monkeypatch, tmp_path):
     out = tmp_path / "out"
     before = sandbox.writes(), sandbox.signals()
     code, said, _ = run("triage", "-", "--out", out)
-    assert (code, said.partition(" XID")[0]) == (0, "research/llama-70b: node. gpu-017 killed it.")
+    assert (code, said.split("\n")[1].partition(" XID")[0]) == (
+        0,
+        "research/llama-70b: node. gpu-017 killed it.",
+    )
     assert left(tmp_path) == ["report.html", "research-llama-70b.ipynb", "snapshot.json.gz"]
     for name in ("report.html", "research-llama-70b.ipynb"):
         assert "killed it. XID 79" in (out / name).read_text()
@@ -68,7 +73,8 @@ def test_one_bad_alert_does_not_stop_the_others(triage, incident, no_kernels, tm
     alerts = alert("Watchdog"), TRAIN, alert(node="n2"), alert(node="n9")
     code, said, error = triage(body(*alerts, truncatedAlerts=2), *incident)
     assert (code, sorted(no_kernels)) == (1, ["ml-train.ipynb", "n2.ipynb"])
-    assert "n2: healthy. n2 is Ready. No rule finds a fault." in said
+    assert "n2: cannot tell. n2 is Ready. No rule finds a fault. These could not be read" in said
+    assert said.startswith("In a recording of dump, as of ")
     for text in ("Watchdog names no job", "There is no node 'n9'", "left 2 alerts out"):
         assert text in error
         assert text.partition("'")[0] in (tmp_path / "out" / "report.html").read_text()
@@ -111,7 +117,8 @@ def test_an_old_alert_is_about_the_run_that_raised_it(
     dump = write_dump(tmp_path / "dump", [Rank(OWN, labels={"controller-uid": "run-0"})], runs[1])
     text = body(alert(began=m.at(at(seconds)), namespace="ml", job_name="train"))
     code, said, _ = triage(text, "--from", dump)
-    assert (code, said.partition(".")[0]) == (0, f"ml/train: {verdict}")
+    assert f"ml/train: {verdict}." in said
+    assert (code, "after the alert did" in said) == ((1, True) if seconds < 0 else (0, False))
     assert bool(no_kernels["ml-train.ipynb"]["at"]) == (verdict == "workload")
 
 
@@ -157,7 +164,7 @@ def test_a_runbook_that_fails_is_kept_and_could_reach_no_cluster(tmp_path, monke
     )
     job = "'\"\n\\ {x}"
     with pytest.raises(opskit.OpskitError, match=r"A cell of .* failed.*There is no kubeconfig"):
-        runbook.execute(source, tmp_path / "out.ipynb", {"job": job})
+        runbook.execute(source, tmp_path / "out.ipynb", {"job": job}, "a\nb")
     cells = nbformat.read(tmp_path / "out.ipynb", 4).cells
     assert (cells[2].outputs[0].text, cells[-1].outputs) == (f"{job}\n", [])
 
@@ -213,7 +220,50 @@ def test_an_alert_is_investigated_only_in_its_own_cluster(triage, bed, settings,
     kubeconfig = bed.kubeconfig()
     kubeconfig.write_text(json.dumps(json.loads(kubeconfig.read_text()) | {"current-context": "x"}))
     settings(kubeconfig, alert_labels={"cluster": "prod"})
-    assert triage(body(alert(node=host, cluster="prod")))[0] == 0
+    bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "x", "RESTART_BM")]}})
+    code, said, _ = triage(body(alert(node=host, cluster="prod")))
+    assert (code, f"`opskit act reboot {host} --context {CONTEXT}`" in said) == (0, True)
     assert no_kernels.pop(f"{host}.ipynb")["context"] == CONTEXT
     code, _, error = triage(body(alert(node=host, cluster="dev")), "--context", CONTEXT)
     assert (code, "has cluster='dev'" in error, no_kernels) == (1, True, {})
+
+
+def test_an_alert_that_fits_no_context_is_not_the_current_ones(triage, bed, settings, no_kernels):
+    settings()
+    Path(os.environ["OPSKIT_CONFIG"]).write_text(
+        'contexts.prod.alert_labels = { cluster = "prod" }'
+    )
+    code, _, error = triage(body(alert(node=bed.node(), cluster="staging")))
+    assert (code, "has cluster='staging'" in error, no_kernels) == (1, True, {})
+
+
+def test_a_node_whose_evidence_is_forbidden_is_not_healthy(triage, bed, settings, no_kernels):
+    text = body(alert(node=bed.node()))
+    settings()
+    assert ": healthy." in triage(text)[1]
+    settings(
+        bed.user("reader"), lock_namespace=bed.namespace, prometheus={"url": "http://127.0.0.1:1"}
+    )
+    code, said, error = triage(text)
+    assert (code, ": cannot tell." in said, "could not be judged" in error) == (1, True, True)
+
+
+def test_its_connection_cannot_write_whatever_the_settings_say(
+    triage, bed, settings, no_kernels, monkeypatch
+):
+    modes = []
+    monkeypatch.setattr(
+        "opskit.alerts.triage.snapshot_for", lambda cluster, *_: modes.append(cluster.writable)
+    )
+    settings(writable=True)
+    triage(body(alert(node=bed.node())))
+    assert modes == [False]
+
+
+def test_a_kernel_that_cannot_start_is_one_more_problem(triage, incident, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("Kernel died before replying")
+
+    monkeypatch.setattr(runbook.NotebookClient, "execute", refuse)
+    code, _, error = triage(body(TRAIN, alert(node="n1")), *incident)
+    assert (code, error.count("No kernel could be started")) == (1, 2)

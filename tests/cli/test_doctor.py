@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import warnings
 
 import pytest
@@ -307,3 +308,10 @@ def test_a_mistake_in_the_settings_is_called_that(run, tmp_path, monkeypatch, te
     code, out, _ = run("doctor", "--from", tmp_path / "dump.json", "-o", "json")
     failed = [row["check"] for row in json.loads(out) if row["result"] == "failed"]
     assert (code, failed) == (1, [check])
+
+
+def test_the_command_tries_only_the_kinds_that_it_is_given(run, bed, host, monkeypatch):
+    code, out, _ = run("doctor", "--action", "cordon")
+    assert (code, re.findall(r"^act \S+", out, re.MULTILINE)) == (0, ["act cordon"])
+    monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config(context={"writable": False})))
+    assert (run("doctor")[0], run("doctor", "--action", "cordon")[0]) == (0, 1)

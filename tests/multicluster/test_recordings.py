@@ -11,10 +11,10 @@ from tests.support.incidents import Rank, member, xid
 from tests.support.objects import node, recording, rows
 
 
-def site(name, *conditions):
+def site(name, *conditions, provider=""):
     """Every site has the same names, and no provider IDs."""
     items = [node("n0", *conditions), member(0, Rank())]
-    del items[0]["spec"]["providerID"]
+    items[0]["spec"]["providerID"] = provider
     for item in items:
         item["metadata"]["uid"] = f"{name}-{item['kind']}"
     return recording(*items)
@@ -40,6 +40,12 @@ def test_offenders_merge_one_clusters_sources_and_never_two_clusters():
     assert (
         rows(opskit.repeat_offenders(site("a"), site("b")), "node", "attempts") == [("n0", 1)] * 2
     )
+
+
+def test_a_provider_id_joins_two_dumps_only_if_it_is_more_than_the_nodes_name():
+    for provider, machines in (("aws:///zone/i-1", 1), ("k3s://n0", 2)):
+        sources = (site(name, provider=provider) for name in "ab")
+        assert len(opskit.repeat_offenders(*sources)) == machines
 
 
 def test_a_table_of_attempts_is_the_only_clusters_or_else_nobodys():

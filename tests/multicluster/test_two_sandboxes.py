@@ -59,12 +59,13 @@ def test_two_contexts_of_one_cluster_count_once_and_a_broken_one_is_a_gap(bed):
     kubeconfig = bed.kubeconfig()
     document = json.loads(kubeconfig.read_text())
     first = document["contexts"][0]
-    document["contexts"] += [first | {"name": "again"}, {"name": "broken", "context": {}}]
+    document["contexts"] = [first | {"name": "again"}, first, {"name": "broken", "context": {}}]
     kubeconfig.write_text(json.dumps(document))
     bed.node()
-    with opskit.connect_all(kubeconfigs=kubeconfig) as clusters:
+    with opskit.connect_all(kubeconfigs=kubeconfig, config=bed.config()) as clusters:
         table = clusters.fleet()
         assert (len(table), table.attrs["missing"]) == (1, ("broken",))
+        assert clusters[table["cluster"][0]].writable  # Of the two, the one that has settings.
         assert clusters["again"].uid == clusters[CONTEXT].uid
     with pytest.raises(InvalidInput, match="Did you mean 'again'"):
         opskit.connect_all(["agian"], kubeconfig)

@@ -22,7 +22,9 @@ def cordoned(made, seconds=None, **labels):
     return made
 
 
-def test_cordons_actions_and_changes_on_a_real_cluster(bed):
+def test_cordons_actions_and_changes_on_a_real_cluster(bed, monkeypatch):
+    monkeypatch.setenv("JUPYTERHUB_USER", "hub-1")
+    who = "sandbox-user (unverified hub user: hub-1)"
     ours, theirs, repaired, locked = (bed.node() for _ in range(4))
     cluster = bed.connect()
     opskit.plan(cluster, "cordon", ours, reason="INC-1").run()
@@ -33,15 +35,15 @@ def test_cordons_actions_and_changes_on_a_real_cluster(bed):
     writes = bed.sandbox.writes()
     shift = opskit.handover(bed.connect(bed.user("reader"), writable=False), "1h")
     cordons = shift.cordons.set_index("node")
-    assert tuple(cordons.loc[ours, ["owner", "reason"]]) == (cluster.identity, "INC-1")
+    assert tuple(cordons.loc[ours, ["owner", "reason"]]) == (who, "INC-1")
     assert cordons.loc[theirs, "owner"].startswith("someone using ")
     assert (cordons["age"] < timedelta(minutes=10)).tolist() == [True, True]
     assert rows(shift.actions, "id", "node", "reason") == [(waiting.id, locked, "INC-3")]
     assert sorted(rows(shift.out_of_service, "node", "out")) == sorted([(ours, 8), (theirs, 8)])
     about = shift.changes.query("subject == @repaired")["what"].tolist()
-    assert [what.partition(":")[0] for what in about] == [
+    assert [what.partition(": succeeded")[0] for what in about] == [
         "It joined the cluster",
-        f"reboot by {cluster.identity} (INC-2)",
+        f"reboot by {who} (INC-2)",
     ]
     assert shift.summary.startswith("16 of 32 GPUs out of service. 1 open action")
     assert (shift.gaps, bed.sandbox.writes()) == ((), writes)
@@ -87,6 +89,7 @@ def test_gpus_are_counted_as_the_machine_should_have_them():
         *(node(f"fine-{number}", labels=ONE_TYPE) for number in range(3)),
         node("down", down),
         node("short", labels=ONE_TYPE, capacity=seven, allocatable=seven),
+        cordoned(node("sliced", labels={"nvidia.com/gpu.replicas": "4"})),
         node("faulty", xid(119, 0)),
         unwatched("dra", capacity={"cpu": "8"}),
         published("dra", taint=taint),
@@ -98,8 +101,9 @@ def test_gpus_are_counted_as_the_machine_should_have_them():
         ("dra", 2, 1, True),
         ("faulty", 8, 0, True),
         ("short", 8, 1, True),
+        ("sliced", 2, 2, False),
     ]
-    assert shift.summary.startswith("10 of 50 GPUs out of service.")
+    assert shift.summary.startswith("12 of 52 GPUs out of service.")
 
 
 def test_only_the_changes_are_limited_by_the_time():
@@ -109,7 +113,7 @@ def test_only_the_changes_are_limited_by_the_time():
         since: set(opskit.handover(cluster, since).changes["kind"]) for since in ("1h", "3h", "12h")
     }
     assert kinds == {"1h": {"node"}, "3h": {"node", "job"}, "12h": {"node", "job", "fault"}}
-    faults = dict(rows(opskit.handover(cluster, "3h").out_of_service, "node", "faults"))
+    faults = dict(rows(opskit.handover(cluster, "1h").out_of_service, "node", "faults"))
     assert (faults["n0"], faults["old"][:6]) == ("Blamed for ml/train", "XID 79")
 
 
@@ -117,6 +121,7 @@ def test_what_cannot_be_read_is_not_called_none():
     shift = opskit.handover(recording(unwatched("n")))
     assert "Actions are not known. 0 nodes cordoned. Jobs are not known." in shift.summary
     assert {"actions", "jobs", "GPU monitors"} <= {gap.source for gap in shift.gaps}
+    assert "GPU health is not monitored on 1 node." in shift.summary
     assert "They could not be read." in repr(shift)
 
 

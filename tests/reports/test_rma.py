@@ -50,7 +50,7 @@ def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path)
         bed.admin.patch("Pod", key, {"metadata": {"annotations": {m.LOG: log}}})
         bed.admin.set_status("Pod", key, m.exited(1, container="burn-in"))
         running.wait()
-    packet = opskit.rma(bed.connect(), host)
+    packet = opskit.rma(bed.connect(bed.user("reader")), host)  # It never saw the condition.
     assert rows(packet.repairs, "kind", "result") == [("reboot", "succeeded")]
     assert rows(packet.burn_ins, "test", "result") == [("dcgm", "failed")]
     assert packet.burn_ins["log"][0].endswith(
@@ -111,19 +111,40 @@ def test_an_event_from_before_it_joined_is_another_machines():
     ]
 
 
-def test_snapshots_add_what_was_forgotten_but_not_another_clusters(tmp_path):
-    def saved(name, code, provider):
-        made = node("n0", xid(code, -5))
-        made["spec"]["providerID"] = provider
-        return write_dump(tmp_path / name, [Rank("bye")], made) / "all.json"
+def machine(*conditions, system="aaaa", provider="k3s://n0", uid=None):
+    made = node("n0", *conditions, nodeInfo={"systemUUID": system})
+    made["spec"]["providerID"] = provider
+    made["metadata"]["uid"] = uid or system
+    return made
 
-    history = saved("ours", 79, "sandbox:///n0"), saved("theirs", 48, "elsewhere:///n0")
-    packet = opskit.rma(recording(node("n0")), "n0", *history)
-    assert ([what[:6] for what in packet.faults["what"]], len(packet.failed_jobs)) == (
-        ["XID 79"],
-        1,
-    )
-    assert "snapshots" in {gap.source for gap in packet.gaps}
+
+@pytest.mark.parametrize(
+    ("then", "neighbour", "faults"),
+    [
+        (machine(xid(79, -5)), "ours", 1),
+        (machine(xid(79, -5), uid="registered-before"), "ours", 1),
+        (machine(xid(79, -5), system="bbbb"), "ours", 0),  # An earlier machine of that name.
+        (machine(xid(79, -5), system="", uid="other"), "theirs", 0),
+    ],
+)
+def test_a_snapshot_adds_only_this_machines_past(tmp_path, then, neighbour, faults):
+    def beside_it(uid):
+        made = node("n1")
+        made["metadata"]["uid"] = uid
+        return made
+
+    saved = write_dump(tmp_path, [Rank("bye")], then, beside_it(neighbour)) / "all.json"
+    packet = opskit.rma(recording(machine(), beside_it("ours")), "n0", saved)
+    assert (len(packet.faults), len(packet.failed_jobs)) == (faults, faults)
+    assert ("snapshots" in {gap.source for gap in packet.gaps}) == (neighbour == "theirs")
+
+
+def test_without_the_names_to_hide_no_message_leaves_and_nothing_is_called_none(tmp_path):
+    said = event("Node", "n", "XidError", "Xid 79 in moonshot/train-0", at(9))
+    fault = m.xid("n", 48, "in moonshot/train-0", "RESTART_BM", at(0))
+    packet = opskit.rma(recording(node("n", fault), said), "n")
+    assert (len(packet.faults), "moonshot" in everything_in(packet, tmp_path)) == (2, False)
+    assert "Not known: repairs, burn-ins, failed jobs." in packet.summary
 
 
 def test_a_wrong_name_gets_the_near_ones():
@@ -149,6 +170,12 @@ KEPT = "ip-10-0-0-1.ec2.internal"
         ),
         ("see https://wiki.acme.com/x or ask ana@acme.com", "see [url] or ask [user]"),
         ("nfs1.acme.corp:/mnt/acme/data is slow", "[host]:[path] is slow"),
+        (f"ana@{KEPT} {KEPT}.acme.de https://x.io/{KEPT}/moon", "[user] [host] [url]"),
+        (f"/mnt/acme/{KEPT}/moon at uni.ac.uk", "[path] at [host]"),
+        (
+            "Killed process 41 (moon_train) Comm: moon",
+            "Killed process 41 ([program]) Comm: [program]",
+        ),
         ("HF_TOKEN=hunter2hunter2", "HF_TOKEN=[redacted]"),
     ],
 )
@@ -161,7 +188,7 @@ def test_what_an_outsider_must_not_read(text, shown):
     [
         f"{KEPT} lost GPU-cbf8c683-d3c9-46a5-8194-a72fb1e5fa16 at 0000:53:00.0, 12:30:45",
         "driver 570.86.15, VBIOS 96.00.74.00.01, nvidia.com/gpu, /dev/nvidia3, mlx5_0/1",
-        "std::runtime_error in dcgm::Diag",
+        "std::runtime_error in dcgm::Diag, libcuda.so and nvidia.ko: XID 79 (GPU fell off the bus)",
     ],
 )
 def test_what_a_vendor_needs_stays(text):

@@ -151,6 +151,7 @@ def run_pytest(folder, *words, **variables):
 
 @pytest.mark.e2e
 def test_a_notebook_and_plain_tests_have_the_teams_settings(folder):
+    (folder / "conftest.py").write_text("import os\nassert 'REAL' not in os.environ['KUBECONFIG']")
     snapshot = os.path.relpath(RECORDING, folder / "ours")
     said = run_pytest(folder, "ours.ipynb", "test_no_server.py", OPSKIT_FROM=snapshot)
     assert "\n3 passed in" in said, said

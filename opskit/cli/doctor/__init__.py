@@ -11,6 +11,7 @@ from opskit.cluster.live import LiveCluster
 from opskit.cluster.snapshots import inventory
 from opskit.config import load_config
 from opskit.errors import OpskitError
+from opskit.kube.api import read_only_advice
 from opskit.remediation.catalog import Catalog
 from opskit.support.frames import frame
 from opskit.support.text import stamp
@@ -56,8 +57,9 @@ def _lines(cluster: Cluster, wanted: rehearsal.Wanted) -> Iterator[Line]:
     yield from settings.for_actions(cluster)
     yield from _or_why_not("add-ons", access.add_ons(cluster))
     # Many share the team's settings and not its token. A plan that does need it fails below.
-    does_everything = cluster.writable and not (wanted.kinds or wanted.detach)
-    yield access.provider_line(cluster, is_needed=does_everything)
+    yield access.provider_line(cluster)
+    if (wanted.kinds or wanted.detach) and not cluster.writable:
+        yield "act", FAILED, read_only_advice(cluster.context)
     # Otherwise every plan would only say the same again.
     if cluster.writable and all(result != FAILED for _, result, _ in basics):
         yield from _or_why_not("act", rehearsal.rehearse(cluster, wanted))

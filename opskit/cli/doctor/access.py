@@ -96,12 +96,10 @@ def add_ons(cluster: LiveCluster) -> Iterator[Line]:
         yield "DeviceTaintRules", WARNING, fix
 
 
-def provider_line(cluster: LiveCluster, is_needed: bool) -> Line:
+def provider_line(cluster: LiveCluster) -> Line:
     def reach() -> str:
         with provider(cluster, cluster.config.timeouts.request) as client:
             client.check()
             return f"{client.address} answers, and does not reject the token."
 
-    if not cluster.settings.csp:
-        return tried("provider", reach, ABSENT)
-    return tried("provider", reach, FAILED if is_needed else WARNING)
+    return tried("provider", reach, WARNING if cluster.settings.csp else ABSENT)

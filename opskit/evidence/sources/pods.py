@@ -189,7 +189,7 @@ def _evictions(journals: list[Journal]) -> dict[str, Journal]:
 
 
 def _evicted_by_us(pod: Pod, journal: Journal) -> Observation:
-    text = f"was evicted for a {journal.kind} by {journal.user}"
+    text = f"was evicted for a {journal.kind} by {journal.requester}"
     seen = Observation("journals", "evicted", Meaning.DISRUPTION, text)
     return _ending(seen, pod, journal.evicted[pod.uid])
 

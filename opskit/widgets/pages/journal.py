@@ -29,7 +29,7 @@ def _row(status: Status) -> Row:
         "kind": status.kind,
         "node": count(len(status.nodes), "node") if status.is_rollout else names,
         "state": status.state,
-        "user": status.user,
+        "user": status.requester,
         "reason": status.reason,
         "message": status.message,
         "id": status.id,

@@ -151,7 +151,7 @@ class _OneNode(Section):
             for each in held:
                 role = "In a rollout" if each.is_rollout else "Locked"
                 tone = Tone.BAD if tone_of(each.state) is Tone.BAD else Tone.BUSY
-                by = each.user and f", by {each.user}"
+                by = each.user and f", by {each.requester}"
                 yield notice(tone, f"{role}: ", action_link(each), f"{by}, is {each.state}.")
             yield notice(Tone.BUSY, self._foreign_lock and f"{self._foreign_lock}.")
             yield notice(Tone.WARN, node.cordoned and f"Cordoned by {cordoned_by(node)}.")
