@@ -641,12 +641,12 @@
     test: test_the_stricter_guards_hold[runner]
   A runner takes no override of a budget:
     file: remediation/rechecks.py
-    code: if journal.details.handover and Code.BUDGET
+    code: if journal.details.detached and Code.BUDGET
     instead: if False and Code.BUDGET
     test: test_no_submission_makes_a_runner_exceed_its_budget
   A runner leaves a kernel's action alone:
     file: runner/runner.py
-    code: 'if not (record.details.handover or self._adopts):'
+    code: 'if not (record.details.detached or self._adopts):'
     instead: 'if False:'
     test: test_a_kernels_stalled_action_is_left_to_a_person_unless_told_otherwise
   And a paused rollout:
@@ -726,7 +726,7 @@
     test: test_a_second_person_approves_and_every_other_write_is_refused
   The claim of a signal does not stand in for approval:
     file: remediation/engine/gates.py
-    code: 'if journal.signal and not (whole.details.handover or whole.details.approval):'
+    code: 'if journal.signal and not (whole.details.detached or whole.details.approval):'
     instead: 'if journal.signal:'
     test: test_a_journal_that_claims_a_signal_is_not_spared_the_approval
   An approval that is void calls off the nodes that wait:

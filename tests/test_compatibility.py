@@ -14,7 +14,7 @@ from opskit.model.journal import Journal, Rollout, as_data, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS
 from opskit.model.pages import Page
 from opskit.remediation.engine.approval import answer_in
-from opskit.remediation.engine.handover import RUNNERS, Presence
+from opskit.remediation.engine.detached import RUNNERS, Presence
 from opskit.remediation.engine.records import locate, read_rollout
 from tests.support.bed import LOCKS, ROOT
 from tests.support.surface import surface

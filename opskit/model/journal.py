@@ -134,7 +134,7 @@ AWAITING_APPROVAL = "awaiting approval"
 """How people are shown one that is stored as running."""
 
 
-class Handover(Record, frozen=True):
+class Detached(Record, frozen=True):
     """The work is for `opskit runner`."""
 
     claim_by: Time | None = None
@@ -196,7 +196,7 @@ class Details(Record, frozen=True):
     pages: int = 0
     size: int = 0
     """How many nodes its pages list."""
-    handover: Handover | None = None
+    detached: Detached | None = field(default=None, name="handover")
     approval: Approval | None = None
     shown: str = ""
     """The plan as its requester read it, where someone else may have to approve it."""
@@ -254,7 +254,7 @@ class Stored(Record, frozen=True, kw_only=True):
 
     @property
     def _state_and_message(self) -> str:
-        unclaimed = self.open and self.details.handover and self.details.handover.claim_by
+        unclaimed = self.open and self.details.detached and self.details.detached.claim_by
         return f"{'submitted' if unclaimed else self.state}. {self.message}".strip()
 
 
@@ -388,7 +388,7 @@ def as_data(record: Stored) -> dict[str, str]:
 def _suits_the_first_release(rollout: Rollout) -> bool:
     """It would resume any rollout that it can read, and knows of no approval and no policy."""
     details = rollout.details
-    if details.approval or details.pages or details.handover:
+    if details.approval or details.pages or details.detached:
         return False
     return rollout.options.policy == PLAIN and rollout.state is not State.INCOMPLETE
 

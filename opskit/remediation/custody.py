@@ -12,7 +12,7 @@ from opskit.model.journal import Approval, PlannedNode, S
 from opskit.remediation.catalog import Catalog, choose
 from opskit.remediation.engine import approval
 from opskit.remediation.engine.budgets import own_limits
-from opskit.remediation.engine.handover import handover, live_runners, nobody_to_claim
+from opskit.remediation.engine.detached import for_a_runner, live_runners, nobody_to_claim
 from opskit.remediation.engine.spec import ActionSpec
 
 _CARRIED = "A runner carries it out, so it goes on when this process has ended."
@@ -66,7 +66,7 @@ class Custody:
             return record
         details = replace(
             record.details,
-            handover=handover(cluster) if self.detach else None,
+            detached=for_a_runner(cluster) if self.detach else None,
             approval=self.approval,
             shown=shown if len(shown) <= _LONGEST_PLAN else f"{shown[:_LONGEST_PLAN]}…",
             gpus_lost=self.gpus_lost,

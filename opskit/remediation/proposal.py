@@ -36,10 +36,10 @@ from opskit.remediation.engine.spec import clean_up_after
 from opskit.remediation.engine.submission import submit
 from opskit.remediation.rechecks import recheck
 from opskit.remediation.request import justified, subject_of
+from opskit.support.redaction import redact
 from opskit.support.text import name_list
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
-from opskit.support.redaction import redact
 
 _LONGEST_MESSAGE = 1000
 

@@ -68,7 +68,7 @@ def recheck(run: Run) -> Done:
         raise Stop(message, State.REFUSED)
     now = assess(cluster, run.spec, run.planned_node(), journal.options, user=journal.user)
     found = [b for b in run.consent.not_waived(now.objections) if b.code not in _FOUND_BY_THE_LOCK]
-    if journal.details.handover and Code.BUDGET in journal.options.overrides:
+    if journal.details.detached and Code.BUDGET in journal.options.overrides:
         found.append(Blocker(Code.STALE, "A runner never exceeds a budget."))
     if why := why_unapproved(cluster, journal, run.spec, Cost.of(cluster.config, [now]).gpus):
         found.append(Blocker(Code.STALE, why))

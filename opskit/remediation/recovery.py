@@ -20,9 +20,9 @@ from opskit.remediation.engine import rollout_ending as rollouts
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Note
 from opskit.remediation.engine.budgets import own_limits
+from opskit.remediation.engine.detached import live_runners
 from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.handle import Running
-from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.pending_taint import remove_everywhere
@@ -189,7 +189,7 @@ def unfinished(cluster: Cluster) -> list[Stored]:
     alone = (each for each in list_open(live(cluster), Journal).records)
     records = [*going.values(), *(each for each in alone if each.rollout not in going)]
     are_seen_to = bool(live_runners(live(cluster)))
-    return [each for each in records if not (each.details.handover and are_seen_to)]
+    return [each for each in records if not (each.details.detached and are_seen_to)]
 
 
 def unreadable(cluster: Cluster) -> list[str]:

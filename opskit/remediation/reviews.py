@@ -6,7 +6,7 @@ from opskit.errors import ActionRefused
 from opskit.model.journal import Journal, Rollout
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.remediation.engine import approval
-from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.detached import expiry
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.records import REQUESTED_BY, locate, read_record
 from opskit.remediation.engine.spec import GATES

@@ -12,7 +12,7 @@ from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine.approval import granted
-from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.detached import expiry
 from opskit.remediation.engine.records import Unreadable, is_finished, record_in, seen_rollout
 from opskit.remediation.engine.spec import UNLOCK
 from opskit.remediation.engine.states import as_answered, state_of
@@ -159,7 +159,7 @@ def _status(cluster: Cluster, catalog: Catalog, config_map: ConfigMap) -> Status
         stop_requested_by=record.stop_requested_by if record.open else "",
         steps=tuple(step for step in steps if step.name not in last),
         clean_up=tuple(step for step in steps if step.name in last),
-        detached=record.details.handover is not None,
+        detached=record.details.detached is not None,
         jobs=str(record.options.policy.jobs),
         terms=(*policy, f"{approved}.") if approved else tuple(policy),
         log=record.details.burn_in.log if record.details.burn_in else "",

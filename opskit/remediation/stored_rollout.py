@@ -37,7 +37,7 @@ def drive(
 def driver_of(cluster: LiveCluster, owned: Owned[Rollout]) -> RolloutDriver:
     rollout = owned.record
     spec = Catalog(cluster.config).named(rollout.kind)
-    is_unattended = rollout.options.policy.is_patient or rollout.details.handover
+    is_unattended = rollout.options.policy.is_patient or rollout.details.detached
     lookup = to_resume_unattended if is_unattended else to_resume
     submit = functools.partial(_submit_one, cluster, spec)
     return RolloutDriver(cluster, owned, spec, submit, functools.partial(lookup, cluster))
@@ -54,7 +54,7 @@ def _submit_one(
         overrides=tuple(code for code in rollout.options.overrides if code != Code.BUDGET),
     )
     requester = Person(rollout.user, rollout.unverified_user)
-    person = requester if rollout.details.handover else caller(cluster)
+    person = requester if rollout.details.detached else caller(cluster)
     seen = assess(cluster, spec, node, options, user=person.user)
     seen = dataclasses.replace(
         seen,

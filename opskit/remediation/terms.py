@@ -9,7 +9,7 @@ from opskit.errors import InvalidInput
 from opskit.model.policy import POLICY_FORMAT, Jobs, Policy
 from opskit.model.windows import next_opening, tidy_windows
 from opskit.remediation.catalog import choose
-from opskit.remediation.engine.handover import live_runners
+from opskit.remediation.engine.detached import live_runners
 from opskit.remediation.engine.spec import BURN_IN, ActionSpec
 from opskit.remediation.engine.tally import MOST_TRIES
 from opskit.remediation.steps.burn_in_job import settings_of

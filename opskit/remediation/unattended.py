@@ -7,8 +7,8 @@ from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine import takeover
 from opskit.remediation.engine.blocker import Code
+from opskit.remediation.engine.detached import is_unclaimed
 from opskit.remediation.engine.driver import carry
-from opskit.remediation.engine.handover import is_unclaimed
 from opskit.remediation.engine.owned import Owned
 from opskit.remediation.engine.records import record_in
 from opskit.remediation.engine.rollout_ending import End, end_as_it_stands

@@ -21,9 +21,9 @@ from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks import connection
 from opskit.remediation.custody import check_approval_rules
 from opskit.remediation.engine.blocker import Code, refuse
+from opskit.remediation.engine.detached import be_present, is_unclaimed
 from opskit.remediation.engine.final_message import describe
 from opskit.remediation.engine.handle import in_background
-from opskit.remediation.engine.handover import be_present, is_unclaimed
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.owned import HandedOver
 from opskit.remediation.engine.records import OPEN, record_in
@@ -138,7 +138,7 @@ class Runner:
         is_a_part = isinstance(record, Journal) and record.rollout
         if record.state is not State.RUNNING or is_a_part:
             return False
-        if not (record.details.handover or self._adopts):
+        if not (record.details.detached or self._adopts):
             return False
         # Only a hint. The claim itself waits to see a whole lease go by with no write.
         silence = (self._cluster.now() - (record.heartbeat or record.start_time)).total_seconds()

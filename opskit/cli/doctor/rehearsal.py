@@ -27,9 +27,9 @@ from opskit.remediation.checks import guards, karpenter, permissions
 from opskit.remediation.engine.admission import busy_nodes
 from opskit.remediation.engine.blocker import Blocker, Code
 from opskit.remediation.engine.budgets import Budgets, is_down
+from opskit.remediation.engine.detached import live_runners
 from opskit.remediation.engine.draft import Need, needs
 from opskit.remediation.engine.final_message import describe
-from opskit.remediation.engine.handover import live_runners
 from opskit.remediation.routes import holds
 
 _MOST_TRIED = 3

@@ -9,7 +9,7 @@ from opskit.config import Approval
 from opskit.errors import Forbidden, NotFound
 from opskit.remediation.custody import check_approval_rules
 from opskit.remediation.engine import approval
-from opskit.remediation.engine.handover import Presence, live_runners
+from opskit.remediation.engine.detached import Presence, live_runners
 from opskit.remediation.recovery import unfinished
 from opskit.support.text import count, name_list
 
@@ -28,7 +28,7 @@ def runner(cluster: LiveCluster, is_needed: bool) -> Iterator[Line]:
 
 def _stranded(cluster: LiveCluster) -> list[str]:
     with contextlib.suppress(Forbidden):  # The line on rights says so.
-        return [each.id for each in unfinished(cluster) if each.details.handover]
+        return [each.id for each in unfinished(cluster) if each.details.detached]
     return []
 
 

@@ -19,7 +19,7 @@ from opskit.model.base import Time
 from opskit.model.journal import Approval, Journal, Options, PlannedNode, Rollout, S, State
 from opskit.model.kinds import CONFIG_MAPS, NODES
 from opskit.model.objects import ConfigMap
-from opskit.remediation.engine.handover import Presence
+from opskit.remediation.engine.detached import Presence
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.outages import is_outage
 from opskit.remediation.engine.owned import Owned

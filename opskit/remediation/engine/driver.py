@@ -8,8 +8,8 @@ from opskit.errors import ActionFailed, ActionRefused, ApiError, InvalidInput, O
 from opskit.model.journal import Journal, Progress, State, StepRecord
 from opskit.remediation.engine import final_message
 from opskit.remediation.engine.admission import RELEASE_LOCK, TAKE_LOCK
+from opskit.remediation.engine.detached import expiry
 from opskit.remediation.engine.gates import gates_of
-from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.late_writes import after_losing
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.notices import News, tell
@@ -215,7 +215,7 @@ def _interrupted(run: Run, error: Exception) -> ActionFailed:
     run.owned.amend(lambda j: with_step(j, step, note=f"Interrupted. {detail}"))
     with contextlib.suppress(OpskitError):  # Then whoever resumes waits out the heartbeat.
         run.owned.let_go()
-    if not (journal.details.handover or journal.rollout):  # Those are told of as a whole.
+    if not (journal.details.detached or journal.rollout):  # Those are told of as a whole.
         tell(run.cluster, News.STALLED, journal, "Its runner was interrupted.")
     return ActionFailed(
         final_message.sentences(

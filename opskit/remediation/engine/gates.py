@@ -46,7 +46,7 @@ def _why_approval(run: Run) -> str:
         return ""
     # A person may verify any signal. A runner cannot tell a signal from the claim of one.
     whole = run.parent.owned.record if run.parent else journal
-    if journal.signal and not (whole.details.handover or whole.details.approval):
+    if journal.signal and not (whole.details.detached or whole.details.approval):
         return ""
     why = approval.needed_for(run.cluster, journal, run.spec)
     return "" if why and journal.rollout and _is_covered_by_its_rollout(run) else why

@@ -18,9 +18,9 @@ from opskit.model.policy import Jobs
 from opskit.model.windows import next_opening
 from opskit.remediation.engine import admission, approval
 from opskit.remediation.engine.budgets import Budgets
+from opskit.remediation.engine.detached import expiry
 from opskit.remediation.engine.final_message import describe
 from opskit.remediation.engine.fleet import WatchedFleet
-from opskit.remediation.engine.handover import expiry
 from opskit.remediation.engine.notices import News, tell
 from opskit.remediation.engine.occupancy import Occupancy
 from opskit.remediation.engine.outages import patiently
@@ -163,7 +163,7 @@ class RolloutDriver:
     @property
     def _resume(self) -> str:
         record = self._owned.record
-        return f"Run `opskit resume {record.id}{' --detach' if record.details.handover else ''}`"
+        return f"Run `opskit resume {record.id}{' --detach' if record.details.detached else ''}`"
 
     def _why_not_admitted(self) -> str:
         """What it waits for before anything may begin. Raises `Stop` if that will never come."""
@@ -315,7 +315,7 @@ class RolloutDriver:
             owned.let_go()
         if isinstance(error, HandedOver):
             return HandedOver(id)
-        if not owned.record.details.handover:  # A runner tries again, and tells only if that fails.
+        if not owned.record.details.detached:  # A runner tries again, and tells only if that fails.
             tell(self._cluster, News.STALLED, owned.record, "Its runner was interrupted.")
         tidies = "" if self._policy.jobs is Jobs.SHOWN else ", which removes its taints"
         return ActionFailed(

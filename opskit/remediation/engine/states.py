@@ -6,7 +6,7 @@ from opskit.cluster.base import Cluster
 from opskit.model.journal import AWAITING_APPROVAL, Journal, Rollout, State
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import APPROVED_BY, answer_in, is_awaited, with_its_answer
-from opskit.remediation.engine.handover import expiry, is_unclaimed
+from opskit.remediation.engine.detached import expiry, is_unclaimed
 from opskit.remediation.engine.records import seen_rollout
 from opskit.remediation.engine.spec import LOCK
 
@@ -22,7 +22,7 @@ def state_of(stored: Journal | Rollout, now: datetime) -> str:
     if is_awaited(stored) and not (stored.runner and is_silent):
         return AWAITING_APPROVAL
     if not stored.runner:
-        is_in_transit = stored.details.handover is not None and not is_silent
+        is_in_transit = stored.details.detached is not None and not is_silent
         unbegun = is_unclaimed(stored) or is_in_transit or not _has_begun(stored)
         return "submitted" if unbegun else "stalled"
     return "stalled" if is_silent else str(stored.state)

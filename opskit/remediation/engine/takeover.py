@@ -26,9 +26,9 @@ from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import after_a_standstill
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.caller import caller
+from opskit.remediation.engine.detached import claimed
 from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.final_message import sentences
-from opskit.remediation.engine.handover import claimed
 from opskit.remediation.engine.lock import free_after
 from opskit.remediation.engine.outages import patiently
 from opskit.remediation.engine.owned import HandedOver, Owned, stays_silent

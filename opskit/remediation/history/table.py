@@ -11,7 +11,7 @@ from opskit.model.journal import (
 )
 from opskit.model.kinds import NODES
 from opskit.model.objects import ConfigMap
-from opskit.remediation.engine.handover import expiry
+from opskit.remediation.engine.detached import expiry
 from opskit.remediation.engine.records import Unreadable, record_kind
 from opskit.remediation.engine.states import as_answered, state_of
 from opskit.support.frames import Row, frame

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from opskit.cluster.live import LiveCluster
 from opskit.errors import Forbidden
 from opskit.model.base import Record, Time
-from opskit.model.journal import Handover, S, Stored
+from opskit.model.journal import Detached, S, Stored
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.support.retry import compare_and_swap
 from opskit.support.text import duration_text, stamp
@@ -72,8 +72,8 @@ def be_present(cluster: LiveCluster, name: str, is_leaving: bool = False) -> lis
     return compare_and_swap(write, api.clock)
 
 
-def handover(cluster: LiveCluster) -> Handover:
-    return Handover(cluster.now() + timedelta(seconds=cluster.config.timeouts.claim))
+def for_a_runner(cluster: LiveCluster) -> Detached:
+    return Detached(cluster.now() + timedelta(seconds=cluster.config.timeouts.claim))
 
 
 def nobody_to_claim(cluster: LiveCluster) -> str:
@@ -88,14 +88,14 @@ def nobody_to_claim(cluster: LiveCluster) -> str:
 
 def expiry(record: Stored, now: datetime) -> str:
     """Why it may no longer begin, if that is so."""
-    due = record.details.handover and record.details.handover.claim_by
+    due = record.details.detached and record.details.detached.claim_by
     if due and due < now:
         return f"It expired, since no runner had claimed it by {stamp(due)}. Plan again."
     return ""
 
 
 def is_unclaimed(record: Stored) -> bool:
-    return bool(record.open and record.details.handover and record.details.handover.claim_by)
+    return bool(record.open and record.details.detached and record.details.detached.claim_by)
 
 
 def claimed(record: S, now: datetime, for_a_runner: bool) -> S:
@@ -109,6 +109,6 @@ def claimed(record: S, now: datetime, for_a_runner: bool) -> S:
     return replace(
         record,
         options=options,
-        details=replace(details, handover=Handover() if for_a_runner else None),
+        details=replace(details, detached=Detached() if for_a_runner else None),
         message="" if is_unclaimed(record) else record.message,
     )
