@@ -88,7 +88,14 @@ def of_name(public):
 
 
 def of_package(title, introduction, names):
-    links = ", ".join(f"[{each.name}](#{each.name.lower()})" for each in names)
+    anchors = [each.name.lower() for each in names]
+    # A class and the function that makes it may differ only in case. The second gets a number.
+    anchors = [
+        f"{each}-1" if each in anchors[:place] else each for place, each in enumerate(anchors)
+    ]
+    links = ", ".join(
+        f"[{each.name}](#{anchor})" for each, anchor in zip(names, anchors, strict=True)
+    )
     return page(title, introduction, links, *(block for each in names for block in of_name(each)))
 
 

@@ -40,7 +40,6 @@ from opskit.support.redaction import redact
 from opskit.support.text import name_list
 
 _MOST_PODS = 400  # A ConfigMap holds 1 MiB.
-
 _LONGEST_MESSAGE = 1000
 
 
