@@ -54,7 +54,7 @@ def pytest_collection_finish():
 def pytest_runtest_protocol(item):
     with pytest.MonkeyPatch.context() as patch:
         if item.get_closest_marker("unit"):
-            patch.setattr(Sandbox, "start", lambda _: pytest.fail("A unit test started a server"))
+            patch.setattr(Sandbox, "_start", lambda *_: pytest.fail("A unit test started a server"))
         return (yield)
 
 

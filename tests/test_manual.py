@@ -72,17 +72,6 @@ def test_docstring_examples_print_what_they_say(names):
 
 
 @pytest.mark.e2e
-def test_python_examples_print_what_they_say(names, capsys):
-    # Those that change the cluster come last, so that the others see the story as it starts.
-    examples = [block for page in PAGES for block in blocks(page, "python")]
-    for block in sorted(examples, key=lambda block: ".run()" in block or ".result()" in block):
-        exec(block, names)
-        expected = re.findall(r"^ *# (.*)", block, re.MULTILINE)
-        assert capsys.readouterr().out.splitlines() == expected, block
-    assert len(examples) > 10
-
-
-@pytest.mark.e2e
 def test_commands_print_what_they_say(names, run):  # noqa: F811
     """A line of `...` stands for any lines."""
     sessions = [block for page in PAGES for block in blocks(page, "console")]
@@ -93,6 +82,17 @@ def test_commands_print_what_they_say(names, run):  # noqa: F811
         pattern = re.escape(expected).replace(re.escape("...\n"), ".*").replace(r"\.\.\.", ".*")
         assert (code, bool(re.fullmatch(pattern, out, re.DOTALL))) == (0, True), (line, out, error)
     assert commands
+
+
+@pytest.mark.e2e
+def test_python_examples_print_what_they_say(names, capsys):
+    # Those that change the cluster come last, so that the others see the story as it starts.
+    examples = [block for page in PAGES for block in blocks(page, "python")]
+    for block in sorted(examples, key=lambda block: ".run()" in block or ".result()" in block):
+        exec(block, names)
+        expected = re.findall(r"^ *# (.*)", block, re.MULTILINE)
+        assert capsys.readouterr().out.splitlines() == expected, block
+    assert len(examples) > 10
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

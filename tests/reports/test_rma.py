@@ -106,8 +106,8 @@ def test_an_event_from_before_it_joined_is_another_machines():
     events = [
         event("Node", "n", "XidError", f"Xid {code}", at(t)) for code, t in ((79, -9), (48, 9))
     ]
-    assert [what[:22] for what in opskit.rma(recording(made, *events), "n").faults["what"]] == [
-        "Event XidError: XID 48"
+    assert [what[:6] for what in opskit.rma(recording(made, *events), "n").faults["what"]] == [
+        "XID 48"
     ]
 
 
