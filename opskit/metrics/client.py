@@ -1,5 +1,6 @@
 """Prometheus's HTTP API. It shares nothing with the connection to the cluster."""
 
+import base64
 import contextlib
 import re
 import ssl
@@ -181,7 +182,8 @@ class Client:
                 raise InvalidInput(f"{file} must hold Prometheus's token, and nothing else.")
             headers["Authorization"] = f"Bearer {token}"
         elif self._login:
-            headers |= urllib3.make_headers(basic_auth=self._login, basic_auth_encoding="utf-8")
+            # urllib3's own helper would encode it as Latin-1, at its lower bound.
+            headers["authorization"] = f"Basic {base64.b64encode(self._login.encode()).decode()}"
         return headers
 
     def _connections(self) -> urllib3.PoolManager:
