@@ -116,6 +116,7 @@ def of_command(name, command):
             str,
         )
         about = (each.help or "") + (f" By default `{each.default}`." if has_default else "")
+        about += " It is required." if is_an_option and each.required else ""
         rows.append(f"| `{label}` | {about.strip().replace('|', ' or ')} |")
     yield "\n".join(["| It takes | |", "|---|---|", *rows]) if rows else ""
 

@@ -16,6 +16,7 @@ _WHAT_IT_IS = "Give the JSON that Alertmanager posts to a webhook, which has a l
 class Alert(msgspec.Struct, frozen=True, rename="camel"):
     labels: dict[str, str]
     status: Literal["firing", "resolved"] = "firing"
+    annotations: dict[str, str] | None = None
     starts_at: datetime | None = None
 
     @property
@@ -29,6 +30,11 @@ class Alert(msgspec.Struct, frozen=True, rename="camel"):
         if start is None or start.year == 1:
             return None
         return start if start.tzinfo else start.replace(tzinfo=UTC)
+
+    @property
+    def says(self) -> str:
+        written = self.annotations or {}
+        return written.get("summary") or written.get("description") or written.get("message", "")
 
     def first(self, labels: tuple[str, ...]) -> str:
         """The value of the first of these labels that it has."""

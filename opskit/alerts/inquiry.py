@@ -1,6 +1,5 @@
 """The alerts of one cluster, and what was found out about each."""
 
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,8 +11,10 @@ from opskit.alerts.routing import require_same_cluster
 from opskit.alerts.subjects import JobSubject, NodeSubject, Subject, Subjects
 from opskit.cluster.base import Cluster
 from opskit.errors import OpskitError
+from opskit.support.redaction import redact
 from opskit.support.text import name_list
 
+_LONGEST_REASON = 100
 MOST_SUBJECTS = 20
 """Past this it is a storm, and the fleet's view serves better than a report on each."""
 
@@ -72,7 +73,9 @@ class Inquiry:
                 # A job of 64 pods may well send 64 alerts.
                 self._covered |= {JobSubject(m.pod.namespace, m.pod.name) for m in outcome.pods}
             else:
-                outcome = of_node(cluster, subjects.node_named(subject.name), self._flags(cluster))
+                outcome = of_node(
+                    cluster, subjects.node_named(subject.name), self._flags(cluster, alert)
+                )
         except OpskitError as error:
             self.note(error)
             return
@@ -80,10 +83,14 @@ class Inquiry:
             self.outcomes.append(outcome)
             self.problems += outcome.problems
 
-    def _flags(self, cluster: Cluster) -> str:
+    def _flags(self, cluster: Cluster, alert: Alert) -> list[str]:
         """Whoever pastes a command may have another current context, with the same node names."""
-        file = ["--kubeconfig", str(self._kubeconfig.absolute())] if self._kubeconfig else []
-        return shlex.join([*file, "--context", cluster.context]) if cluster.server else ""
+        flags = [f"--reason={redact(alert.name)[:_LONGEST_REASON]}"]
+        if self._kubeconfig:
+            flags += ["--kubeconfig", str(self._kubeconfig.absolute())]
+        if cluster.server:
+            flags += ["--context", cluster.context]
+        return flags
 
     def note(self, error: OpskitError) -> None:
         if str(error) not in self.problems:

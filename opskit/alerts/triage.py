@@ -23,6 +23,7 @@ from opskit.support.text import count, stamp, utcnow
 
 _MOST_ALERTS_LISTED = 50
 _MOST_NOTES = 5
+_LONGEST_TEXT = 500
 
 
 @dataclass(frozen=True)
@@ -178,6 +179,7 @@ def _alert_rows(alerts: list[Alert], config: Config) -> Iterator[dict[str, str]]
     for alert in alerts[:_MOST_ALERTS_LISTED]:
         yield {
             "Alert": redact(alert.name),
+            "It says": redact(alert.says)[:_LONGEST_TEXT],
             "Firing since": stamp(alert.began),
             "Namespace": alert.first(settings.namespace_labels),
             "Job or pod": alert.first(settings.job_labels),

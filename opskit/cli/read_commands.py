@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 _MOST_LOG_GROUPS = 8
 _MOST_EVENTS = 15
 _MOST_OFFENDERS = 20
+_ABOUT_RATES = "RATE is the chance of failing the next attempt, and LOW to HIGH its 90% interval."
 _CONDITION = re.compile(r"^[\w./-]+=(?:True|False|Unknown)\b", re.MULTILINE)
 
 app = typer.Typer()
@@ -103,10 +104,17 @@ def offenders(
     if isinstance(where, opskit.Cluster) and table["cluster"].nunique() < 2:
         wide += " cluster"
     failed = table[table["failed"] > 0]
-    shown = failed.head(_MOST_OFFENDERS) if output is Format.TABLE else failed
+    first = failed[["cluster", *failed.columns.drop("cluster")]].head(_MOST_OFFENDERS)
+    shown = first if output is Format.TABLE else failed
     show(shown, output, "No machine has been in a failed job.", wide)
     if more := len(failed) - len(shown):
         say(f"and {more:,} more, which `-o csv` has.", sys.stderr)
+    if output is Format.TABLE and len(shown):
+        usual = f"{table['fleet_rate'].iloc[0]:.3g}"
+        say(
+            f"{_ABOUT_RATES} It starts at the fleet's {usual}, and moves as evidence mounts.",
+            sys.stderr,
+        )
     say(table.attrs["coverage"], sys.stderr)
     _say_gaps(table)
 
@@ -220,7 +228,9 @@ def why(
         list[Path] | None,
         Option(help="A kernel log, saved pod log or flight-recorder dump, or a folder of them."),
     ] = None,
-    report: Annotated[Path | None, Option(help="Also write a report, as .html or .md.")] = None,
+    report: Annotated[
+        Path | None, Option(help="Also write it to this .html or .md file, which is replaced.")
+    ] = None,
     namespace: Namespace = None,
     kubeconfig: Kubeconfig = None,
     context: Context = None,

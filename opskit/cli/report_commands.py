@@ -17,7 +17,9 @@ if TYPE_CHECKING:
     from opskit.reports.document import Document
 
 app = typer.Typer()
-Report = Annotated[Path | None, Option(help="Also write it to this .html or .md file.")]
+Report = Annotated[
+    Path | None, Option(help="Also write it to this .html or .md file, which is replaced.")
+]
 
 
 @app.command()
@@ -116,6 +118,7 @@ def rma(
 
 
 def _hand_out(document: "Document", report: Path | None) -> None:
+    saved = document.report(report) if report else None
     say(document)
-    if report:
-        say(f"Saved {document.report(report)}.", sys.stderr)
+    if saved:
+        say(f"Saved {saved}.", sys.stderr)

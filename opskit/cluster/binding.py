@@ -119,7 +119,8 @@ class Binding:
         return (
             f"Context {self._context!r} points at {here.server}, whose cluster UID is {here.uid}, "
             f"but {self._file or 'opskit.toml'} expects {self._settings.cluster_uid}. Check "
-            "KUBECONFIG, or correct `cluster_uid` there."
+            "KUBECONFIG. Another cluster needs a context name or an OPSKIT_CONFIG of its own. Only "
+            "if this one was rebuilt, correct `cluster_uid` there."
         )
 
     def _bound(self) -> Identity | None:

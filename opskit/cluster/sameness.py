@@ -42,7 +42,9 @@ class Fingerprint:
             return not self.servers.isdisjoint(other.servers)
         shared = self.provider_ids & other.provider_ids
         # With no Node in common, an ID that is only a name is no reason to think so.
-        return bool(shared - self.ids_from_names if self.node_uids and other.node_uids else shared)
+        if self.node_uids and other.node_uids:
+            shared -= self.ids_from_names & other.ids_from_names
+        return bool(shared)
 
     def add(self, other: "Fingerprint") -> None:
         """Of the same cluster at another time."""

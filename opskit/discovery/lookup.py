@@ -17,7 +17,7 @@ from opskit.discovery.recall import recall, where_it_was_sought
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.metrics.series import PROMETHEUS
 from opskit.model.gaps import Gap
-from opskit.model.kinds import NVCRE_JOBS, PODS
+from opskit.model.kinds import NODES, NVCRE_JOBS, PODS
 from opskit.support.text import name_list
 
 _GROUP_NODES = "nvcre.nvidia.com/group-nodes"
@@ -138,6 +138,8 @@ def require_attempts(
         return found
     advice = did_you_mean(name, (each.job for each in all_attempts(reader, namespace).attempts))
     advice = _elsewhere(reader, name) or advice
+    if reader.read(NODES, only=named([name])).get(name):
+        advice = f" That is a node, and `opskit jobs --node {name}` lists its jobs."
     advice = advice or " It may have been deleted; `opskit jobs` lists what is left."
     advice += where_it_was_sought(reader, at, found.gaps)
     if others := [gap.source for gap in found.gaps if gap.source not in (PROMETHEUS, CASE_FILES)]:

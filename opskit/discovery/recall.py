@@ -125,10 +125,11 @@ def where_it_was_sought(reader: Reader, at: datetime | None, gaps: Iterable[Gap]
         return ""
     start, end = map(stamp, period(reader, at))
     if at:
-        return f" Prometheus has none from {start} to {end}."
+        return f" Prometheus has no such job from {start} to {end}."
     return (
-        f" Prometheus has none since {start}. `opskit jobs --since 7d` lists those that it has; "
-        "for an older job, give a time with --at or `at`."
+        f" Prometheus has no such job since {start}. "
+        "`opskit jobs --since 7d` lists those that it has; "
+        "for an older job, give its time with `--at`."
     )
 
 

@@ -148,7 +148,8 @@ class Observation:
             the node at the link's other end.
         quote: The original text. It is redacted before anyone sees it.
         witness: The pod whose log has the quote. A launcher or a peer speaks of other pods.
-        action: The repair that it calls for, as in a rule file.
+        action: The repair that it calls for: "gpu-reset", "reboot", "terminate" or "inspect". Any
+            other counts as "inspect", so put a kind of your own in `advice`.
         advice: The next step, if this decides the verdict.
         until: For a state that lasts, the latest time at which it is known to have held.
         latest: With no `time`, the latest at which it can have happened.

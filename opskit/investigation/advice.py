@@ -158,7 +158,10 @@ def _is_rebooting(case: Case, node: str) -> bool:
 def next_step(case: Case, judged: Judgement) -> str:
     lead = judged.deciding[0] if judged.deciding else None
     if judged.verdict is Verdict.NODE:
-        return _for_a_node(case, judged)
+        # An undated fault's advice is on how to date it, which no longer matters.
+        is_told = lead and lead.meaning is Meaning.FAULT and (lead.time or lead.pod)
+        own = quotable(lead.advice) if lead and is_told else ""
+        return f"{_for_a_node(case, judged)} {own}".strip()
     if judged.verdict is Verdict.NOT_FAILED:
         return _for_no_failure(case)
     if judged.verdict is Verdict.INCONCLUSIVE or lead is None:
@@ -245,7 +248,8 @@ def _for_no_failure(case: Case) -> str:
     if (pace := _pace(case)) and pace.advice:
         return pace.advice
     if case.attempt.state == "Running":
-        return "If it has stopped making progress, attach its flight-recorder dumps."
+        unseen = "" if pace else " A hang or a straggler shows by itself only with Prometheus."
+        return "If it has stopped making progress, attach its flight-recorder dumps." + unseen
     if case.attempt.state in ("Pending", "Suspended"):
         return (
             "To see what it waits for, look at its queue, open the runbook 07-scheduler-cache, "

@@ -51,7 +51,7 @@ def of_nodes(
     for node in present.values():
         joined = node.metadata.creation_timestamp
         if joined and joined >= since:
-            yield Change(joined, "node", node.name, "It joined the cluster")
+            yield Change(joined, "node", node.name, "Joined the cluster")
     for each in seen:
         if not (each.time and each.time >= since and each.meaning in _KINDS):
             continue
@@ -66,7 +66,7 @@ def of_nodes(
     for node in gone.values():
         deleted = node.metadata.deletion_timestamp
         if deleted is None or deleted >= since:
-            yield Change(deleted, "node", node.name, "It left the cluster")
+            yield Change(deleted, "node", node.name, "Left the cluster")
 
 
 def of_exporters(findings: Iterable[Finding], since: datetime) -> Iterator[Change]:

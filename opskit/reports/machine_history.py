@@ -1,18 +1,20 @@
 """All that is known of one machine, and of no other that has had its name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
+from opskit.detection.findings import faults_of
 from opskit.detection.gpu_counts import Peers, expected_gpus
 from opskit.detection.gpu_faults import read_fault
 from opskit.errors import NotFound, Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.device_events import sampled_history, without_repeats
 from opskit.evidence.node_history import node_history
-from opskit.evidence.observations import Meaning, Observation
+from opskit.evidence.observations import UNNAMED_GPU, Meaning, Observation
+from opskit.evidence.repairs import JOURNALS
 from opskit.evidence.xids import gpu_of
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
 from opskit.model.gaps import Cause, Gap, gap_from
@@ -48,6 +50,7 @@ class MachineHistory:
         self.gaps: list[Gap] = []
         self._journals = {each.id: each for each in journals}
         self._seen: list[Observation] = []
+        self._sampled: list[Observation] = []
         self._registrations: list[datetime | None] = []
         self.has_journals = True
         self.has_jobs = True
@@ -55,9 +58,8 @@ class MachineHistory:
 
     def read_the_cluster(self) -> None:
         cluster = self.cluster
-        told = self._node_history(cluster)
-        sampled, gaps = sampled_history(cluster, self.machine.name)
-        self._seen += [*told, *without_repeats(sampled, told)]
+        self._seen += self._node_history(cluster)
+        self._sampled, gaps = sampled_history(cluster, self.machine.name)
         self.gaps += gaps
         days = timedelta(days=cluster.config.evidence.offender_days)
         try:
@@ -101,10 +103,12 @@ class MachineHistory:
     def faults(self) -> list[Observation]:
         """Its going down under a repair is none."""
         is_its_time = self._is_its_time()
-        told = [seen for seen in self._seen if seen.meaning in _FAULTS and is_its_time(seen.time)]
-        told = list(map(self._with_its_message, told))
+        told = [self._with_its_message(seen) for seen in self._seen if is_its_time(seen.time)]
         from_jobs = (seen for each in self.failed_attempts() for seen in each.judged.faults)
+        # From the most exact time to the least: a week of series is read in steps of minutes.
         told += without_repeats((s for s in from_jobs if s.node == self.machine.name), told)
+        told += without_repeats((s for s in self._sampled if is_its_time(s.time)), told)
+        told = [seen for seen in (*told, *self._undated_and_repaired()) if seen.meaning in _FAULTS]
         now = self.cluster.now()
         repairs = [  # A condition's time has no fraction of a second.
             (each.signal.intended.replace(microsecond=0), each.completion_time or now)
@@ -115,8 +119,16 @@ class MachineHistory:
         for seen in told:
             is_repaired = seen.time and any(start <= seen.time <= end for start, end in repairs)
             if not (is_repaired and seen.meaning is Meaning.DOWN):
-                kept.setdefault((seen.time, seen.gpu or seen.text), seen)
+                kept.setdefault((seen.time, seen.text, _named_gpu(seen, told)), seen)
         return sorted(kept.values(), key=lambda seen: seen.time or now)
+
+    def _undated_and_repaired(self) -> Iterator[Observation]:
+        """A verdict has no use for these, so the node's history leaves them out."""
+        for journal in self.journals():
+            for fault in journal.faults:
+                if fault.since is None:
+                    seen = Observation(JOURNALS, "repaired", Meaning.FAULT, fault.text)
+                    yield self._with_its_message(seen)
 
     def _with_its_message(self, seen: Observation) -> Observation:
         """Of a fault that a repair has cleared, only its journal still knows the GPU."""
@@ -152,6 +164,15 @@ class MachineHistory:
             times += (journal.start_time, *(fault.since for fault in journal.faults))
         return min(filter(None, times), default=None)
 
+    def present_state(self) -> str:
+        if (node := self.machine.node) is None:
+            return "It is no longer in the cluster."
+        is_faulty = any(each.outcome == "failed" for each in faults_of(self.cluster.config, node))
+        gpus = f", and offers {node.gpus} of {self.machine.gpus} GPUs" if self.machine.gpus else ""
+        return f"Now it is {node.state}{gpus}." + (
+            " A fault is still reported." if is_faulty else ""
+        )
+
     def may_be_anothers_before(self) -> datetime | None:
         """When its Node was made, if there are older failures that only its name ties to it."""
         node = self.machine.node
@@ -179,3 +200,9 @@ class MachineHistory:
         names |= {node.name.partition(".")[0]: "[node]" for node in cluster.nodes()}
         names.pop(self.machine.name.partition(".")[0], None)
         return Outsider(names, keep=self.machine.name)
+
+
+def _named_gpu(seen: Observation, others: list[Observation]) -> str:
+    """One record of a fault may name its GPU where another does not."""
+    same = (each.gpu for each in others if (each.time, each.text) == (seen.time, seen.text))
+    return next((gpu for gpu in (seen.gpu, *same) if gpu not in ("", UNNAMED_GPU)), "")

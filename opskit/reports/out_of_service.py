@@ -8,6 +8,8 @@ from opskit.detection.device_taints import usable_dra_gpus
 from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, slices_of
 from opskit.detection.results import Finding
 from opskit.errors import InvalidInput
+from opskit.investigation.overview import suggestion
+from opskit.investigation.past_attempts import PastAttempt
 from opskit.model.hami import cards
 from opskit.model.node import Node
 from opskit.support.frames import Row
@@ -36,7 +38,7 @@ def out_of_service(
     cluster: Cluster,
     counts: GpuCounts,
     findings: Mapping[str, list[Finding]],
-    blamed_for: Mapping[str, str],
+    blamed_for: Mapping[str, PastAttempt],
 ) -> Iterator[Row]:
     """`blamed_for` has, by node, the job whose verdict asks for its repair."""
     for node in cluster.nodes():
@@ -44,8 +46,10 @@ def out_of_service(
         out = installed - counts.in_service(node)
         failures = (each for each in findings.get(node.name, ()) if each.outcome == "failed")
         faults = list(dict.fromkeys(each.statements[0].text for each in failures))
+        needs = suggestion(findings.get(node.name, []))[0]
         if not faults and node.name in blamed_for:
-            faults = [f"Blamed for {blamed_for[node.name]}"]
+            faults = [f"Blamed for {blamed_for[node.name].job}"]
+            needs = blamed_for[node.name].judged.repair
         if installed and (out or faults):
             yield {
                 "node": node.name,
@@ -54,6 +58,7 @@ def out_of_service(
                 "gpus": installed,
                 "out": out,
                 "faults": "; ".join(faults),
+                "needs": needs,
                 "takes_work": out < installed,
             }
 

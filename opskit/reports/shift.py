@@ -8,13 +8,16 @@ import pandas as pd
 from opskit.cluster.base import Cluster
 from opskit.detection.findings import findings
 from opskit.detection.monitors import not_monitored
+from opskit.discovery import jobs
 from opskit.errors import Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.node_history import node_history
 from opskit.evidence.observations import CURED, Meaning, Observation
+from opskit.investigation.answer import Answer
 from opskit.investigation.notes import about_the_gaps
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
 from opskit.investigation.report import Chapter, Report
+from opskit.investigation.running_jobs import RunningJobs, examine_running
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.journal import Person
 from opskit.remediation import actions
@@ -22,12 +25,13 @@ from opskit.reports import changes
 from opskit.reports.cordons import Cordon, cordons_of
 from opskit.reports.document import Document, chapter
 from opskit.reports.out_of_service import GpuCounts, out_of_service
-from opskit.support.frames import frame
+from opskit.support.frames import frame, texts
 from opskit.support.text import count, duration_text, name_list, stamp
 from opskit.support.times import past_moment
 
 _ACTION_COLUMNS = "id kind node state step user reason started finished message rollout"
 _NEEDS_SOMEONE = ("stalled", "unreadable", "expired", "awaiting approval", "paused")
+_MOST_RUNNING_JOBS = 8
 _MEMORY = (
     "A cluster keeps its events for about an hour, and forgets deleted pods and nodes. What has "
     "come and gone without a trace is not listed."
@@ -70,11 +74,13 @@ class Handover(Document):
         summary: The counts, in sentences.
         actions: The open actions and rollouts, those that need someone first: `id`, `kind`,
             `node`, `state`, `step`, `user`, `reason`, `started` and `message`.
+        ailing_jobs: Of the eight largest running jobs, those that hang or lag: `job`, `verdict`,
+            `summary` and `next_step`. That takes Prometheus.
         cordons: A row for each owner of each cordon, the oldest first: `node`, `owner`, `since`,
             `age` and `reason`. `since` and `age` are missing where nothing dates it.
         out_of_service: The GPU nodes that are cordoned, down, short of GPUs or faulty: `node`,
-            `rack`, `state`, the `gpus` that it should have, how many are `out`, its `faults`, and
-            whether it still `takes_work`.
+            `rack`, `state`, the `gpus` that it should have, how many are `out`, its `faults`, the
+            repair that it `needs`, and whether it still `takes_work`.
         changes: Oldest first: `time`, `kind` (fault, job, action or node), its `subject`, and
             `what` happened.
         changes_in_brief: The same `time`, `kind`, `subject` and `what`, but with one row for many
@@ -111,9 +117,12 @@ class Handover(Document):
             *changes.of_actions(every_action, since),
             *changes.of_anonymous_cordons(cordons, since),
         ]
+        running = self._examine_running_jobs(cluster)
+        self._coverage = running.coverage
+        self.ailing_jobs = _ailing_table(running.ailing)
         self.actions = _open_ones(every_action)
         self.cordons = _cordon_table(cordons, self.until)
-        self.out_of_service = frame(rows, "node rack state gpus out faults takes_work")
+        self.out_of_service = frame(rows, "node rack state gpus out faults needs takes_work")
         self.changes = _change_table(happened)
         self.changes_in_brief = _change_table(changes.folded(happened))
         self.gaps = tuple(dict.fromkeys(self._gaps))
@@ -121,9 +130,7 @@ class Handover(Document):
             self._about_gpus(sum(map(counts.installed, nodes)), len(unwatched)),
             self._about_actions(),
             self._about_cordons(),
-            f"{count(len({each.job for each in failed}), 'job')} failed."
-            if self._has_jobs
-            else "Jobs are not known.",
+            self._about_jobs(failed),
         )
         self.summary = " ".join(sentences)
 
@@ -150,6 +157,21 @@ class Handover(Document):
             self._gaps.append(gap_from("jobs", error))
         self._gaps += past.gaps
         return distinct(past.attempts)
+
+    def _examine_running_jobs(self, cluster: Cluster) -> RunningJobs:
+        if not self._has_jobs:
+            return RunningJobs([], "", [])
+        running = examine_running(cluster, jobs(cluster), _MOST_RUNNING_JOBS)
+        self._gaps += running.gaps
+        return running
+
+    def _about_jobs(self, failed: list[PastAttempt]) -> str:
+        if not self._has_jobs:
+            return "Jobs are not known."
+        said = f"{count(len({each.job for each in failed}), 'job')} failed."
+        if ailing := list(self.ailing_jobs["job"]):
+            said += f" Stuck or slow now: {name_list(ailing)}."
+        return said
 
     def _about_gpus(self, installed: int, unwatched: int) -> str:
         table = self.out_of_service
@@ -214,6 +236,13 @@ class Handover(Document):
                     },
                     "None." if self._has_actions else unknown,
                 ),
+                Chapter(
+                    "Running jobs that hang or lag",
+                    rows=[
+                        {"Job": row["job"], "Why": row["summary"], "Next": row["next_step"]}
+                        for row in texts(self.ailing_jobs)
+                    ],
+                ),
                 chapter(
                     "Cordons",
                     self.cordons.assign(age=ages),
@@ -228,6 +257,7 @@ class Handover(Document):
                         "rack": "Rack",
                         "state": "State",
                         "out": "GPUs out",
+                        "needs": "Needs",
                         "faults": "Faults",
                     },
                     "None.",
@@ -238,15 +268,18 @@ class Handover(Document):
                     {"time": "Time (UTC)", "subject": "Where", "what": "What"},
                     "Nothing is on record.",
                 ),
-                Chapter("What this rests on", [*about_the_gaps(self.gaps), _MEMORY]),
+                Chapter(
+                    "What this rests on",
+                    [*about_the_gaps(self.gaps), *filter(None, [self._coverage]), _MEMORY],
+                ),
             ),
         )
 
 
 def _still_blamed(
     attempts: list[PastAttempt], seen: Mapping[str, list[Observation]]
-) -> Iterator[tuple[str, str]]:
-    """Each node with its job. A case file's verdict knows nothing of a repair that came later."""
+) -> Iterator[tuple[str, PastAttempt]]:
+    """Each node with its attempt. A case file's verdict knows nothing of a later repair."""
     for each in attempts:
         failed_at = each.judged.failed_at
         for node in each.judged.blamed:
@@ -255,7 +288,7 @@ def _still_blamed(
             )
             is_mended = failed_at and any(time > failed_at for time in mends if time)
             if each.judged.repair and each.machines.get(node) and not is_mended:
-                yield node, each.job
+                yield node, each
 
 
 def _open_ones(table: pd.DataFrame) -> pd.DataFrame:
@@ -266,6 +299,19 @@ def _open_ones(table: pd.DataFrame) -> pd.DataFrame:
     return (
         chosen[_ACTION_COLUMNS.split()].drop(columns=["finished", "rollout"]).reset_index(drop=True)
     )
+
+
+def _ailing_table(ailing: list[Answer]) -> pd.DataFrame:
+    rows = (
+        {
+            "job": each.case.attempt.key,
+            "verdict": str(each.judged.verdict),
+            "summary": each.summary,
+            "next_step": each.next_step,
+        }
+        for each in ailing
+    )
+    return frame(rows, "job verdict summary next_step")
 
 
 def _cordon_table(cordons: list[Cordon], now: datetime) -> pd.DataFrame:

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Iterable
 
+import pandas as pd
+
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.cluster.sameness import Fingerprint
 from opskit.detection.gpu_faults import read_fault
 from opskit.evidence.node_history import EVENTS
-from opskit.evidence.observations import Observation
+from opskit.evidence.observations import UNNAMED_GPU, Meaning, Observation
 from opskit.evidence.repairs import JOURNALS
 from opskit.investigation.offenders import snapshots_in
 from opskit.investigation.past_attempts import PastAttempt
@@ -25,6 +27,7 @@ from opskit.support.text import count, stamp
 
 FilePath = str | os.PathLike[str]
 _SOURCES = {PROMETHEUS: "metrics", EVENTS: "a node event", JOURNALS: "a monitor, before a repair"}
+_ASKED_FOR = ("System UUID", "Kernel", "Driver")
 _NONE = "None is on record."
 _UNKNOWN = "They could not be read."
 _LEFT_OUT = (
@@ -117,6 +120,9 @@ class RmaPacket(Document):
         rows = _job_rows(record.failed_attempts(), machine.name)
         self.failed_jobs = frame(rows, "time job nodes verdict blamed", times="time")
         self.gaps = tuple(dict.fromkeys((*record.gaps, *unread)))
+        own = [seen for seen in faults if seen.time and seen.meaning is not Meaning.DOWN]
+        self._latest = _fault_row(own[-1], outsider)["what"] if own else ""
+        self._present = record.present_state()
         self._made = record.cluster.now()
         self._expected_gpus = machine.gpus
         self.summary = self._summary()
@@ -138,9 +144,8 @@ class RmaPacket(Document):
         counts = f"On record: {', '.join(known)}."
         if unknown:
             counts += f" Not known: {', '.join(unknown)}."
-        dated = self.faults.dropna(subset="time")["what"]
-        latest = (f" The latest fault: {what.rstrip('.')}." for what in dated.tail(1))
-        return counts + "".join(latest)
+        latest = f" The latest fault: {self._latest.rstrip('.')}." if self._latest else ""
+        return f"{counts}{latest} {self._present}"
 
     def _page(self) -> Report:
         known = [{"Fact": name, "Value": value} for name, value in self.identity.items()]
@@ -194,13 +199,12 @@ class RmaPacket(Document):
                 ),
                 chapter(
                     "Jobs that failed on it",
-                    self.failed_jobs.assign(blamed=self.failed_jobs["blamed"].map(yes_or_no)),
+                    self.failed_jobs.assign(verdict=_causes(self.failed_jobs)),
                     {
                         "time": "Time",
-                        "job": "Job",
+                        "job": "Job number",
                         "nodes": "Nodes",
                         "verdict": "Cause",
-                        "blamed": "Blamed on it",
                     },
                     _NONE if self._has_jobs else _UNKNOWN,
                 ),
@@ -220,6 +224,12 @@ class RmaPacket(Document):
             )
         if len(self.gpus) < self._expected_gpus:
             yield f"The UUIDs of only {len(self.gpus)} of its {self._expected_gpus} GPUs are known."
+        if (self.faults["gpu"] == "").any():
+            yield "A fault with no GPU is one whose source named none."
+        if (self.faults["source"] == _SOURCES[PROMETHEUS]).any():
+            yield "A time from metrics may be some minutes late."
+        if lacking := [name for name in _ASKED_FOR if name not in self.identity]:
+            yield f"The cluster does not say: {', '.join(lacking)}."
         yield "Serial numbers are not known here. nvidia-bug-report.sh on the machine has them."
         if self.gaps:
             yield "Some records could not be read, so there may be more than is listed."
@@ -233,11 +243,16 @@ def _fault_row(seen: Observation, outsider: Outsider | None) -> Row:
     by_shape = outsider or Outsider({}, seen.node)
     return {
         "time": seen.time,
-        "gpu": by_shape.may_read(seen.gpu),
+        "gpu": "" if seen.gpu == UNNAMED_GPU else by_shape.may_read(seen.gpu),
         "what": by_shape.may_read(what),
         "source": "a job's log" if is_from_a_job else _SOURCES.get(seen.source, "a monitor"),
         "message": outsider.may_read(seen.quote) if outsider and not is_from_a_job else "",
     }
+
+
+def _causes(jobs: pd.DataFrame) -> "pd.Series[str]":
+    others = {"node": "another machine", "inconclusive": "not known", "workload": "the job itself"}
+    return jobs["verdict"].replace(others).mask(jobs["blamed"].astype(bool), "this machine")
 
 
 def _repair_rows(journals: list[Journal]) -> Iterable[Row]:

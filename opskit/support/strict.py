@@ -75,6 +75,8 @@ def convert(value: object, into: type[T], source: object) -> T:
             hint = did_you_mean(unknown[1], keys) or f" The keys there are: {', '.join(keys)}."
             if not place and (table := _table_with(unknown[1], into)):
                 hint = f" It belongs under `{table}`."
+            elif place and unknown[1] in getattr(into, "__struct_encode_fields__", ()):
+                hint = " It belongs at the top of the file, before any section."
             raise InvalidInput(f"{source}: unknown key {unknown[1]!r}{where}.{hint}") from None
         if problem.startswith("Invalid enum value") and (choices := _choices_at(into, place)):
             raise InvalidInput(f"{source}: {problem}{where}. Use one of {choices}.") from None
@@ -85,11 +87,12 @@ def convert(value: object, into: type[T], source: object) -> T:
 
 
 def _table_with(key: str, into: type) -> str:
-    """Of those that have an entry for each name."""
     for field in getattr(mi.type_info(into), "fields", ()):
         entry = field.type.value_type if isinstance(field.type, mi.DictType) else None
         if isinstance(entry, mi.StructType) and key in _keys_at(entry, ""):
             return f"{field.encode_name}.NAME"
+        if isinstance(field.type, mi.StructType) and key in _keys_at(field.type, ""):
+            return str(field.encode_name)
     return ""
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pytest
 
 import opskit
 from opskit.alerts import inquiry, runbook
+from opskit.cli.jupyter import RECORDING
 from opskit.sandbox import manifests as m
 from opskit.sandbox.control_plane import CONTEXT
 from tests.support.alerts import alert, body
@@ -73,7 +75,10 @@ def test_one_bad_alert_does_not_stop_the_others(triage, incident, no_kernels, tm
     alerts = alert("Watchdog"), TRAIN, alert(node="n2"), alert(node="n9")
     code, said, error = triage(body(*alerts, truncatedAlerts=2), *incident)
     assert (code, sorted(no_kernels)) == (1, ["ml-train.ipynb", "n2.ipynb"])
-    assert "n2: cannot tell. n2 is Ready. No rule finds a fault. These could not be read" in said
+    assert (
+        "n2: cannot tell. No rule finds a fault. Kubernetes has it as Ready. "
+        "These could not be read" in said
+    )
     assert said.startswith("In a recording of dump, as of ")
     for text in ("Watchdog names no job", "There is no node 'n9'", "left 2 alerts out"):
         assert text in error
@@ -98,8 +103,8 @@ def test_a_node_that_only_a_log_accuses_has_failed(triage, no_kernels, tmp_path)
     dump = write_dump(tmp_path / "dump", [Rank(ECC), Rank("bye", ended=5)])
     code, said, _ = triage(body(alert(Hostname="n0")), "--from", dump)
     assert (code, no_kernels["n0.ipynb"]["node"]) == (0, "n0")
-    assert "n0: failed. n0 is Ready. It is blamed for ml/train." in said
-    assert "`opskit act gpu-reset n0`" in said
+    assert "n0: faulty. It is blamed for ml/train." in said
+    assert "`opskit act gpu-reset n0 --gpus all --reason=KubeJobFailed`" in said
     kept = opskit.load(tmp_path / "out" / "snapshot.json.gz")
     assert opskit.investigate(kept, "ml", "train").verdict == "node"
 
@@ -120,6 +125,12 @@ def test_an_old_alert_is_about_the_run_that_raised_it(
     assert f"ml/train: {verdict}." in said
     assert (code, "after the alert did" in said) == ((1, True) if seconds < 0 else (0, False))
     assert bool(no_kernels["ml-train.ipynb"]["at"]) == (verdict == "workload")
+
+
+def test_a_node_that_holds_a_running_job_back_is_not_cleared(triage, no_kernels, tmp_path):
+    code, said, _ = triage(body(alert("GpuTooHot", Hostname="gpu-015")), "--from", RECORDING)
+    assert (code, "gpu-015: slow. research/video-gen: gpu-015 holds it back." in said) == (0, True)
+    assert "It failed" in (tmp_path / "out" / "report.html").read_text()  # The alert's own words.
 
 
 def test_a_resolved_alert_leaves_nothing(triage, tmp_path):
@@ -215,14 +226,16 @@ def test_a_post_that_is_lost_fails_but_the_files_are_left(
     assert "--post needs" in triage(text, "--post")[2]
 
 
-def test_an_alert_is_investigated_only_in_its_own_cluster(triage, bed, settings, no_kernels):
+def test_an_alert_is_investigated_only_in_its_own_cluster(run, triage, bed, settings, no_kernels):
     host = bed.node()
     kubeconfig = bed.kubeconfig()
     kubeconfig.write_text(json.dumps(json.loads(kubeconfig.read_text()) | {"current-context": "x"}))
     settings(kubeconfig, alert_labels={"cluster": "prod"})
     bed.sandbox.patch_node(host, {"status": {"conditions": [m.xid(host, 79, "x", "RESTART_BM")]}})
     code, said, _ = triage(body(alert(node=host, cluster="prod")))
-    assert (code, f"`opskit act reboot {host} --context {CONTEXT}`" in said) == (0, True)
+    pasted = shlex.split(said.split("`")[1])
+    assert (code, pasted[-2:]) == (0, ["--context", CONTEXT])
+    assert run(*pasted[1:])[1].startswith(f"Plan: reboot {host}")
     assert no_kernels.pop(f"{host}.ipynb")["context"] == CONTEXT
     code, _, error = triage(body(alert(node=host, cluster="dev")), "--context", CONTEXT)
     assert (code, "has cluster='dev'" in error, no_kernels) == (1, True, {})
@@ -240,7 +253,7 @@ def test_an_alert_that_fits_no_context_is_not_the_current_ones(triage, bed, sett
 def test_a_node_whose_evidence_is_forbidden_is_not_healthy(triage, bed, settings, no_kernels):
     text = body(alert(node=bed.node()))
     settings()
-    assert ": healthy." in triage(text)[1]
+    assert ": no fault found." in triage(text)[1]
     settings(
         bed.user("reader"), lock_namespace=bed.namespace, prometheus={"url": "http://127.0.0.1:1"}
     )

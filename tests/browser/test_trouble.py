@@ -60,7 +60,7 @@ def test_a_reload_shows_the_same_and_a_reopened_notebook_what_was_last_on_screen
     with lab.open(name, run=False) as page:
         copy = page.locator(".opskit-saved", has_text="Rule workbench")
         expect(copy).to_contain_text("true for node gpu-002")
-        expect(copy).to_contain_text("A saved copy of opskit-sandbox as of 20")
+        expect(copy).to_contain_text(re.compile(r"A saved copy of opskit-sandbox \(\w+\) as of 20"))
         dead = page.locator(
             ".jp-OutputArea-output", has_text=re.compile("(Loading|displaying) widget")
         )

@@ -9,6 +9,7 @@ import pytest
 
 import opskit
 from opskit.cli.doctor import examine
+from opskit.cli.jupyter import RECORDING
 from opskit.errors import InvalidInput, OpskitError, StaleDataWarning
 from opskit.remediation import CORDON, ActionSpec, Blocker
 from opskit.sandbox import manifests as m
@@ -315,3 +316,20 @@ def test_the_command_tries_only_the_kinds_that_it_is_given(run, bed, host, monke
     assert (code, re.findall(r"^act \S+", out, re.MULTILINE)) == (0, ["act cordon"])
     monkeypatch.setenv("OPSKIT_CONFIG", str(bed.config(context={"writable": False})))
     assert (run("doctor")[0], run("doctor", "--action", "cordon")[0]) == (0, 1)
+
+
+def test_it_says_when_the_folders_own_settings_are_not_read(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "opskit.toml").touch()
+    assert "in this folder is not read" in run("doctor", "--from", RECORDING)[1]
+    monkeypatch.delenv("OPSKIT_CONFIG")
+    assert "not read" not in run("doctor", "--from", RECORDING)[1]
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [("signatures = []", "under `evidence`"), ("[guards]\nactions = []", "at the top of the file")],
+)
+def test_a_key_in_the_wrong_place_is_shown_its_own(run, tmp_path, text, says):
+    (tmp_path / ".empty.toml").write_text(text)
+    assert says in run("doctor", "--from", RECORDING)[1]

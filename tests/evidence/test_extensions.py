@@ -159,3 +159,12 @@ def test_the_jobs_hosts_are_not_indexed_again_for_each_observation(monkeypatch):
         return index.call_count
 
     assert indexings(50) == indexings(1) > 0
+
+
+def test_a_faults_advice_follows_its_repair(tmp_path):
+    (path := tmp_path / "ours.yaml").write_text(
+        "signatures:\n  - {code: disk, meaning: fault, says: A disk died, pattern: SCRATCH LOST,\n"
+        "     advice: Swap the disk., examples: [SCRATCH LOST]}"
+    )
+    found = why([Rank("SCRATCH LOST"), Rank("bye", ended=5)], signatures=path)
+    assert found.next_step.endswith("then restart the job. Swap the disk.")

@@ -4,6 +4,7 @@ from datetime import timedelta
 import pytest
 
 import opskit
+from opskit.cli.jupyter import RECORDING
 from opskit.errors import InvalidInput
 from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
@@ -42,7 +43,7 @@ def test_cordons_actions_and_changes_on_a_real_cluster(bed, monkeypatch):
     assert sorted(rows(shift.out_of_service, "node", "out")) == sorted([(ours, 8), (theirs, 8)])
     about = shift.changes.query("subject == @repaired")["what"].tolist()
     assert [what.partition(": succeeded")[0] for what in about] == [
-        "It joined the cluster",
+        "Joined the cluster",
         f"reboot by {who} (INC-2)",
     ]
     assert shift.summary.startswith("16 of 32 GPUs out of service. 1 open action")
@@ -131,10 +132,20 @@ def test_a_pool_that_grows_is_one_line_of_the_page(tmp_path):
         each["metadata"]["creationTimestamp"] = m.at(at(0))
     shift = opskit.handover(recording(*nodes, node("<b>", xid(79, 0))))
     page = shift.report(tmp_path / "h.html").read_text()
-    assert (len(shift.changes), page.count("It joined"), "50 nodes" in page) == (51, 1, True)
+    assert (len(shift.changes), page.count("Joined the"), "50 nodes" in page) == (51, 1, True)
     assert "<b>" not in page + shift._repr_html_()
 
 
 def test_a_bad_time_says_what_to_give():
     with pytest.raises(InvalidInput, match="is not a time"):
         opskit.handover(recording(node("n")), "last night")
+
+
+def test_a_job_that_hangs_or_lags_now_is_handed_over():
+    shift = opskit.handover(opskit.load(RECORDING))
+    assert sorted(rows(shift.ailing_jobs, "job", "verdict")) == [
+        ("research/speech-large", "hung"),
+        ("research/video-gen", "slow"),
+    ]
+    assert "It stalled on gpu-030" in repr(shift)
+    assert "not known without Prometheus" in repr(opskit.handover(dump([Rank(exit=None)])))

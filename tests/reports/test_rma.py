@@ -32,6 +32,8 @@ def test_a_fault_that_only_prometheus_remembers(cluster):
         ("The node stopped being Ready", "metrics"),
     ]
     assert packet.failed_jobs["blamed"].tolist() == [True, False]
+    assert packet.faults["time"][0] < packet.failed_jobs["time"][0]
+    assert "The latest fault: XID 79" in packet.summary
 
 
 def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path):
@@ -40,6 +42,7 @@ def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path)
         host, {"status": {"conditions": [m.xid(host, 79, "trouble", "RESTART_BM")]}}
     )
     bed.pod(neighbour, name="moonshot-0")
+    bed.pod(host, 8, labels={"job-name": "train"}, status=m.exited(1))  # Its verdict has it too.
     cluster = bed.connect()
     opskit.plan(cluster, "reboot", host, reason="project moonshot").run()
     with bed.without("BurnIns"):
@@ -57,6 +60,7 @@ def test_repairs_and_burn_ins_are_told_and_nothing_of_ours_leaves(bed, tmp_path)
         "GPU 3: Fail\npeer [node] [address] [namespace]/[pod]"
     )
     assert (len(packet.faults), len(packet.gpus)) == (1, 1)  # The reboot had cleared it.
+    assert packet.summary.endswith("Now it is Ready, cordoned, and offers 8 of 8 GPUs.")
     text = everything_in(packet, tmp_path)
     ours = (
         "moonshot",

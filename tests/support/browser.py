@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import shutil
 import socket
@@ -194,7 +195,9 @@ def command(page, name):
 
 
 def panel(page, title):
-    return page.locator(f".opskit:has(h3:text-is('{title}'))")
+    """A header's title goes on with its cluster's UID."""
+    heading = page.locator("h3", has_text=re.compile(rf"^{re.escape(title)}( \(\w+\))?$"))
+    return page.locator(".opskit", has=heading)
 
 
 def figure(page):

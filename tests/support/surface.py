@@ -71,6 +71,7 @@ def tables(bed):
         "Clusters.repeat_offenders": several.repeat_offenders(),
         "Clusters.scan": several.scan(),
         "Handover.actions": shift.actions,
+        "Handover.ailing_jobs": shift.ailing_jobs,
         "Handover.changes": shift.changes,
         "Handover.changes_in_brief": shift.changes_in_brief,
         "Handover.cordons": shift.cordons,

@@ -66,7 +66,7 @@ def _rights(cluster: LiveCluster, role: str, wanted: list[Need], otherwise: str)
     locks = cluster.lock_namespace
     fix = f"You may not: {'; '.join(map(str, missing))}. Ask for the opskit-{role} role."
     if all(need.namespace == locks for need in missing):
-        fix += f" `lockNamespace` in deploy/kustomization.yaml must be {locks}."
+        fix += f" If you have it, set `lockNamespace` in deploy/kustomization.yaml to {locks}."
     return check, otherwise, fix
 
 

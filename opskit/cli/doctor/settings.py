@@ -1,10 +1,11 @@
 """Whether the files and the code that the settings name can be loaded."""
 
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 
-from opskit.cli.doctor.lines import FAILED, OK, Line, tried
+from opskit.cli.doctor.lines import ABSENT, FAILED, OK, WARNING, Line, tried
 from opskit.cluster.live import LiveCluster
-from opskit.config import Config
+from opskit.config import Config, find_config
 from opskit.detection.findings import default_detectors, default_rules
 from opskit.errors import OpskitError
 from opskit.evidence.collect import as_source, site_vocabulary
@@ -14,7 +15,19 @@ from opskit.support.plugins import load_plugins
 from opskit.support.text import count
 
 
+def which_file() -> Line:
+    found = find_config()
+    here = Path("opskit.toml")
+    if found is None:
+        return "settings", ABSENT, "There is no opskit.toml, so every context is read-only."
+    if here.is_file() and here.resolve() != found.resolve():
+        why = "OPSKIT_CONFIG names it, so the opskit.toml in this folder is not read"
+        return "settings", WARNING, f"{found}. {why}. For a sandbox, start it with --settings."
+    return "settings", OK, str(found)
+
+
 def for_verdicts(config: Config) -> Iterator[Line]:
+    yield which_file()
     rules = tried("rules", lambda: count(len(default_rules(config)), "rule"))
     yield rules
     own = config.evidence

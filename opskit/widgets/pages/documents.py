@@ -75,6 +75,9 @@ def _draw_handover(shift: Handover) -> Iterator[Child]:
         {"state": "State", "kind": "Action", "node": "Node", "user": "By", "reason": "Reason"},
     )
     yield _table(
+        "Running jobs that hang or lag", shift.ailing_jobs, {"job": "Job", "summary": "Why"}
+    )
+    yield _table(
         "Cordons",
         shift.cordons.assign(age=ages),
         {"node": "Node", "owner": "Owner", "age": "Age", "reason": "Reason"},
@@ -82,7 +85,7 @@ def _draw_handover(shift: Handover) -> Iterator[Child]:
     yield _table(
         "Nodes with GPUs out of service, or with faults",
         shift.out_of_service,
-        {"node": "Node", "state": "State", "out": "GPUs out", "faults": "Faults"},
+        {"node": "Node", "state": "State", "out": "GPUs out", "needs": "Needs", "faults": "Faults"},
     )
     yield _table(
         "Changes, the latest first",
