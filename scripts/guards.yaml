@@ -758,7 +758,7 @@
 8:
   A node whose evidence is missing is not healthy:
     file: alerts/node_answers.py
-    code: 'elif missing or scanned.not_monitored:'
+    code: 'elif gaps or scanned.not_monitored:'
     instead: 'elif False:'
     test: test_a_node_whose_evidence_is_forbidden_is_not_healthy
   A report says if actions could not be read:

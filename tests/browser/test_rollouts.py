@@ -12,6 +12,7 @@ RUNBOOK = "04-rolling-maintenance.ipynb"
 RACK = [f"gpu-04{number}" for number in range(8)]
 
 
+@pytest.mark.soak
 def test_a_rollout_outlives_its_kernel(lab, demo):
     lab.problems.clear()
     demo._admin.create(m.pod("research/last", RACK[-1], 8, labels={"job-name": "last"}))

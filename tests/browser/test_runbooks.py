@@ -112,6 +112,7 @@ def test_fleet_health(run_all):
     expect(bench.locator(".ok-in-full")).to_contain_text("guard a key that may be missing")
 
 
+@pytest.mark.soak
 def test_a_click_selects_the_node_that_was_pressed_or_none(run_all, demo):
     view = panel(run_all("02-fleet-health"), "Fleet health")
     tile(view, "gpu-033").hover()
@@ -199,6 +200,7 @@ def test_post_mortem(run_all):
     opened.value.close()
 
 
+@pytest.mark.soak
 def test_a_teams_own_table_that_is_run_again(run_all, demo):
     for node in ("gpu-025", "gpu-026"):
         demo._admin.set_status("Node", node, {"allocatable": {"nvidia.com/gpu": "5"}})

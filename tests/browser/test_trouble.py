@@ -39,6 +39,7 @@ def saved_with(lab, name, text):
     return until(saved, f"{text!r} to be saved")
 
 
+@pytest.mark.soak
 def test_a_reload_shows_the_same_and_a_reopened_notebook_what_was_last_on_screen(lab, demo):
     name, first, last = "02-fleet-health.ipynb", "'gpu-001'", "'gpu-002'"
     with lab.open(name) as page:

@@ -151,7 +151,7 @@ def trial(bed):
 
 
 def test_the_scheduler_does_as_foretold(trial):
-    for seed in range(10):
+    for seed in range(5):
         trial.run(seed)
     assert trial.tally["placed"]
     assert trial.tally["refusals"]

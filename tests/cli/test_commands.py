@@ -195,8 +195,7 @@ def test_a_verdict_needs_none_of_the_slow_imports(demo, with_metrics, monkeypatc
     assert slow & set(done.stderr.split()) == ({"numpy"} if with_metrics else set())
 
 
-@pytest.mark.e2e
-def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
+def test_init_overwrites_nothing(run, tmp_path):
     (team := tmp_path / "team").mkdir()
     (team / "02-fleet-health.ipynb").write_text("ours")
     assert "Kept your" in run("init", team)[1]
@@ -205,6 +204,11 @@ def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     (team / "all.toml").write_text(re.sub(r"(?m)^# (?=\[|\w+ = )", "", settings))
     assert load_config(team / "all.toml").contexts["prod-gpu"].csp.server_name
     assert opskit.load_rules(team / "rules.yaml")
+
+
+@pytest.mark.soak
+def test_a_notebook_from_init_passes_and_its_servers_then_stop(run, tmp_path):
+    run("init", team := tmp_path / "team")
     (team / "test_afterwards.py").write_text(
         "import psutil\n"
         "def test_the_notebooks_servers_have_stopped():\n"
@@ -215,7 +219,7 @@ def test_init_overwrites_nothing_and_its_tests_pass(run, tmp_path):
     assert done.returncode == 0, done.stdout
 
 
-@pytest.mark.e2e
+@pytest.mark.soak
 def test_the_demo_scans_with_the_rule_file_in_its_folder(tmp_path, monkeypatch):
     def lab(folder, environment, flags):
         rules = load_config(environment["OPSKIT_CONFIG"]).rules

@@ -50,6 +50,7 @@ def failed_job(bed, framework="Job", job="train", size=2):
     return hosts
 
 
+@pytest.mark.soak
 def test_every_job_of_the_demo_gets_the_same_answer_either_way(sandbox, cluster):
     def without_ages(found):
         return re.sub(r"\d+ (?:s|min|h)\b", "", repr(found)), found.placement.to_csv()

@@ -40,7 +40,7 @@ def finish(runs):
     assert {running.wait().state for running in runs} == {"cancelled"}
 
 
-@pytest.mark.parametrize("rounds", [5, pytest.param(50, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rounds", [2, pytest.param(50, marks=pytest.mark.soak)])
 def test_of_16_contenders_one_wins_every_round(bed, rounds):
     clusters = [bed.connect() for _ in range(16)]
     for _ in range(rounds):

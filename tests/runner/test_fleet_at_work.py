@@ -122,7 +122,7 @@ def between_signals(bed, cluster, runners):
 @pytest.mark.parametrize(
     ("size", "budget", "lease", "lasting"),
     [
-        pytest.param(16, 4, 3, (3, 8), marks=pytest.mark.e2e),
+        pytest.param(16, 4, 3, (3, 8), marks=pytest.mark.soak),
         pytest.param(200, 20, 10, (20, 90), marks=pytest.mark.soak),
     ],
 )

@@ -28,6 +28,7 @@ def command(verb, folder):
     return subprocess.run(words, capture_output=True, text=True)
 
 
+@pytest.mark.soak
 def test_up_beside_another_and_down(sandbox, tmp_path):
     folder = tmp_path / "second"
     try:

@@ -70,7 +70,7 @@ def cost_for_each_node(size, budget):
 @pytest.mark.parametrize(
     ("small", "large", "budget"),
     [
-        pytest.param(110, 220, 8, marks=pytest.mark.cluster),  # Too slow for unit.
+        pytest.param(110, 220, 8, marks=pytest.mark.soak),
         pytest.param(500, 5000, 32, marks=pytest.mark.soak),
     ],
 )
