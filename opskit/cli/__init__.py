@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from opskit.cli import action_commands, read_commands, report_commands, setup
+from opskit.cli import action_commands, list_commands, read_commands, report_commands, setup
 from opskit.cli.output import say
 from opskit.errors import OpskitError
 
@@ -15,7 +15,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for commands in (setup, read_commands, report_commands, action_commands):
+for commands in (setup, list_commands, read_commands, report_commands, action_commands):
     app.add_typer(commands.app)
 
 

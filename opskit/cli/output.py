@@ -41,3 +41,14 @@ def show_rows(rows: Sequence[Row], wide: str) -> None:
     lines = [[name.upper() for name in columns]]
     lines += [[cell_text(row[name]) for name in columns] for row in rows]
     say("\n".join(aligned(lines)))
+
+
+def say_gaps(table: "pd.DataFrame") -> None:
+    from opskit.investigation.notes import about_the_gaps
+
+    missing = table.attrs.get("missing", ())
+    for gap in table.attrs["gaps"]:
+        if gap.source in missing:
+            say(f"Left out: {gap.detail}", sys.stderr)
+    for note in about_the_gaps([gap for gap in table.attrs["gaps"] if gap.source not in missing]):
+        say(note, sys.stderr)

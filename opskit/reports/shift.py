@@ -14,28 +14,24 @@ from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.node_history import node_history
 from opskit.evidence.observations import CURED, Meaning, Observation
 from opskit.investigation.answer import Answer
-from opskit.investigation.notes import about_the_gaps
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
-from opskit.investigation.report import Chapter, Report
+from opskit.investigation.report import Report
 from opskit.investigation.running_jobs import RunningJobs, examine_running
 from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.journal import Person
 from opskit.remediation import actions
 from opskit.reports import changes
 from opskit.reports.cordons import Cordon, cordons_of
-from opskit.reports.document import Document, chapter
+from opskit.reports.document import Document
 from opskit.reports.out_of_service import GpuCounts, out_of_service
-from opskit.support.frames import frame, texts
-from opskit.support.text import count, duration_text, name_list, stamp
+from opskit.reports.shift_page import age_text, page_of
+from opskit.support.frames import frame
+from opskit.support.text import count, name_list
 from opskit.support.times import past_moment
 
 _ACTION_COLUMNS = "id kind node state step user reason started finished message rollout"
 _NEEDS_SOMEONE = ("stalled", "unreadable", "expired", "awaiting approval", "paused")
 _MOST_RUNNING_JOBS = 8
-_MEMORY = (
-    "A cluster keeps its events for about an hour, and forgets deleted pods and nodes. What has "
-    "come and gone without a trace is not listed."
-)
 
 
 def handover(cluster: Cluster, since: datetime | str = "12h") -> "Handover":
@@ -198,7 +194,7 @@ class Handover(Document):
     def _about_cordons(self) -> str:
         said = f"{count(self.cordons['node'].nunique(), 'node')} cordoned"
         ages = self.cordons["age"].dropna()
-        return said + (f", the longest for {_age(ages.max())}." if len(ages) else ".")
+        return said + (f", the longest for {age_text(ages.max())}." if len(ages) else ".")
 
     def _next_step(self) -> str:
         steps = []
@@ -209,71 +205,7 @@ class Handover(Document):
         return " ".join(steps)
 
     def _page(self) -> Report:
-        ages = [_age(age) if pd.notna(age) else "not known" for age in self.cordons["age"]]
-        lost = self.out_of_service
-        lost = lost.assign(
-            out=[f"{out} of {gpus}" for out, gpus in zip(lost["out"], lost["gpus"], strict=True)]
-        )
-        unknown = "They could not be read."
-        return Report(
-            title=f"Handover: {self.cluster}",
-            origin=f"From {stamp(self.since)} to {stamp(self.until)}.",
-            headline=self.summary,
-            next_step=self._next_step(),
-            chapters=(
-                chapter(
-                    "Open actions",
-                    self.actions,
-                    {
-                        "state": "State",
-                        "kind": "Action",
-                        "node": "Node",
-                        "user": "By",
-                        "started": "Started (UTC)",
-                        "reason": "Reason",
-                        "id": "Id",
-                        "message": "Now",
-                    },
-                    "None." if self._has_actions else unknown,
-                ),
-                Chapter(
-                    "Running jobs that hang or lag",
-                    rows=[
-                        {"Job": row["job"], "Why": row["summary"], "Next": row["next_step"]}
-                        for row in texts(self.ailing_jobs)
-                    ],
-                ),
-                chapter(
-                    "Cordons",
-                    self.cordons.assign(age=ages),
-                    {"node": "Node", "owner": "Owner", "age": "Age", "reason": "Reason"},
-                    "None.",
-                ),
-                chapter(
-                    "GPUs out of service, and faulty nodes",
-                    lost,
-                    {
-                        "node": "Node",
-                        "rack": "Rack",
-                        "state": "State",
-                        "out": "GPUs out",
-                        "needs": "Needs",
-                        "faults": "Faults",
-                    },
-                    "None.",
-                ),
-                chapter(
-                    "What changed",
-                    self.changes_in_brief,
-                    {"time": "Time (UTC)", "subject": "Where", "what": "What"},
-                    "Nothing is on record.",
-                ),
-                Chapter(
-                    "What this rests on",
-                    [*about_the_gaps(self.gaps), *filter(None, [self._coverage]), _MEMORY],
-                ),
-            ),
-        )
+        return page_of(self, self._next_step(), self._coverage, has_actions=self._has_actions)
 
 
 def _still_blamed(
@@ -324,7 +256,3 @@ def _change_table(happened: list[changes.Change]) -> pd.DataFrame:
     rows = (each._asdict() for each in dict.fromkeys(happened))
     table = frame(rows, "time kind subject what", times="time")
     return table.sort_values(["time", "subject"], ignore_index=True)
-
-
-def _age(age: pd.Timedelta) -> str:
-    return duration_text(age.total_seconds())
