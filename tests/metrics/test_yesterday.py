@@ -59,7 +59,7 @@ def test_the_command_takes_a_time(past):
         command = [sys.executable, "-m", "opskit", "why", f"{past.namespace}/train", *flags]
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
-    assert "for an older job, give a time with --at" in why().stderr
+    assert "for an older job, give its time with `--at`" in why().stderr
     assert "node. n1 killed it." in why("--at", "9.9d").stdout
 
 

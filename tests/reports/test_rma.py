@@ -28,7 +28,7 @@ def test_the_demos_machine(cluster):
 def test_a_fault_that_only_prometheus_remembers(cluster):
     packet = opskit.rma(cluster, "gpu-003")
     assert rows(packet.faults, "what", "source") == [
-        ("XID 79 (GPU fell off the bus) on GPU 6", "metrics"),
+        ("XID 79 (GPU fell off the bus) on GPU 6, which [job] held", "metrics"),
         ("The node stopped being Ready", "metrics"),
     ]
     assert packet.failed_jobs["blamed"].tolist() == [True, False]
