@@ -59,6 +59,7 @@ def run_tests(tests, without=None):
         options = ["--exitfirst", "--timeout=120"] if without else ["--numprocesses=2"]
         command = [*_PYTEST, *options, *tests]
         env = os.environ | {"GIT_DIR": str(ROOT / ".git")}  # The first release comes from there.
+        env["PYTHONPATH"] = folder  # Or a test's own subprocess would import the whole original.
         return subprocess.run(
             command, cwd=folder, env=env, capture_output=True, text=True, check=False
         )
