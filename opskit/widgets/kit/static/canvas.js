@@ -201,4 +201,11 @@ function whenAttached(el, then) {
   observer.observe(el);
 }
 
-export default { render };
+// anywidget hands over a signal of its own only in its newer releases.
+export default {
+  render({ model, el }) {
+    const life = new AbortController();
+    render({ model, el, signal: life.signal });
+    return () => life.abort();
+  },
+};
