@@ -19,6 +19,7 @@ from benchmarks import big_job, fleet
 from opskit.kube.protobuf import ACCEPT
 from opskit.model import journal as stored
 from opskit.model.decoding import from_json
+from opskit.model.journal_encoding import DATA_KEY, as_data
 from opskit.model.pod import Pod
 from opskit.sandbox import manifests as m
 from opskit.sandbox.control_plane import ControlPlane
@@ -143,7 +144,7 @@ def old_journal(number, node):
         pods=tuple(from_json(Pod, each) for each in manifests),
     )
     labels = {"opskit.dev/journal": "finished", "opskit.dev/node-uid": uid}
-    data = {stored.DATA_KEY: stored.as_data(journal)[stored.DATA_KEY]}
+    data = {DATA_KEY: as_data(journal)[DATA_KEY]}
     metadata = m.metadata(f"opskit/{journal.id}", labels=labels)
     return {"kind": "ConfigMap", "metadata": metadata, "data": data}
 

@@ -705,7 +705,7 @@
     instead: ''
     test: test_a_journal_that_only_names_an_approved_rollout_is_not_covered
   The first release cannot read a rollout that awaits approval:
-    file: model/journal.py
+    file: model/journal_encoding.py
     code: if details.approval or details.pages
     instead: if details.pages
     test: test_it_starts_nothing_that_awaits_approval_and_evicts_no_job_that_is_waited_for

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 import opskit
 from opskit.cluster.cases import CaseName
 from opskit.config import load_config
-from opskit.model.journal import Journal, Rollout, as_data, read_stored
+from opskit.model.journal import Journal, Rollout
+from opskit.model.journal_encoding import as_data, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS
 from opskit.model.pages import Page
 from opskit.remediation.engine.approval import answer_in

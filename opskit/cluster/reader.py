@@ -14,7 +14,8 @@ from opskit.errors import InvalidInput, NotCaptured
 from opskit.metrics.series import Metrics
 from opskit.model.base import Resource
 from opskit.model.gaps import Cause, Gap
-from opskit.model.journal import Journal, State, read_stored, readable_journal
+from opskit.model.journal import Journal, State
+from opskit.model.journal_encoding import read_stored, readable_journal
 from opskit.model.kinds import JOURNALS, NODES, PODS, Kind, R
 from opskit.model.node import Node
 from opskit.model.objects import ConfigMap

@@ -23,7 +23,7 @@ from opskit.discovery.owners import (
 from opskit.discovery.runs import Run, as_attempts, by_job
 from opskit.model import kinds
 from opskit.model.gaps import Gap
-from opskit.model.journal import readable_journal
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.kinds import JOURNALS, PODS
 from opskit.model.pod import Pod
 

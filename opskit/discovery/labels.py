@@ -10,7 +10,7 @@ import msgspec
 from opskit.cluster.selectors import Selector, is_label_key, is_label_value, labelled
 from opskit.config import Framework
 from opskit.model.base import Reference
-from opskit.model.journal import readable_journal
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.objects import ConfigMap
 from opskit.model.pod import Pod
 from opskit.support.packaged import packaged

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 
 from opskit.errors import InvalidInput
 from opskit.model.base import Record
-from opskit.model.journal import PlannedNode, Rollout, Waiver, decode_part
+from opskit.model.journal import PlannedNode, Rollout, Waiver
+from opskit.model.journal_encoding import decode_part
 from opskit.model.objects import ConfigMap
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from opskit.errors import NotInstalled, Unavailable
 from opskit.metrics.saved import Section
 from opskit.model import kinds
 from opskit.model.base import Resource
-from opskit.model.journal import readable_journal
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.kinds import Kind
 from opskit.model.objects import Event
 from opskit.model.pod import Pod

@@ -11,7 +11,8 @@ from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
 from opskit.errors import ActionRefused, InvalidInput, ReadOnly
 from opskit.kube.api import read_only_advice
-from opskit.model.journal import Journal, NewerFormat, Rollout, State, Stored, read_stored
+from opskit.model.journal import Journal, Rollout, State, Stored
+from opskit.model.journal_encoding import NewerFormat, read_stored
 from opskit.remediation.assessment import assess
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.checks.connection import is_the_right_cluster

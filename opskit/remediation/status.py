@@ -7,7 +7,8 @@ from datetime import datetime
 from opskit.cluster.base import Cluster
 from opskit.cluster.journal_labels import NODE_UID
 from opskit.errors import InvalidInput
-from opskit.model.journal import Journal, Rollout, State, StepRecord, read_stored
+from opskit.model.journal import Journal, Rollout, State, StepRecord
+from opskit.model.journal_encoding import read_stored
 from opskit.model.kinds import JOURNALS, NODES, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog

@@ -2,7 +2,8 @@
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused
-from opskit.model.journal import Journal, Rollout, State, read_stored
+from opskit.model.journal import Journal, Rollout, State
+from opskit.model.journal_encoding import read_stored
 from opskit.model.objects import ConfigMap
 from opskit.remediation.catalog import Catalog
 from opskit.remediation.engine import takeover

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
-from opskit.model.journal import Journal, Rollout, State, read_stored
+from opskit.model.journal import Journal, Rollout, State
+from opskit.model.journal_encoding import read_stored
 from opskit.model.kinds import JOURNALS, ROLLOUTS
 from opskit.model.objects import ConfigMap
 from opskit.remediation import unattended

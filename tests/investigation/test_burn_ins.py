@@ -2,15 +2,8 @@
 
 import pytest
 
-from opskit.model.journal import (
-    BurnIn,
-    Details,
-    Journal,
-    Options,
-    PlannedNode,
-    State,
-    as_data,
-)
+from opskit.model.journal import BurnIn, Details, Journal, Options, PlannedNode, State
+from opskit.model.journal_encoding import as_data
 from opskit.sandbox import manifests as m
 from tests.support.incidents import OWN, TIMEOUT, Rank, answer, no_answer_from, why
 from tests.support.objects import at

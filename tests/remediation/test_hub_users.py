@@ -6,7 +6,8 @@ import pytest
 
 import opskit
 from opskit.errors import ActionRefused
-from opskit.model.journal import Journal, as_data, read_stored
+from opskit.model.journal import Journal
+from opskit.model.journal_encoding import as_data, read_stored
 from opskit.model.objects import ConfigMap
 from opskit.remediation import abort, cordoned_by, resume, review, statuses
 from opskit.remediation.recovery import describe

@@ -5,7 +5,8 @@ import contextlib
 import pytest
 
 from opskit.errors import Unreachable
-from opskit.model.journal import Journal, read_stored
+from opskit.model.journal import Journal
+from opskit.model.journal_encoding import read_stored
 from opskit.remediation import abort
 from opskit.remediation.engine.lock import NodeLock
 from opskit.remediation.engine.owned import Lost, Owned

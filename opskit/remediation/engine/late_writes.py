@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from datetime import timedelta
 
 from opskit.errors import OpskitError
-from opskit.model.journal import Journal, readable_journal
+from opskit.model.journal import Journal
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.kinds import JOURNALS
 from opskit.remediation.engine import final_message
 from opskit.remediation.engine.lock import free_after

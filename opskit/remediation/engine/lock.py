@@ -6,7 +6,8 @@ import math
 from opskit.errors import Conflict, InvalidInput, NotFound
 from opskit.kube.api import Api
 from opskit.model.decoding import Json
-from opskit.model.journal import Journal, read_stored
+from opskit.model.journal import Journal
+from opskit.model.journal_encoding import read_stored
 from opskit.model.kinds import JOURNALS, LEASES
 from opskit.model.objects import ConfigMap, Lease
 from opskit.remediation.engine.blocker import Blocker, Code

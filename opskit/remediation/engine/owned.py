@@ -24,7 +24,8 @@ from opskit.errors import (
     OpskitError,
     Unreachable,
 )
-from opskit.model.journal import S, read_stored
+from opskit.model.journal import S
+from opskit.model.journal_encoding import read_stored
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.blocker import Code

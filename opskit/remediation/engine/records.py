@@ -15,7 +15,8 @@ from opskit.config import Config
 from opskit.discovery.labels import frameworks
 from opskit.errors import InvalidInput, NotFound, did_you_mean
 from opskit.model.decoding import Json
-from opskit.model.journal import DATA_KEY, Journal, Rollout, S, Stored, as_data, read_stored
+from opskit.model.journal import Journal, Rollout, S, Stored
+from opskit.model.journal_encoding import DATA_KEY, as_data, read_stored
 from opskit.model.kinds import CONFIG_MAPS, JOURNALS, ROLLOUT_PAGES, ROLLOUTS, Kind
 from opskit.model.node import Node
 from opskit.model.objects import ConfigMap

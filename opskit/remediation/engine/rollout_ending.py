@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionRefused, InvalidInput, NotFound, OpskitError
-from opskit.model.journal import Journal, Rollout, State, read_stored
+from opskit.model.journal import Journal, Rollout, State
+from opskit.model.journal_encoding import read_stored
 from opskit.model.node import Node
 from opskit.remediation.engine import final_message, pending_taint
 from opskit.remediation.engine.blocker import Code

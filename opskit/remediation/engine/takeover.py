@@ -11,7 +11,6 @@ from opskit.model.journal import (
     DAMAGED,
     DETAILS_FORMAT,
     FORMAT,
-    POLICY_KEY,
     Details,
     Journal,
     Options,
@@ -19,8 +18,8 @@ from opskit.model.journal import (
     Rollout,
     S,
     State,
-    read_stored,
 )
+from opskit.model.journal_encoding import POLICY_KEY, read_stored
 from opskit.model.kinds import CONFIG_MAPS
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.approval import after_a_standstill

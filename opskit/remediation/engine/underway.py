@@ -10,7 +10,8 @@ from concurrent.futures import Future
 
 from opskit.cluster.live import LiveCluster
 from opskit.errors import ActionFailed, ActionRefused, NotFound, OpskitError
-from opskit.model.journal import Journal, PlannedNode, State, read_stored
+from opskit.model.journal import Journal, PlannedNode, State
+from opskit.model.journal_encoding import read_stored
 from opskit.remediation.engine.blocker import Code
 from opskit.remediation.engine.driver import carry
 from opskit.remediation.engine.handle import in_background

@@ -6,13 +6,8 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.errors import NotFound, did_you_mean
-from opskit.model.journal import (
-    Journal,
-    PlannedNode,
-    Rollout,
-    State,
-    readable_journal,
-)
+from opskit.model.journal import Journal, PlannedNode, Rollout, State
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.records import record_kind, seen_rollout
 from opskit.remediation.engine.tally import ids_of_tries, may_be_tried_again

@@ -5,12 +5,8 @@ from datetime import timedelta
 from opskit.cluster.base import Cluster
 from opskit.cluster.live import LiveCluster, live
 from opskit.errors import InvalidInput
-from opskit.model.journal import (
-    DAMAGED,
-    Journal,
-    Rollout,
-    readable_journal,
-)
+from opskit.model.journal import DAMAGED, Journal, Rollout
+from opskit.model.journal_encoding import readable_journal
 from opskit.model.kinds import ROLLOUT_PAGES
 from opskit.remediation.engine.records import list_open, record_kind
 from opskit.remediation.history.table import row_of

@@ -4,11 +4,8 @@ import pandas as pd
 
 from opskit.cluster.base import Cluster
 from opskit.errors import InvalidInput
-from opskit.model.journal import (
-    Journal,
-    Rollout,
-    read_stored,
-)
+from opskit.model.journal import Journal, Rollout
+from opskit.model.journal_encoding import read_stored
 from opskit.model.kinds import NODES
 from opskit.model.objects import ConfigMap
 from opskit.remediation.engine.detached import expiry
