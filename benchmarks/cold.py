@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from benchmarks import big_job, fleet
 from opskit.kube.protobuf import ACCEPT
-from opskit.model import journal as stored
 from opskit.model.decoding import from_json
+from opskit.model.journal import Journal, Options, PlannedNode, State, StepRecord
 from opskit.model.journal_encoding import DATA_KEY, as_data
 from opskit.model.pod import Pod
 from opskit.sandbox import manifests as m
@@ -130,17 +130,17 @@ def old_journal(number, node):
         for n in range(4)
     )
     steps = ("lock", "cordon", "drain", "signal", "verify", "soak", "uncordon", "release")
-    journal = stored.Journal(
+    journal = Journal(
         format=1,
         id=f"opskit-reboot-{number:010x}",
         kind="reboot",
         user="sre",
-        options=stored.Options("Firmware"),
+        options=Options("Firmware"),
         start_time=began,
         completion_time=began,
-        state=stored.State.SUCCEEDED,
-        node=stored.Machine(name, uid),
-        steps=tuple(stored.StepRecord(step, step, began, began) for step in steps),
+        state=State.SUCCEEDED,
+        node=PlannedNode(name, uid),
+        steps=tuple(StepRecord(step, step, began, began) for step in steps),
         pods=tuple(from_json(Pod, each) for each in manifests),
     )
     labels = {"opskit.dev/journal": "finished", "opskit.dev/node-uid": uid}
