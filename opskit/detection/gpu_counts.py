@@ -44,6 +44,12 @@ def has_a_card(node: Node) -> bool:
     return node.labels.get(CARD_PRESENT) == "true" and looked_after and _is_for_containers(node)
 
 
+def replicas(node: Node, resource: str = _WHOLE) -> int:
+    """How many times over time-slicing offers each one."""
+    label = node.labels.get(f"{resource}.replicas", "")
+    return max(int(label), 1) if label.isdecimal() else 1
+
+
 def labelled(node: Node) -> dict[str, int]:
     """By resource, the capacity that NVIDIA's or Intel's feature discovery calls for."""
     labels = node.labels
@@ -55,8 +61,7 @@ def labelled(node: Node) -> dict[str, int]:
     for key, value in labels.items():
         name = key.removesuffix(".count")
         if name != key and is_gpu(name) and value.isdecimal():
-            replicas = labels.get(f"{name}.replicas", "")
-            counts[name] = int(value) * max(int(replicas) if replicas.isdecimal() else 1, 1)
+            counts[name] = int(value) * replicas(node, name)
     # Under mixed MIG the plain label counts cards, some of which are handed out only as slices.
     if labels.get("nvidia.com/mig.strategy") == "mixed" and (len(counts) > 1 or node.gpu_capacity):
         counts.pop(_WHOLE, None)

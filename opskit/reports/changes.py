@@ -1,6 +1,7 @@
 """What has happened in a cluster since some time, a row each."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from opskit.detection.results import Finding
 from opskit.evidence.observations import Meaning, Observation
 from opskit.investigation.past_attempts import PastAttempt
 from opskit.model.kinds import NODES
+from opskit.model.node import Node
 from opskit.reports.cordons import Cordon
 from opskit.support.redaction import redact
 from opskit.support.text import count
@@ -39,7 +41,7 @@ class Change(NamedTuple):
 
 
 def of_nodes(
-    cluster: Cluster, seen: Iterable[Observation], actions: pd.DataFrame, since: datetime
+    cluster: Cluster, seen: Collection[Observation], actions: pd.DataFrame, since: datetime
 ) -> Iterator[Change]:
     """Without a node's going down and coming back where an action or its joining explains that."""
     present = {node.name: node for node in cluster.nodes()}
@@ -62,11 +64,26 @@ def of_nodes(
             continue
         if not (is_new and each.meaning is Meaning.RETURN):
             yield Change(each.time, _KINDS[each.meaning], each.node, redact(each.text))
-    gone = {node.name: node for node in cluster.past(NODES).all() if node.name not in present}
-    for node in gone.values():
-        deleted = node.metadata.deletion_timestamp
-        if deleted is None or deleted >= since:
-            yield Change(deleted, "node", node.name, "Left the cluster")
+    gone = (node for node in cluster.past(NODES).all() if node.name not in present)
+    yield from _departures(gone, (each for each in seen if each.node not in present), since)
+
+
+def _departures(
+    gone: Iterable[Node], seen: Iterable[Observation], since: datetime
+) -> Iterator[Change]:
+    """Only a Node with a finalizer has a deletion time. An event dates the rest, while it lasts."""
+    times: dict[str, list[datetime | None]] = defaultdict(list)
+    for node in gone:
+        times[node.name].append(node.metadata.deletion_timestamp)
+    for each in seen:
+        if each.meaning is Meaning.GONE:
+            times[each.node].append(each.time)
+    for name, known in times.items():
+        left = max(filter(None, known), default=None)
+        if left is None:
+            yield Change(None, "node", name, "Left the cluster, perhaps before this shift")
+        elif left >= since:
+            yield Change(left, "node", name, "Left the cluster")
 
 
 def of_exporters(findings: Iterable[Finding], since: datetime) -> Iterator[Change]:

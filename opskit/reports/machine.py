@@ -46,6 +46,7 @@ class Machine(NamedTuple):
     gpus: int
     node: Node | None
     """None where only a journal remembers it."""
+    gpus_offered: int = 0
 
     def is_in(self, journal: Journal) -> bool:
         was = journal.node

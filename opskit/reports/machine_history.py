@@ -7,7 +7,6 @@ from datetime import datetime, timedelta
 from opskit.cluster.base import Cluster
 from opskit.cluster.reader import read_journals
 from opskit.detection.findings import faults_of
-from opskit.detection.gpu_counts import Peers, expected_gpus
 from opskit.detection.gpu_faults import read_fault
 from opskit.errors import NotFound, Unavailable
 from opskit.evidence.collect import site_vocabulary
@@ -21,6 +20,7 @@ from opskit.model.gaps import Cause, Gap, gap_from
 from opskit.model.journal import Fault, Journal
 from opskit.model.kinds import NODES, PODS
 from opskit.reports.machine import Machine
+from opskit.reports.out_of_service import GpuCounts
 from opskit.reports.outsider import Outsider
 
 _FAULTS = (Meaning.FAULT, Meaning.SETUP, Meaning.LINK, Meaning.MISSING_GPU, Meaning.DOWN)
@@ -37,8 +37,8 @@ def find_machine(cluster: Cluster, name: str, journals: list[Journal]) -> Machin
             raise
         last = planned[-1]
         return Machine(name, last.uid, last.provider_id, last.gpus, None)
-    gpus = max(expected_gpus(node), Peers(cluster.nodes()).usual(node))
-    return Machine(name, node.uid, node.provider_id, gpus, node)
+    gpus = GpuCounts(cluster)
+    return Machine(name, node.uid, node.provider_id, gpus.installed(node), node, gpus.offered(node))
 
 
 class MachineHistory:
@@ -165,13 +165,13 @@ class MachineHistory:
         return min(filter(None, times), default=None)
 
     def present_state(self) -> str:
-        if (node := self.machine.node) is None:
+        machine = self.machine
+        if (node := machine.node) is None:
             return "It is no longer in the cluster."
         is_faulty = any(each.outcome == "failed" for each in faults_of(self.cluster.config, node))
-        gpus = f", and offers {node.gpus} of {self.machine.gpus} GPUs" if self.machine.gpus else ""
-        return f"Now it is {node.state}{gpus}." + (
-            " A fault is still reported." if is_faulty else ""
-        )
+        gpus = f", and offers {machine.gpus_offered} of {machine.gpus} GPUs" if machine.gpus else ""
+        fault = " A fault is still reported." if is_faulty else ""
+        return f"Now it is {node.state}{gpus}.{fault}"
 
     def may_be_anothers_before(self) -> datetime | None:
         """When its Node was made, if there are older failures that only its name ties to it."""

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 
 from opskit.cluster.base import Cluster
 from opskit.detection.device_taints import usable_dra_gpus
-from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, slices_of
+from opskit.detection.gpu_counts import Peers, dra_gpus, expected_gpus, replicas, slices_of
 from opskit.detection.results import Finding
 from opskit.errors import InvalidInput
 from opskit.investigation.overview import suggestion
@@ -16,6 +16,8 @@ from opskit.support.frames import Row
 
 
 class GpuCounts:
+    """A GPU that is shared counts once."""
+
     def __init__(self, cluster: Cluster) -> None:
         nodes = cluster.nodes()
         others = [node.name for node in nodes if not node.gpu_capacity]
@@ -25,13 +27,14 @@ class GpuCounts:
 
     def installed(self, node: Node) -> int:
         """A GPU that has fallen off the bus leaves the node's own count, but not its peers'."""
-        offered = max(expected_gpus(node), self._peers.usual(node))
-        return self._published[node.name] or offered // _shares_of_a_gpu(node)
+        shares = max(expected_gpus(node), self._peers.usual(node))
+        return self._published[node.name] or shares // _shares_of_a_gpu(node)
+
+    def offered(self, node: Node) -> int:
+        return self._usable.get(node.name, node.gpus // _shares_of_a_gpu(node))
 
     def in_service(self, node: Node) -> int:
-        if not _takes_work(node):
-            return 0
-        return self._usable.get(node.name, node.gpus // _shares_of_a_gpu(node))
+        return self.offered(node) if _takes_work(node) else 0
 
 
 def out_of_service(
@@ -65,11 +68,10 @@ def out_of_service(
 
 def _shares_of_a_gpu(node: Node) -> int:
     """Under time-slicing and HAMi, a node offers each GPU several times over."""
-    replicas = node.labels.get("nvidia.com/gpu.replicas", "")
     with contextlib.suppress(InvalidInput):  # The scan reports an annotation that is garbled.
         for card in cards(node):
             return max(card.slots, 1)
-    return max(int(replicas), 1) if replicas.isdecimal() else 1
+    return replicas(node)
 
 
 def _takes_work(node: Node) -> bool:

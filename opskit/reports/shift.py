@@ -105,7 +105,7 @@ class Handover(Document):
         counts = GpuCounts(cluster)
         to_repair = dict(_still_blamed(lately, history.seen))
         rows = out_of_service(cluster, counts, found.by_node(), to_repair)
-        seen = (each for of_a_node in history.seen.values() for each in of_a_node)
+        seen = [each for of_a_node in history.seen.values() for each in of_a_node]
         happened = [
             *changes.of_nodes(cluster, seen, every_action, since),
             *changes.of_exporters(found.found, since),

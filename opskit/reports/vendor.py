@@ -124,7 +124,7 @@ class RmaPacket(Document):
         self._latest = _fault_row(own[-1], outsider)["what"] if own else ""
         self._present = record.present_state()
         self._made = record.cluster.now()
-        self._expected_gpus = machine.gpus
+        self._machine = machine
         self.summary = self._summary()
 
     def _summary(self) -> str:
@@ -222,8 +222,10 @@ class RmaPacket(Document):
                 f"It joined at {stamp(self._doubt)}. Only its name ties earlier failures to it, so "
                 "they may have been another machine's."
             )
-        if len(self.gpus) < self._expected_gpus:
-            yield f"The UUIDs of only {len(self.gpus)} of its {self._expected_gpus} GPUs are known."
+        if len(self.gpus) < self._machine.gpus:
+            yield f"The UUIDs of only {len(self.gpus)} of its {self._machine.gpus} GPUs are known."
+        if self._machine.gpus and self._machine.node is None:
+            yield "Its GPUs are counted as Kubernetes did, which counts a shared one several times."
         if (self.faults["gpu"] == "").any():
             yield "A fault with no GPU is one whose source named none."
         if (self.faults["source"] == _SOURCES[PROMETHEUS]).any():

@@ -1,6 +1,7 @@
 import json
 from datetime import timedelta
 
+import pandas as pd
 import pytest
 
 import opskit
@@ -12,6 +13,7 @@ from tests.support.incidents import ECC, Rank, dump, xid
 from tests.support.objects import at, event, node, published, recording, rows, unwatched
 
 ONE_TYPE = {"node.kubernetes.io/instance-type": "big"}
+LEFT = "Left the cluster"
 
 
 def cordoned(made, seconds=None, **labels):
@@ -149,3 +151,26 @@ def test_a_job_that_hangs_or_lags_now_is_handed_over():
     ]
     assert "It stalled on gpu-030" in repr(shift)
     assert "not known without Prometheus" in repr(opskit.handover(dump([Rank(exit=None)])))
+
+
+def test_a_node_that_left_is_dated_by_its_controllers_event_or_said_to_be_undated(bed):
+    def departures(cluster, since="1h"):
+        own = opskit.handover(cluster, since).changes.query(f"subject == '{host}'")
+        left = own[own["what"].str.startswith("Left")]
+        return [(pd.notna(time), what) for time, what in rows(left, "time", "what")]
+
+    def its_events():
+        events = bed.admin.items("Event", "default")
+        return {e["reason"]: e["metadata"] for e in events if e["involvedObject"]["name"] == host}
+
+    host = bed.node()
+    watching = bed.connect()
+    assert departures(watching) == []
+    until(lambda: "RegisteredNode" in its_events(), "the node controller to know it")
+    bed.admin.delete("Node", host)  # With no finalizer, it never has a deletion time.
+    until(lambda: departures(watching) == [(True, LEFT)], "its event")
+    assert departures(bed.connect()) == [(True, LEFT)]
+    assert departures(watching, watching.now()) == []
+    bed.admin.delete("Event", f"default/{its_events()['RemovingNode']['name']}")
+    undated = [(False, f"{LEFT}, perhaps before this shift")]
+    until(lambda: departures(watching) == undated, "the event to be forgotten")

@@ -7,7 +7,7 @@ from opskit.sandbox import manifests as m
 from opskit.sandbox.process import until
 from tests.support.bed import LOCKS
 from tests.support.incidents import ECC, Rank, dump, write_dump, xid
-from tests.support.objects import at, event, node, recording, rows
+from tests.support.objects import at, event, node, published, recording, rows, unwatched
 
 
 def everything_in(packet, tmp_path):
@@ -85,6 +85,7 @@ def test_a_machine_that_is_gone_has_a_packet_and_its_successor_a_clean_one(bed):
         ["terminate"],
         1,
     )
+    assert "counts a shared one several times" in " ".join(repr(gone).split())
     successor = m.node(host)
     successor["spec"]["providerID"] = "sandbox:///another"
     bed.admin.create(successor)
@@ -197,3 +198,16 @@ def test_what_an_outsider_must_not_read(text, shown):
 )
 def test_what_a_vendor_needs_stays(text):
     assert Outsider(NAMES, KEPT).may_read(text) == text
+
+
+@pytest.mark.parametrize(("name", "offered", "installed"), [("sliced", 2, 2), ("dra", 1, 2)])
+def test_its_gpus_are_counted_as_the_handover_counts_them(name, offered, installed):
+    cluster = recording(
+        node("sliced", xid(79, 0), labels={"nvidia.com/gpu.replicas": "4"}),
+        unwatched("dra", capacity={"cpu": "8"}),
+        published("dra", taint={"key": "gpu.amd.com/unhealthy", "effect": "NoSchedule"}),
+    )
+    packet = opskit.rma(cluster, name)
+    assert packet.identity["GPUs"] == str(installed)
+    assert f"offers {offered} of {installed} GPUs" in packet.summary
+    assert (name, installed) in rows(opskit.handover(cluster).out_of_service, "node", "gpus")
