@@ -810,7 +810,7 @@
     test: test_a_jobs_log_and_name_never_leave
   An RMA packet quotes nothing that it cannot redact:
     file: reports/machine_history.py
-    code: 'if cluster.read(PODS).gaps:'
+    code: 'if present.gaps:'
     instead: 'if False:'
     test: test_without_the_names_to_hide_no_message_leaves_and_nothing_is_called_none
   A saved log is redacted:

@@ -14,7 +14,8 @@ from opskit.detection.results import Finding
 from opskit.discovery import jobs_on
 from opskit.errors import Unavailable
 from opskit.evidence.collect import Extras
-from opskit.investigation import Investigation, Verdict, node_timeline
+from opskit.investigation import Verdict, node_timeline
+from opskit.investigation.advice import next_action
 from opskit.investigation.answer import Answer, answer
 from opskit.investigation.notes import about_the_gaps
 from opskit.investigation.overview import suggestion
@@ -45,10 +46,11 @@ def of_node(cluster: Cluster, name: str, flags: list[str]) -> Outcome:
     events = node_timeline(cluster, name)
     jobs = _Jobs.on(cluster, name)
     gaps = list(dict.fromkeys((*scanned.gaps, *events.attrs["gaps"], *jobs.gaps)))
-    blaming = [Investigation(cluster, each) for each in jobs.failed if name in each.judged.blamed]
+    blaming = [each for each in jobs.failed if name in each.judged.blamed]
     held_up = [each for each in jobs.running.ailing if each.judged.deciding[0].node == name]
     repair, gpus = suggestion(own)
-    repair = repair or next(filter(None, (why.next_action for why in blaming)), "")
+    asked_for = (next_action(each.case, each.judged) for each in blaming)
+    repair = repair or next(filter(None, asked_for), "")
     said = _sentences(node, own, blaming, held_up)
     problems = []
     if repair or any(each.outcome == "failed" for each in own):
@@ -120,10 +122,10 @@ class _Jobs(NamedTuple):
 
 
 def _sentences(
-    node: Node, own: list[Finding], blaming: list[Investigation], held_up: list[Answer]
+    node: Node, own: list[Finding], blaming: list[Answer], held_up: list[Answer]
 ) -> list[str]:
     said = [f"{text}." for text in dict.fromkeys(each.statements[0].text for each in own)]
-    said += (f"It is blamed for {why.job}." for why in blaming)
+    said += (f"It is blamed for {each.case.attempt.key}." for each in blaming)
     said += (f"{each.case.attempt.key}: {each.summary}" for each in held_up)
     said = said or ["No rule finds a fault."]
     said.append(f"Kubernetes has it as {node.state}.")

@@ -18,11 +18,11 @@ from opskit.errors import OpskitError
 from opskit.investigation.report import Chapter, Report
 from opskit.investigation.snapshots import snapshot_for
 from opskit.kube.kubeconfig import resolve
+from opskit.support.notes import notes_in_brief
 from opskit.support.redaction import redact
 from opskit.support.text import count, stamp, utcnow
 
 _MOST_ALERTS_LISTED = 50
-_MOST_NOTES = 5
 _LONGEST_TEXT = 500
 
 
@@ -162,7 +162,7 @@ class Triage:
 def _where_it_looked(cluster: Cluster) -> str:
     if cluster.live:
         return f"In {cluster.name}:"
-    notes = (f"Note: {note}" for note in cluster.notes[:_MOST_NOTES])
+    notes = notes_in_brief(cluster.notes)
     return "\n".join([f"In a recording of {cluster.name}, as of {stamp(cluster.now())}:", *notes])
 
 

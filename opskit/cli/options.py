@@ -10,10 +10,7 @@ import opskit
 from opskit.cli.output import Format as Format
 from opskit.cli.output import say
 from opskit.errors import InvalidInput
-from opskit.support.text import count
-
-_MOST_NOTES = 5
-
+from opskit.support.notes import notes_in_brief
 
 Kubeconfig = Annotated[Path | None, Option(help="As for kubectl.")]
 Context = Annotated[str | None, Option(help="The kubeconfig context.")]
@@ -43,10 +40,8 @@ def source(kubeconfig: Path | None, context: str | None, dump: Path | None) -> "
 def opened(kubeconfig: Path | None, context: str | None, dump: Path | None) -> "opskit.Cluster":
     """An answer from a file that was cut, or read only in part, must not pass for a whole one."""
     cluster = source(kubeconfig, context, dump)
-    for note in cluster.notes[:_MOST_NOTES]:
-        say(f"Note: {note}", sys.stderr)
-    if more := cluster.notes[_MOST_NOTES:]:
-        say(f"`opskit doctor` lists {count(len(more), 'more note')} on this file.", sys.stderr)
+    for line in notes_in_brief(cluster.notes):
+        say(line, sys.stderr)
     return cluster
 
 

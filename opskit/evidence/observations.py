@@ -179,6 +179,11 @@ class Observation:
     ending: bool = False
 
 
+def is_a_mend(seen: Observation) -> bool:
+    """After a reboot or a repair that succeeded, an earlier fault may be gone."""
+    return seen.meaning is Meaning.REBOOT or seen.code == CURED
+
+
 @dataclass(frozen=True)
 class Window:
     """The time that an attempt took up.

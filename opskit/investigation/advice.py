@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from opskit.evidence.collect import quotable
 from opskit.evidence.kernel_log import EARLIER_BOOT
 from opskit.evidence.observations import (
-    CURED,
     PACE,
     SERIES_UNREAD,
     USED_SINCE,
     Meaning,
     Observation,
+    is_a_mend,
 )
 from opskit.investigation.burn_ins import what_would_settle_the_network
 from opskit.investigation.case import Case
@@ -146,9 +146,8 @@ def _is_in_use_again(case: Case, node: str, faults: Sequence[Observation]) -> bo
 
 
 def _dealt_with(case: Case, node: str) -> bool:
-    signs = case.signs.get(node, ())
-    since = (s for s in signs if s.meaning is Meaning.REBOOT or s.code == CURED)
-    return case.is_gone(node) or any((case.offset(sign.time) or 0) > 0 for sign in since)
+    mends = filter(is_a_mend, case.signs.get(node, ()))
+    return case.is_gone(node) or any((case.offset(sign.time) or 0) > 0 for sign in mends)
 
 
 def _is_rebooting(case: Case, node: str) -> bool:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from opskit.evidence.observations import (
-    CURED,
     NO_ANSWER,
     PAIR_FAILED,
     PAIR_PASSED,
@@ -11,6 +10,7 @@ from opskit.evidence.observations import (
     TEST_PASSED,
     Meaning,
     Observation,
+    is_a_mend,
 )
 from opskit.investigation.case import Case
 from opskit.investigation.sentences import relative
@@ -70,7 +70,7 @@ def _all(case: Case, code: str) -> list[Observation]:
 def _has_passed_unrepaired(case: Case, failed: Observation) -> bool:
     signs = case.signs[failed.node]
     since = (sign for sign in signs if case.order(sign) > case.order(failed))
-    was_repaired = any(sign.meaning is Meaning.REBOOT or sign.code == CURED for sign in since)
+    was_repaired = any(map(is_a_mend, since))
     passes = _tests(case, failed.node, PAIR_PASSED)
     return any(case.order(seen) < case.order(failed) or not was_repaired for seen in passes)
 

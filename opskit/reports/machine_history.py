@@ -1,6 +1,6 @@
 """All that is known of one machine, and of no other that has had its name."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime, timedelta
 
@@ -100,43 +100,33 @@ class MachineHistory:
             own += (each for each in unnamed if is_its_time(each.judged.failed_at))
         return sorted(own, key=lambda each: each.judged.failed_at or self.cluster.now())
 
-    def faults(self) -> list[Observation]:
+    def faults(self, failed: list[PastAttempt]) -> list[Observation]:
         """Its going down under a repair is none."""
         is_its_time = self._is_its_time()
-        told = [self._with_its_message(seen) for seen in self._seen if is_its_time(seen.time)]
-        from_jobs = (seen for each in self.failed_attempts() for seen in each.judged.faults)
+        journals = self.journals()
+        messages = _fault_messages(journals)
+        told = [_with_its_message(seen, messages) for seen in self._seen if is_its_time(seen.time)]
+        from_jobs = (seen for each in failed for seen in each.judged.faults)
         # From the most exact time to the least: a week of series is read in steps of minutes.
         told += without_repeats((s for s in from_jobs if s.node == self.machine.name), told)
         told += without_repeats((s for s in self._sampled if is_its_time(s.time)), told)
-        told = [seen for seen in (*told, *self._undated_and_repaired()) if seen.meaning in _FAULTS]
+        told += (_with_its_message(seen, messages) for seen in _undated_and_repaired(journals))
+        told = [seen for seen in told if seen.meaning in _FAULTS]
         now = self.cluster.now()
         repairs = [  # A condition's time has no fraction of a second.
             (each.signal.intended.replace(microsecond=0), each.completion_time or now)
-            for each in self.journals()
+            for each in journals
             if each.signal
         ]
+        # One record of a fault may name its GPU where another does not.
+        named = {(seen.time, seen.text): seen.gpu for seen in reversed(told) if _names_a_gpu(seen)}
         kept: dict[object, Observation] = {}
         for seen in told:
             is_repaired = seen.time and any(start <= seen.time <= end for start, end in repairs)
             if not (is_repaired and seen.meaning is Meaning.DOWN):
-                kept.setdefault((seen.time, seen.text, _named_gpu(seen, told)), seen)
+                gpu = seen.gpu if _names_a_gpu(seen) else named.get((seen.time, seen.text))
+                kept.setdefault((seen.time, seen.text, gpu), seen)
         return sorted(kept.values(), key=lambda seen: seen.time or now)
-
-    def _undated_and_repaired(self) -> Iterator[Observation]:
-        """A verdict has no use for these, so the node's history leaves them out."""
-        for journal in self.journals():
-            for fault in journal.faults:
-                if fault.since is None:
-                    seen = Observation(JOURNALS, "repaired", Meaning.FAULT, fault.text)
-                    yield self._with_its_message(seen)
-
-    def _with_its_message(self, seen: Observation) -> Observation:
-        """Of a fault that a repair has cleared, only its journal still knows the GPU."""
-        for journal in self.journals():
-            message = journal.details.fault_messages.get(seen.text)
-            if message and not seen.quote and Fault(seen.text, seen.time) in journal.faults:
-                return replace(seen, quote=message, gpu=gpu_of(read_fault(message)))
-        return seen
 
     def _ran_on_it(self, attempt: PastAttempt) -> bool:
         machine = self.machine
@@ -173,21 +163,22 @@ class MachineHistory:
         fault = " A fault is still reported." if is_faulty else ""
         return f"Now it is {node.state}{gpus}.{fault}"
 
-    def may_be_anothers_before(self) -> datetime | None:
+    def may_be_anothers_before(self, failed: list[PastAttempt]) -> datetime | None:
         """When its Node was made, if there are older failures that only its name ties to it."""
         node = self.machine.node
         joined = node.metadata.creation_timestamp if node else None
-        times = (each.judged.failed_at for each in self.failed_attempts())
+        times = (each.judged.failed_at for each in failed)
         has_older = joined and any(time < joined for time in times if time)
         return joined if has_older and not self.machine.has_a_telling_id else None
 
     def outsider(self) -> Outsider | None:
         """None if the names that must not leave are not all known."""
         cluster = self.cluster
-        if cluster.read(PODS).gaps:
+        present = cluster.read(PODS)
+        if present.gaps:
             return None
         names = {cluster.context: "[cluster]"}
-        pods = [*cluster.read(PODS).all(), *(p for j in self._journals.values() for p in j.pods)]
+        pods = [*present.all(), *(p for j in self._journals.values() for p in j.pods)]
         jobs = [each.job.split("/", 1) for each in self._past.attempts]
         spaces = {pod.namespace for pod in pods} | {namespace for namespace, _ in jobs}
         names |= dict.fromkeys(spaces.difference(_COMMON_NAMESPACES), "[namespace]")
@@ -202,7 +193,30 @@ class MachineHistory:
         return Outsider(names, keep=self.machine.name)
 
 
-def _named_gpu(seen: Observation, others: list[Observation]) -> str:
-    """One record of a fault may name its GPU where another does not."""
-    same = (each.gpu for each in others if (each.time, each.text) == (seen.time, seen.text))
-    return next((gpu for gpu in (seen.gpu, *same) if gpu not in ("", UNNAMED_GPU)), "")
+def _undated_and_repaired(journals: list[Journal]) -> Iterator[Observation]:
+    """A verdict has no use for these, so the node's history leaves them out."""
+    for journal in journals:
+        for fault in journal.faults:
+            if fault.since is None:
+                yield Observation(JOURNALS, "repaired", Meaning.FAULT, fault.text)
+
+
+def _fault_messages(journals: list[Journal]) -> dict[Fault, str]:
+    messages: dict[Fault, str] = {}
+    for journal in journals:
+        for fault in journal.faults:
+            if message := journal.details.fault_messages.get(fault.text):
+                messages.setdefault(fault, message)
+    return messages
+
+
+def _with_its_message(seen: Observation, messages: Mapping[Fault, str]) -> Observation:
+    """Of a fault that a repair has cleared, only its journal still knows the GPU."""
+    message = messages.get(Fault(seen.text, seen.time))
+    if message and not seen.quote:
+        return replace(seen, quote=message, gpu=gpu_of(read_fault(message)))
+    return seen
+
+
+def _names_a_gpu(seen: Observation) -> bool:
+    return seen.gpu not in ("", UNNAMED_GPU)

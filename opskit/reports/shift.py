@@ -12,7 +12,7 @@ from opskit.discovery import jobs
 from opskit.errors import Unavailable
 from opskit.evidence.collect import site_vocabulary
 from opskit.evidence.node_history import node_history
-from opskit.evidence.observations import CURED, Meaning, Observation
+from opskit.evidence.observations import Observation, is_a_mend
 from opskit.investigation.answer import Answer
 from opskit.investigation.past_attempts import PastAttempt, PastAttempts, distinct
 from opskit.investigation.report import Report
@@ -29,7 +29,7 @@ from opskit.support.frames import frame
 from opskit.support.text import count, name_list
 from opskit.support.times import past_moment
 
-_ACTION_COLUMNS = "id kind node state step user reason started finished message rollout"
+_ACTION_COLUMNS = "id kind node state step user reason started message"
 _NEEDS_SOMEONE = ("stalled", "unreadable", "expired", "awaiting approval", "paused")
 _MOST_RUNNING_JOBS = 8
 
@@ -137,7 +137,7 @@ class Handover(Document):
         except Unavailable as error:
             self._has_actions = False
             self._gaps.append(gap_from("actions", error))
-            return frame((), _ACTION_COLUMNS, times="started finished")
+            return frame((), f"{_ACTION_COLUMNS} finished rollout", times="started finished")
         people = table[["user", "unverified_user"]].fillna("").itertuples(index=False)
         return table.assign(user=[str(Person(*each)) for each in people])
 
@@ -215,9 +215,7 @@ def _still_blamed(
     for each in attempts:
         failed_at = each.judged.failed_at
         for node in each.judged.blamed:
-            mends = (
-                s.time for s in seen.get(node, ()) if s.code == CURED or s.meaning is Meaning.REBOOT
-            )
+            mends = (sign.time for sign in seen.get(node, ()) if is_a_mend(sign))
             is_mended = failed_at and any(time > failed_at for time in mends if time)
             if each.judged.repair and each.machines.get(node) and not is_mended:
                 yield node, each
@@ -228,9 +226,7 @@ def _open_ones(table: pd.DataFrame) -> pd.DataFrame:
     needs_someone = table["state"].isin(_NEEDS_SOMEONE)
     is_open = table["finished"].isna() | (table["state"] == "paused")
     chosen = pd.concat([table[is_open & needs_someone], table[is_open & ~needs_someone]])
-    return (
-        chosen[_ACTION_COLUMNS.split()].drop(columns=["finished", "rollout"]).reset_index(drop=True)
-    )
+    return chosen[_ACTION_COLUMNS.split()].reset_index(drop=True)
 
 
 def _ailing_table(ailing: list[Answer]) -> pd.DataFrame:

@@ -102,12 +102,13 @@ class RmaPacket(Document):
     def __init__(self, record: MachineHistory) -> None:
         machine = record.machine
         outsider = record.outsider()
-        self._has_messages = outsider is not None
-        self._has_journals = record.has_journals or bool(record.journals())
-        self._has_jobs = record.has_jobs or bool(record.failed_attempts())
-        self._doubt = record.may_be_anothers_before()
-        faults = record.faults()
         journals = record.journals()
+        failed = record.failed_attempts()
+        faults = record.faults(failed)
+        self._has_messages = outsider is not None
+        self._has_journals = record.has_journals or bool(journals)
+        self._has_jobs = record.has_jobs or bool(failed)
+        self._doubt = record.may_be_anothers_before(failed)
         series, unread = sampled_gpus(record.cluster, machine, record.first_seen())
         self.node = machine.name
         self.identity = identity(machine)
@@ -117,7 +118,7 @@ class RmaPacket(Document):
         self.repairs = frame(_repair_rows(journals), "time kind gpus result", times="time")
         rows = _burn_in_rows(journals, outsider)
         self.burn_ins = frame(rows, "time test result pair log", times="time")
-        rows = _job_rows(record.failed_attempts(), machine.name)
+        rows = _job_rows(failed, machine.name)
         self.failed_jobs = frame(rows, "time job nodes verdict blamed", times="time")
         self.gaps = tuple(dict.fromkeys((*record.gaps, *unread)))
         own = [seen for seen in faults if seen.time and seen.meaning is not Meaning.DOWN]
