@@ -12,6 +12,8 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 FOLDER = ROOT / "build" / "oldest"
 TIERS = ["--numprocesses=2", "--dist=loadgroup", "-m", "(unit or cluster) and not soak"]
+# From click 8.5, a typer older than 0.26 shows no help for a command's arguments.
+OF_THEIR_TIME = ["click==8.3.1"]
 
 
 def lower_bounds():
@@ -25,7 +27,7 @@ def lower_bounds():
 if __name__ == "__main__":
     uv = [sys.executable, "-m", "uv", "--quiet"]
     subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, FOLDER], check=True)
-    (constraints := FOLDER / "bounds.txt").write_text("\n".join(lower_bounds()))
+    (constraints := FOLDER / "bounds.txt").write_text("\n".join([*lower_bounds(), *OF_THEIR_TIME]))
     install = ["pip", "install", "--python", FOLDER, "--constraint", constraints]
     subprocess.run([*uv, *install, "--editable", f"{ROOT}[dev]"], check=True)
     tests = subprocess.run(
