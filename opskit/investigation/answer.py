@@ -70,8 +70,9 @@ def answer(
         numbered = [each for each in attempts if each.number == attempt]
         asked = numbered or require_attempts(reader, namespace, job, attempt, at=when).attempts
         chosen = last = asked[0]
+    now = reader.now()
     # That it hangs or lags now matters more than a failure that it has got over.
-    ongoing = when or reader.now()
+    ongoing = when or now
     is_ongoing = last.job == chosen.job and is_ailing(reader, collector, last, ongoing)
     chosen = last if is_ongoing else chosen
     later = [each for each in attempts if each.job == chosen.job and each.number > chosen.number]
@@ -82,6 +83,7 @@ def answer(
         next(iter(later), None),
         logs=logs,
         ongoing=ongoing if is_ongoing else None,
+        asked=now,
     )
     return Answer(reader, examined, [chosen, *later][-1], found.gaps, collector.metrics.series)
 

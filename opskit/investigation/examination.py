@@ -38,9 +38,13 @@ def examine(
     logs: Logs,
     metrics: bool = True,
     ongoing: datetime | None = None,
+    asked: datetime | None = None,
 ) -> Examined:
-    """With `ongoing`, the question is how it ran at that time, whatever it had got over before."""
-    window = _window(reader, attempt, following)
+    """With `ongoing`, the question is how it ran at that time, whatever it had got over before.
+
+    `asked` stands for the present, so that series which were read for that time serve again.
+    """
+    window = _window(attempt, following, asked or reader.now())
     if ongoing:
         window = replace(window, end=ongoing)
     elif metrics and collector.looks_by_time:
@@ -101,7 +105,7 @@ def by_its_endings(
     reader: Reader, collector: Collector, attempt: Attempt, following: Attempt | None
 ) -> Case:
     """From what its pods and its controller say alone, which is quick to learn."""
-    seen = collector.endings(attempt, _window(reader, attempt, following))
+    seen = collector.endings(attempt, _window(attempt, following, reader.now()))
     return Case(attempt, [*seen, *_restart(attempt, following)])
 
 
@@ -111,9 +115,9 @@ def is_ailing(reader: Reader, collector: Collector, attempt: Attempt, at: dateti
     return is_running and collector.metrics.is_ailing(reader, attempt, Window(attempt.started, at))
 
 
-def _window(reader: Reader, attempt: Attempt, following: Attempt | None) -> Window:
+def _window(attempt: Attempt, following: Attempt | None, now: datetime) -> Window:
     ended = following.started if following else None
-    return Window(attempt.started, ended or reader.now(), superseded=following is not None)
+    return Window(attempt.started, ended or now, superseded=following is not None)
 
 
 def _restart(attempt: Attempt, following: Attempt | None) -> list[Observation]:

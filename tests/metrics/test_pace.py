@@ -1,5 +1,7 @@
 """Jobs that run, and hang or lag."""
 
+from datetime import timedelta
+
 import numpy as np
 import pytest
 
@@ -229,3 +231,18 @@ def test_synthetic_jobs(jobs):
     hangs, stragglers, flagged = synthetic.rates(tally)
     assert tally["hang", "innocent"] <= tally["hang"] / 500
     assert (hangs >= 0.95, stragglers >= 0.95, flagged <= 0.01) == (True, True, True)
+
+
+def test_a_healthy_jobs_activity_is_read_once_however_long_that_takes(lately, monkeypatch):
+    lately.running(Training(8))
+    cluster, asked, began = lately.connect(), [], moment(lately.now)
+    send = cluster.store.client._send
+
+    def noted(request, deadline):
+        asked.append(dict(request.params).get("query", ""))
+        return send(request, deadline)
+
+    monkeypatch.setattr(cluster.store.client, "_send", noted)
+    monkeypatch.setattr(cluster, "now", lambda: began + timedelta(seconds=30 * bool(asked)))
+    assert "none lags" in opskit.investigate(cluster, lately.namespace, "train").summary
+    assert sum("DCGM_FI_DEV_GPU_TEMP" in query for query in asked) == 1
