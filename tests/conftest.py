@@ -21,6 +21,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 NO_DATA = "OPSKIT_CONFORMANCE_DATA is not set"
 TIERS = ("unit", "cluster", "e2e", "soak")
+SOAK_SECONDS = 900
 SERVERS = {"bare", "sandbox", "own"}
 _have_read_the_demo = set()
 
@@ -37,6 +38,8 @@ def pytest_collection_modifyitems(items):
         if not any(item.get_closest_marker(tier) for tier in TIERS):
             whole = fixtures & {"notebook", "browser"}
             item.add_marker("e2e" if whole else "cluster" if fixtures & SERVERS else "unit")
+        if item.get_closest_marker("soak") and not item.get_closest_marker("timeout"):
+            item.add_marker(pytest.mark.timeout(SOAK_SECONDS))
         # What is slow to start is started on one worker only.
         for shared in sorted(fixtures & {"notebook", "browser", "sandbox", "own", "changeable"})[
             :1
