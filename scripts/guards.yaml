@@ -374,7 +374,7 @@
     file: remediation/steps/burn_in.py
     code: keep_cordon=True
     instead: keep_cordon=False
-    test: test_no_unattended_run_breaks_a_promise[0-60]
+    test: test_no_unattended_run_breaks_a_promise[0-40]
   Health is checked again after a burn-in:
     file: remediation/steps/burn_in.py
     code: raised no fault", when=_was_asked_for
