@@ -17,6 +17,7 @@ import yaml
 
 ROOT = Path(__file__).parent.parent
 _TESTS_FAILED = 1
+_NOT_SOURCE = shutil.ignore_patterns(".*", "build")  # `make test-oldest` leaves an environment.
 _PYTEST = [sys.executable, "-m", "pytest", "-q", "--tb=line", "-p", "no:cacheprovider", "-m", ""]
 
 
@@ -53,7 +54,7 @@ def guards():
 
 def run_tests(tests, without=None):
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(ROOT, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
+        shutil.copytree(ROOT, folder, ignore=_NOT_SOURCE, dirs_exist_ok=True)
         if without:
             Path(folder, "opskit", without.file).write_text(without.source_without_it())
         options = ["--exitfirst", "--timeout=120"] if without else ["--numprocesses=2"]
