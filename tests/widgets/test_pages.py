@@ -162,6 +162,12 @@ def test_repeat_offenders_in_plain_words(demo, show):
     assert rows[1][1] == "may be chance"
 
 
+def test_offenders_across_clusters_are_told_in_the_same_words(demo, show):
+    screen = show(widgets.AllClusters(opskit.Clusters([demo])))
+    screen.press("Rank them")
+    screen.says("worse than the fleet", "may be chance")
+
+
 def test_a_replacement_does_not_answer_for_the_machine_that_had_its_name(show):
     new = node("a")
     new["metadata"]["creationTimestamp"] = m.at(at(9000))

@@ -82,7 +82,7 @@ class OffendersPage(Page):
         rows = rows.assign(
             name=rows["node"].where(same, rows["node"].astype(str) + elsewhere),
             node=rows["node"].where(same, ""),
-            finding=[_WORSE if each == _ABOVE else _UNPROVED for each in rows["standing"]],
+            finding=list(map(finding_for, rows["standing"])),
             record=[f"{bad} of {tried}, in {count(jobs, 'job')}" for bad, tried, jobs in records],
             chance=[f"{rate:.0%} ({low:.0%} to {high:.0%})" for rate, low, high in chances],
         ).sort_values("finding", ascending=False, kind="stable")
@@ -109,3 +109,7 @@ class OffendersPage(Page):
 
     def draw(self) -> Iterable[Child]:
         return [*self._said, self._grid.draw(), self._bar.view()]
+
+
+def finding_for(standing: str) -> str:
+    return _WORSE if standing == _ABOVE else _UNPROVED
