@@ -30,7 +30,7 @@ from opskit.widgets.kit.links import Place, Target, link
 from opskit.widgets.kit.page import Page
 from opskit.widgets.kit.section import SCREEN, Host, Slot
 from opskit.widgets.pages.fleet import HEALTH, STATE, health_shown
-from opskit.widgets.pages.offenders import finding_for
+from opskit.widgets.pages.offenders import in_words
 
 _HINT = "A job or a pod, in any cluster; then Enter"
 _MOST_OFFENDERS = 10
@@ -133,10 +133,7 @@ class ClustersPage(Page):
         for each in failed.head(_MOST_OFFENDERS).to_dict("records"):
             # That page knows whether the name is still the same machine's.
             target = self._target(Place.OFFENDERS, each["node"], each["cluster"])
-            record = f"{each['failed']} of {each['attempts']}, in {count(each['jobs'], 'job')}"
-            risk = f"{each['rate']:.0%} ({each['low']:.0%} to {each['high']:.0%})"
-            finding = finding_for(each["standing"])
-            rows.append((link(target), each["cluster"], finding, record, risk))
+            rows.append((link(target), each["cluster"], *in_words(each)))
         yield listing(("Node", "Cluster", "Finding", "Attempts failed", "Estimated risk"), rows)
         yield h("p.muted.small", found.attrs["coverage"])
         yield from _gaps(found.attrs["gaps"], found.attrs["missing"])

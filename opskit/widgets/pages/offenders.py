@@ -1,7 +1,8 @@
 """The machines that fail more jobs than their share."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from opskit.cluster.base import Change, Cluster
 from opskit.investigation import repeat_offenders
@@ -69,8 +70,7 @@ class OffendersPage(Page):
     def load(self) -> None:
         found = repeat_offenders(self.cluster, *self._history)
         rows = found[found["failed"] > 0]
-        records = zip(rows["failed"], rows["attempts"], rows["jobs"], strict=True)
-        chances = zip(rows["rate"], rows["low"], rows["high"], strict=True)
+        words = list(map(in_words, rows.to_dict("records")))
         # A name may now be another machine's, which must not answer for this one.
         now = {n.name: n.provider_id or n.name for n in self.cluster.read(NODES).all()}
         same = rows["node"].map(now) == rows["machine"]
@@ -82,9 +82,9 @@ class OffendersPage(Page):
         rows = rows.assign(
             name=rows["node"].where(same, rows["node"].astype(str) + elsewhere),
             node=rows["node"].where(same, ""),
-            finding=list(map(finding_for, rows["standing"])),
-            record=[f"{bad} of {tried}, in {count(jobs, 'job')}" for bad, tried, jobs in records],
-            chance=[f"{rate:.0%} ({low:.0%} to {high:.0%})" for rate, low, high in chances],
+            finding=[each.finding for each in words],
+            record=[each.record for each in words],
+            chance=[each.chance for each in words],
         ).sort_values("finding", ascending=False, kind="stable")
         usual = "".join(f"{rate:.0%}" for rate in found["fleet_rate"][:1])
         said: list[Child] = [
@@ -111,5 +111,16 @@ class OffendersPage(Page):
         return [*self._said, self._grid.draw(), self._bar.view()]
 
 
-def finding_for(standing: str) -> str:
-    return _WORSE if standing == _ABOVE else _UNPROVED
+class Words(NamedTuple):
+    finding: str
+    record: str
+    chance: str
+
+
+def in_words(offender: Mapping[Hashable, Any]) -> Words:
+    """A row of `repeat_offenders`, as every view tells it."""
+    return Words(
+        _WORSE if offender["standing"] == _ABOVE else _UNPROVED,
+        f"{offender['failed']} of {offender['attempts']}, in {count(offender['jobs'], 'job')}",
+        f"{offender['rate']:.0%} ({offender['low']:.0%} to {offender['high']:.0%})",
+    )
